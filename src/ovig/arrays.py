@@ -1,0 +1,38 @@
+"""Names for the array types that pass between the layers."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Keys: TypeAlias = NDArray[np.uint64]
+Flags: TypeAlias = NDArray[np.bool_]
+State: TypeAlias = dict[str, NDArray[Any]]
+
+# A float64 ndarray or a SciPy csr_array. SciPy is slow to import, so it is not named here.
+Matrix: TypeAlias = Any
+
+
+def pick(array: NDArray[Any], source: Ints, *axes: int, fill: float = 0) -> NDArray[Any]:
+    """Rearrange each of `axes`: place i takes place `source[i]`, or `fill` where that is -1."""
+    known = np.flatnonzero(source >= 0)
+    for axis in axes:
+        shape = (*array.shape[:axis], len(source), *array.shape[axis + 1 :])
+        before = (slice(None),) * axis
+        picked = np.full(shape, fill, array.dtype)
+        picked[(*before, known)] = array[(*before, source[known])]
+        array = picked
+    return array
+
+
+def nest(prefix: str, state: State) -> State:
+    """The arrays of one part of a learner, named so that they can sit beside another part's."""
+    return {f"{prefix}.{name}": array for name, array in state.items()}
+
+
+def unnest(prefix: str, state: State) -> State:
+    """Undo `nest`."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): a for name, a in state.items() if name.startswith(start)}

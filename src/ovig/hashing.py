@@ -1,0 +1,44 @@
+"""Stable hashes, and random draws made from them.
+
+Saved models depend on these exact values, on every machine and with every NumPy: never change them.
+"""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ovig.arrays import Floats, Keys
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def text_keys(texts: Iterable[str]) -> Keys:
+    """A 64-bit key for each text."""
+    encoded = (text.encode("utf-8", "surrogatepass") for text in texts)
+    digests = b"".join(blake2b(text, digest_size=8).digest() for text in encoded)
+    return np.frombuffer(digests, "<u8").astype(np.uint64)
+
+
+def mix(*parts: ArrayLike) -> Keys:
+    """One key from several whole numbers or keys, broadcast together (SplitMix64's finaliser)."""
+    key = np.zeros(1, np.uint64)
+    for part in parts:
+        key = (key ^ np.asarray(part).astype(np.uint64)) + _GOLDEN
+        key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        key ^= key >> np.uint64(31)
+    return key
+
+
+def uniform(keys: Keys) -> Floats:
+    """A draw from the open interval (0, 1) for each mixed key."""
+    return ((keys >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+def normal(keys: Keys) -> Floats:
+    """A standard normal draw for each mixed key (Box-Muller)."""
+    radius = np.sqrt(-2 * np.log(uniform(keys)))
+    draws: Floats = radius * np.cos(2 * np.pi * uniform(mix(keys)))
+    return draws

@@ -1,0 +1,1 @@
+"""One file a model. Learners see tables and class numbers, never files or labels."""

@@ -1,0 +1,1 @@
+"""Sums over rows: they add, subtract and scale, and hold no row."""

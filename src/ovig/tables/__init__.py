@@ -1,0 +1,1 @@
+"""Rows in memory, and how arrays and data frames become them."""
