@@ -14,5 +14,7 @@ def remaining(held: Floats, taken: Floats) -> Floats:
     left = held - taken
     left[np.abs(left) <= _ROUNDING * held] = 0
     if (left < 0).any():
-        raise DataError("these rows were never all learned: taking them out leaves a negative count")
+        raise DataError(
+            "these rows were never all learned: taking them out leaves a negative count"
+        )
     return left
