@@ -99,3 +99,7 @@ class Additive(Learner):
     def empty_columns(self) -> Sequence[str]:
         """The columns in which no learned row has a value. The model drops them after unlearning."""
         return ()
+
+    def keeps_columns(self) -> bool:
+        """Whether the position in a `PrecisionError` is that of one of the table's numbers."""
+        return True

@@ -10,27 +10,37 @@ if TYPE_CHECKING:
 
 
 class Entry(NamedTuple):
-    module: str
     learner: str
+    """The class in the file of this folder that has the model's name."""
+    estimator: str
+    """Its public scikit-learn class."""
     summary: str
 
 
 DEFAULT = "lossless"
 
 MODELS = {
-    "lossless": Entry("lossless", "LosslessLearner", "the most accurate; any table"),
-    "gaussian": Entry("gaussian", "GaussianLearner", "Student-t classes; fast; any table"),
-    "adaptive": Entry("adaptive", "AdaptiveLearner", "follows a stream that drifts; any table"),
-    "ovig": Entry("ovig", "OVIGLearner", "the paper's online classifier"),
-    "vig": Entry("vig", "VIGLearner", "the paper's batch classifier"),
-    "rpvi": Entry("rpvi", "RPVILearner", "the paper's ensemble of random projections"),
-    "onbg": Entry("onbg", "ONBGLearner", "baseline: Gaussian naive Bayes"),
-    "nb": Entry("nb", "NBLearner", "baseline: discrete naive Bayes"),
-    "obht": Entry("obht", "OBHTLearner", "baseline: bagged Hoeffding trees, from river"),
-    "arow": Entry("arow", "AROWLearner", "baseline: adaptive regularisation of weights"),
-    "scw": Entry("scw", "SCWLearner", "baseline: soft confidence-weighted"),
-    "ogd": Entry("ogd", "OGDLearner", "baseline: online gradient descent"),
-    "pa": Entry("pa", "PALearner", "baseline: passive-aggressive"),
+    "lossless": Entry("LosslessLearner", "ovig.LosslessClassifier", "the most accurate; any table"),
+    "gaussian": Entry(
+        "GaussianLearner", "ovig.GaussianClassifier", "Student-t classes; fast; any table"
+    ),
+    "adaptive": Entry(
+        "AdaptiveLearner", "ovig.AdaptiveClassifier", "follows a stream that drifts; any table"
+    ),
+    "ovig": Entry("OVIGLearner", "ovig.OVIG", "the paper's online classifier"),
+    "vig": Entry("VIGLearner", "ovig.VIG", "the paper's batch classifier"),
+    "rpvi": Entry("RPVILearner", "ovig.RPVI", "the paper's ensemble of random projections"),
+    "onbg": Entry("ONBGLearner", "ovig.baselines.ONBG", "baseline: Gaussian naive Bayes"),
+    "nb": Entry("NBLearner", "ovig.baselines.NB", "baseline: discrete naive Bayes"),
+    "obht": Entry(
+        "OBHTLearner", "ovig.baselines.OBHT", "baseline: bagged Hoeffding trees, from river"
+    ),
+    "arow": Entry(
+        "AROWLearner", "ovig.baselines.AROW", "baseline: adaptive regularisation of weights"
+    ),
+    "scw": Entry("SCWLearner", "ovig.baselines.SCW", "baseline: soft confidence-weighted"),
+    "ogd": Entry("OGDLearner", "ovig.baselines.OGD", "baseline: online gradient descent"),
+    "pa": Entry("PALearner", "ovig.baselines.PA", "baseline: passive-aggressive"),
 }
 
 
@@ -38,8 +48,6 @@ def learner_class(name: str) -> "type[Learner]":
     """The learner that `--model name` means."""
     if name not in MODELS:
         raise SettingError(f"there is no model {name!r}; choose from {', '.join(MODELS)}")
-    entry = MODELS[name]
-    found: type[Learner] = getattr(
-        importlib.import_module(f"ovig.learners.{entry.module}"), entry.learner
-    )
+    module = importlib.import_module(f"ovig.learners.{name}")
+    found: type[Learner] = getattr(module, MODELS[name].learner)
     return found

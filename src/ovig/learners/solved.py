@@ -69,7 +69,9 @@ class Solved(Additive, Generic[P]):
     def arrange_classes(self, source: Ints) -> None:
         for part in self.parts.values():
             part.arrange_classes(source)
-        known = np.arange(len(self.counts)) if self._recent_classes is None else self._recent_classes
+        known = (
+            np.arange(len(self.counts)) if self._recent_classes is None else self._recent_classes
+        )
         self._recent_classes = pick(known, source, 0, fill=-1)
         self.counts = pick(self.counts, source, 0)
         self._fresh = None

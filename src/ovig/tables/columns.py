@@ -57,6 +57,11 @@ class Columns:
     sparse: bool = False
     """Whether a number column that is not listed stands for zeros, rather than gaps."""
 
+    @property
+    def names(self) -> Sequence[str]:
+        """The numbers, then the strings."""
+        return (*self.numbers, *self.strings) if self.strings else self.numbers
+
     @cached_property
     def number_keys(self) -> Keys:
         return name_keys(self.numbers)

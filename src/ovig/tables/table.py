@@ -78,10 +78,7 @@ class Table:
     @property
     def names(self) -> Sequence[str]:
         """Every column's name, in the source's order."""
-        if self.order is not None:
-            return self.order
-        numbers, strings = self.columns.numbers, self.columns.strings
-        return (*numbers, *strings) if strings else numbers
+        return self.columns.names if self.order is None else self.order
 
     def dense(self) -> Floats:
         """The numbers as an ordinary array."""

@@ -1,0 +1,119 @@
+"""Short vectors of float64 that stay in registers.
+
+numba vectorises one loop at a time, so it cannot keep a block of sums in registers across a loop,
+which is where a small matrix product gets its speed. These few operations can. LLVM maps them to
+whatever vector unit the machine has. Offsets count numbers from the start of a C-ordered array,
+and are not checked.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+
+class Lanes(types.Type):  # type: ignore[misc]
+    """numba's type for a vector of `width` numbers."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.vector = ir.VectorType(ir.DoubleType(), width)
+        super().__init__(name=f"ovig.Lanes({width})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, lanes.vector)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: Lanes) -> Any:
+    start = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(start, [offset]), lanes.vector.as_pointer())
+
+
+def _as_vector(builder: Any, value: Any, lanes: Lanes) -> Any:
+    """A vector as it is, or a number copied to every lane."""
+    if isinstance(value.type, ir.VectorType):
+        return value
+    zeros = ir.Constant(lanes.vector, None)
+    first = builder.insert_element(zeros, value, ir.IntType(32)(0))
+    everywhere = ir.Constant(ir.VectorType(ir.IntType(32), lanes.width), None)
+    return builder.shuffle_vector(first, zeros, everywhere)
+
+
+def _call(builder: Any, name: str, lanes: Lanes, result: Any, values: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    name = f"llvm.{name}.v{lanes.width}f64"
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, name), values, **options
+    )
+
+
+def _zeros(_: Any, width: Any) -> Any:
+    """`zeros(width)`, for a constant width."""
+    lanes = Lanes(width.literal_value)
+    return lanes(width), lambda *_: ir.Constant(lanes.vector, None)
+
+
+def _load(_: Any, array: Any, offset: Any, width: Any) -> Any:
+    """`load(array, offset, width)`, for a constant width."""
+    lanes = Lanes(width.literal_value)
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, values[0], values[1], lanes), align=8)
+
+    return lanes(array, types.intp, width), build
+
+
+def _peek(_: Any, array: Any, offset: Any) -> Any:
+    """`peek(array, offset)`: one number, without the test for a negative index."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start = context.make_array(array)(context, builder, values[0]).data
+        return builder.load(builder.gep(start, [values[1]]))
+
+    return types.float64(array, types.intp), build
+
+
+def _store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """`store(array, offset, vector)`"""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        address = _address(context, builder, array, values[0], values[1], lanes)
+        builder.store(values[2], address, align=8)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, lanes), build
+
+
+def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """`multiply_add(a, b, c)` is a·b + c. Any but one of them may be a plain float."""
+    lanes = next(kind for kind in (a, b, c) if isinstance(kind, Lanes))
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        vectors = [_as_vector(builder, value, lanes) for value in values]
+        return _call(builder, "fmuladd", lanes, lanes.vector, vectors)
+
+    return lanes(a, b, c), build
+
+
+def _total(_: Any, lanes: Any) -> Any:
+    """`total(vector)`: the sum of the lanes."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        terms = [ir.DoubleType()(-0.0), values[0]]
+        name = "vector.reduce.fadd"
+        return _call(builder, name, lanes, ir.DoubleType(), terms, fastmath=("reassoc",))
+
+    return types.float64(lanes), build
+
+
+zeros = intrinsic(prefer_literal=True)(_zeros)
+load = intrinsic(prefer_literal=True)(_load)
+peek = intrinsic(_peek)
+store = intrinsic(_store)
+multiply_add = intrinsic(_multiply_add)
+total = intrinsic(_total)
