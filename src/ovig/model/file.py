@@ -1,0 +1,172 @@
+"""The model file: NumPy arrays and one JSON header in a zip. docs/model-file.md has the format."""
+
+import hashlib
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from ovig import limits
+from ovig.arrays import State
+from ovig.errors import ModelFileError, OvigError
+from ovig.learners.registry import MODELS
+from ovig.model.decisions import Decision
+from ovig.model.model import Model
+from ovig.model.settings import plain
+from ovig.tables.columns import Columns, Numbered
+
+FORMAT = 1
+_HEADER = "model.json"
+# What reading a damaged zip, array or header can raise.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError),
+    *(ValueError, LookupError, TypeError, AttributeError, SyntaxError),
+)
+
+Location = str | os.PathLike[str]
+
+
+def save_model(model: Model, path: Location) -> None:
+    """Write the model. Whatever happens, `path` holds the old file or the whole new one."""
+    arrays = {name: np.asarray(a, order="C") for name, a in model.learner.state().items()}
+    header = {
+        "ovig_format": FORMAT,
+        "model": model.name,
+        "settings": model.settings,
+        "classes": model.labels,
+        "counts": model.counts.tolist(),
+        "numbers": _names_out(model.columns.numbers),
+        "strings": model.columns.strings,
+        "sparse": model.columns.sparse,
+        "order": _names_out(model.order),
+        "source": model.source,
+        "decision": plain(asdict(model.decision)),
+    }
+    header["sha256"] = _digest(header, arrays)
+    try:
+        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+            # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
+            archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
+            for name, array in arrays.items():
+                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+    except OSError as error:
+        raise ModelFileError(f"{path}: cannot save the model: {error.strerror or error}") from error
+
+
+@contextmanager
+def replacing(path: Location) -> Iterator[IO[bytes]]:
+    """Write beside `path`, flush to the disk, then rename over it."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise OSError("it is not an ordinary file")
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode & 0o777)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def load_model(path: Location) -> Model:
+    """Read and check a model file. It runs no code from the file."""
+    try:
+        file = Path(path).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise ModelFileError(f"{path}: cannot open the model: {error.strerror}") from error
+    with file:
+        if file.read(2) != b"PK":
+            raise ModelFileError(f"{path} is not an ovig model file")
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read(archive, path)
+        except (ModelFileError, ImportError):
+            raise
+        except _DAMAGE as error:
+            cause = f" ({error})" if isinstance(error, OvigError | zipfile.BadZipFile) else ""
+            raise ModelFileError(f"{path} is damaged: truncated or altered{cause}") from error
+
+
+def _read(archive: zipfile.ZipFile, path: Location) -> Model:
+    size = sum(member.file_size for member in archive.infolist())
+    if size > limits.MAX_FILE_BYTES:
+        raise ModelFileError(
+            f"{path} would unpack to {size / 1e9:,.1f} GB, over the limit of "
+            f"{limits.MAX_FILE_BYTES / 1e9:.1f} GB that no saved model reaches: get a sound copy"
+        )
+    if _HEADER not in archive.namelist():
+        raise ModelFileError(f"{path} is not an ovig model file, or is damaged: it has no header")
+    header = json.loads(archive.read(_HEADER))
+    if header["ovig_format"] > FORMAT:
+        raise ModelFileError(
+            f"{path} has the newer format {header['ovig_format']}, and this ovig reads up to "
+            f"{FORMAT}: upgrade ovig"
+        )
+    members = [member for member in archive.infolist() if member.filename != _HEADER]
+    arrays = {m.filename.removesuffix(".npy"): _read_array(archive, m) for m in members}
+    if header.pop("sha256") != _digest(header, arrays):
+        raise OvigError("its checksum does not match")
+    if header["model"] not in MODELS:
+        raise ModelFileError(f"{path} holds the unknown model {header['model']!r}: upgrade ovig")
+    return _build(header, arrays)
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any:
+    """Unlike np.load, this allocates only what is in the file, whatever shape it claims."""
+    with archive.open(member) as file:
+        np.lib.format.read_magic(file)
+        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
+        if fortran_order or dtype.kind not in "biuf":
+            raise OvigError(f"{member.filename} is not a plain array of numbers")
+        array = np.frombuffer(file.read(), dtype).reshape(shape).copy()
+    if not np.isfinite(array).all():
+        raise OvigError(f"{member.filename} holds a number that is not finite")
+    return array
+
+
+def _build(header: dict[str, Any], arrays: State) -> Model:
+    model = Model(header["model"], **header["settings"])
+    labels, counts = header["classes"], np.array(header["counts"], dtype=np.float64)
+    if labels != sorted(set(labels)) or counts.shape != (len(labels),) or not (counts >= 0).all():
+        raise OvigError("its classes and their counts do not agree")
+    numbers, strings = _names_in(header["numbers"]), tuple(header["strings"])
+    model.arrange(labels, Columns(numbers, strings, header["sparse"]))
+    model.learner.restore(arrays)
+    model.counts, model.order = counts, _names_in(header["order"])
+    model.source, model.decision = header["source"], Decision(**header["decision"])
+    return model
+
+
+def _digest(header: dict[str, Any], arrays: State) -> str:
+    """SHA-256 of the header without its digest, then of each array, in the order of the names."""
+    digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def _names_out(names: Sequence[str]) -> Any:
+    if isinstance(names, Numbered):
+        return {"first": names.numbers.start, "count": len(names)}
+    return list(names)
+
+
+def _names_in(names: Any) -> Sequence[str]:
+    if isinstance(names, dict):
+        return Numbered(range(names["first"], names["first"] + names["count"]))
+    return tuple(names)
