@@ -1,0 +1,220 @@
+"""CSV, TSV and whitespace tables.
+
+pyarrow parses each chunk whose lines are all well-formed rows. Any other chunk is cut in Python,
+which is slower, forgives more, and knows the line of each fault.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from ovig.errors import DataError
+from ovig.limits import MAX_LINE_BYTES
+from ovig.reading.cells import GAP_MARKS, clean, counted
+from ovig.reading.formats import arrow
+from ovig.reading.formats.base import Block, Cells, Format, Request
+from ovig.reading.formats.furniture import block_without_furniture, is_total_word
+from ovig.reading.formats.dialect import Cut, guess_delimiter, split_line, split_rows
+from ovig.reading.formats.header import SAMPLE_ROWS, find_layout
+from ovig.reading.options import WHITESPACE
+from ovig.reading.streams import PIECE_BYTES
+from ovig.reading.text import Chunk, is_aside, line_too_long
+from ovig.tables.table import Coded
+
+_TITLES = {
+    ",": "CSV",
+    "\t": "TSV",
+    ";": "CSV with semicolons",
+    WHITESPACE: "table parted by spaces",
+}
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
+_ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
+_FAILED_COLUMN = re.compile(r"column #(\d+)")
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+_SAMPLE_BYTES = 2**18
+_LARGEST_CHUNK = 2**24
+# No text holds this, so it leaves a one-column file uncut.
+_NO_DELIMITER = "\x1f"
+
+
+class Delimited(Format):
+    def inspect(self) -> None:
+        lines = self._first_lines()
+        self._mark = self._find_delimiter(lines)
+        self.delimiter = None if self._mark == _NO_DELIMITER else self._mark
+        self.title = _TITLES.get(self.delimiter or ",", f"table parted by {self._mark!r}")
+        rows = [
+            (index + 1, cells)
+            for index, cells in islice(split_rows(lines, self._mark), 2 * SAMPLE_ROWS)
+            if isinstance(cells, list) and any(map(clean, cells)) and not _is_remark(cells, "```")
+        ]
+        if not rows:
+            raise DataError(f"{self.stream.name} has no row that can be read as a table")
+        self.check_width(max(len(cells) for _, cells in rows))
+        layout = find_layout([cells for _, cells in rows], self.options, self.precedent)
+        self.names, self.named, self.decimal = layout.names, layout.named, layout.decimal
+        self.notes += layout.notes
+        self._first_line = 1
+        if layout.start:
+            line, cells = rows[layout.start - 1]
+            self._first_line = line + 1 + sum(cell.count("\n") for cell in cells)
+        self._stored_width = max(len(self.names), len(rows[-1][1]))
+        self._textual = set(range(len(self.names))) - layout.numeric
+        # Each column costs pyarrow a little in each chunk, so wide rows get large chunks.
+        self._chunk_bytes = min(max(PIECE_BYTES, 4096 * len(self.names)), _LARGEST_CHUNK)
+
+    def _first_lines(self) -> list[str]:
+        lines: list[str] = []
+        size = filled = 0
+        for _, line in self.text.lines(peek=True):
+            lines.append(line)
+            size, filled = size + len(line) + 1, filled + bool(line)
+            if filled > SAMPLE_ROWS or size > (_SAMPLE_BYTES if filled > 8 else MAX_LINE_BYTES):
+                break
+        return lines
+
+    def _find_delimiter(self, lines: list[str]) -> str:
+        hint = _EXCEL_HINT.fullmatch(lines[0]) if lines else None
+        if hint:
+            lines[0] = ""
+        if self.options.delimiter or (hint and hint[1] not in '"\0'):
+            return self.options.delimiter or (hint[1] if hint else "")
+        known = self.precedent.order
+        guess = guess_delimiter(lines)
+        if len(known) == 1 and not self.options.labelled and guess == WHITESPACE:
+            guess = guess if self.precedent.source.get("delimiter") == WHITESPACE else None
+        return guess or _NO_DELIMITER
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        chunks = self.text.chunks(size=self._chunk_bytes)
+        for chunk in chunks:
+            above = self._first_line - chunk.first_line
+            if above >= chunk.line_count:
+                continue
+            if above > 0:
+                data = chunk.data.split(b"\n", above)[-1]
+                chunk = Chunk(data, self._first_line, chunk.line_count - above)
+            block = self._parse_at_once(chunk, request, self._textual if above >= 0 else set())
+            yield block or block_without_furniture(self.names, [*self._cut_by_row(chunk, chunks)])
+
+    def _parse_at_once(self, chunk: Chunk, request: Request, textual: set[int]) -> Block | None:
+        data, mark = chunk.data, self._mark
+        if not mark.isascii() or len(self.names) == 1 or not self._quotes_are_plain(data):
+            return None
+        if mark == WHITESPACE:
+            data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
+        # With semicolons 1.234 may be a thousand, which only the reader can settle.
+        doubtful = request.decimal is None and mark == ";" and b"." in data
+        as_text = textual | {
+            at for at, name in enumerate(self.names) if doubtful or request.wants_text(name)
+        }
+        for attempt in range(4):
+            try:
+                table = self._parse(data, as_text, request.decimal)
+                break
+            except pa.ArrowInvalid as error:
+                failed = _FAILED_COLUMN.search(str(error))
+                if not failed or int(failed[1]) >= len(self.names) or int(failed[1]) in as_text:
+                    return None
+                as_text |= {int(failed[1])} if attempt < 2 else set(range(len(self.names)))
+        else:
+            return None
+        if table.num_rows != chunk.line_count:
+            return None
+        columns: dict[str, Cells] = {}
+        for at, (name, column) in enumerate(zip(self.names, table.columns, strict=False)):
+            array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            columns[name] = (
+                arrow.dictionary(array) if at in as_text else arrow.values(array, float, np.nan)
+            )
+        if self._may_have_furniture(data, columns):
+            return None
+        return Block(columns, np.arange(chunk.first_line, chunk.first_line + chunk.line_count))
+
+    def _may_have_furniture(self, data: bytes, columns: dict[str, Cells]) -> bool:
+        """A quick look, at one column where it can be, for what only `_cut_by_row` sorts out."""
+        mark, last = self._mark, columns[self.names[-1]]
+        if is_total_word(_last_line(data).lstrip(f'{mark}" ').partition(mark)[0].strip('"')):
+            return True
+        if isinstance(last, Coded):
+            texts = set(map(str.strip, last.values))
+            if self.names[-1] in texts:
+                return True
+            has_empty_cell = "" in texts
+        else:
+            has_empty_cell = bool(np.isnan(last).any())
+        blank_line = rb'\n[%s" ]*\n' % re.escape(mark.encode())
+        return has_empty_cell and bool(re.search(blank_line, b"\n" + data))
+
+    def _quotes_are_plain(self, data: bytes) -> bool:
+        """False if pyarrow would keep a padded quote, or if the chunk ends inside a quoted cell."""
+        if b'"' not in data:
+            return True
+        if self._mark == WHITESPACE or b'\\"' in data or data.startswith(b' "'):
+            return False
+        if b' "' in data and re.search(rb'[%s\n] +"' % re.escape(self._mark.encode()), data):
+            return False
+        last = _last_line(data)
+        return last.count('"') % 2 == 0 and isinstance(split_line(last, self._mark), list)
+
+    def _parse(self, data: bytes, as_text: set[int], decimal: str | None) -> pa.Table:
+        types = [_TEXT if at in as_text else pa.float64() for at in range(len(self.names))]
+        types += [pa.null()] * (self._stored_width - len(types))
+        positions = [str(at) for at in range(len(types))]
+        return csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(delimiter=self._mark),
+            csv.ConvertOptions(
+                column_types=dict(zip(positions, types, strict=True)),
+                null_values=[*GAP_MARKS, *self.options.missing],
+                decimal_point=decimal or ".",
+                check_utf8=False,
+            ),
+        )
+
+    def _cut_by_row(self, chunk: Chunk, later: Iterator[Chunk]) -> Iterator[tuple[int, Cut]]:
+        lines = chunk.lines()
+
+        def more(start: int) -> list[str]:
+            if sum(map(len, lines[start:])) > MAX_LINE_BYTES:
+                raise line_too_long(self.stream.name, chunk.first_line + start)
+            following = next(later, None)
+            return following.lines() if following else []
+
+        width = len(self.names)
+        for index, cells in split_rows(lines, self._mark, more):
+            if isinstance(cells, list) and (len(cells) != width or width == 1):
+                if not clean(lines[index]) or _is_remark(cells, "" if width > 1 else "```"):
+                    continue
+                cells = self._fit(cells)
+            yield chunk.first_line + index, cells
+
+    def _fit(self, cells: list[str]) -> Cut:
+        """A row with too many or too few cells, mended if only empty ones are at fault."""
+        width = len(self.names)
+        filled = [cell for cell in cells if clean(cell)]
+        if not filled:
+            return [""] * width
+        if self._mark == "\t" and len(filled) == width:  # Tabs doubled to line the columns up.
+            return filled
+        if len(cells) >= width and not any(map(clean, cells[width:])):
+            return cells[:width]
+        return f"{counted(len(cells), 'cell')} where the table has {counted(width, 'column')}"
+
+
+def _last_line(data: bytes) -> str:
+    return data[data.rfind(b"\n", 0, -1) + 1 : -1].decode()
+
+
+def _is_remark(cells: list[str], start: str = "") -> bool:
+    """Whether a row that does not fit the table is a comment, a fence or a database's count."""
+    if not cells or not cells[0].lstrip().startswith(start):
+        return False
+    if len(cells) == 1:
+        return is_aside(cells[0]) or bool(_ROW_COUNT.fullmatch(cells[0].strip()))
+    return cells[0] == "#" or cells[0].startswith("# ")

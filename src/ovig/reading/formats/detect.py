@@ -1,0 +1,79 @@
+"""Which format a file has. Its content decides; its name only breaks a tie."""
+
+import importlib
+import re
+from itertools import islice
+
+from ovig.errors import DataError
+from ovig.reading.formats.base import Format
+from ovig.reading.options import Options, Precedent
+from ovig.reading.streams import Stream
+from ovig.reading.text import Text, is_aside
+
+# Imported when needed: most of them bring a library that is slow to load.
+_CLASSES = {
+    "csv": "delimited.Delimited",
+    "arff": "arff.Arff",
+    "libsvm": "libsvm.Libsvm",
+    "jsonl": "json_lines.JsonLines",
+    "parquet": "parquet.Parquet",
+    "xlsx": "xlsx.Xlsx",
+    "npy": "npy.Npy",
+}
+_BINARY = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx", b"\x93NUMPY": "npy"}
+_UNREADABLE = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file: save it as plain xlsx or CSV",
+    b"ARROW1\0": "an Arrow or Feather file: save it as Parquet",
+    b"SQLite format": "a SQLite database: export a table as CSV",
+    b"\x89HDF": "an HDF5 file: save the table as Parquet",
+    b"%PDF-": "a PDF, not a table",
+    b"<!doctype html": "a web page, not a table: if it was downloaded, get the raw file",
+    b"<html": "a web page, not a table: if it was downloaded, get the raw file",
+    b"<?xml": "XML: export the table as CSV",
+    b"version https://git-lfs": "a Git LFS pointer: run git lfs pull",
+}
+_LIBSVM_LINE = re.compile(r"\s*([^\s:]+\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:\S+|\s+#|\s*$)")
+_LIBSVM_NAME = re.compile(r"\.(libsvm|svm|svmlight)(\.\w+)?$", re.IGNORECASE)
+_JSON_START = re.compile(r'\s*(\[\s*)?(\{\s*("|\}|$)|\[\s*\]?\s*$)')
+_CONTROL_CHARACTERS = re.compile("[\x02-\x08\x0e-\x19]")
+
+
+def open_format(stream: Stream, options: Options, precedent: Precedent) -> Format:
+    head = stream.head()
+    if not head:
+        raise DataError(f"{stream.name} is empty")
+    for magic, what in _UNREADABLE.items():
+        if head.lstrip()[: len(magic)].lower() == magic.lower() and not options.format:
+            raise DataError(f"{stream.name} is {what}")
+    name = options.format or next((n for m, n in _BINARY.items() if head.startswith(m)), None)
+    text = None
+    if name not in _BINARY.values():
+        if b"\0\0\0\0\0" in head[:1000] and len(_CONTROL_CHARACTERS.findall(str(head, "latin-1"))):
+            raise DataError(f"{stream.name} is not text, Parquet, xlsx or npy")
+        text = Text(stream, options.encoding, precedent.source.get("encoding"))
+    if name is None:
+        assert text is not None
+        name = "csv" if options.delimiter else _text_format(text)
+    module, _, class_name = _CLASSES[name].partition(".")
+    format_class = getattr(importlib.import_module(f"{__package__}.{module}"), class_name)
+    opened: Format = format_class(stream, text, options, precedent)
+    return opened
+
+
+def _text_format(text: Text) -> str:
+    lines = (line[:1000] for _, line in islice(text.lines(peek=True), 10_000))
+    first = list(islice((line for line in lines if not is_aside(line) and line[0] != "%"), 20))
+    if not first:
+        return "csv"
+    if first[0].lstrip().lower().startswith(("@relation", "@attribute")):
+        return "arff"
+    if _JSON_START.match(first[0]):
+        return "jsonl"
+    pairs = [line for line in first if _LIBSVM_LINE.match(line)]
+    bare_labels = sum(len(line.split()) == 1 and "," not in line for line in first)
+    # A table of a date and a time of day, or one column of times, has one "pair" on every line.
+    clock_times = all(re.fullmatch(r"(\S+\s+)?\d\d?:\d\d\s*", line) for line in pairs)
+    if _LIBSVM_NAME.search(text.name) and (pairs or bare_labels):
+        return "libsvm"
+    is_libsvm = not clock_times and 2 * (len(pairs) + bare_labels) > len(first)
+    return "libsvm" if is_libsvm else "csv"

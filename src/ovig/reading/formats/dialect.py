@@ -1,0 +1,122 @@
+"""How the lines of a delimited file are cut into cells."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+from ovig.limits import MAX_LINE_BYTES
+from ovig.reading.numbers import parse_number
+from ovig.reading.options import WHITESPACE
+from ovig.reading.text import is_aside
+
+# In the order in which they win a tie: a file with tabs or semicolons may hold commas as well.
+_CANDIDATES = ("\t", ";", "|", ",")
+_SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+UNCLOSED_QUOTE = "a quote is opened and not closed"
+
+Cut = list[str] | str
+"""A row's cells, or why it has none."""
+
+
+def split_line(line: str, delimiter: str) -> Cut:
+    """The cells of a row that is all on one line."""
+    return next(split_rows([line], delimiter))[1]
+
+
+def split_rows(
+    lines: list[str], delimiter: str, more: Callable[[int], list[str]] = lambda _: []
+) -> Iterator[tuple[int, Cut]]:
+    """Each row's cells, with the index of its first line.
+
+    When a quoted cell runs past the last line, `more(index)` is asked for further lines.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    position = 0
+
+    def feed() -> Iterator[str]:
+        nonlocal position
+        while True:
+            if position == len(lines):
+                lines.extend(more(start))
+                if position == len(lines):
+                    return
+            position += 1
+            yield lines[position - 1] + "\n"
+
+    while position < len(lines):
+        start, line = position, lines[position]
+        cells: Cut
+        if '"' not in line:
+            position += 1
+            cells = line.split(None if delimiter == WHITESPACE else delimiter)
+        elif delimiter == WHITESPACE:
+            position += 1
+            cells = [q.replace('""', '"') or bare for q, bare in _SPACED_CELL.findall(line)]
+        else:
+            try:
+                rows = csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True)
+                cells = next(rows)
+            except csv.Error:
+                # Only a well-formed cell may span lines, or one stray quote would swallow rows.
+                position = start + 1
+                cells = _split_leniently(line, delimiter)
+        yield start, cells
+
+
+def _split_leniently(line: str, delimiter: str) -> Cut:
+    """Allow text or padding after a closing quote, and quotes escaped with a backslash."""
+    escape = "\\" if '\\"' in line else None
+    rows = csv.reader([line + "\n"], delimiter=delimiter, skipinitialspace=True, escapechar=escape)
+    cells = next(rows)
+    if not cells[-1].endswith("\n"):
+        return cells
+    # Many programs write tab-separated text with no quoting at all.
+    return line.split("\t") if delimiter == "\t" else UNCLOSED_QUOTE
+
+
+def guess_delimiter(lines: Sequence[str]) -> str | None:
+    """The delimiter that cuts the lines most evenly, or None if they are one column."""
+    lines = [line for line in lines if not is_aside(line)] or lines
+    shares = {mark: _evenness(lines, mark) for mark in _CANDIDATES}
+    best = max(_CANDIDATES, key=lambda mark: shares[mark])
+    if _is_spaced_table(lines, shares[best], best):
+        return WHITESPACE
+    return best if shares[best] > 0.5 else None
+
+
+def _widths(lines: Sequence[str], delimiter: str) -> list[int]:
+    rows = islice(split_rows(list(lines), delimiter), 200)
+    return [len(cells) for _, cells in rows if isinstance(cells, list)]
+
+
+def _evenness(lines: Sequence[str], delimiter: str) -> float:
+    """The share of rows with the commonest width. Uneven rows count a little, to be reported."""
+    widths = _widths(lines, delimiter)
+    split = Counter(width for width in widths if width > 1)
+    if not split:
+        return 0
+    even = max(split.values())
+    uneven = split.total() - even
+    # Titles are not held against a short table, so long as its last rows agree.
+    titles = next(index for index, width in enumerate(widths) if width > 1)
+    titles = titles if even >= 2 and not uneven and titles + even == len(widths) else 0
+    headed = widths[0] > 1
+    return (even + 0.6 * uneven * headed + 0.01 * headed + 0.9 * titles) / len(widths)
+
+
+def _is_spaced_table(lines: Sequence[str], rival_share: float, rival: str) -> bool:
+    """Whether runs of spaces part the cells, rather than the words of a column of text."""
+    share = _evenness(lines, WHITESPACE)
+    rows = [line.split() for line in lines[-50:]]
+    widths = Counter(map(len, rows))
+    if share <= 0.5 or max(widths.values()) < 0.75 * len(rows):
+        return False
+    cells = [cell for row in rows for cell in row]
+    numeric = sum(parse_number(cell) is not None for cell in cells) / len(cells)
+    if rival_share > 0.5:
+        # Decimal commas between spaces, or tabs and spaces mixed.
+        loose = any(cell.startswith(rival) or cell.endswith(rival) for cell in cells)
+        return rival in ",\t" and share > rival_share + 0.01 and numeric >= 0.4 and not loose
+    return numeric >= 0.25 or (len(widths) == 1 and len(rows) >= 10)

@@ -1,0 +1,117 @@
+"""LIBSVM (SVMlight): a label, then index:value pairs. Index i is the column x{i}."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+from scipy import sparse
+
+from ovig.arrays import Floats, Ints
+from ovig.errors import DataError
+from ovig.limits import MAX_COLUMNS
+from ovig.reading.cells import shown
+from ovig.reading.formats import arrow
+from ovig.reading.formats.base import Block, Format, Request, coded
+from ovig.reading.text import Chunk
+from ovig.tables.columns import Numbered
+
+_REMARKS = re.compile(rb"#.*|```.*|\bqid:\d+")
+_PAIR = re.compile(rb"\d{1,18}:[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|\d{1,18}:(nan|NaN)")
+
+
+class Libsvm(Format):
+    title = "LIBSVM"
+    sparse = all_sparse = True
+    target = "label"
+
+    def inspect(self) -> None:
+        self.names = ["label"]
+        known = self.precedent.columns.numbers
+        self._indices = known.numbers if isinstance(known, Numbered) else range(1, 1)
+        self._measured = not self.stream.repeatable
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        # Some models size themselves by the first block, so it must have the whole file's width.
+        if not self._measured and (self.options.labelled or not self._indices):
+            for chunk in self.text.chunks():
+                self._block(chunk)
+            self._measured = True
+        for chunk in self.text.chunks():
+            block = self._block(chunk)
+            if len(block.origins):
+                yield block
+
+    def _block(self, chunk: Chunk) -> Block:
+        origins, labels, rows = _split(chunk)
+        faults = {
+            row: f"{shown(label)} is several labels, and ovig learns one for each row"
+            for row, label in enumerate(labels)
+            if "," in label and self.options.labelled
+        }
+        try:
+            indices, values = _parse_pairs(rows)
+        except pa.ArrowInvalid:
+            for row, pairs in enumerate(rows):
+                if bad := next((pair for pair in pairs.split() if not _PAIR.fullmatch(pair)), None):
+                    faults[row], rows[row] = f"{shown(bad.decode())} is not index:value", b""
+            indices, values = _parse_pairs(rows)
+        starts = np.cumsum([0, *(pairs.count(b":") for pairs in rows)])
+        owners = np.repeat(np.arange(len(rows)), np.diff(starts))
+        if len(indices) and indices.max() > MAX_COLUMNS:
+            raise DataError(
+                f"{self.stream.name}, line {origins[owners[indices.argmax()]]}: index "
+                f"{indices.max():,} is past the limit of {MAX_COLUMNS:,} columns: "
+                "hash the features into fewer"
+            )
+        for at in np.flatnonzero(np.isinf(values) | (indices < 0)):
+            faults[int(owners[at])] = (
+                f"{indices[at]}:{values[at]} is not an index and a finite value"
+            )
+        matrix = self._matrix(np.maximum(indices, 0), values, starts)
+        for row in np.flatnonzero(np.diff(matrix.indptr) != np.diff(starts)):
+            faults[int(row)] = "an index is given twice"
+        return Block({"label": coded(labels)}, origins, faults, matrix, Numbered(self._indices))
+
+    def _matrix(self, indices: Ints, values: Floats, starts: Ints) -> Any:
+        if len(indices):
+            first = min(self._indices.start, int(indices.min()))
+            self._indices = range(first, max(self._indices.stop, int(indices.max()) + 1))
+        shape = (len(starts) - 1, len(self._indices))
+        matrix = sparse.csr_array((values.copy(), indices - self._indices.start, starts), shape)
+        matrix.sum_duplicates()
+        return matrix
+
+
+def _split(chunk: Chunk) -> tuple[Ints, list[str], list[bytes]]:
+    """Each row's line, label and pairs. A row may lack either of the last two."""
+    data = chunk.data.replace(b"\t", b" ")
+    if b"#" in data or b"q" in data or b"`" in data:
+        data = _REMARKS.sub(b"", data)
+    origins, labels, rows = [], [], []
+    for number, line in enumerate(data.split(b"\n"), chunk.first_line):
+        if line := line.strip():
+            label, _, pairs = line.partition(b" ")
+            if b":" in label:
+                label, pairs = b"", line
+            origins.append(number)
+            labels.append(label.decode())
+            rows.append(pairs)
+    return np.array(origins, np.int64), labels, rows
+
+
+def _parse_pairs(rows: list[bytes]) -> tuple[Ints, Floats]:
+    """With one pair a line, the pairs are a CSV file of two columns."""
+    data = b" ".join(rows).replace(b" ", b"\n")
+    if not data.strip(b"\n"):
+        return np.empty(0, np.int64), np.empty(0)
+    table = csv.read_csv(
+        pa.BufferReader(data + b"\n"),
+        csv.ReadOptions(column_names=["i", "v"], use_threads=False, block_size=len(data) + 2),
+        csv.ParseOptions(delimiter=":", quote_char=False),
+        csv.ConvertOptions(column_types={"i": pa.int64(), "v": pa.float64()}, null_values=[]),
+    )
+    indices, values = (column.chunk(0) for column in table.columns)
+    return arrow.values(indices, np.int64, 0), arrow.values(values, float, 0)

@@ -1,0 +1,85 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5 and (12) and $3 and 45%."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+_CURRENCY = r"(?:US|[RAC])?\$|[€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|kr|zł"
+# A closed list: with any word allowed, categories such as 1st or 2B would become numbers.
+_MEASURE = (
+    r"%|°[CF]?|[kmμ]?g|[kcmμn]?m[23]?|[mdc]?[lL]|m?s|min|h|lbs?|oz|ft|in|mi|mph|km/h|m/s"
+    r"|[kMG]?(?:Hz|Wh?)|[kMGT]B|[hk]?Pa|mmHg|bpm|ppm|kcal|pcs"
+)
+_WRITTEN = re.compile(
+    rf"(?P<sign>[-+]?) ?(?P<before>{_CURRENCY})? ?(?P<inner_sign>[-+]?)"
+    r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9.])?)(?P<exponent>[eE][-+]?[0-9]+)?"
+    rf"(?P<last_sign>-?) ?(?P<after>{_CURRENCY}|{_MEASURE})?"
+)
+_BRACKETS = re.compile(rf"({_CURRENCY})? ?\((.+)\) ?({_CURRENCY}|{_MEASURE})?")
+_TYPOGRAPHY = str.maketrans("−–’", "--'")
+_LONGEST = 400
+
+
+def _digits_pattern(decimal: str, group: str) -> re.Pattern[str]:
+    # Groups of two before the last are the Indian way: 12,34,567.
+    grouped = rf"[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
+    whole = grouped if group == "," else grouped.partition("|")[0]
+    return re.compile(rf"(?:{whole}|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+")
+
+
+_WITH_POINT = _digits_pattern(".", ",")
+_WITH_COMMA = _digits_pattern(",", ".")
+
+
+class Written(NamedTuple):
+    """A number's value under each decimal mark: None where that mark makes no number of it."""
+
+    with_point: float | None
+    with_comma: float | None
+    unit: str = ""
+
+    @property
+    def decimal(self) -> str | None:
+        """The decimal mark that this number proves, if it proves one."""
+        if self.with_comma is None:
+            return "."
+        return "," if self.with_point is None else None
+
+
+def parse_number(text: str) -> Written | None:
+    """The readings of clean text as a number, or None if it is no number."""
+    if text.isascii() and "_" not in text:
+        try:
+            value = float(text)
+        except ValueError:
+            pass
+        else:
+            if "." not in text:
+                return Written(value, value)
+            if text[-4:-3] != ".":
+                return Written(value, None)
+    return _parse_written(text) if len(text) <= _LONGEST else None
+
+
+def _parse_written(text: str) -> Written | None:
+    text = " ".join(unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).split())
+    if brackets := _BRACKETS.fullmatch(text):
+        text = "-" + "".join(brackets.groups(""))
+    match = _WRITTEN.fullmatch(text)
+    if not match:
+        return None
+    sign = match["sign"] + match["inner_sign"] + match["last_sign"]
+    if len(sign) > 1:
+        return None
+    digits, unit = match["digits"], (match["before"] or "") + (match["after"] or "")
+
+    def value(pattern: re.Pattern[str], decimal: str) -> float | None:
+        if not pattern.fullmatch(digits):
+            return None
+        plain = re.sub(f"[^0-9{decimal}]", "", digits).replace(",", ".")
+        return float(sign + plain + (match["exponent"] or "")) / (100 if unit == "%" else 1)
+
+    with_point, with_comma = value(_WITH_POINT, "."), value(_WITH_COMMA, ",")
+    if with_point is None and with_comma is None:
+        return None
+    return Written(with_point, with_comma, unit)

@@ -1,0 +1,85 @@
+"""What the user can say about a file, and what a model remembers of the file it learned."""
+
+import codecs
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ovig.errors import SettingError
+from ovig.tables.columns import Columns
+
+FORMATS = ("csv", "arff", "libsvm", "jsonl", "parquet", "xlsx", "npy")
+WHITESPACE = " "
+"""The delimiter that stands for any run of spaces and tabs."""
+
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
+_DELIMITERS |= {"space": WHITESPACE, "whitespace": WHITESPACE}
+_DECIMALS = {"point": ".", "comma": ","}
+_CHOICES = {
+    "format": (None, *FORMATS),
+    "decimal": (None, ".", ","),
+    "dates": (None, "day-first", "month-first"),
+    "on_error": ("stop", "skip"),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keyword arguments of `read`, which documents them. None leaves a thing to be guessed."""
+
+    target: str | int | None = None
+    ignore: Sequence[str | int] = ()
+    categorical: Sequence[str | int] = ()
+    keep: Sequence[str | int] = ()
+    missing: Sequence[str] = ()
+    labelled: bool = True
+    header: bool | None = None
+    format: str | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    sheet: str | int | None = None
+    on_error: str = "stop"
+    row_groups: Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        tidy = vars(self)
+        for name in ("ignore", "categorical", "keep", "missing"):
+            given = tidy[name]
+            tidy[name] = (given,) if isinstance(given, str | int | float) else tuple(given or ())
+        tidy["missing"] = tuple(str(mark).strip() for mark in self.missing)
+        tidy["delimiter"] = _DELIMITERS.get(self.delimiter or "", self.delimiter)
+        tidy["decimal"] = _DECIMALS.get(self.decimal or "", self.decimal)
+        for name, choices in _CHOICES.items():
+            if tidy[name] not in choices:
+                allowed = ", ".join(repr(choice) for choice in choices if choice)
+                raise SettingError(f"{name} must be one of {allowed}, not {tidy[name]!r}")
+        mark = self.delimiter
+        if mark is not None and (len(mark) != 1 or mark in '"\r\n\0'):
+            raise SettingError(f"the delimiter must be one character, tab or space, not {mark!r}")
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except (LookupError, UnicodeError):
+                raise SettingError(f"{self.encoding!r} is not a known text encoding") from None
+            tidy["encoding"] = codecs.lookup(self.encoding).name
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """How earlier rows were read, so that a new file is read to match. It can be pickled."""
+
+    columns: Columns = field(default_factory=Columns)
+    order: Sequence[str] = ()
+    source: Mapping[str, Any] = field(default_factory=dict)
+    """What `Reader.source` gave. Empty for a model that learned from arrays or frames."""
+
+    @classmethod
+    def of(cls, like: Any) -> "Precedent":
+        """From a model, a `Reader` that has been read, or None."""
+        if like is None:
+            return cls()
+        if not all(hasattr(like, name) for name in ("columns", "order", "source")):
+            raise SettingError(f"like must be a model or a reader, not {type(like).__name__}")
+        return cls(like.columns or Columns(), like.order or (), like.source or {})

@@ -1,0 +1,220 @@
+"""Which column of a file is the target, which are features, and what each of those is called."""
+
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+
+from ovig.errors import DataError, DataWarning, SettingError
+from ovig.reading.cells import counted, listed, name_key, shown, unnamed
+from ovig.reading.formats.base import Format
+from ovig.tables.columns import numbered
+
+_POSITIONS = re.compile(r"(-?\d{1,9})|(\d{1,9})-(\d{1,9})", re.ASCII)
+# What pandas and R call the row numbers that they write.
+_ROW_NUMBERS = (unnamed(0), "Unnamed: 0")
+
+
+class Roles:
+    """Columns are known here by the names that the format gave them."""
+
+    def __init__(self, file: Format) -> None:
+        self._file, self._options, self._precedent = file, file.options, file.precedent
+        self._where = file.stream.name
+        self._titles = {name: name for name in file.names}
+        """What the user and the model call each column."""
+        self.features: dict[str, str] = {}
+        """Each feature's name in the tables, in the file's order."""
+        self.unknown: list[str] = []
+        """Columns left out because the model has never seen them."""
+        source = self._precedent.source
+        self._model_names = () if file.all_sparse else self._precedent.order
+        self._exact = set(self._model_names)
+        self._loose: dict[str, str] | None = None
+        self._taken = self._exact & set(file.names)
+        self._by_position: str | None = None
+        if self._model_names and not (file.named and self._shares_names()):
+            self._title_by_position()
+        self.target = self._find_target()
+        self._ignored_keys = {name_key(name) for name in source.get("ignored", ())}
+        self.ignored = self._find(self._options.ignore, "--ignore", needed=not self._model_names)
+        if not file.named and not self._model_names:
+            features = [name for name in file.names if name not in (self.target, *self.ignored)]
+            self._titles |= zip(features, numbered(len(features)), strict=True)
+        self.kept = self._find(self._options.keep, "--keep")
+        self.categorical = self._find(self._options.categorical, "--categorical")
+        if self.target in self.ignored:
+            raise SettingError(f"{shown(self.title(self.target))} is the target, and is ignored")
+        self._admitted: set[str] = set()
+        self.admit(file.names)
+        if not self.features and not file.all_sparse and not file.open_ended:
+            raise DataError(
+                f"{self._where} has no column to learn from, only {listed(file.names)}: "
+                "if it should have more, pass --delimiter"
+            )
+
+    def title(self, name: str) -> str:
+        return self.features.get(name) or self._titles.get(name, name)
+
+    def admit(self, names: Iterable[str]) -> None:
+        """Give a role to each column not met before."""
+        for name in names:
+            if name in self._admitted:
+                continue
+            self._admitted.add(name)
+            title = self._titles.setdefault(name, name)
+            if name == self.target or name in self.ignored:
+                continue
+            if self._file.open_ended and self._is_named_in(name, self._options.categorical):
+                self.categorical.append(name)
+            known = self._in_model(title)
+            if not known and (name_key(title) in self._ignored_keys or self._is_unwanted(name)):
+                self.ignored.append(name)
+            elif known or self._options.labelled or not self._precedent.order:
+                self.features[name] = known or title
+            elif name not in self.kept:
+                self.unknown.append(title)
+
+    def absent(self) -> list[str]:
+        """The model's columns that the file has not shown."""
+        present = set(self.features.values())
+        return [name for name in self._model_names if name not in present]
+
+    def _is_unwanted(self, name: str) -> bool:
+        file = self._file
+        row_numbers = file.named and name in _ROW_NUMBERS and name == file.names[0]
+        return (
+            (row_numbers and name not in self.categorical and len(file.names) > 2)
+            or name in file.unused
+            or (file.open_ended and self._is_named_in(name, self._options.ignore))
+        )
+
+    def _is_named_in(self, name: str, references: Sequence[str | int]) -> bool:
+        """For a column that was not there at the start, or is one item of a vector."""
+        wanted = {name_key(part) for given in references for part in str(given).split(",")}
+        return name_key(name) in wanted or name_key(name.rpartition(".")[0] or name) in wanted
+
+    def _in_model(self, title: str) -> str | None:
+        if title in self._exact:
+            return title
+        if self._loose is None:
+            self._loose = {name_key(n): n for n in self._model_names if n not in self._taken}
+        return self._loose.pop(name_key(title), None)
+
+    def _shares_names(self) -> bool:
+        if self._taken:
+            return True
+        keys = {name_key(name) for name in self._file.names}
+        if any(name_key(name) in keys for name in self._model_names):
+            return True
+        if all(a == b for a, b in zip(self._model_names, numbered(10**9), strict=False)):
+            warnings.warn(
+                f"the model's columns have no names, so those of {self._where} are taken in order",
+                DataWarning,
+                stacklevel=2,
+            )
+            return False
+        if self._file.open_ended:
+            return True
+        raise DataError(
+            f"{self._where} has none of the model's columns: it has {listed(self._file.names)}, "
+            f"and the model has {listed(self._model_names)}; if it has no header, pass --no-header"
+        )
+
+    def _title_by_position(self) -> None:
+        """Name the columns as in the model's own file, with or without its target and ignored."""
+        source, options, names = self._precedent.source, self._options, self._file.names
+        target = source.get("target") or "target"
+        aside = self._find(options.ignore, "--ignore", needed=False)
+        if options.target is not None:
+            aside += self._find([options.target], "--target", needed=False)
+        kept = self._find(options.keep, "--keep", needed=False)
+        whole = source.get("layout") or [*self._model_names, target]
+        layouts: list[Sequence[str]] = [whole, [*self._model_names, target]]
+        layouts.insert(1, [n for n in whole if n == target or n not in source.get("ignored", ())])
+        if not options.labelled or options.target is not None:
+            layouts.insert(1, [name for name in whole if name != target])
+            layouts.append(self._model_names)
+        for left_out in (aside, aside + kept):
+            rest = [name for name in names if name not in left_out]
+            for layout in reversed(layouts) if aside else layouts:
+                if len(layout) == len(rest):
+                    self._titles |= {
+                        name: title
+                        for name, title in zip(rest, layout, strict=True)
+                        if not (self._file.named and title == target == "target")
+                    }
+                    self._taken = self._exact
+                    self._by_position = dict(zip(layout, rest, strict=True)).get(target)
+                    return
+        raise DataError(
+            f"{self._where} has {counted(len(names), 'column')} and no names that the model knows, "
+            f"which has {counted(len(self._model_names), 'feature')}: add a header, "
+            "or set the others aside with --target and --ignore"
+        )
+
+    def _find_target(self) -> str | None:
+        options, file = self._options, self._file
+        if options.target is not None:
+            found = self._find([options.target], "--target", needed=options.labelled, lists=False)
+            return found[0] if found else None
+        remembered = self._precedent.source.get("target")
+        if self._by_position or file.all_sparse:
+            return self._by_position or file.target
+        if remembered is not None and (name := self._by_name(remembered)):
+            return name
+        if not options.labelled:
+            return None if self._model_names else file.target
+        ignored = set(self._find(options.ignore, "--ignore", needed=False))
+        others = [name for name in file.names if name not in ignored]
+        target = file.target or (others or file.names)[-1]
+        if self._model_names and name_key(target) in map(name_key, self._model_names):
+            wanted = "its target" if remembered is None else shown(remembered)
+            raise DataError(f"{self._where} has the model's columns but not {wanted}: use --target")
+        if remembered is not None and self._precedent.source.get("header", True):
+            raise DataError(
+                f"{self._where} has no column {shown(remembered)}, the model's target: "
+                "name the target with --target"
+            )
+        return target
+
+    def _by_name(self, wanted: str) -> str | None:
+        titles = self._titles
+        exact = (name for name, title in titles.items() if wanted in (title, name))
+        key = name_key(wanted)
+        loose = (name for name, title in titles.items() if name_key(title) == key)
+        return next(exact, None) or next(loose, None)
+
+    def _find(
+        self, wanted: Iterable[str | int], option: str, *, needed: bool = True, lists: bool = True
+    ) -> list[str]:
+        """Columns by name or position from 1; with `lists`, also as "a,b" and "3-7"."""
+        found: list[str] = []
+        for reference in wanted:
+            names = self._resolve(reference, lists)
+            if names is None and lists and "," in str(reference):
+                names = self._find(str(reference).split(","), option, needed=needed)
+            may_come = self._file.open_ended and option in ("--ignore", "--categorical")
+            if names is None and needed and not may_come:
+                raise SettingError(
+                    f"{option} {reference}: {self._where} has no such column; give a position from "
+                    f"1 to {len(self._titles)}"
+                    + (f", or one of {listed(self._titles.values(), 12)}" * self._file.named)
+                )
+            found += names or []
+        return list(dict.fromkeys(found))
+
+    def _resolve(self, reference: str | int, lists: bool) -> list[str] | None:
+        names = self._file.names
+        if isinstance(reference, str):
+            if name := self._by_name(reference):
+                return [name]
+            items = [name for name in names if name.rpartition(".")[0] == reference]
+            if items and lists:
+                return items
+        text = {"first": "1", "last": "-1"}.get(str(reference).strip(), str(reference).strip())
+        match = _POSITIONS.fullmatch(text)
+        if match and match[1] and 0 < abs(position := int(match[1])) <= len(names):
+            return [names[position - (position > 0)]]
+        if match and match[2] and lists and 0 < int(match[2]) <= int(match[3]) <= len(names):
+            return names[int(match[2]) - 1 : int(match[3])]
+        return None

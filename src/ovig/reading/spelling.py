@@ -1,0 +1,130 @@
+"""How one column writes its values: guessed from its cells, then applied to each of them."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from ovig.reading.cells import is_number_gap
+from ovig.reading.dates import parse_date
+from ovig.reading.numbers import parse_number
+
+_FLAGS = {"true": 1.0, "false": 0.0}
+# More distinct numbers than this are measurements, not a scale such as 1, 2, 3, "more".
+_SCALE_STEPS = 12
+
+
+class CellError(ValueError):
+    """A cell does not fit its column. The message continues a sentence that quotes the cell."""
+
+
+class AmbiguousCellError(CellError):
+    """A cell has two readings, and nothing has said which is meant."""
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """A column's conventions. None stands for one that no cell has shown yet."""
+
+    kind: str = "number"
+    """"number", "date", "flag" (true or false) or "string". All but the last give numbers."""
+    decimal: str | None = None
+    unit: str = ""
+    dates: str | None = None
+    """"day-first" or "month-first"."""
+
+    def number(self, text: str) -> float:
+        """The value of clean text: NaN for a gap, or else finite. Raises `CellError`."""
+        if is_number_gap(text):
+            return math.nan
+        if self.kind == "date":
+            return self._date(text)
+        if self.kind == "flag" and text.lower() in _FLAGS:
+            return _FLAGS[text.lower()]
+        value = self._written(text)
+        if math.isinf(value):
+            raise CellError("is not a finite number")
+        return value
+
+    def _written(self, text: str) -> float:
+        written = parse_number(text)
+        if written is None:
+            raise CellError(f"is not {'true or false' if self.kind == 'flag' else 'a number'}")
+        with_point, with_comma, unit = written
+        # A bare 45 among percentages could mean 45% or 4500%.
+        if unit != self.unit and (unit or self.unit == "%") and (with_point or with_comma):
+            theirs = f"are in {self.unit}" if self.unit else "have no unit"
+            raise CellError(f"does not fit the column, whose numbers {theirs}")
+        if self.decimal is None and written.decimal is None and with_point != with_comma:
+            raise AmbiguousCellError(
+                f"could be {with_point:g} or {with_comma:g}: "
+                "pass --decimal point or --decimal comma"
+            )
+        value = with_comma if (self.decimal or written.decimal) == "," else with_point
+        if value is None:
+            mark = "comma" if self.decimal == "," else "point"
+            raise CellError(f"is not a number with a decimal {mark}, as the others are")
+        return value
+
+    def _date(self, text: str) -> float:
+        dated = parse_date(text)
+        if dated is None:
+            serial = " (a spreadsheet's serial number? format it as a date)" * text[:5].isdigit()
+            raise CellError(f"is not a date{serial}")
+        order = self.dates or dated.order
+        if order is None and dated.day_first != dated.month_first:
+            raise AmbiguousCellError(
+                "could have the day or the month first: "
+                "pass --dates day-first or --dates month-first"
+            )
+        value = dated.month_first if order == "month-first" else dated.day_first
+        if value is None:
+            raise CellError(f"is not a {order} date, as the others are")
+        return value
+
+
+def guess_spelling(counts: Mapping[str, int], *, numeric: bool = False) -> Spelling | None:
+    """The spelling of a column, from how often each clean text is in it. None if all are gaps.
+
+    With `numeric`, the column is known not to be a string column.
+    """
+    filled = {text: count for text, count in counts.items() if not is_number_gap(text)}
+    if not filled:
+        return None
+    if all(text.lower() in _FLAGS for text in filled):
+        return Spelling("flag")
+    numbers = {text: written for text in filled if (written := parse_number(text))}
+    dates = {text for text in filled if text not in numbers and parse_date(text)}
+    fitting = max(numbers.keys(), dates, key=lambda texts: sum(filled[text] for text in texts))
+    others = [count for text, count in filled.items() if text not in fitting]
+    if not numeric and not _are_strays(others, sum(filled.values()), len(fitting)):
+        return Spelling("string")
+    if fitting is dates:
+        return Spelling("date")
+    units = Counter(written.unit for written in numbers.values() if any(written[:2]))
+    return Spelling(unit=units.most_common(1)[0][0] if units else "")
+
+
+def _are_strays(others: list[int], cells: int, distinct_numbers: int) -> bool:
+    """Whether the texts among a column's numbers are slips, rather than categories."""
+    count = sum(others)
+    if count <= 1:
+        return cells > 2 * count
+    if distinct_numbers <= _SCALE_STEPS:
+        return count <= cells / 50
+    return count <= cells / 10 or len(others) <= 3
+
+
+def proven_decimal(texts: Iterable[str]) -> str | None:
+    """The decimal mark that most of the telling numbers among clean texts have."""
+    return _commonest(written.decimal for text in texts if (written := parse_number(text)))
+
+
+def proven_date_order(texts: Iterable[str]) -> str | None:
+    """The order of day and month that most of the telling dates among clean texts have."""
+    return _commonest(dated.order for text in texts if (dated := parse_date(text)))
+
+
+def _commonest(votes: Iterable[str | None]) -> str | None:
+    tally = Counter(vote for vote in votes if vote)
+    return tally.most_common(1)[0][0] if tally else None
