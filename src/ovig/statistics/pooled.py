@@ -18,8 +18,10 @@ class PooledMoments:
         self.total = Moments(1, width)
 
     @classmethod
-    def of(cls, moments: Moments) -> "PooledMoments":
+    def of(cls, moments: "Moments | PooledMoments") -> "PooledMoments":
         """What the same rows would have given, had they been pooled from the start."""
+        if isinstance(moments, PooledMoments):
+            return moments
         pooled = cls(0, moments.width)
         pooled.count, pooled.present, pooled.mean = moments.count, moments.present, moments.mean
         for k in np.flatnonzero(moments.count):
