@@ -38,7 +38,10 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:
     """The user's options as keyword arguments of `read`. They can be pickled."""
-    return {name: value for name in _OPTIONS if (value := getattr(args, name, None)) is not None}
+    given = {name: value for name in _OPTIONS if (value := getattr(args, name, None)) is not None}
+    if text := getattr(args, "text", None):  # Free text is a string column, whatever it looks like.
+        given["categorical"] = [*given.get("categorical", ()), *text]
+    return given
 
 
 def open_input(path: str, args: argparse.Namespace, model: Any = None, **more: Any) -> "Reader":

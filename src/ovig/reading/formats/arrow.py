@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
+from ovig.arrays import Floats
 from ovig.tables.table import GAP, Coded
 
 
@@ -25,3 +27,10 @@ def dictionary(array: Any) -> Coded:
     """A dictionary array with 32-bit indices."""
     codes = values(array.indices, np.int32, GAP).astype(np.int64)
     return Coded(codes, array.dictionary.to_pylist())
+
+
+def float_array(numbers: Floats) -> Any:
+    """The other way: an Arrow array with a null for each NaN."""
+    validity = np.packbits(~np.isnan(numbers), bitorder="little")
+    buffers = [pa.py_buffer(validity), pa.py_buffer(np.ascontiguousarray(numbers))]
+    return pa.Array.from_buffers(pa.float64(), len(numbers), buffers)

@@ -1,0 +1,64 @@
+"""Results as CSV in which a user's text stays text, even in a spreadsheet."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ovig.arrays import Floats
+from ovig.tables.table import Coded
+
+Column: TypeAlias = Coded | Floats
+"""Texts or labels with `GAP` for an empty cell, or numbers with NaN for one."""
+
+_FORMULA_START = re.compile(r"[\t\r]|[\s\0]*[-=+@－＝＋＠]")
+# Labels such as +1, -0.5 and a bare sign can compute nothing, so they stay as typed.
+_HARMLESS = re.compile(r"[-+]+|[-+][0-9.,]+([eE][-+]?[0-9]+)?%?")
+# Spreadsheets in many countries cut at semicolons.
+_NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
+_EMPTY_ROW = '""'
+
+
+def csv_cell(value: Any) -> str:
+    """A value as a cell, empty for None. Text that would be a formula gets a ' before it."""
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        return str(value)
+    if _FORMULA_START.match(value) and not _HARMLESS.fullmatch(value):
+        value = f"'{value}"
+    return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES.search(value) else value
+
+
+def csv_line(values: Iterable[Any]) -> str:
+    """One row with its line end. It is never a blank line, which readers would pass over."""
+    return (",".join(map(csv_cell, values)) or _EMPTY_ROW) + "\n"
+
+
+def csv_lines(columns: Sequence[Column]) -> str:
+    """Many rows at once. Numbers get the fewest digits that read back exactly."""
+    parts: list[list[str]] = []
+    for are_texts, run in groupby(columns, key=lambda column: isinstance(column, Coded)):
+        parts += map(_text_cells, run) if are_texts else [_number_cells(list(run))]
+    rows = parts[0] if len(parts) == 1 else map(",".join, zip(*parts, strict=True))
+    return "".join([f"{row or _EMPTY_ROW}\n" for row in rows])
+
+
+def _text_cells(column: Any) -> list[str]:
+    cells = np.array([*map(csv_cell, column.values), ""], object)
+    return list(cells[column.codes])
+
+
+def _number_cells(columns: list[Any]) -> list[str]:
+    """Each row's cells, already joined. pyarrow prints floats several times faster than Python."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    from ovig.reading.formats.arrow import float_array
+
+    table = pa.Table.from_arrays([*map(float_array, columns)], [""] * len(columns))
+    sink = pa.BufferOutputStream()
+    csv.write_csv(table, sink, csv.WriteOptions(include_header=False))
+    return str(sink.getvalue(), "ascii").split("\n")[:-1]

@@ -1,0 +1,92 @@
+"""Predict the class of each row of a file.
+
+Writes CSV with one row for each row read. Columns are matched to the model's by name, and the
+target column need not be there.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import TextIOWrapper
+from pathlib import Path
+from typing import IO
+
+from ovig.cli.decision_options import add_decision_options, apply_decision
+from ovig.cli.inputs import add_reading_options, batches, open_input
+from ovig.errors import OvigError, SettingError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file that `ovig learn` wrote")
+    parser.add_argument("file", metavar="FILE", help="the rows, or - for standard input")
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="FILE", help="write here, not to standard output")
+    add("--proba", action="store_true", help="add p_CLASS, the probability of each class")
+    add("--top-k", type=int, metavar="K", help="add the K likeliest classes: top_1, top_1_p, ...")
+    add("--log-density", action="store_true", help="add log_density, which is log p(x)")
+    add(
+        "--novelty",
+        type=float,
+        metavar="RATE",
+        help="add novel: 1 for a row unlike those learned, at this false-alarm rate, as in 0.01",
+    )
+    add("--keep", metavar="COLS", action="append", help="copy these columns, such as identifiers")
+    add("--json", action="store_true", help="write JSON Lines, with the same names as keys")
+    add_decision_options(parser)
+    add_reading_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ovig.cli.answers import Answers, json_lines
+    from ovig.cli.csv_output import csv_line, csv_lines
+    from ovig.model.file import load_model
+
+    _check_output(args)
+    model = load_model(args.model)
+    apply_decision(model, args)
+    answers = Answers(model, args.proba, args.top_k, args.log_density, args.novelty)
+    reader = open_input(args.file, args, model, labelled=False, keep=args.keep or ())
+    names = answers.names_after(reader.kept)
+    # The header waits for the first rows, so that a file refused outright leaves no output.
+    header = "" if args.json else csv_line(names)
+    with _opened(args.output) as output:
+        for batch in batches(reader, args):
+            for columns in answers.in_parts(batch):
+                output.write(
+                    json_lines(names, columns) if args.json else header + csv_lines(columns)
+                )
+                header = ""
+            output.flush()
+        output.write(header)
+
+
+def _check_output(args: argparse.Namespace) -> None:
+    if args.output and Path(args.output).is_file():
+        for what, path in (("the model", args.model), ("the rows", args.file)):
+            if Path(path).exists() and Path(path).samefile(args.output):
+                raise SettingError(f"-o {args.output} would overwrite {what}: name another file")
+
+
+@contextmanager
+def _opened(path: str | None) -> Iterator[IO[str]]:
+    """UTF-8 text. A file is replaced only once every row is written."""
+    from ovig.model.file import replacing
+
+    if path is None or path == "-":
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        yield sys.stdout
+        return
+    device = Path(path).exists() and not Path(path).is_file()
+    try:
+        with Path(path).open("wb") if device else replacing(path) as file:
+            text = TextIOWrapper(file, "utf-8", newline="", write_through=True)
+            try:
+                yield text
+            finally:
+                text.detach()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OvigError(f"cannot write {path}: {error.strerror or error}") from error
