@@ -16,6 +16,7 @@ from ovig.model import algebra
 from ovig.model.alignment import absent, listing
 from ovig.model.decisions import ABSTAIN, Decision, top_classes
 from ovig.model.file import Location, save_model
+from ovig.model.lock import writing
 from ovig.model.model import Model
 from ovig.model.settings import complete, differences
 from ovig.tables.columns import Columns, Numbered
@@ -73,7 +74,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def save(self, path: Location) -> None:
         """Write a model file, which `ovig.load` and the command line open."""
-        save_model(self._model_so_far(), path)
+        with writing(path):
+            save_model(self._model_so_far(), path)
 
     @property
     def classes_(self) -> NDArray[Any]:

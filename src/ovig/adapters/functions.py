@@ -19,7 +19,7 @@ def load(path: Location) -> Any:
 
 
 def prequential(estimator: Estimator, X: Any, y: Any, *, top_k: int = 5) -> Evaluation:
-    """Predict each row, then learn it, in the order given. The estimator ends having learned all."""
+    """Predict each row, then learn it, in the order given. The estimator learns them all."""
     if not isinstance(estimator, Estimator):
         raise SettingError(f"prequential takes an ovig estimator, not a {type(estimator).__name__}")
     model = estimator._model_so_far()

@@ -1,7 +1,7 @@
 """What a learner must do.
 
 The model above a learner checks every row first, and lines the table up with `columns`. So a
-learner gets at least one row, numbers that are finite and under 1e100 in size, and positive weights.
+learner gets at least one row, finite numbers of at most 1e100 in size, and positive weights.
 """
 
 from abc import ABC, abstractmethod
@@ -97,7 +97,7 @@ class Additive(Learner):
         """Multiply the weight of every row learned so far by `factor`, in (0, 1]."""
 
     def empty_columns(self) -> Sequence[str]:
-        """The columns in which no learned row has a value. The model drops them after unlearning."""
+        """The columns in which no learned row has a value. They are dropped after unlearning."""
         return ()
 
     def keeps_columns(self) -> bool:

@@ -100,12 +100,13 @@ def check_size(learner: Learner, model: str, classes: int, columns: Columns) -> 
     width = len(columns.numbers) + len(columns.strings)
     if width > limits.MAX_COLUMNS:
         raise DataError(
-            f"{width:,} columns are more than the limit of {limits.MAX_COLUMNS:,}: hash them to fewer"
+            f"{width:,} columns are more than the limit of {limits.MAX_COLUMNS:,}: "
+            "hash them to fewer"
         )
     needed = learner.bytes_needed(classes, columns)
     if needed > limits.MAX_MODEL_BYTES:
         raise DataError(
-            f"{model} would need {needed / 1e9:,.1f} GB for {classes:,} classes of {width:,} columns, "
-            f"over the limit of {limits.MAX_MODEL_BYTES / 1e9:.1f} GB: use fewer columns or classes, "
-            "or a model for wide rows (lossless, gaussian, rpvi)"
+            f"{model} would need {needed / 1e9:,.1f} GB for {classes:,} classes of {width:,} "
+            f"columns, over the limit of {limits.MAX_MODEL_BYTES / 1e9:.1f} GB: use fewer columns "
+            "or classes, or a model for wide rows (lossless, gaussian, rpvi)"
         )

@@ -22,7 +22,7 @@ class Decision:
     priors: Any = None
     """None for the shares learned, "balanced", {label: share}, or shares in class order."""
     costs: Any = None
-    """{truth: {answer: cost}}, with 1 for a mistake that is left out, or a [truth, answer] matrix."""
+    """{truth: {answer: cost}}, where a mistake left out costs 1, or a [truth, answer] matrix."""
     abstain: float | None = None
     """Give no answer where its probability is below this."""
 
@@ -48,6 +48,10 @@ class Decision:
                 raise SettingError(f"abstain must be a probability, not {self.abstain!r}")
             chosen[probabilities[np.arange(len(chosen)), chosen] < self.abstain] = ABSTAIN
         return np.asarray(chosen, np.int64)
+
+    def check(self, labels: Sequence[Label], counts: Floats) -> None:
+        """Raise now whatever predicting with these classes would."""
+        self.choose(self.reweigh(np.zeros((1, len(labels))), labels, counts), labels, counts)
 
     def _shares(self, labels: Sequence[Label]) -> Floats:
         priors = self.priors

@@ -25,6 +25,8 @@ from ovig.tables.columns import Columns, Numbered
 
 FORMAT = 1
 _HEADER = "model.json"
+# Where a zip has the name of its first member.
+_NAME_OFFSET = 30
 # What reading a damaged zip, array or header can raise.
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError),
@@ -80,6 +82,15 @@ def replacing(path: Location) -> Iterator[IO[bytes]]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def holds_other_data(path: Path) -> bool:
+    """Whether there is a file with something in it that does not even begin as a model does."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(_NAME_OFFSET + len(_HEADER))
+    return bool(start) and start[_NAME_OFFSET:] != _HEADER.encode()
 
 
 def load_model(path: Location) -> Model:

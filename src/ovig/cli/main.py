@@ -1,0 +1,97 @@
+"""The `ovig` command. Each subcommand is a file of this folder with `configure` and `run`."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from ovig import __version__
+from ovig.errors import DataWarning, OvigError, SettingError
+
+COMMANDS = (
+    *("evaluate", "learn", "predict", "inspect", "merge", "subtract", "unlearn", "stream"),
+    *("compare", "reproduce", "datasets"),
+)
+_BAD_DATA, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(_BAD_USAGE, f"{self.prog}: error: {message} (see '{self.prog} --help')\n")
+
+
+def build_parser(commands: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
+    """The parser of these subcommands."""
+    parser = _Parser(
+        prog="ovig",
+        description="Lossless online classification: see each row once, end with the batch model.",
+        epilog="Start with: ovig evaluate FILE. For a command's options: ovig COMMAND --help.",
+    )
+    parser.add_argument("--version", action="version", version=f"ovig {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in commands:
+        module = importlib.import_module(f"ovig.cli.{name}")
+        about = module.__doc__ or ""
+        # Without abbreviations, a new option can never break an old command line.
+        command = subparsers.add_parser(
+            name, help=about.partition("\n")[0], description=about, allow_abbrev=False
+        )
+        module.configure(command)
+        command.add_argument("-q", "--quiet", action="store_true", help="only warnings and errors")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and give its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    args = build_parser(words[:1] if words and words[0] in COMMANDS else COMMANDS).parse_args(words)
+    with _messages_on_stderr(args.quiet):
+        try:
+            args.run(args)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has all it wants, as with `| head`. Python would fail again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except OvigError as error:
+            return _fail(str(error), _BAD_USAGE if isinstance(error, SettingError) else _BAD_DATA)
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            return _fail(f"{place}{error.strerror or error}", _BAD_DATA)
+        except MemoryError:
+            return _fail("out of memory: try fewer columns or classes, or no --shuffle", _BAD_DATA)
+        except KeyboardInterrupt:
+            return _fail("interrupted", _INTERRUPTED)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print("ovig: error:", *message.splitlines(), file=sys.stderr)
+    return status
+
+
+@contextmanager
+def _messages_on_stderr(quiet: bool) -> Iterator[None]:
+    """Show the log and each warning as a plain line."""
+    log, handler = logging.getLogger("ovig"), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(logging.Formatter("ovig: %(message)s"))
+
+    def show(message: Any, *_: Any, **__: Any) -> None:
+        log.warning("warning: %s", message)
+
+    level = log.level
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    log.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", DataWarning)
+            warnings.showwarning = show
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

@@ -1,0 +1,61 @@
+"""The options that choose a model and its settings."""
+
+import argparse
+import json
+from typing import TYPE_CHECKING, Any
+
+from ovig.errors import SettingError
+from ovig.learners.registry import DEFAULT, MODELS
+
+if TYPE_CHECKING:
+    from ovig.model.model import Model
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("model")
+    kinds = ", ".join(f"{name} ({entry.summary})" for name, entry in MODELS.items())
+    group.add_argument("--model", choices=MODELS, metavar="M", help=f"{kinds}. Default: {DEFAULT}")
+    group.add_argument(
+        "--set",
+        metavar="NAME=VALUE",
+        type=_setting,
+        action="append",
+        default=[],
+        help="a parameter of the model, named as in Python: --set update=always",
+    )
+
+
+def given_settings(args: argparse.Namespace) -> dict[str, Any]:
+    """The settings that the command line names."""
+    return dict(args.set)
+
+
+def new_model(args: argparse.Namespace) -> "Model":
+    """The empty model that the options ask for."""
+    from ovig.model.model import Model
+
+    return Model(args.model or DEFAULT, **given_settings(args))
+
+
+def resumed_model(path: str, args: argparse.Namespace) -> "Model":
+    """The model in a file. Options may repeat what it is, but not contradict it."""
+    from ovig.model.file import load_model
+    from ovig.model.settings import complete, differences
+
+    model = load_model(path)
+    if args.model not in (None, model.name):
+        raise SettingError(f"{path} holds a {model.name} model, not {args.model}: drop --model")
+    asked = complete(model.name, model.settings | given_settings(args))
+    if changed := differences(model.settings, asked):
+        raise SettingError(f"{path} and the command line disagree: {changed}")
+    return model
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    try:
+        return name.replace("-", "_"), json.loads(value)
+    except ValueError:
+        return name.replace("-", "_"), value
