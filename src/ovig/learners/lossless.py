@@ -1,0 +1,73 @@
+"""The default model, `--model lossless`: several heads, each solved from sums, and their blend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ovig.arrays import Floats
+from ovig.learners.gaussian import GaussianPredictor
+from ovig.learners.solved import Solved
+from ovig.learners.waves.ridge import WaveRidge
+from ovig.learners.waves.sums import WaveSums
+from ovig.statistics.categories import CategoryCounts
+from ovig.statistics.numbers import NumberSums
+from ovig.tables.columns import Columns
+from ovig.tables.table import Table
+
+
+class LosslessPredictor:
+    """The heads, solved."""
+
+    def __init__(self, learner: "LosslessLearner") -> None:
+        self.gaussian = GaussianPredictor(learner.numbers, learner.categories)
+        self.waves = WaveRidge(learner.waves, learner.counts)
+        self._seen = learner.counts > 0
+
+    def scores(self, table: Table) -> Floats:
+        """As `Learner.scores`."""
+        gaussian = self.gaussian.scores(table)
+        gaussian = np.exp(gaussian - np.logaddexp.reduce(gaussian, axis=1, keepdims=True))
+        blend = 0.75 * self.waves.estimates(table) + 0.25 * gaussian
+        return np.where(self._seen, 1.3 * np.log(np.maximum(blend, 1e-3)), -np.inf)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LosslessSettings:
+    """There is nothing to tune."""
+
+
+class LosslessLearner(Solved[LosslessPredictor]):
+    """Keeps the Gaussian model's sums and the waves'."""
+
+    Settings = LosslessSettings
+    mixed = True
+    sparse = True
+    lag = 0.08
+
+    def __init__(self, settings: LosslessSettings) -> None:
+        super().__init__(settings)
+        self.numbers, self.categories, self.waves = NumberSums(), CategoryCounts(), WaveSums()
+        self.parts = {"numbers": self.numbers, "categories": self.categories, "waves": self.waves}
+
+    def bytes_needed(self, classes: int, columns: Columns) -> int:
+        parts = (self.numbers, self.categories, self.waves)
+        return sum(part.bytes_needed(classes, columns) for part in parts)
+
+    def solve(self) -> LosslessPredictor:
+        return LosslessPredictor(self)
+
+    def empty_columns(self) -> Sequence[str]:
+        return [*self.numbers.empty_columns(), *self.categories.empty_columns()]
+
+    def log_density(self, table: Table) -> Floats:
+        """log p(row) under the Gaussian head, in the data's units."""
+        return self.predictor().gaussian.log_density(table)
+
+    def novelty(self, table: Table) -> Floats:
+        """The Gaussian head's p-value for each row."""
+        return self.predictor().gaussian.novelty(table)
+
+    def separation(self) -> dict[str, float]:
+        """How well each column alone tells the classes apart, from 0 to 1."""
+        return self.predictor().gaussian.separation()
