@@ -1,8 +1,11 @@
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from ovig.cli.main import main
 
 settings.register_profile(
     "seeded",
@@ -22,3 +25,26 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("needs the real data sets: set OVIG_SHARED to the folder that holds data/")
     return folder
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def ovig(capfd, tmp_path, monkeypatch):
+    """Run a command line in this process, in an empty folder: `ovig("inspect", "m.ovig").out`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, status=0):
+        try:
+            got = main([str(word) for word in words])
+        except SystemExit as stop:
+            got = stop.code
+        outcome = Outcome(got, *capfd.readouterr())
+        assert status is None or got == status, outcome.err
+        return outcome
+
+    return run

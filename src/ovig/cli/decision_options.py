@@ -52,9 +52,7 @@ def _costs(text: str) -> Any:
     costs = {}
     for mistake, cost in _pairs(text, "TRUTH:ANSWER=COST").items():
         if mistake.count(":") != 1:
-            raise argparse.ArgumentTypeError(
-                f"{mistake!r} is not TRUTH:ANSWER; JSON takes any label"
-            )
+            raise argparse.ArgumentTypeError(f"{mistake!r} is not TRUTH:ANSWER; try JSON")
         truth, answer = mistake.split(":")
         costs.setdefault(truth, {})[answer] = cost
     return costs

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ovig.errors import ModelFileError
@@ -32,4 +32,7 @@ def writing(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     finally:
+        # filelock notices a lock file that went while it waited, so none need be left lying about.
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
         lock.release()
