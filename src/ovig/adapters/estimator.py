@@ -205,12 +205,14 @@ class AdditiveEstimator(Estimator):
         """A new model of the rows of this one and the others. None of them changes."""
         total = self._model_so_far()
         for other in others or (type(self)(**self.get_params()),):
-            total = algebra.merge(total, _model_of(other))
+            total = algebra.merge(total, ovig_estimator(other)._model_so_far())
         return self._around(total)
 
     def subtract(self, other: Self) -> Self:
         """A new model of this one's rows without the other's. Neither changes."""
-        return self._around(algebra.subtract(self._model_so_far(), _model_of(other)))
+        return self._around(
+            algebra.subtract(self._model_so_far(), ovig_estimator(other)._model_so_far())
+        )
 
     def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take rows back out, in place. If that is refused, the model is as it was."""
@@ -219,10 +221,11 @@ class AdditiveEstimator(Estimator):
         return self
 
 
-def _model_of(estimator: Any) -> Model:
-    if not isinstance(estimator, Estimator):
-        raise SettingError(f"expected an ovig estimator, not a {type(estimator).__name__}")
-    return estimator._model_so_far()
+def ovig_estimator(value: Any) -> Estimator:
+    """The value itself, if it is one of ours."""
+    if not isinstance(value, Estimator):
+        raise SettingError(f"expected an ovig estimator, not a {type(value).__name__}")
+    return value
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

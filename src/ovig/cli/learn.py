@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _learn(args: argparse.Namespace) -> "Model":
-    paths = expand(args.files, must_exist=not args.scheduler)
+    paths = expand(args.files)
     resuming = args.resume and Path(args.output).exists()
     if args.resume and not resuming:
         logging.getLogger("ovig").info("%s does not exist yet: starting a new model", args.output)
@@ -62,18 +62,16 @@ def learn_files(model: "Model", paths: Sequence[str], args: argparse.Namespace) 
             model.source = reader.source
 
 
-def expand(patterns: Sequence[str], *, must_exist: bool = True) -> list[str]:
+def expand(patterns: Sequence[str]) -> list[str]:
     """The files that names and globs stand for. A missing one stops the work before it starts."""
     paths: list[str] = []
     for pattern in patterns:
         if pattern == "-" or Path(pattern).exists():
             paths.append(pattern)
         elif matches := sorted(glob.glob(pattern, recursive=True)):  # noqa: PTH207
-            paths += [match for match in matches if not Path(match).is_dir()]
-        elif must_exist:
-            raise DataError(f"{pattern}: no such file")
+            paths += matches
         else:
-            paths.append(pattern)
+            raise DataError(f"{pattern}: no such file")
     seen: set[str] = set()
     for path in paths:
         if (real := os.path.realpath(path)) in seen:
