@@ -50,6 +50,7 @@ def save_model(model: Model, path: Location) -> None:
         "sparse": model.columns.sparse,
         "order": _names_out(model.order),
         "source": model.source,
+        "position": model.position,
         "decision": plain(asdict(model.decision)),
     }
     header["sha256"] = _digest(header, arrays)
@@ -159,6 +160,7 @@ def _build(header: dict[str, Any], arrays: State) -> Model:
     model.learner.restore(arrays)
     model.counts, model.order = counts, _names_in(header["order"])
     model.source, model.decision = header["source"], Decision(**header["decision"])
+    model.position = int(header.get("position", 0))
     return model
 
 

@@ -38,6 +38,8 @@ class Model:
         self.source: dict[str, Any] = {}
         """How the training file was read, so that later files are read alike."""
         self.decision = Decision()
+        self.position = 0
+        """How many input rows `ovig stream` has taken in, learned or not."""
 
     @property
     def columns(self) -> Columns:
