@@ -85,12 +85,17 @@ class Solved(Additive, Generic[P]):
     def learn(self, table: Table, classes: Ints, weights: Floats) -> None:
         for part in self.parts.values():
             part.learn(table, classes, weights)
-        known = np.count_nonzero(self.counts)
-        self.counts += np.bincount(classes, weights, len(self.counts))
+        if len(classes) == 1:  # A live stream's row, for which whole-array calls cost too much.
+            k = classes.item()
+            new_class = self.counts.item(k) == 0
+            self.counts[k] += weights.item()
+        else:
+            new_class = not self.counts[classes].all()
+            self.counts += np.bincount(classes, weights, len(self.counts))
         self._rows += len(classes)
         self._rows_until_due -= len(classes)
         self._fresh = None
-        if self._rows_until_due <= 0 or np.count_nonzero(self.counts) > known:
+        if self._rows_until_due <= 0 or new_class:
             self._recent = None
 
     def scores(self, table: Table) -> Floats:
