@@ -135,7 +135,8 @@ class Model:
         if self.learner.sparse or isinstance(table.numbers, np.ndarray):
             return ((table, slice(None)),)
         parts = slices(len(table), max(1, _DENSE_CELLS // max(1, table.numbers.shape[1])))
-        return ((Table(table.columns, table[rows].dense()), rows) for rows in parts)
+        blocks = ((table[rows], rows) for rows in parts)
+        return ((Table(table.columns, b.dense(), b.strings), rows) for b, rows in blocks)
 
     def log_probabilities(self, table: Table, *, recent: bool = False) -> Floats:
         """(rows, classes). With `recent`, the predictor may lag the rows: see `Solved`."""
