@@ -10,7 +10,6 @@ import numpy as np
 
 from ovig.arrays import Flags
 from ovig.cli.csv_output import Column
-from ovig.errors import SettingError
 from ovig.kernels.threads import slices
 from ovig.model.decisions import top_classes
 from ovig.model.model import Model
@@ -32,13 +31,9 @@ class Answers:
     false_alarm_rate: float | None = None
 
     def __post_init__(self) -> None:
-        if self.top_k is not None and self.top_k < 1:
-            raise SettingError(f"--top-k must be 1 or more, not {self.top_k}")
         if self.log_density:
             self.model.ability("log_density")
-        if (rate := self.false_alarm_rate) is not None:
-            if not 0 < rate < 1:
-                raise SettingError(f"--novelty must be between 0 and 1, as in 0.01, not {rate:g}")
+        if self.false_alarm_rate is not None:
             self.model.ability("novelty")
 
     def names_after(self, kept: Sequence[str]) -> list[str]:
@@ -47,7 +42,8 @@ class Answers:
         names = ["prediction", *(f"p_{label}" for label in labels if self.proba)]
         for rank in range(1, min(self.top_k or 0, len(labels)) + 1):
             names += [f"top_{rank}", f"top_{rank}_p"]
-        names += ["log_density"] * self.log_density + ["novel"] * bool(self.false_alarm_rate)
+        names += ["log_density"] * self.log_density
+        names += ["novel"] * (self.false_alarm_rate is not None)
         return [*(f"input_{name}" if name in names else name for name in kept), *names]
 
     def in_parts(self, batch: Batch) -> Iterator[list[Column]]:
@@ -77,7 +73,7 @@ class Answers:
                 columns += [Coded(classes, model.labels), chances]
         if self.log_density:
             columns.append(model.log_density(table))
-        if self.false_alarm_rate:
+        if self.false_alarm_rate is not None:
             novel = model.novelty(table) < self.false_alarm_rate
             columns.append(Coded(novel.astype(np.int64), (0, 1)))
         return columns

@@ -41,7 +41,8 @@ def csv_lines(columns: Sequence[Column]) -> str:
     """Many rows at once. Numbers get the fewest digits that read back exactly."""
     parts: list[list[str]] = []
     for are_texts, run in groupby(columns, key=lambda column: isinstance(column, Coded)):
-        parts += map(_text_cells, run) if are_texts else [_number_cells(list(run))]
+        alike = list(run)
+        parts += map(_text_cells, alike) if are_texts else [_number_cells(alike)]
     rows = parts[0] if len(parts) == 1 else map(",".join, zip(*parts, strict=True))
     return "".join([f"{row or _EMPTY_ROW}\n" for row in rows])
 

@@ -14,6 +14,7 @@ from typing import IO
 
 from ovig.cli.decision_options import add_decision_options, apply_decision
 from ovig.cli.inputs import add_reading_options, batches, open_input
+from ovig.cli.values import at_least, probability
 from ovig.errors import OvigError, SettingError
 
 
@@ -23,11 +24,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", metavar="FILE", help="write here, not to standard output")
     add("--proba", action="store_true", help="add p_CLASS, the probability of each class")
-    add("--top-k", type=int, metavar="K", help="add the K likeliest classes: top_1, top_1_p, ...")
+    add(
+        "--top-k",
+        type=at_least(1),
+        metavar="K",
+        help="add the K likeliest classes: top_1, top_1_p, ...",
+    )
     add("--log-density", action="store_true", help="add log_density, which is log p(x)")
     add(
         "--novelty",
-        type=float,
+        type=probability,
         metavar="RATE",
         help="add novel: 1 for a row unlike those learned, at this false-alarm rate, as in 0.01",
     )

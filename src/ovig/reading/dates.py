@@ -5,8 +5,13 @@ gives both of its readings, so that the column can decide between day first and 
 """
 
 import re
+from collections.abc import Sequence
 from datetime import date
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ovig.arrays import Floats
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _DAY = 86_400
@@ -39,6 +44,9 @@ _CALENDARS = [
     )
 ]
 _LONGEST = 60
+_ISO_LINES = re.compile(
+    r"(?:(?:\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?Z?)?)?\n)*+", re.ASCII
+)
 
 
 class Dated(NamedTuple):
@@ -77,6 +85,18 @@ def parse_date(text: str) -> Dated | None:
             second = _days(year, day, month, seconds) if "either" in calendar.groupindex else first
             return None if first is None and second is None else Dated(first, second)
     return None
+
+
+def iso_days(cells: Sequence[Any]) -> Floats | None:
+    """The values of many ISO dates or empty cells at once. None if any cell is something else."""
+    lines = "".join([f"{cell}\n" for cell in cells])
+    if not _ISO_LINES.fullmatch(lines) or lines.count("\n") != len(cells):
+        return None
+    try:
+        moments = np.array(lines.replace("Z", "").split("\n")[:-1], "datetime64[us]")
+    except ValueError:
+        return None
+    return np.asarray((moments - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
 
 
 def _seconds(clock: re.Match[str]) -> float:

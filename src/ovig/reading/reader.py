@@ -11,6 +11,7 @@ from ovig.arrays import Flags, Matrix
 from ovig.errors import DataError, DataWarning
 from ovig.reading.batch import Batch, join
 from ovig.reading.cells import counted, label, listed, shown
+from ovig.reading.conventions import Conventions
 from ovig.reading.converter import Converter, Faults, recode
 from ovig.reading.formats.base import BLANK, Block, Cells
 from ovig.reading.formats.detect import open_format
@@ -44,7 +45,8 @@ class Reader:
         self._stream = Stream(source)
         self._file = open_format(self._stream, options, precedent)
         self._roles = Roles(self._file)
-        self._converter = Converter(self._file, self._roles)
+        self._conventions = Conventions(self._file, self._roles)
+        self._converter = Converter(self._file, self._roles, self._conventions)
         self._place = _Place(self.name, self._file.place)
         self._stream.bytes_read = 0
         self.columns = Columns()
@@ -96,15 +98,15 @@ class Reader:
             "delimiter": file.delimiter,
             "encoding": self.options.encoding,
         }
-        return {**first, **earlier, "ignored": sorted(set(ignored)), **self._converter.memory()}
+        return {**first, **earlier, "ignored": sorted(set(ignored)), **self._conventions.memory()}
 
     def summary(self) -> str:
         """What has been understood so far, in a line."""
-        file, roles, spellings = self._file, self._roles, self._converter.spellings
+        file, roles, spellings = self._file, self._roles, self._conventions.spellings
         form = [file.title]
         form += [] if file.named or file.title == "npy" else ["no header"]
         form += [] if file.encoding in (None, "utf-8") else [str(file.encoding)]
-        form += ["decimal commas"] if self._converter.memory()["decimal"] == "," else []
+        form += ["decimal commas"] if self._conventions.memory()["decimal"] == "," else []
         kinds: dict[str, list[str]] = {"date": [], "string": [], "empty": []}
         for name, title in roles.features.items():
             kind = spellings[name].kind if name in spellings else "empty"
@@ -138,7 +140,7 @@ class Reader:
         self._watch = LabelWatch(f"{self.name}, column {shown(self.target or '')}")
         if not self._file.open_ended:
             self._warn_of_absent_columns()
-        for block in self._file.blocks(self._converter):
+        for block in self._file.blocks(self._conventions):
             self._note_passed_over(block)
             if len(block.origins) and len((batch := self._batch(block)).table):
                 self.rows += len(batch.table)

@@ -113,8 +113,6 @@ class Roles:
                 stacklevel=2,
             )
             return False
-        if self._file.open_ended:
-            return True
         raise DataError(
             f"{self._where} has none of the model's columns: it has {listed(self._file.names)}, "
             f"and the model has {listed(self._model_names)}; if it has no header, pass --no-header"

@@ -11,7 +11,7 @@ from ovig.reading.numbers import parse_number
 
 _FLAGS = {"true": 1.0, "false": 0.0}
 # More distinct numbers than this are measurements, not a scale such as 1, 2, 3, "more".
-_SCALE_STEPS = 12
+SCALE_STEPS = 12
 
 
 class CellError(ValueError):
@@ -110,7 +110,7 @@ def _are_strays(others: list[int], cells: int, distinct_numbers: int) -> bool:
     count = sum(others)
     if count <= 1:
         return cells > 2 * count
-    if distinct_numbers <= _SCALE_STEPS:
+    if distinct_numbers <= SCALE_STEPS:
         return count <= cells / 50
     return count <= cells / 10 or len(others) <= 3
 

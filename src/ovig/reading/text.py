@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
 from ovig.errors import DataError
 from ovig.limits import MAX_LINE_BYTES
 from ovig.reading.streams import PIECE_BYTES, Stream
@@ -85,9 +87,19 @@ class Text:
                 data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             if not data.isascii():
                 data = self._as_utf8(data.removeprefix(codecs.BOM_UTF8), line)
-            count = data.count(b"\n")
+            # Several times faster than bytes.count.
+            count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
             yield Chunk(data, line, count)
             line += count
+
+    def chunks_from(self, line: int, size: int = PIECE_BYTES) -> Iterator[Chunk]:
+        """The same without the lines above `line`."""
+        for chunk in self.chunks(size=size):
+            above = line - chunk.first_line
+            if above <= 0:
+                yield chunk
+            elif above < chunk.line_count:
+                yield Chunk(chunk.data.split(b"\n", above)[-1], line, chunk.line_count - above)
 
     def lines(self, *, peek: bool = False) -> Iterator[tuple[int, str]]:
         """Each line with its number."""

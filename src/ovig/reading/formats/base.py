@@ -1,15 +1,20 @@
 """What every format gives the reader."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
-from typing import Any, Protocol, TypeAlias
+from types import NoneType
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ovig.arrays import Flags, Floats, Ints, Matrix
-from ovig.errors import DataError
+from ovig.errors import DataError, DataWarning
 from ovig.limits import MAX_DENSE_COLUMNS
 from ovig.reading.options import Options, Precedent
 from ovig.reading.spelling import Spelling
@@ -75,8 +80,8 @@ class Format(ABC):
     """Whether blocks hold their numbers as a sparse matrix."""
     all_sparse = False
     """Whether that matrix holds every feature, so that `names` has only the target."""
-    dates_as_text = False
-    """Whether a column that is declared to hold strings may be one of dates."""
+    typed = False
+    """Whether numbers are stored as numbers, so that they show no decimal mark."""
     row_groups = 0
     delimiter: str | None = None
     decimal: str | None = None
@@ -122,6 +127,9 @@ class Format(ABC):
                 f"{MAX_DENSE_COLUMNS:,} for this format: write it as LIBSVM"
             )
 
+    def warn(self, message: str) -> None:
+        warnings.warn(f"{self.stream.name}{message}", DataWarning, stacklevel=2)
+
     def report_share_read(self, share: float) -> None:
         """Set the progress, in a format that is not read from start to end."""
         self.stream.bytes_read = int(min(share, 1) * (self.stream.size or 0))
@@ -144,6 +152,27 @@ def coded(cells: Iterable[Any]) -> Coded:
     return Coded(codes, list(index))
 
 
+def stored_cells(values: Sequence[Any], as_text: bool) -> Cells:
+    """A column of Python strings, numbers and None, from a format that tells them apart."""
+    if not as_text and {int, float, NoneType}.issuperset(map(type, values)):
+        with suppress(OverflowError):
+            return np.array(values, float)
+    return coded(map(stored_cell, values))
+
+
+def stored_cell(value: Any) -> str | float:
+    """A whole number stays text where a float would lose digits of it."""
+    if value is None or value != value:
+        return ""
+    return str(value) if isinstance(value, int) and abs(value) > 2**53 else cast(float, value)
+
+
+@lru_cache(16)
+def item_names(vector: str, length: int) -> tuple[str, ...]:
+    """The columns that a vector becomes."""
+    return tuple(f"{vector}.{item}" for item in range(1, length + 1))
+
+
 def block_of_rows(names: Sequence[str], rows: Sequence[tuple[int, Sequence[Any] | str]]) -> Block:
     """A block from (origin, cells) pairs. A row that has a fault gives that instead of cells."""
     faults = {row: cells for row, (_, cells) in enumerate(rows) if isinstance(cells, str)}
@@ -152,3 +181,9 @@ def block_of_rows(names: Sequence[str], rows: Sequence[tuple[int, Sequence[Any] 
     columns = list(zip(*whole_rows, strict=True)) or [()] * len(names)
     origins = np.array([origin for origin, _ in rows], np.int64)
     return Block(dict(zip(names, map(coded, columns), strict=True)), origins, faults)
+
+
+def coded_numbers(numbers: NDArray[Any]) -> Coded:
+    """Stored numbers, for a column that is wanted as text."""
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    return Coded(codes, [*map(stored_cell, distinct.tolist())])

@@ -9,19 +9,16 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import csv
 
 from ovig.errors import DataError
 from ovig.limits import MAX_LINE_BYTES
-from ovig.reading.cells import GAP_MARKS, clean, counted
-from ovig.reading.formats import arrow
+from ovig.reading.cells import clean, counted
 from ovig.reading.formats.base import Block, Cells, Format, Request
+from ovig.reading.formats.chunk_parser import ChunkParser, Plan, parsed_ahead
+from ovig.reading.formats.dialect import Cut, guess_delimiter, split_rows
 from ovig.reading.formats.furniture import block_without_furniture, is_total_word
-from ovig.reading.formats.dialect import Cut, guess_delimiter, split_line, split_rows
 from ovig.reading.formats.header import SAMPLE_ROWS, find_layout
 from ovig.reading.options import WHITESPACE
-from ovig.reading.streams import PIECE_BYTES
 from ovig.reading.text import Chunk, is_aside, line_too_long
 from ovig.tables.table import Coded
 
@@ -33,10 +30,7 @@ _TITLES = {
 }
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
-_FAILED_COLUMN = re.compile(r"column #(\d+)")
-_TEXT = pa.dictionary(pa.int32(), pa.string())
 _SAMPLE_BYTES = 2**18
-_LARGEST_CHUNK = 2**24
 # No text holds this, so it leaves a one-column file uncut.
 _NO_DELIMITER = "\x1f"
 
@@ -62,10 +56,9 @@ class Delimited(Format):
         if layout.start:
             line, cells = rows[layout.start - 1]
             self._first_line = line + 1 + sum(cell.count("\n") for cell in cells)
-        self._stored_width = max(len(self.names), len(rows[-1][1]))
+        empty_columns = max(0, len(rows[-1][1]) - len(self.names))
+        self._parser = ChunkParser(self.names, self._mark, self.options.missing, '"', empty_columns)
         self._textual = set(range(len(self.names))) - layout.numeric
-        # Each column costs pyarrow a little in each chunk, so wide rows get large chunks.
-        self._chunk_bytes = min(max(PIECE_BYTES, 4096 * len(self.names)), _LARGEST_CHUNK)
 
     def _first_lines(self) -> list[str]:
         lines: list[str] = []
@@ -90,50 +83,25 @@ class Delimited(Format):
         return guess or _NO_DELIMITER
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        chunks = self.text.chunks(size=self._chunk_bytes)
-        for chunk in chunks:
-            above = self._first_line - chunk.first_line
-            if above >= chunk.line_count:
-                continue
-            if above > 0:
-                data = chunk.data.split(b"\n", above)[-1]
-                chunk = Chunk(data, self._first_line, chunk.line_count - above)
-            block = self._parse_at_once(chunk, request, self._textual if above >= 0 else set())
-            yield block or block_without_furniture(self.names, [*self._cut_by_row(chunk, chunks)])
+        chunks = self.text.chunks_from(self._first_line, self._parser.chunk_bytes)
+        parsed = parsed_ahead(chunks, self._parse_at_once, lambda: self._parser.plan(request))
+        later = (chunk for chunk, _ in parsed)
+        for chunk, block in parsed:
+            yield block or block_without_furniture(self.names, [*self._cut_by_row(chunk, later)])
 
-    def _parse_at_once(self, chunk: Chunk, request: Request, textual: set[int]) -> Block | None:
+    def _parse_at_once(self, chunk: Chunk, plan: Plan) -> Block | None:
         data, mark = chunk.data, self._mark
-        if not mark.isascii() or len(self.names) == 1 or not self._quotes_are_plain(data):
+        if not mark.isascii() or (mark == WHITESPACE and b'"' in data):
             return None
         if mark == WHITESPACE:
             data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
-        # With semicolons 1.234 may be a thousand, which only the reader can settle.
-        doubtful = request.decimal is None and mark == ";" and b"." in data
-        as_text = textual | {
-            at for at, name in enumerate(self.names) if doubtful or request.wants_text(name)
-        }
-        for attempt in range(4):
-            try:
-                table = self._parse(data, as_text, request.decimal)
-                break
-            except pa.ArrowInvalid as error:
-                failed = _FAILED_COLUMN.search(str(error))
-                if not failed or int(failed[1]) >= len(self.names) or int(failed[1]) in as_text:
-                    return None
-                as_text |= {int(failed[1])} if attempt < 2 else set(range(len(self.names)))
-        else:
-            return None
-        if table.num_rows != chunk.line_count:
-            return None
-        columns: dict[str, Cells] = {}
-        for at, (name, column) in enumerate(zip(self.names, table.columns, strict=False)):
-            array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            columns[name] = (
-                arrow.dictionary(array) if at in as_text else arrow.values(array, float, np.nan)
-            )
-        if self._may_have_furniture(data, columns):
-            return None
-        return Block(columns, np.arange(chunk.first_line, chunk.first_line + chunk.line_count))
+        if plan.decimal is None and mark == ";" and b"." in data:
+            # With semicolons 1.234 may be a thousand, which only the converter can settle.
+            plan = plan._replace(as_text=frozenset(range(len(self.names))))
+        elif chunk.first_line == self._first_line:
+            plan = plan._replace(as_text=plan.as_text | self._textual)
+        block = self._parser.parse(chunk._replace(data=data), plan)
+        return None if block is None or self._may_have_furniture(data, block.columns) else block
 
     def _may_have_furniture(self, data: bytes, columns: dict[str, Cells]) -> bool:
         """A quick look, at one column where it can be, for what only `_cut_by_row` sorts out."""
@@ -149,33 +117,6 @@ class Delimited(Format):
             has_empty_cell = bool(np.isnan(last).any())
         blank_line = rb'\n[%s" ]*\n' % re.escape(mark.encode())
         return has_empty_cell and bool(re.search(blank_line, b"\n" + data))
-
-    def _quotes_are_plain(self, data: bytes) -> bool:
-        """False if pyarrow would keep a padded quote, or if the chunk ends inside a quoted cell."""
-        if b'"' not in data:
-            return True
-        if self._mark == WHITESPACE or b'\\"' in data or data.startswith(b' "'):
-            return False
-        if b' "' in data and re.search(rb'[%s\n] +"' % re.escape(self._mark.encode()), data):
-            return False
-        last = _last_line(data)
-        return last.count('"') % 2 == 0 and isinstance(split_line(last, self._mark), list)
-
-    def _parse(self, data: bytes, as_text: set[int], decimal: str | None) -> pa.Table:
-        types = [_TEXT if at in as_text else pa.float64() for at in range(len(self.names))]
-        types += [pa.null()] * (self._stored_width - len(types))
-        positions = [str(at) for at in range(len(types))]
-        return csv.read_csv(
-            pa.BufferReader(data),
-            csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(data) + 1),
-            csv.ParseOptions(delimiter=self._mark),
-            csv.ConvertOptions(
-                column_types=dict(zip(positions, types, strict=True)),
-                null_values=[*GAP_MARKS, *self.options.missing],
-                decimal_point=decimal or ".",
-                check_utf8=False,
-            ),
-        )
 
     def _cut_by_row(self, chunk: Chunk, later: Iterator[Chunk]) -> Iterator[tuple[int, Cut]]:
         lines = chunk.lines()

@@ -1,0 +1,204 @@
+"""Weka's ARFF, dense and sparse, and KEEL's variant of it.
+
+SciPy's reader and liac-arff are not used: neither takes KEEL, and the first loads the whole file.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+import numpy as np
+
+from ovig.arrays import Matrix
+from ovig.reading.cells import clean, column_names, counted, name_key, shown
+from ovig.reading.formats.arff_header import read_header, split_at_spaces, split_cells, unquote
+from ovig.reading.formats.base import Block, Format, Request, block_of_rows, block_rows, in_groups
+from ovig.reading.formats.chunk_parser import ChunkParser, Plan, parsed_ahead
+from ovig.reading.formats.dialect import UNCLOSED_QUOTE, Cut
+from ovig.reading.spelling import CellError, Spelling
+from ovig.reading.text import Chunk
+from ovig.tables.table import Coded
+
+_WEIGHT = re.compile(r",\s*\{\s*([0-9.eE+-]+)\s*\}$")
+_PAIR = re.compile(
+    r"""\s*+(\d{1,9})\s++('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^,'"}][^,}]*+)\s*+(?:,|(?=\}))""",
+    re.ASCII,
+)
+_NUMBER = Spelling(decimal=".")
+_SPARSE_END = re.compile(r"\s*\}\s*(%.*)?")
+_JAVA_FIELD = re.compile(r"'([^']*)'|([a-zA-Z])\2*|%")
+_STRPTIME = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "H": "%H"}
+_STRPTIME |= {"h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "E": "%a", "Z": "%z"}
+_STRPTIME |= {"X": "%z", "%": "%%"}
+
+Pairs = dict[int, str]
+"""A sparse row: the cell at each position that it gives."""
+
+
+class Arff(Format):
+    decimal = "."
+    delimiter = ","
+
+    def inspect(self) -> None:
+        lines = self.text.lines(peek=True)
+        header = self._header = read_header(lines, self.stream.name)
+        first_row = next((row for _, line in lines if (row := _data(line))), "")
+        self.sparse = first_row.startswith("{")
+        self.title = "KEEL" if header.outputs else "sparse ARFF" if self.sparse else "ARFF"
+        if not self.sparse:
+            self.check_width(len(header.attributes))
+        self.names = column_names(attribute.name for attribute in header.attributes)
+        for name, attribute in zip(self.names, header.attributes, strict=True):
+            # Weka writes the words of a text so. As strings they would not be sparse.
+            binary = self.sparse and attribute.levels == ("0", "1")
+            self.declared[name] = Spelling("number" if binary else attribute.kind)
+        # A cell that a sparse row leaves out holds 0, or the first of its attribute's values.
+        self._defaults = [
+            "0" if attribute.kind == "number" else next(iter(attribute.levels), "")
+            for attribute in header.attributes
+        ]
+        self._parser = ChunkParser(self.names, ",", self.options.missing, quote="'")
+        self._weighted = False
+        self._take_roles()
+
+    def _take_roles(self) -> None:
+        header, named = self._header, {name_key(name): name for name in self.names}
+        inputs, outputs = (
+            [named[key] for key in map(name_key, listed) if key in named]
+            for listed in (header.inputs, header.outputs)
+        )
+        self.target = outputs[-1] if outputs else None
+        if inputs and len(inputs) == len(header.inputs):
+            self.unused = set(self.names) - set(inputs)
+        labels = max(header.label_count, len(outputs))
+        if labels > 1 and self.options.labelled and self.options.target is None:
+            self.warn(
+                f" has {labels:,} labels for each row, and ovig learns one: "
+                "choose it with --target, and leave the others out with --ignore"
+            )
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        chunks = self.text.chunks_from(self._header.data_line, self._parser.chunk_bytes)
+        if self.sparse:
+            blocks = self._sparse_blocks(chunks, request)
+        else:
+            parsed = parsed_ahead(chunks, self._parse_at_once, lambda: self._parser.plan(request))
+            blocks = (part for c, b in parsed for part in ([b] if b else self._dense_blocks(c)))
+        for block in blocks:
+            for name, attribute in zip(self.names, self._header.attributes, strict=True):
+                if attribute.date_format and isinstance(cells := block.columns.get(name), Coded):
+                    dates = _in_iso(cells.values, attribute.date_format)
+                    block.columns[name] = Coded(cells.codes, dates)
+            yield block
+
+    def _parse_at_once(self, chunk: Chunk, plan: Plan) -> Block | None:
+        unusual = any(mark in chunk.data for mark in (b'"', b"\\", b"%", b"{", b"''"))
+        return None if unusual else self._parser.parse(chunk, plan)
+
+    def _rows(self, chunk: Chunk) -> Iterator[tuple[int, Cut | Pairs]]:
+        for number, line in enumerate(chunk.lines(), chunk.first_line):
+            if line := _data(line):
+                if line.endswith("}") and (weight := _WEIGHT.search(line)):
+                    line = line[: weight.start()]
+                    if weight[1] not in ("1", "1.0") and not self._weighted:
+                        self._weighted = True
+                        self.warn(
+                            f", line {number}: row weights are not used; each row counts once"
+                        )
+                yield number, self._pairs(line) if line.startswith("{") else self._cells(line)
+
+    def _cells(self, line: str) -> Cut:
+        width, cells = len(self.names), split_cells(line)
+        if cells and len(cells) == width + 1 and not cells[-1]:
+            cells.pop()
+        if cells and len(cells) == width:
+            return cells
+        if "," not in line and len(spaced := split_at_spaces(line)) == width:
+            return spaced
+        if cells is None:
+            return UNCLOSED_QUOTE
+        return f"{counted(len(cells), 'cell')} where the header has {counted(width, 'attribute')}"
+
+    def _pairs(self, line: str) -> Pairs | str:
+        pairs, position = {}, 1
+        while match := _PAIR.match(line, position):
+            index, position = int(match[1]), match.end()
+            if index in pairs or index >= len(self.names):
+                return f"index {index} is given twice, or is past the last attribute"
+            pairs[index] = unquote(match[2])
+        if not _SPARSE_END.fullmatch(line, position):
+            return f"{shown(line[position:])} is not an index and a value, or a closing brace"
+        return pairs
+
+    def _dense_blocks(self, chunk: Chunk) -> Iterator[Block]:
+        everything = range(len(self.names))
+        for rows in in_groups(self._rows(chunk), block_rows(len(self.names))):
+            yield self._block_of(rows, everything)
+
+    def _block_of(self, rows: list[tuple[int, Cut | Pairs]], positions: Sequence[int]) -> Block:
+        def cells(row: Cut | Pairs) -> Cut:
+            if isinstance(row, dict):
+                return [row.get(at, self._defaults[at]) for at in positions]
+            return row if isinstance(row, str) else [row[at] for at in positions]
+
+        names = [self.names[at] for at in positions]
+        return block_of_rows(names, [(number, cells(row)) for number, row in rows])
+
+    def _sparse_blocks(self, chunks: Iterator[Chunk], request: Request) -> Iterator[Block]:
+        """Numbers and {0,1} attributes go in a matrix; the target and other strings beside it."""
+        places: dict[int, int] = {}
+        beside = []
+        for at, name in enumerate(self.names):
+            if request.wants(name) and not request.wants_text(name):
+                places[at] = len(places)
+            elif request.wants(name):
+                beside.append(at)
+        names = [self.names[at] for at in places]
+        for chunk in chunks:
+            for rows in in_groups(self._rows(chunk), block_rows(len(beside))):
+                block = self._block_of(rows, beside)
+                block.sparse, block.sparse_names = self._matrix(rows, places, block.faults), names
+                yield block
+
+    def _matrix(
+        self, rows: list[tuple[int, Cut | Pairs]], places: dict[int, int], faults: dict[int, str]
+    ) -> Matrix:
+        from scipy import sparse
+
+        gaps = {*self.precedent.source.get("missing", ()), *self.options.missing}
+        values, indices, starts = [], [], [0]
+        for row, (_, cells) in enumerate(rows):
+            pairs = cells if isinstance(cells, dict) else dict(enumerate(cells))
+            for at in () if isinstance(cells, str) else sorted(pairs.keys() & places.keys()):
+                try:
+                    values.append(math.nan if pairs[at] in gaps else _NUMBER.number(pairs[at]))
+                    indices.append(places[at])
+                except CellError as error:
+                    faults[row] = f"{shown(pairs[at])} in column {shown(self.names[at])} {error}"
+            starts.append(len(values))
+        return sparse.csr_array((np.array(values), indices, starts), (len(rows), len(places)))
+
+
+def _data(line: str) -> str:
+    """A line of the data, or nothing if it is blank or a comment."""
+    line = line.strip(" \t\0\x1a")
+    return "" if line.startswith(("%", "```")) else line
+
+
+def _in_iso(texts: Sequence[str], java_format: str) -> list[str]:
+    """Dates in a declared format, respelled. One that does not fit it is left to be judged."""
+
+    def directive(field: re.Match[str]) -> str:
+        if field[1] is not None:
+            return field[1].replace("%", "%%")
+        return _STRPTIME.get(field[0]) or _STRPTIME.get(field[0][0], field[0])
+
+    def respelled(text: str) -> str:
+        try:
+            return datetime.strptime(clean(text), pattern).isoformat()
+        except (ValueError, re.error):
+            return text
+
+    pattern = _JAVA_FIELD.sub(directive, java_format)
+    return list(map(respelled, texts))

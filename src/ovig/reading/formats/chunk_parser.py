@@ -1,0 +1,144 @@
+"""pyarrow's CSV parser, run on chunks of whole lines, a few chunks ahead of the learner."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from ovig.arrays import Ints
+from ovig.reading.cells import GAP_MARKS
+from ovig.reading.formats import arrow
+from ovig.reading.formats.base import Block, Cells, Request
+from ovig.reading.streams import PIECE_BYTES
+from ovig.reading.text import Chunk
+
+_FAILED_COLUMN = re.compile(r"column #(\d+)")
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+_LARGEST_CHUNK = 2**24
+_MOST_THREADS = 4
+
+
+class Plan(NamedTuple):
+    """How a chunk is to be parsed."""
+
+    as_text: frozenset[int]
+    """The positions of the columns that must not become floats."""
+    decimal: str | None
+
+
+Parse: TypeAlias = Callable[[Chunk, Plan], Block | None]
+
+
+@dataclass(frozen=True)
+class ChunkParser:
+    """It holds no state, so threads can share it."""
+
+    names: Sequence[str]
+    delimiter: str
+    missing: Sequence[str]
+    quote: str = '"'
+    empty_columns: int = 0
+    """How many cells follow the named ones on each line."""
+
+    @property
+    def chunk_bytes(self) -> int:
+        """Each column costs a little in each chunk, so wide rows get large chunks."""
+        return min(max(PIECE_BYTES, 4096 * len(self.names)), _LARGEST_CHUNK)
+
+    def parse(self, chunk: Chunk, plan: Plan) -> Block | None:
+        """None unless every row is well formed. A column with text in it stays text."""
+        as_text, width = set(plan.as_text), len(self.names)
+        lines = self._lines_outside_quotes(chunk) if width > 1 else None
+        if lines is None:
+            return None
+        for attempt in range(4):
+            try:
+                table = self._read(chunk.data, as_text, plan.decimal)
+                break
+            except pa.ArrowInvalid as error:
+                failed = _FAILED_COLUMN.match(str(error).removeprefix("In CSV "))
+                if not failed or int(failed[1]) >= width or int(failed[1]) in as_text:
+                    return None
+                as_text |= {int(failed[1])} if attempt < 2 else set(range(width))
+        if table.num_rows != len(lines):
+            lengths = np.diff(_places(chunk.data, "\n"), prepend=-1)
+            lines = lines[lengths[lines] > 1]  # pyarrow passes over blank lines.
+        if table.num_rows != len(lines) or not len(lines):
+            return None
+        columns: dict[str, Cells] = {}
+        for at, (name, column) in enumerate(zip(self.names, table.columns, strict=False)):
+            array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            columns[name] = (
+                arrow.dictionary(array) if at in as_text else arrow.values(array, float, np.nan)
+            )
+        return Block(columns, chunk.first_line + lines)
+
+    def _lines_outside_quotes(self, chunk: Chunk) -> Ints | None:
+        """The lines that start a row, counted from 0. None unless quotes enclose whole cells.
+
+        pyarrow would keep a padded quote, and would let a stray one swallow the rows below it.
+        """
+        lines = np.arange(chunk.line_count)
+        if self.quote.encode() not in chunk.data:
+            return lines
+        text, quotes = np.frombuffer(chunk.data, np.uint8), _places(chunk.data, self.quote)
+        # Before a quote at the very start is the last byte, which is a line end too.
+        outer = np.concatenate([text[quotes[::2] - 1], text[quotes[1::2] + 1]])
+        borders = [ord(self.delimiter), ord(self.quote), ord("\n")]
+        if len(quotes) % 2 or not np.isin(outer, borders).all():
+            return None
+        inside = np.searchsorted(quotes, _places(chunk.data, "\n")[:-1]) % 2
+        return lines[np.append(0, inside) == 0]
+
+    def _read(self, data: bytes, as_text: set[int], decimal: str | None) -> pa.Table:
+        types = [_TEXT if at in as_text else pa.float64() for at in range(len(self.names))]
+        types += [pa.null()] * self.empty_columns
+        positions = [str(at) for at in range(len(types))]
+        return csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(delimiter=self.delimiter, quote_char=self.quote),
+            csv.ConvertOptions(
+                column_types=dict(zip(positions, types, strict=True)),
+                null_values=[*GAP_MARKS, *self.missing],
+                decimal_point=decimal or ".",
+                check_utf8=False,
+            ),
+        )
+
+    def plan(self, request: Request) -> Plan:
+        names = enumerate(self.names)
+        return Plan(frozenset(at for at, n in names if request.wants_text(n)), request.decimal)
+
+
+def _places(data: bytes, character: str) -> Ints:
+    return np.flatnonzero(np.frombuffer(data, np.uint8) == ord(character))
+
+
+def parsed_ahead(
+    chunks: Iterator[Chunk], parse: Parse, plan: Callable[[], Plan]
+) -> Iterator[tuple[Chunk, Block | None]]:
+    """Each chunk with what `parse` makes of it, under the plan that holds when its turn comes.
+
+    Threads parse ahead under the plan of the moment. If it has changed since, their work is done
+    again, so no result depends on timing or on the number of threads.
+    """
+    if first := next(chunks, None):  # A small file starts no thread.
+        yield first, parse(first, plan())
+    threads = min(pa.cpu_count(), _MOST_THREADS)
+    waiting: deque[tuple[Chunk, Plan, Future[Block | None]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        while True:
+            now = plan()
+            while len(waiting) < 2 * threads and (chunk := next(chunks, None)):
+                waiting.append((chunk, now, pool.submit(parse, chunk, now)))
+            if not waiting:
+                return
+            chunk, then, future = waiting.popleft()
+            yield chunk, future.result() if then == now else parse(chunk, now)

@@ -1,0 +1,194 @@
+"""JSON Lines, and JSON arrays of objects. An object inside one, or a vector, becomes columns.
+
+pyarrow's reader is not used: it fixes each key's type by the first block, and knows no lines.
+"""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from types import NoneType
+from typing import Any, cast
+
+import numpy as np
+
+from ovig.errors import DataError
+from ovig.limits import MAX_LINE_BYTES
+from ovig.reading.cells import column_names, counted, shown
+from ovig.reading.formats.base import (
+    Block,
+    Format,
+    Request,
+    block_rows,
+    in_groups,
+    item_names,
+    stored_cells,
+)
+from ovig.reading.formats.header import SAMPLE_ROWS
+from ovig.reading.text import Chunk, is_aside, line_too_long
+
+Record = tuple[int, dict[str, Any] | str]
+"""A line's number, and its object or why it has none."""
+
+_BETWEEN = re.compile(r"(?:[\s,\[\]]+|(?://|#|```).*)*+")
+_NOT_AN_OBJECT = 'each row must be a JSON object, such as {"size": 3, "label": "a"}'
+_SCALARS = {str, int, float, NoneType}
+_NUMBERS = {int, float, NoneType}
+_SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+_RECORDS_AT_ONCE = 8192
+_DECODER = json.JSONDecoder(strict=False)
+
+
+class JsonLines(Format):
+    title = "JSON Lines"
+    open_ended = typed = True
+
+    def inspect(self) -> None:
+        self._titles: dict[str, str] = {}
+        """The column's name for each key met so far."""
+        self._lengths: dict[str, int] = {}
+        """The length of each vector."""
+        lines = (line for _, line in self.text.lines(peek=True) if not is_aside(line))
+        first = list(islice(lines, 3))
+        self._by_line = any(
+            line.startswith("{") and isinstance(_parse(line), dict) for line in first
+        )
+        self._by_line &= not first or not first[0].lstrip().startswith("[")
+        self.title = "JSON Lines" if self._by_line else "JSON"
+        sample = list(islice(chain.from_iterable(self._records(peek=True)), SAMPLE_ROWS))
+        rows = [row for _, record in sample if isinstance(row := self._flat(record), dict)]
+        if not any(rows):
+            line, fault = sample[0] if sample else (1, "")
+            cause = fault if fault and isinstance(fault, str) else _NOT_AN_OBJECT
+            raise DataError(f"{self.stream.name}, line {line}: {cause}")
+        if len(sample) == 1 and self.options.labelled and not _has_plain_values(sample[0][1]):
+            raise DataError(
+                f"{self.stream.name} is one JSON document, not an object for each row: "
+                'from pandas, save it with orient="records"'
+            )
+        self._name_keys([max(rows, key=len), *rows])
+        self.names = list(self._titles.values())
+        items = {name for key, length in self._lengths.items() for name in item_names(key, length)}
+        lasts = Counter(next((k for k in reversed(row) if k not in items), None) for row in rows)
+        # A row with no label ends on a feature, so the fullest rows have the last word.
+        fullest = (key for key in reversed(max(rows, key=len)) if key in lasts)
+        self.target = self._titles.get(next(fullest, ""))
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        for records in self._records():
+            rows = [(line, self._flat(record)) for line, record in records]
+            self._name_keys(row for _, row in rows if isinstance(row, dict))
+            for group in in_groups(rows, 4 * block_rows(len(self._titles))):
+                faults = {at: row for at, (_, row) in enumerate(group) if isinstance(row, str)}
+                objects = [{} if isinstance(row, str) else row for _, row in group]
+                columns = {
+                    name: stored_cells([row.get(key) for row in objects], request.wants_text(name))
+                    for key, name in self._titles.items()
+                }
+                yield Block(columns, np.array([line for line, _ in group], np.int64), faults)
+
+    def _name_keys(self, rows: Iterable[dict[str, Any]]) -> None:
+        keys = dict.fromkeys(chain(self._titles, chain.from_iterable(rows)))
+        if len(keys) > len(self._titles):
+            self.check_width(len(keys))
+            self._titles = dict(zip(keys, column_names(keys), strict=True))
+
+    def _flat(self, record: dict[str, Any] | str, prefix: str = "") -> dict[str, Any] | str:
+        """The record with only strings, numbers and None in it, or why it cannot be."""
+        if isinstance(record, str) or (
+            not prefix and _SCALARS.issuperset(map(type, record.values()))
+        ):
+            return record
+        flat: dict[str, Any] = {}
+        for key, value in record.items():
+            key = prefix + key
+            if isinstance(value, dict) and key.count(".") < 20:
+                inner = self._flat(value, f"{key}.")
+                if isinstance(inner, str):
+                    return inner
+                flat |= inner
+            elif isinstance(value, list) and _NUMBERS.issuperset(map(type, value)):
+                length = self._lengths.setdefault(key, len(value)) if value else 0
+                if len(value) != length:
+                    items = counted(len(value), "number")
+                    return f"{shown(key)} has {items} where earlier rows have {length:,}"
+                flat.update(zip(item_names(key, length), value, strict=True))
+            else:
+                flat[key] = (
+                    value if type(value) in _SCALARS else json.dumps(value, ensure_ascii=False)
+                )
+        return flat
+
+    def _records(self, *, peek: bool = False) -> Iterator[list[Record]]:
+        chunks = map(_without_lone_surrogates, self.text.chunks(peek=peek))
+        if not self._by_line:
+            yield from self._scan(chunks)
+            return
+        for chunk in chunks:
+            lines = enumerate(chunk.lines(), chunk.first_line)
+            yield [(number, _parse(line)) for number, line in lines if not is_aside(line)]
+
+    def _scan(self, chunks: Iterator[Chunk]) -> Iterator[list[Record]]:
+        """Objects laid out in any way. After a fault there is no telling where the next begins."""
+        text, line = "", 1
+        for chunk in chain(chunks, [None]):
+            text += chunk.data.decode() if chunk else ""
+            records: list[Record] = []
+            position = 0
+            while True:
+                start = cast(re.Match[str], _BETWEEN.match(text, position)).end()
+                line, position = line + text.count("\n", position, start), start
+                if start == len(text):
+                    break
+                if text[start] != "{":
+                    raise DataError(f"{self.stream.name}, line {line}: {_NOT_AN_OBJECT}")
+                try:
+                    record, position = _DECODER.raw_decode(text, start)
+                except (ValueError, RecursionError) as error:
+                    stop = getattr(error, "pos", start)
+                    if chunk and not text[stop:].strip():  # The rest is in the next chunk.
+                        break
+                    line += text.count("\n", start, stop)
+                    raise DataError(f"{self.stream.name}, line {line}: {_cause(error)}") from None
+                records.append((line, record))
+                line += text.count("\n", start, position)
+                if len(records) == _RECORDS_AT_ONCE:
+                    yield records
+                    records = []
+            text = text[position:]
+            if len(text) > MAX_LINE_BYTES:
+                raise line_too_long(self.stream.name, line)
+            yield records
+
+
+def _parse(line: str) -> dict[str, Any] | str:
+    try:
+        record = _DECODER.decode(line.strip(" \t,\0\x1a\x1e\ufeff"))
+    except (ValueError, RecursionError) as error:
+        return _cause(error)
+    return record if isinstance(record, dict) else _NOT_AN_OBJECT
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, json.JSONDecodeError):
+        return "this JSON is nested too deeply, or has a number thousands of digits long"
+    before, after = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos : error.pos + 50]
+    if "trailing comma" in error.msg or (before == "," and after.startswith(("}", "]"))):
+        return "this is not JSON, which allows no comma after the last item"
+    where = f"at {shown(after.partition(chr(10))[0])}" if after.strip() else "where it ends"
+    return f"this is not JSON {where}: {error.msg.removesuffix(' at').lower()}"
+
+
+def _has_plain_values(record: Any) -> bool:
+    """Whether a lone object is a row, rather than a whole table wrapped up."""
+    nested = [value for value in record.values() if isinstance(value, dict | list)]
+    tables = (isinstance(v, list) and v and isinstance(v[0], dict | list) for v in nested)
+    return len(nested) < len(record) and not any(tables)
+
+
+def _without_lone_surrogates(chunk: Chunk) -> Chunk:
+    """Half an emoji, as left by cutting a text short, can be neither hashed nor printed."""
+    if b"\\ud" not in chunk.data and b"\\uD" not in chunk.data:
+        return chunk
+    return chunk._replace(data=_SURROGATES.sub(lambda m: m[1] or rb"\ufffd", chunk.data))
