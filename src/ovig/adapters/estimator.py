@@ -198,8 +198,12 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return replace(table, columns=columns, order=model.order)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class AdditiveEstimator(Estimator):
     """An estimator whose model is a sum over its rows."""
+
+    half_life: float | None = None
+    """A row this many rows old counts half. The model then depends on the order of its rows."""
 
     def merge(self, *others: Self) -> Self:
         """A new model of the rows of this one and the others. None of them changes."""

@@ -16,6 +16,12 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     kinds = ", ".join(f"{name} ({entry.summary})" for name, entry in MODELS.items())
     group.add_argument("--model", choices=MODELS, metavar="M", help=f"{kinds}. Default: {DEFAULT}")
     group.add_argument(
+        "--half-life",
+        metavar="ROWS",
+        type=float,
+        help="let old rows fade: one this old counts half. The model then depends on row order",
+    )
+    group.add_argument(
         "--set",
         metavar="NAME=VALUE",
         type=_setting,
@@ -27,7 +33,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     """The settings that the command line names."""
-    return dict(args.set)
+    return dict(args.set) | ({} if args.half_life is None else {"half_life": args.half_life})
 
 
 def new_model(args: argparse.Namespace) -> "Model":

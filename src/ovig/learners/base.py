@@ -20,10 +20,10 @@ class Learner(ABC):
     """A `@dataclass(kw_only=True, eq=False, repr=False)` of JSON values with defaults. It checks
     nothing, because the scikit-learn estimator inherits it: `__init__` here does the checking."""
 
-    mixed: ClassVar[bool] = False
+    mixed = False
     """Whether it takes gaps and string columns."""
 
-    sparse: ClassVar[bool] = False
+    sparse = False
     """Whether `Table.numbers` may be a CSR array. Otherwise it is made dense, block by block."""
 
     def __init__(self, settings: Any) -> None:

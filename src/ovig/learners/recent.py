@@ -39,7 +39,7 @@ class Recent(ABC):
     experts: ClassVar[int]
 
     axes: ClassVar[dict[str, str]]
-    """A letter for each axis of each array: k for classes, d and e for columns, h for half-lives."""
+    """A letter for each axis of each array: k is classes, d and e columns, h half-lives."""
 
     whole_numbers: ClassVar[tuple[str, ...]] = ()
 

@@ -63,6 +63,11 @@ def twin(model: Model) -> Model:
 
 def additive(model: Model) -> Additive:
     """The model's learner, if it is a sum over rows."""
+    if model.settings.get("half_life") is not None:
+        raise SettingError(
+            f"with a half_life, a row's weight depends on how many rows came after it, so this "
+            f"{model.name} model cannot be split, merged or unlearned; learn it without one"
+        )
     if not isinstance(model.learner, Additive):
         raise SettingError(
             f"this {model.name} model depends on the order of its rows, so it is not a sum that "

@@ -9,11 +9,11 @@ from ovig.arrays import Floats, Ints, pick
 from ovig.errors import DataError, SettingError
 from ovig.kernels.scores import normalise
 from ovig.kernels.threads import slices
-from ovig.learners.registry import learner_class
+from ovig.learners.fading import Fading
 from ovig.model import alignment, checks
 from ovig.model.decisions import Decision
 from ovig.model.labels import Label, like, sources
-from ovig.model.settings import complete
+from ovig.model.settings import complete, new_learner
 from ovig.tables.columns import Columns
 from ovig.tables.table import Coded, Table
 
@@ -27,8 +27,7 @@ class Model:
     def __init__(self, name: str, /, **settings: Any) -> None:
         self.name = name
         self.settings = complete(name, settings)
-        kind = learner_class(name)
-        self.learner = kind(kind.Settings(**self.settings))
+        self.learner = new_learner(name, self.settings)
         self.labels: list[Label] = []
         """Sorted. A label's place is its class number."""
         self.counts = np.zeros(0)
@@ -50,6 +49,11 @@ class Model:
         """The rows learned, each counted by its weight."""
         total = float(self.counts.sum())
         return int(total) if total.is_integer() else total
+
+    @property
+    def current_counts(self) -> Floats:
+        """The weight that each class has in the scores: `counts`, unless a half-life fades it."""
+        return self.learner.counts if isinstance(self.learner, Fading) else self.counts
 
     def blank(self) -> "Model":
         """A model of the same kind and settings that has seen nothing."""
@@ -142,7 +146,8 @@ class Model:
         """(rows, classes). With `recent`, the predictor may lag the rows: see `Solved`."""
         scorer = self.learner.recent_scores if recent else self.learner.scores
         scores = _stacked(self._ask(scorer, table), len(self.labels))
-        scores = np.ascontiguousarray(self.decision.reweigh(scores, self.labels, self.counts))
+        scores = self.decision.reweigh(scores, self.labels, self.current_counts)
+        scores = np.ascontiguousarray(scores)
         normalise(scores)
         return scores
 

@@ -67,7 +67,7 @@ class RowByRow:
         )
         self._number_places = {key: place for place, key in enumerate(numbers)}
         self._string_places = {key: place for place, key in enumerate(strings)}
-        self._numbers_of, self._strings_of = _getter(numbers), _getter(strings)
+        self._numbers_of, self._strings_of = getter(numbers), getter(strings)
         self._width = len(numbers) + len(strings)
         self._last: tuple[Cells | None, Any] = None, None
         decision = model.decision
@@ -77,10 +77,8 @@ class RowByRow:
 
     def _can_decide(self) -> bool:
         """Priors and costs may name a class that the stream has yet to show."""
-        model = self.model
-        even = np.zeros((1, len(model.labels)))
         try:
-            model.choose(model.decision.reweigh(even, model.labels, model.counts))
+            self.model.decision.check(self.model.labels, self.model.counts)
         except SettingError as error:
             if not self._warned:
                 warnings.warn(f"no prediction for now: {error}", DataWarning, stacklevel=2)
@@ -153,7 +151,9 @@ class RowByRow:
             k = self.classes.get(label)
             ordinary = weight == 1 or WEIGHT_RANGE[0] <= weight <= WEIGHT_RANGE[1]
         except (TypeError, ValueError):
-            k, ordinary = None, False
+            raise DataError(
+                f"a row takes one label and one weight, not {label!r} and {weight!r}"
+            ) from None
         model = self.model
         if k is not None and ordinary and (cells := self.cells(x)):
             weights = _ONCE if weight == 1 else np.full(1, weight, float)
@@ -219,12 +219,13 @@ class RowByRow:
 
     def _from_scores(self, scores: Floats) -> Floats:
         model = self.model
-        scores = np.array(model.decision.reweigh(scores, self._labels, model.counts), order="C")
+        scores = model.decision.reweigh(scores, self._labels, model.current_counts)
+        scores = np.array(scores, order="C")
         normalise(scores)
         return np.exp(scores, out=scores)
 
 
-def _getter(keys: list[Any]) -> Callable[[Row], Sequence[Any]]:
+def getter(keys: list[Any]) -> Callable[[Any], Sequence[Any]]:
     """`itemgetter`, but one that gives a tuple however few the keys are."""
     if len(keys) > 1:
         return itemgetter(*keys)

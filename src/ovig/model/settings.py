@@ -6,6 +6,8 @@ from os import PathLike, fspath
 from typing import Any
 
 from ovig.errors import SettingError
+from ovig.learners.base import Additive, Learner
+from ovig.learners.fading import Fading
 from ovig.learners.registry import learner_class
 
 
@@ -22,8 +24,20 @@ def plain(value: Any) -> Any:
 
 def defaults(model: str) -> dict[str, Any]:
     """Every setting that the model has, with its default."""
-    settings = learner_class(model).Settings()
-    return {field.name: plain(getattr(settings, field.name)) for field in fields(settings)}
+    kind = learner_class(model)
+    settings = kind.Settings()
+    own = {field.name: plain(getattr(settings, field.name)) for field in fields(settings)}
+    return own | {"half_life": None} if issubclass(kind, Additive) else own
+
+
+def new_learner(model: str, settings: Mapping[str, Any]) -> Learner:
+    """The empty learner of `complete` settings. A half-life is no business of the learner's own."""
+    kind, own = learner_class(model), dict(settings)
+    half_life = own.pop("half_life", None)
+    learner = kind(kind.Settings(**own))
+    if half_life is None or not isinstance(learner, Additive):
+        return learner
+    return Fading(learner, half_life)
 
 
 def complete(model: str, given: Mapping[str, Any]) -> dict[str, Any]:
