@@ -14,6 +14,10 @@ class LosslessClassifier(LosslessSettings, GenerativeEstimator):
 
     Parameters
     ----------
+    text : str or list of str, optional
+        Columns to read as free text, whatever they look like. Others are recognised.
+    encoder : str or path, optional
+        A sentence encoder for the text: a model's name on Hugging Face, or its folder.
     priors, costs, abstain
         How probabilities become decisions, as for `GaussianClassifier`.
     """

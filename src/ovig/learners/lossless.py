@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ovig.arrays import Floats
+from ovig.arrays import Floats, Ints
 from ovig.learners.gaussian import GaussianPredictor
 from ovig.learners.solved import Solved
+from ovig.learners.text.counts import TextCounts
+from ovig.learners.text.head import WithText
+from ovig.learners.text.settings import TextSettings, text_columns
 from ovig.learners.waves.ridge import WaveRidge
 from ovig.learners.waves.sums import WaveSums
+from ovig.learners.wide import MOST_NARROW, WidePredictor, is_wide
 from ovig.statistics.categories import CategoryCounts
 from ovig.statistics.numbers import NumberSums
 from ovig.tables.columns import Columns
@@ -33,11 +37,11 @@ class LosslessPredictor:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class LosslessSettings:
+class LosslessSettings(TextSettings):
     """There is nothing to tune."""
 
 
-class LosslessLearner(Solved[LosslessPredictor]):
+class LosslessLearner(Solved[WithText]):
     """Keeps the Gaussian model's sums and the waves'."""
 
     Settings = LosslessSettings
@@ -49,25 +53,43 @@ class LosslessLearner(Solved[LosslessPredictor]):
         super().__init__(settings)
         self.numbers, self.categories, self.waves = NumberSums(), CategoryCounts(), WaveSums()
         self.parts = {"numbers": self.numbers, "categories": self.categories, "waves": self.waves}
+        self.text = self.parts["text"] = TextCounts(text_columns(settings.text))
 
     def bytes_needed(self, classes: int, columns: Columns) -> int:
-        parts = (self.numbers, self.categories, self.waves)
-        return sum(part.bytes_needed(classes, columns) for part in parts)
+        waves = 0 if is_wide(columns) else self.waves.bytes_needed(classes, columns)
+        parts = (self.numbers, self.categories, self.text)
+        return waves + sum(part.bytes_needed(classes, columns) for part in parts)
 
-    def solve(self) -> LosslessPredictor:
-        return LosslessPredictor(self)
+    def arrange_columns(self, columns: Columns, numbers: Ints, strings: Ints) -> None:
+        if is_wide(columns):
+            self.parts.pop("waves", None)
+        super().arrange_columns(columns, numbers, strings)
+
+    def learn_parts(self, table: Table, classes: Ints, weights: Floats) -> None:
+        rest = self.text.without_prose(table)
+        for part in self.parts.values():
+            part.learn(table if part is self.text else rest, classes, weights)
+
+    def solve(self) -> WithText:
+        if is_wide(self.columns):
+            return WithText(WidePredictor(self.numbers, self.categories), self.text)
+        return WithText(LosslessPredictor(self), self.text)
 
     def empty_columns(self) -> Sequence[str]:
-        return [*self.numbers.empty_columns(), *self.categories.empty_columns()]
+        numbers = self.numbers.empty_columns()
+        if is_wide(self.columns) and len(self.columns.numbers) - len(numbers) <= MOST_NARROW:
+            numbers = ()  # The waves' sums are gone, so the model has to stay wide.
+        filled = self.text.filled_columns()
+        return [*numbers, *(n for n in self.categories.empty_columns() if n not in filled)]
 
     def log_density(self, table: Table) -> Floats:
         """log p(row) under the Gaussian head, in the data's units."""
-        return self.predictor().gaussian.log_density(table)
+        return self.predictor().log_density(table)
 
     def novelty(self, table: Table) -> Floats:
         """The Gaussian head's p-value for each row."""
-        return self.predictor().gaussian.novelty(table)
+        return self.predictor().novelty(table)
 
     def separation(self) -> dict[str, float]:
         """How well each column alone tells the classes apart, from 0 to 1."""
-        return self.predictor().gaussian.separation()
+        return self.predictor().separation()

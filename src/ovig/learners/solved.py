@@ -82,9 +82,13 @@ class Solved(Additive, Generic[P]):
         self.columns = columns
         self._fresh = self._recent = None
 
-    def learn(self, table: Table, classes: Ints, weights: Floats) -> None:
+    def learn_parts(self, table: Table, classes: Ints, weights: Floats) -> None:
+        """Give the rows to each part."""
         for part in self.parts.values():
             part.learn(table, classes, weights)
+
+    def learn(self, table: Table, classes: Ints, weights: Floats) -> None:
+        self.learn_parts(table, classes, weights)
         if len(classes) == 1:  # A live stream's row, for which whole-array calls cost too much.
             k = classes.item()
             new_class = self.counts.item(k) == 0

@@ -1,0 +1,245 @@
+"""What the words of a row say about its class.
+
+A token's evidence for class k is log(0.7·p(k | token)/p(k) + 0.3): multinomial naive Bayes, with
+each class's words mixed with everyone's, which no single word can turn into a veto. A row's
+evidence is the sum over its tokens, divided by the root of their number because they repeat each
+other, times a slope that is fitted by leaving each token's occurrences out in turn.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ovig.arrays import Floats, Ints
+from ovig.learners.text.counts import Tally, TextCounts, TokenCounts
+from ovig.learners.text.tokens import BUCKETS, cell_buckets, in_groups, token_buckets
+from ovig.tables.table import GAP, Coded, Table
+
+_COMMON = 0.3
+"""The share of a class's words that are taken to be anyone's."""
+
+_ROW_SLOPE = 1.3
+"""From the slope that calibrates single tokens to the one that calibrates rows."""
+
+_SLOPE_PRIOR = 50.0
+"""How firmly the slope stays at 1 while there are few tokens: a gamma prior's shape."""
+
+_MAX_SLOPE = 2.5
+
+_CATEGORIES, _FREE_TEXT = 0.2, 0.6
+"""A column is one or the other when this share of its rows hold a cell that is seen only once."""
+
+_MOST_REMEMBERED = 4096
+
+
+_CELL_PRIOR = 4.0
+"""How many rows the overall class shares are worth to a sentence that serves as a category."""
+
+_FOCUS = 0.3
+"""The power of a token's informativeness by which its evidence is weighted."""
+
+
+class Reading(NamedTuple):
+    """What one column says about each row."""
+
+    sums: Floats
+    """(rows, classes) the evidence of the cell's tokens, times how far the cell is text."""
+    lengths: Floats
+    """(rows,) how many tokens it has, times the same."""
+    wholes: Floats
+    """(rows, classes) the evidence of a cell of prose as a category, times the rest."""
+
+
+class TextEvidence:
+    """Solved from `TextCounts`, and left alone by later learning."""
+
+    def __init__(self, counts: TextCounts) -> None:
+        self._names = counts.names
+        self._columns = [ColumnEvidence(column, counts.classes) for column in counts.columns]
+
+    def add_to(self, scores: Floats, table: Table) -> Floats:
+        """The other heads' log probabilities, moved by what the words say."""
+        both = zip(self._columns, table.strings, strict=True)
+        readings = [found for evidence, column in both if (found := evidence.read(column))]
+        if not readings:
+            return scores
+        sums, lengths, wholes = (sum(parts) for parts in zip(*readings, strict=True))
+        moved: Floats = scores + sums / np.sqrt(1.0 + np.asarray(lengths))[:, None] + wholes
+        return moved
+
+    def free_columns(self) -> set[str]:
+        """The columns that are judged more by their words than as categories."""
+        both = zip(self._names, self._columns, strict=True)
+        return {name for name, column in both if column.freedom > 0.5}
+
+
+class ColumnEvidence:
+    """One column. A cell that repeats is a category, so its words are left out unless the column
+    is free text; a cell never seen before is always judged by its words."""
+
+    def __init__(self, counts: TokenCounts, classes: int) -> None:
+        self._classes = classes
+        self._reads, self._claims = counts.reads, counts.claims
+        tally = counts.tally()
+        split = np.searchsorted(tally.buckets, BUCKETS)
+        self._tokens = Tally._make(array[:split] for array in tally)
+        self._wholes = Tally._make(array[split:] for array in tally)
+        self._cells, places = _runs(self._wholes.buckets)
+        self._repeats = np.append(np.bincount(places, self._wholes.weights), 0.0)
+        self.freedom = 1.0 if counts.forced else _freedom(self._repeats)
+        """From 0 for a column of categories to 1 for free text."""
+        self._silent: set[str] = set()
+
+    def read(self, column: Coded) -> Reading | None:
+        """None where no cell has anything to add, as in a column of short categories."""
+        if not len(self._tokens.buckets):
+            return None
+        if len(column.codes) > 1:
+            column = column.compact()
+        elif column.codes[0] == GAP:
+            return None
+        else:
+            column = Coded(np.zeros(1, np.int64), [column.values[column.codes[0]]])
+        values = column.values
+        if self._silent.issuperset(values):
+            return None
+        places = _find(self._cells, cell_buckets(values))
+        as_text = np.maximum(self.freedom, 1 - self._repeats[places])
+        as_text *= [self._reads(cell) for cell in values]
+        # The other heads know short categories, but never see prose.
+        as_category = (1 - as_text) * [self._claims(cell) for cell in values]
+        if len(self._silent) < _MOST_REMEMBERED:
+            self._silent.update(values[code] for code in np.flatnonzero(as_text + as_category == 0))
+
+        # The last row stays empty, for gaps.
+        sums, wholes = np.zeros((2, len(values) + 1, self._classes))
+        lengths = np.zeros(len(values) + 1)
+        wanted = np.flatnonzero(as_text)
+        cells = [values[code] for code in wanted]
+        for group in in_groups(cells):
+            codes = wanted[group]
+            evidence, tokens = self._token_weights.read(cells[group])
+            sums[codes], lengths[codes] = as_text[codes, None] * evidence, as_text[codes] * tokens
+        if as_category.any():
+            wholes[:-1] = as_category[:, None] * self._cell_weights[places].toarray()
+        return Reading(sums[column.codes], lengths[column.codes], wholes[column.codes])
+
+    @cached_property
+    def _token_weights(self) -> "TokenWeights":
+        return TokenWeights(self._tokens, self._classes)
+
+    @cached_property
+    def _cell_weights(self) -> Any:
+        tally = self._wholes
+        lift = np.log1p(tally.weights / (_CELL_PRIOR * _class_shares(tally)))
+        return _by_bucket(lift, tally, self._classes)
+
+
+class TokenWeights:
+    """Each token's evidence for the classes that have used it, over those that have not."""
+
+    def __init__(self, tally: Tally, classes: int) -> None:
+        self._buckets, token = _runs(tally.buckets)
+        totals, share = np.bincount(token, tally.weights)[token], _class_shares(tally)
+        lift = _lift(tally.weights, totals, share) * _focus(token, tally.weights, totals, share)
+        lift *= _ROW_SLOPE * _slope(token, tally.weights, totals, share)
+        self._lifts = _by_bucket(lift, tally, classes)
+
+    def read(self, cells: list[str]) -> tuple[Floats, Ints]:
+        """Each cell's evidence, summed over its tokens, and how many those are."""
+        from scipy.sparse import csr_array
+
+        owners, buckets = token_buckets(cells)
+        tokens = _find(self._buckets, buckets)
+        starts = np.searchsorted(owners, np.arange(len(cells) + 1))
+        has = csr_array((np.ones(len(tokens)), tokens, starts), (len(cells), self._lifts.shape[0]))
+        return (has @ self._lifts).toarray(), np.diff(starts)
+
+
+def _by_bucket(values: Floats, tally: Tally, classes: int) -> Any:
+    """A sparse (distinct buckets + 1, classes) array, whose empty last row serves the unseen."""
+    from scipy.sparse import csr_array
+
+    buckets, places = _runs(tally.buckets)
+    starts = np.searchsorted(places, np.arange(len(buckets) + 2))
+    return csr_array((values, tally.classes, starts), (len(buckets) + 1, classes))
+
+
+def _class_shares(tally: Tally) -> Floats:
+    """For each pair, its class's share of all the weight."""
+    shares: Floats = np.bincount(tally.classes, tally.weights)[tally.classes] / tally.weights.sum()
+    return np.maximum(shares, 1e-30)
+
+
+def _focus(token: Ints, count: Floats, total: Floats, share: Floats) -> Floats:
+    """Weights around 1 that favour the tokens whose classes differ most from the usual shares.
+
+    Common words lean only slightly, but all the same way, and would otherwise add up.
+    """
+    chance = np.maximum(count / total, 1e-300)
+    divergence = np.maximum(np.bincount(token, chance * np.log(chance / share))[token], 0)
+    tokens = chance * np.minimum(total, 1)
+    typical = divergence @ tokens / tokens.sum()
+    focus: Floats = (divergence / (typical + 1e-6) + 0.02) ** _FOCUS
+    return focus
+
+
+def _runs(rising: Ints) -> tuple[Ints, Ints]:
+    """The distinct values of a sorted array, and each element's place among them."""
+    first = np.diff(rising, prepend=-1) > 0
+    return rising[first], np.cumsum(first) - 1
+
+
+def _find(known: Ints, wanted: Ints) -> Ints:
+    """Each wanted value's place in the sorted `known`, or one past the end."""
+    places = np.searchsorted(known, wanted)
+    return np.where(known.take(places, mode="clip") == wanted, places, len(known))
+
+
+def _freedom(repeats: Floats) -> float:
+    """Good-Turing's chance that the next cell is new, stretched to reach 0 and 1."""
+    rows = repeats.sum()
+    # With millions of rows, distinct cells share a bucket.
+    alone = 1 + 4 * rows / BUCKETS
+    new = repeats @ np.clip(alone + 1 - repeats, 0, 1) / rows if rows else 0.0
+    return float(np.clip((new - _CATEGORIES) / (_FREE_TEXT - _CATEGORIES), 0, 1))
+
+
+def _lift(count: Floats, total: Floats, share: Floats) -> Floats:
+    """A token's evidence for a class, less that for a class that never used it.
+
+    p(k | token) is (count + share)/(total + 1), where `share` is the class's share of all tokens.
+    """
+    return np.log1p((1 - _COMMON) * count / (share * (1 + _COMMON * total)))
+
+
+def _slope(token: Ints, count: Floats, total: Floats, share: Floats) -> float:
+    """The multiple of the evidence that best predicts the class of a token's left-out occurrence.
+
+    It falls to zero on text that says nothing about the class. The objective is concave, so its
+    peak moves smoothly with the counts.
+    """
+    shared = total > 1
+    token = _runs(token[shared])[1]
+    count, rest, share = count[shared], total[shared] - 1, share[shared]
+    rival = _lift(np.minimum(count, rest), rest, share)
+    own = _lift(np.maximum(count - 1, 0), rest, share)
+
+    def over_classes(as_rival: Floats, as_own: Floats) -> Floats:
+        return np.bincount(token, as_rival)[token] - as_rival + as_own
+
+    slope, low, high = 1.0, 0.0, np.inf
+    for _ in range(60):
+        rival_odds, own_odds = share * np.exp(slope * rival), share * np.exp(slope * own)
+        norm = np.maximum(1 + over_classes(rival_odds - share, own_odds - share), 1)
+        mean = over_classes(rival_odds * rival, own_odds * own) / norm
+        square = over_classes(rival_odds * rival**2, own_odds * own**2) / norm
+        rise = count @ (own - mean) + _SLOPE_PRIOR * (1 / slope - 1)
+        step = rise / (count @ np.maximum(square - mean**2, 0) + _SLOPE_PRIOR / slope**2)
+        if abs(step) < 1e-6 * slope or (slope == _MAX_SLOPE and rise > 0):
+            return float(min(slope + step, _MAX_SLOPE))
+        # Newton's step, or a halving where that would leave what is known to hold the peak.
+        low, high = (slope, high) if rise > 0 else (low, slope)
+        slope = min(slope + step if low < slope + step < high else (low + high) / 2, _MAX_SLOPE)
+    return slope
