@@ -59,10 +59,10 @@ def add_column_scores(
     values: int,
     scores: Floats,
 ) -> None:
-    """Add one column's term of eq. 8 to each row's scores, then count the row, if `classes` has any.
+    """Add one column's term of eq. 8 to each row's scores, then count it if `classes` is given.
 
     Row t holds the value whose counts are `cells[places[t]]`, or a gap at -1. `totals` sums the
-    counts of all the column's values, of which there are `values`. A value not yet seen says nothing.
+    counts of all the column's values, of which there are `values`. An unseen value says nothing.
     """
     for t in range(len(places)):
         place = places[t]

@@ -1,4 +1,4 @@
-"""Discrete naive Bayes (eq. 8). Every distinct string or number of a column is a value of its own."""
+"""Discrete naive Bayes (eq. 8). Every distinct string or number of a column is a category."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -115,7 +115,7 @@ class NBLearner(Additive):
         return [name for name, t in zip(names, self.tallies, strict=True) if not len(t.keys)]
 
     def state(self) -> State:
-        """The columns' arrays are joined end to end: a file of thousands of members opens slowly."""
+        """The columns' arrays are joined end to end: thousands of members would open slowly."""
         state: State = {"counts": self.counts}
         states = [tally.state() for tally in self.tallies]
         for name, empty in Counts().state().items():

@@ -24,14 +24,14 @@ def _quantiles() -> Floats:
 
 
 def matrix_rows(keys: Keys, seed: int, member: int, dimensions: int) -> Floats:
-    """(columns, dimensions) standard normal draws. More dimensions leave the first ones as they are."""
+    """(columns, dimensions) standard normal draws. More dimensions keep the first ones."""
     salts = mix(seed, member, np.arange(-(-dimensions // _DRAWS_IN_A_KEY)))
     bits = mix(keys[:, None], salts).astype("<u8", copy=False).view("<u2")
     return _quantiles().take(bits[:, :dimensions])
 
 
 class Projectable:
-    """Rows cut into bands of columns once, for all the members. Unused sparse columns are left out."""
+    """Rows cut once into bands of columns, for all members. Unused sparse columns are left out."""
 
     def __init__(self, rows: Matrix, keys: Keys) -> None:
         self.rows = rows.shape[0]
