@@ -40,7 +40,7 @@ def fit(estimator: E, X: Any, y: Any, sample_weight: Any = None, *, client: Any 
 
 
 def predict(estimator: Estimator, X: Any) -> Any:
-    """Each row's class, lazily and partition by partition: a Dask array, or a series for a frame."""
+    """Each row's class, lazily, by partition: a Dask array, or a series for a frame."""
     X, frozen = _whole_rows(X), _frozen(estimator)
     labels = estimator.classes_
     if _is_frame(X):

@@ -35,9 +35,7 @@ def learn_on_cluster(
     algebra.additive(model)
     distributed, log = require("distributed", "dask"), logging.getLogger("ovig")
     if not all(Path(path).is_file() for path in paths):
-        raise SettingError(
-            "workers cannot share a pipe: give files, or drop --jobs and --scheduler"
-        )
+        raise SettingError("workers cannot share a pipe: give files, or learn in one process")
     precedent = _precedent(model, paths, options)
     row_groups = [read(path, like=precedent, **options).row_groups for path in paths]
     if (most := sum(max(1, groups) for groups in row_groups)) < jobs:
@@ -50,7 +48,8 @@ def learn_on_cluster(
         shards, notes = zip(*(task(blank, p, precedent, options) for p in parts), strict=True)
         total, *reports = client.compute([merged_in_tree(shards), *notes])
         try:
-            for report in _with_progress(distributed.as_completed(reports), len(parts)):
+            finished = distributed.as_completed(reports, loop=client.loop)
+            for report in _with_progress(finished, len(parts)):
                 for note in report.result():
                     warnings.warn(note, DataWarning, stacklevel=1)
             return algebra.merge(model, total.result().model)

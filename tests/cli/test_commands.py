@@ -1,0 +1,136 @@
+"""evaluate, learn, inspect, merge, subtract and unlearn, as a user runs them."""
+
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import assert_alike, table
+
+from ovig import OVIG, GaussianClassifier, load, prequential
+from ovig.cli.main import COMMANDS
+
+X, y = table("gaussian", seed=0, rows=120)
+GAUSSIAN = ("--model", "gaussian")
+
+
+@pytest.fixture(autouse=True)
+def files(ovig):
+    rows = X.assign(species=y)
+    for name, part in (("all.csv.gz", rows), ("day1.csv", rows[:50]), ("day2.csv", rows[50:])):
+        part.to_csv(name, index=False)
+
+
+def folder_contents():
+    return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+
+def test_evaluate_gives_what_python_gives(ovig):
+    words = ("--ignore", "colour,id,note,length,tiny", "--model", "ovig", "--set", "beta0=2")
+    got = json.loads(ovig("evaluate", "all.csv.gz", *words, "--shuffle", 3, "--json").out)
+    order = np.random.default_rng(3).permutation(len(y))
+    wanted = prequential(OVIG(beta0=2), X[["price", "visits", "constant"]].iloc[order], y[order])
+    assert (got["rows"], got["error"]) == (120, wanted.error)
+    assert got["log_loss"] == pytest.approx(wanted.log_loss)
+    assert f"{wanted.error:.4f}" in ovig("evaluate", "all.csv.gz", *words, "--shuffle", 3).out
+
+
+def test_folds_from_a_file_and_from_a_pipe_agree(ovig):
+    words = ("--folds", "5", *GAUSSIAN, "--json")
+    got = json.loads(ovig("evaluate", "all.csv.gz", *words).out)
+    command = [sys.executable, "-m", "ovig", "evaluate", "-", *words]
+    piped = subprocess.run(command, input=Path("all.csv.gz").read_bytes(), capture_output=True)
+    assert json.loads(piped.stdout)["fold_errors"] == got["fold_errors"]
+    assert np.mean(got["fold_errors"]) == pytest.approx(got["error"])
+
+
+def test_every_way_to_the_same_rows_gives_the_same_model(ovig):
+    ovig("learn", "all.csv.gz", "-o", "whole.ovig", *GAUSSIAN)
+    ovig("learn", "day*.csv", "-o", "glob.ovig", *GAUSSIAN)
+    for day in ("day1", "day2"):
+        ovig("learn", f"{day}.csv", "-o", f"{day}.ovig", *GAUSSIAN)
+        ovig("learn", f"{day}.csv", "-o", "resumed.ovig", "--resume", *GAUSSIAN)
+    ovig("merge", "day2.ovig", "day1.ovig", "-o", "merged.ovig")
+    for name in ("whole", "glob", "resumed", "merged"):
+        assert_alike(load(f"{name}.ovig"), GaussianClassifier().fit(X, y), X)
+
+    ovig("subtract", "whole.ovig", "day1.ovig", "-o", "window.ovig")
+    ovig("unlearn", "whole.ovig", "day1.csv", "-o", "whole.ovig")
+    for name in ("window", "whole"):
+        assert_alike(load(f"{name}.ovig"), GaussianClassifier().fit(X[50:], y[50:]), X)
+
+
+def test_the_default_model_and_what_inspect_says_of_it(ovig):
+    assert ovig("learn", "all.csv.gz", "-o", "m.ovig", "--quiet")[1:] == ("", "")
+    facts = json.loads(ovig("inspect", "m.ovig", "--json").out)
+    assert (facts["model"], facts["rows"], facts["target"]) == ("lossless", 120, "species")
+    assert (facts["classes"], facts["columns"]) == (sorted(set(y)), list(X))
+    assert facts["separation"]["length"] > 0.1 > facts["separation"]["constant"]
+    text = ovig("inspect", "m.ovig").out
+    assert text.index("length") < text.index("constant")
+
+
+def test_deciding_on_the_command_line(ovig):
+    ovig("learn", "all.csv.gz", "-o", "m.ovig", *GAUSSIAN)
+    costs = {"cat": {"ant": 9, "bee": 4}}
+    Path("costs.json").write_text(json.dumps(costs))
+    priors = {"ant": 1, "bee": 2, "cat": 1, "dog": 1}
+    wanted = GaussianClassifier(priors=priors, costs=costs, abstain=0.3).fit(X, y).predict(X)
+    for given in ("cat:ant=9,cat:bee=4", json.dumps(costs), "costs.json"):
+        words = ("--priors", "ant=1,bee=2,cat=1,dog=1", "--costs", given, "--abstain", 0.3)
+        got = pd.read_csv(io.StringIO(ovig("predict", "m.ovig", "all.csv.gz", *words).out))
+        assert got["prediction"].fillna("").tolist() == [label or "" for label in wanted]
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("learn day1.csv absent.csv -o m.ovig", 1, "absent.csv: no such file"),
+        ("learn huge.csv -o m.ovig --resume", 1, "huge.csv, line 4, column 'price'"),
+        ("learn day1.csv -o m.ovig --model ovig", 1, "day1.csv, line 2, column 'colour'"),
+        ("learn day1.csv -o m.ovig --resume --model ovig", 2, "holds a gaussian model"),
+        ("learn day1.csv -o day2.csv", 2, "day2.csv is not a model file"),
+        ("learn day1.csv -o nowhere/m.ovig", 1, "folder does not exist"),
+        ("learn day1.csv -o m.ovig --set depth=3", 2, "no setting 'depth'"),
+        ("learn day1.csv -o m.ovig --model forest", 2, "invalid choice"),
+        ("learn day1.csv -o m.ovig --jobs 0", 2, "whole number from 1"),
+        ("learn day1.csv day2.csv -o m.ovig --jobs 2 --model pa", 2, "order of its rows"),
+        ("evaluate day1.csv --folds 99", 1, "99 folds need at least 99 rows"),
+        ("unlearn m.ovig all.csv.gz -o m.ovig", 1, "never all learned"),
+        ("merge m.ovig other.ovig -o m.ovig", 1, "other.ovig: the models differ"),
+        ("subtract m.ovig m.ovig m.ovig -o m.ovig", 1, "never all learned"),
+        ("inspect day1.csv", 1, "day1.csv is not an ovig model"),
+        ("", 2, "COMMAND"),
+    ],
+)
+def test_a_refusal_is_one_line_and_changes_no_file(ovig, line, status, words):
+    ovig("learn", "day1.csv", "-o", "m.ovig", *GAUSSIAN)
+    OVIG().fit([[0]], ["ant"]).save("other.ovig")
+    X[:3].assign(price=[1, 2, 1e307], species="ant").to_csv("huge.csv", index=False)
+    before = folder_contents()
+    _, out, err = ovig(*line.split(), *(["--quiet"] if line else []), status=status)
+    assert (out, err.count("\n")) == ("", 1)
+    assert words in err
+    assert folder_contents() == before
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_help(ovig, command):
+    assert f"usage: ovig {command}" in ovig(command, "--help").out
+
+
+@pytest.mark.parametrize(
+    ("line", "unwanted"),
+    [("--help", {"numpy", "numba", "pyarrow"}), ("predict m.ovig day1.csv", {"sklearn", "pandas"})],
+)
+def test_heavy_libraries_load_only_where_needed(ovig, line, unwanted):
+    ovig("learn", "day1.csv", "-o", "m.ovig")
+    command = [sys.executable, "-X", "importtime", "-m", "ovig", *line.split()]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {entry.rpartition("|")[2].strip() for entry in log.splitlines()}
+    assert "argparse" in loaded
+    assert not loaded & unwanted

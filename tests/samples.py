@@ -1,0 +1,71 @@
+"""Estimators by name, and seeded tables, for the tests that run over every model."""
+
+import pkgutil
+
+import numpy as np
+import pandas as pd
+
+from ovig.learners.base import Additive
+from ovig.learners.registry import MODELS, learner_class
+
+EVERY = list(MODELS)
+SUMS = [name for name in MODELS if issubclass(learner_class(name), Additive)]
+MIXED = [name for name in MODELS if learner_class(name).mixed]
+# river's trees have no array form, so they can be pickled but not saved.
+SAVED = [name for name in MODELS if name != "obht"]
+
+
+def estimator(name, **settings):
+    return pkgutil.resolve_name(MODELS[name].estimator)(**settings)
+
+
+def order_free(name):
+    """The estimator, set so that its predictor too is the same in any order."""
+    model = estimator(name)
+    return model.set_params(update="always") if "update" in model.get_params() else model
+
+
+def table(name, seed, rows=90):
+    """Overlapping classes, one of them rare, in as awkward a table as the model takes."""
+    rng = np.random.default_rng(seed)
+    k = rng.choice(4, rows, p=[0.45, 0.3, 0.2, 0.05])
+    X = pd.DataFrame(
+        {
+            "length": rng.normal(k, 1.5),
+            "price": 1000 + 50 * rng.normal(k % 2, 1.0 + k / 3),
+            "tiny": rng.normal(-k, 2.0) / 100,
+            "visits": rng.poisson(1 + k).astype(float),
+            "constant": 7.0,
+        }
+    )
+    if name in MIXED:
+        X["colour"] = np.array(["red", "green", "blue", "é"])[(k + rng.poisson(0.7, rows)) % 4]
+        X["id"] = [f"u{number}" for number in rng.integers(10**9, size=rows)]
+        words = np.array(["late", "parcel", "refund", "card", "thanks", "退款", "again"])
+        X["note"] = [" ".join(words[(j + rng.poisson(1.5, 6)) % 7]) for j in k]
+        for column, share in (("length", 0.1), ("tiny", 0.6), ("colour", 0.15), ("note", 0.3)):
+            X[column] = X[column].mask(rng.random(rows) < share)
+    return X, np.array(["ant", "bee", "cat", "dog"])[k]
+
+
+def probe(name):
+    """Rows to compare two models on."""
+    return table(name, seed=10**6, rows=40)[0]
+
+
+def assert_alike(one, other, rows, tolerance=1e-6):
+    assert list(one.classes_) == list(other.classes_)
+    np.testing.assert_allclose(one.predict_proba(rows), other.predict_proba(rows), 0, tolerance)
+
+
+def pieces(rng, rows, most=6):
+    """Row numbers in order, cut at random places; single rows are likely."""
+    cuts = rng.integers(1, rows, rng.integers(1, most))
+    return [part for part in np.split(np.arange(rows), np.sort([*cuts, cuts[0] + 1])) if len(part)]
+
+
+def arrays(model):
+    """A copy of everything that a model file would hold."""
+    inner = model._model
+    state = {name: np.array(array) for name, array in inner.learner.state().items()}
+    return state | {"labels": list(inner.labels), "order": list(inner.order), "n": inner.counts + 0}
