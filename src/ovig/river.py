@@ -90,7 +90,7 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
         return series if (chosen == ABSTAIN).any() else series.infer_objects()
 
     def to_estimator(self) -> Any:
-        """A copy of what has been learned as a scikit-learn estimator: to save, merge or unlearn."""
+        """A copy of the model as a scikit-learn estimator: to save, merge or unlearn."""
         return type(self.estimator)._around(copy.deepcopy(self._rows.model))
 
     def _table(self, X: Any) -> Table:

@@ -15,7 +15,8 @@ _OPTIONS = (
 )
 
 
-def add_reading_options(parser: argparse.ArgumentParser) -> None:
+def add_reading_options(parser: argparse.ArgumentParser, *, live: bool = False) -> None:
+    """With `live`, only the options that make sense for lines that come one by one."""
     group = parser.add_argument_group(
         "reading",
         "Each overrides a guess. COL is a name, or a position counted from 1; COLS may be "
@@ -27,11 +28,14 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     add("--categorical", metavar="COLS", action="append", help="read these as strings")
     add("--missing", metavar="MARK", action="append", help="a further mark for a gap, as in -999")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the table has a header")
-    add("--format", help="csv, arff, libsvm, jsonl, parquet, xlsx or npy")
+    formats = "csv or jsonl" if live else "csv, arff, libsvm, jsonl, parquet, xlsx or npy"
+    add("--format", help=formats)
     add("--delimiter", metavar="CHAR", help="one character, 'tab' or 'space'")
     add("--encoding", metavar="NAME", help="such as cp1251 or shift-jis")
     add("--decimal", metavar="MARK", help="'point' or 'comma'")
     add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+    if live:
+        return
     add("--sheet", help="a workbook's sheet, by name or position")
     add("--on-error", choices=["stop", "skip"], help="at a row that cannot be read (default: stop)")
 

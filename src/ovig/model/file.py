@@ -1,5 +1,6 @@
 """The model file: NumPy arrays and one JSON header in a zip. docs/model-file.md has the format."""
 
+import glob
 import hashlib
 import json
 import os
@@ -92,6 +93,14 @@ def holds_other_data(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(_NAME_OFFSET + len(_HEADER))
     return bool(start) and start[_NAME_OFFSET:] != _HEADER.encode()
+
+
+def remove_drafts(path: Location) -> None:
+    """Delete what writers that were killed in `replacing` left. Only for the holder of the lock."""
+    target = Path(os.path.realpath(path))
+    for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
+        with suppress(OSError):
+            draft.unlink()
 
 
 def load_model(path: Location) -> Model:

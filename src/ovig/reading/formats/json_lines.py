@@ -52,12 +52,14 @@ class JsonLines(Format):
         lines = (line for _, line in self.text.lines(peek=True) if not is_aside(line))
         first = list(islice(lines, 3))
         self._by_line = any(
-            line.startswith("{") and isinstance(_parse(line), dict) for line in first
+            line.startswith("{") and isinstance(parse_record(line), dict) for line in first
         )
         self._by_line &= not first or not first[0].lstrip().startswith("[")
         self.title = "JSON Lines" if self._by_line else "JSON"
         sample = list(islice(chain.from_iterable(self._records(peek=True)), SAMPLE_ROWS))
-        rows = [row for _, record in sample if isinstance(row := self._flat(record), dict)]
+        rows = [
+            row for _, record in sample if isinstance(row := flattened(record, self._lengths), dict)
+        ]
         if not any(rows):
             line, fault = sample[0] if sample else (1, "")
             cause = fault if fault and isinstance(fault, str) else _NOT_AN_OBJECT
@@ -77,7 +79,7 @@ class JsonLines(Format):
 
     def blocks(self, request: Request) -> Iterator[Block]:
         for records in self._records():
-            rows = [(line, self._flat(record)) for line, record in records]
+            rows = [(line, flattened(record, self._lengths)) for line, record in records]
             self._name_keys(row for _, row in rows if isinstance(row, dict))
             for group in in_groups(rows, 4 * block_rows(len(self._titles))):
                 faults = {at: row for at, (_, row) in enumerate(group) if isinstance(row, str)}
@@ -94,40 +96,14 @@ class JsonLines(Format):
             self.check_width(len(keys))
             self._titles = dict(zip(keys, column_names(keys), strict=True))
 
-    def _flat(self, record: dict[str, Any] | str, prefix: str = "") -> dict[str, Any] | str:
-        """The record with only strings, numbers and None in it, or why it cannot be."""
-        if isinstance(record, str) or (
-            not prefix and _SCALARS.issuperset(map(type, record.values()))
-        ):
-            return record
-        flat: dict[str, Any] = {}
-        for key, value in record.items():
-            key = prefix + key
-            if isinstance(value, dict) and key.count(".") < 20:
-                inner = self._flat(value, f"{key}.")
-                if isinstance(inner, str):
-                    return inner
-                flat |= inner
-            elif isinstance(value, list) and _NUMBERS.issuperset(map(type, value)):
-                length = self._lengths.setdefault(key, len(value)) if value else 0
-                if len(value) != length:
-                    items = counted(len(value), "number")
-                    return f"{shown(key)} has {items} where earlier rows have {length:,}"
-                flat.update(zip(item_names(key, length), value, strict=True))
-            else:
-                flat[key] = (
-                    value if type(value) in _SCALARS else json.dumps(value, ensure_ascii=False)
-                )
-        return flat
-
     def _records(self, *, peek: bool = False) -> Iterator[list[Record]]:
-        chunks = map(_without_lone_surrogates, self.text.chunks(peek=peek))
+        chunks = map(without_lone_surrogates, self.text.chunks(peek=peek))
         if not self._by_line:
             yield from self._scan(chunks)
             return
         for chunk in chunks:
             lines = enumerate(chunk.lines(), chunk.first_line)
-            yield [(number, _parse(line)) for number, line in lines if not is_aside(line)]
+            yield [(number, parse_record(line)) for number, line in lines if not is_aside(line)]
 
     def _scan(self, chunks: Iterator[Chunk]) -> Iterator[list[Record]]:
         """Objects laid out in any way. After a fault there is no telling where the next begins."""
@@ -162,7 +138,32 @@ class JsonLines(Format):
             yield records
 
 
-def _parse(line: str) -> dict[str, Any] | str:
+def flattened(
+    record: dict[str, Any] | str, lengths: dict[str, int], prefix: str = ""
+) -> dict[str, Any] | str:
+    """The record with only strings, numbers and None in it, or why it cannot be."""
+    if isinstance(record, str) or (not prefix and _SCALARS.issuperset(map(type, record.values()))):
+        return record
+    flat: dict[str, Any] = {}
+    for key, value in record.items():
+        key = prefix + key
+        if isinstance(value, dict) and key.count(".") < 20:
+            inner = flattened(value, lengths, f"{key}.")
+            if isinstance(inner, str):
+                return inner
+            flat |= inner
+        elif isinstance(value, list) and _NUMBERS.issuperset(map(type, value)):
+            length = lengths.setdefault(key, len(value)) if value else 0
+            if len(value) != length:
+                items = counted(len(value), "number")
+                return f"{shown(key)} has {items} where earlier rows have {length:,}"
+            flat.update(zip(item_names(key, length), value, strict=True))
+        else:
+            flat[key] = value if type(value) in _SCALARS else json.dumps(value, ensure_ascii=False)
+    return flat
+
+
+def parse_record(line: str) -> dict[str, Any] | str:
     try:
         record = _DECODER.decode(line.strip(" \t,\0\x1a\x1e\ufeff"))
     except (ValueError, RecursionError) as error:
@@ -187,7 +188,7 @@ def _has_plain_values(record: Any) -> bool:
     return len(nested) < len(record) and not any(tables)
 
 
-def _without_lone_surrogates(chunk: Chunk) -> Chunk:
+def without_lone_surrogates(chunk: Chunk) -> Chunk:
     """Half an emoji, as left by cutting a text short, can be neither hashed nor printed."""
     if b"\\ud" not in chunk.data and b"\\uD" not in chunk.data:
         return chunk

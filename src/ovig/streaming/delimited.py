@@ -1,0 +1,67 @@
+"""Live CSV. A row is one line, and the first line is all there is to tell the layout from."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from ovig.errors import DataError, DataWarning
+from ovig.model.model import Model
+from ovig.reading.cells import clean, counted, listed, unnamed
+from ovig.reading.formats.dialect import UNCLOSED_QUOTE, guess_delimiter, split_line
+from ovig.reading.formats.header import find_layout
+from ovig.reading.options import WHITESPACE, Options, Precedent
+from ovig.streaming.parsing import HeaderError, Parser, Plan
+
+
+class DelimitedParser(Parser):
+    """Raises `HeaderError` for a header that will not do, and `DataError` for a bad first row."""
+
+    def __init__(self, model: Model, options: Options, first: str) -> None:
+        usual = model.source.get("delimiter")
+        guess = usual if usual and usual in first else guess_delimiter([first])
+        self._mark = options.delimiter or guess or ","
+        super().__init__(model, options, self._mark)
+        cells = split_line(first, self._mark)
+        if isinstance(cells, str) or not any(map(clean, cells)):
+            raise DataError(cells if isinstance(cells, str) else "every cell is empty")
+        layout = find_layout([cells], options, Precedent.of(model))
+        self.header = layout.named
+        # With no header, an empty last cell is a label yet to come.
+        self._names = layout.names if self.header else [*map(unnamed, range(len(cells)))]
+        self._header_cells = cells if self.header else None
+        self._in_quotes = False
+        try:
+            self._assign_roles(self._names, self.header, options)
+            self._check_columns()
+        except DataError as error:
+            raise HeaderError(error) if self.header and len(cells) > 1 else error from None
+        self._tell_target()
+        self._replan()
+
+    def _check_columns(self) -> None:
+        if absent := self._roles.absent():
+            model, lacks = self._model, f"standard input lacks the model's {listed(absent)}"
+            if not self._roles.features or not (model.learner.mixed or model.columns.sparse):
+                raise DataError(lacks)
+            warnings.warn(f"{lacks}, which will count as gaps", DataWarning, stacklevel=1)
+
+    def _replan(self) -> None:
+        self._plan = Plan(self._names, self._roles, self._conventions)
+
+    def split(self, text: str) -> Sequence[Any]:
+        plain = '"' not in text and self._mark != WHITESPACE
+        cells = text.split(self._mark) if plain else split_line(text, self._mark)
+        if isinstance(cells, str) or (self._in_quotes and text.count('"') % 2):
+            # To wait for the closing quote would let one stray quote swallow the stream.
+            self._in_quotes = not self._in_quotes
+            raise DataError(f"{UNCLOSED_QUOTE}: send text that has line breaks as JSON Lines")
+        width = len(self._names)
+        if len(cells) < width or (len(cells) > width and any(map(clean, cells[width:]))):
+            unlabelled = len(cells) == width - 1 and self._plan.target is not None
+            raise DataError(
+                f"{counted(len(cells), 'cell')} where the table has {counted(width, 'column')}"
+                + "; with no label, leave the target's cell empty" * unlabelled
+            )
+        if cells == self._header_cells:
+            raise DataError("this is the header again")
+        return cells

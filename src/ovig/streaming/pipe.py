@@ -1,0 +1,92 @@
+"""Lines in and answers out, with no wait that a signal cannot end.
+
+A signal's handler only takes note of it. The loop looks between rows, so none is half learned.
+"""
+
+import os
+import select
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from ovig.errors import SettingError
+from ovig.limits import MAX_LINE_BYTES
+
+TOO_LONG = b"\n"
+"""Stands for a line past the limit, which was dropped as it came. No real line has a line end."""
+
+_READ_BYTES = 2**16
+# Once told to stop, how long to wait for a reader that takes no more answers.
+_PATIENCE_SECONDS = 2.0
+
+
+class Pipe:
+    """Made by `opened`. Nothing is read ahead, so a stop loses no whole line that was read."""
+
+    def __init__(self, source: int, sink: int, alarm: int) -> None:
+        self._source, self._sink, self._alarm = source, sink, alarm
+        self._unfinished = bytearray()
+        self._overlong = False
+        self.ended = False
+        self.signal: int | None = None
+        self.write_error: OSError | None = None
+
+    @property
+    def open(self) -> bool:
+        return not (self.ended or self.signal or self.write_error)
+
+    def note_signal(self, number: int, _: Any) -> None:
+        self.signal = self.signal or number
+
+    def _woken(self, ready: list[int]) -> bool:
+        return self._alarm in ready and bool(os.read(self._alarm, _READ_BYTES))
+
+    def read(self, timeout: float) -> list[bytes]:
+        """The whole lines that are there, without their ends. Waits only while there is no byte."""
+        ready, _, _ = select.select([self._source, self._alarm], [], [], timeout)
+        # Ctrl-C also kills the writer, perhaps in mid-line: that is no last line.
+        if self._woken(ready) or not ready:
+            return []
+        data = os.read(self._source, _READ_BYTES)
+        self.ended = not data
+        *lines, rest = (data or b"\n").split(b"\n")
+        if lines:
+            lines[0] = TOO_LONG if self._overlong else bytes(self._unfinished + lines[0])
+            self._unfinished, self._overlong = bytearray(), False
+        self._unfinished += rest
+        if len(self._unfinished) > MAX_LINE_BYTES:
+            self._unfinished, self._overlong = bytearray(), True
+        return [line for line in lines if line.strip() or line is TOO_LONG]
+
+    def write(self, text: str) -> None:
+        """Write all of it, unless the reader has gone, or stalls after a signal."""
+        data = memoryview(text.encode(errors="replace"))
+        try:
+            while data and not self.write_error:
+                alarms, patience = ([], _PATIENCE_SECONDS) if self.signal else ([self._alarm], None)
+                woken, writable, _ = select.select(alarms, [self._sink], [], patience)
+                if writable:  # A writable pipe takes this much without blocking.
+                    data = data[os.write(self._sink, data[: select.PIPE_BUF]) :]
+                elif not self._woken(woken):
+                    raise BrokenPipeError
+        except OSError as error:
+            self.write_error = error
+
+
+@contextmanager
+def opened(source: int, sink: int) -> Iterator[Pipe]:
+    """A pipe between two file descriptors. Until it closes, it takes the signals that say stop."""
+    if os.name != "posix":
+        raise SettingError("ovig stream needs Linux or macOS; on Windows, run it under WSL")
+    with ExitStack() as stack:
+        alarm, bell = os.pipe()
+        stack.callback(os.close, alarm)
+        stack.callback(os.close, bell)
+        os.set_blocking(bell, False)
+        pipe = Pipe(source, sink, alarm)
+        stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(bell, warn_on_full_buffer=False))
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                stack.callback(signal.signal, number, signal.signal(number, pipe.note_signal))
+        yield pipe
