@@ -18,7 +18,7 @@ from ovig.model.decisions import ABSTAIN, Decision, top_classes
 from ovig.model.file import Location, save_model
 from ovig.model.lock import writing
 from ovig.model.model import Model
-from ovig.model.settings import complete, differences
+from ovig.model.settings import complete, differences, plain
 from ovig.tables.columns import Columns, Numbered
 from ovig.tables.frames import to_labels, to_table
 from ovig.tables.table import Coded, Table
@@ -124,6 +124,9 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._deciding(Model(self._model_name, **self._settings()))
 
     def _deciding(self, model: Model) -> Model:
+        """The model, with the parameters that may change after learning."""
+        if model.encoder and (name := plain(self.encoder)) not in (None, model.encoder.name):
+            model.use_encoder(name)
         if isinstance(self, Decision):
             model.decision = Decision(**{name: getattr(self, name) for name in _DECISION})
         return model
@@ -132,11 +135,10 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The model to learn on: the one there is, or a new one that the caller may keep."""
         if not hasattr(self, "_model"):
             return self._new_model()
-        if changed := differences(
-            self._model.settings, complete(self._model_name, self._settings())
-        ):
+        model = self._deciding(self._model)
+        if changed := differences(model.settings, complete(self._model_name, self._settings())):
             raise SettingError(f"the settings changed since learning began ({changed}): call fit")
-        return self._deciding(self._model)
+        return model
 
     def _started(self) -> Model:
         if not hasattr(self, "_model"):

@@ -22,6 +22,18 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         help="let old rows fade: one this old counts half. The model then depends on row order",
     )
     group.add_argument(
+        "--text",
+        metavar="NAMES",
+        action="extend",
+        type=lambda names: names.split(","),
+        help="read these columns as free text, whatever they look like",
+    )
+    group.add_argument(
+        "--encoder",
+        metavar="NAME_OR_FOLDER",
+        help="read text through this ONNX sentence encoder, such as Xenova/all-MiniLM-L6-v2",
+    )
+    group.add_argument(
         "--set",
         metavar="NAME=VALUE",
         type=_setting,
@@ -31,9 +43,19 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_encoder_option(parser: argparse.ArgumentParser) -> None:
+    """For the commands that take a model as it is."""
+    parser.add_argument(
+        "--encoder",
+        metavar="NAME_OR_FOLDER",
+        help="where to get the encoder that the model learned with; any other is refused",
+    )
+
+
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     """The settings that the command line names."""
-    return dict(args.set) | ({} if args.half_life is None else {"half_life": args.half_life})
+    named = {name: getattr(args, name) for name in ("half_life", "text", "encoder")}
+    return dict(args.set) | {name: value for name, value in named.items() if value is not None}
 
 
 def new_model(args: argparse.Namespace) -> "Model":
@@ -48,7 +70,7 @@ def resumed_model(path: str, args: argparse.Namespace) -> "Model":
     from ovig.model.file import load_model
     from ovig.model.settings import complete, differences
 
-    model = load_model(path)
+    model = load_model(path, given_settings(args).get("encoder"))
     if args.model not in (None, model.name):
         raise SettingError(f"{path} holds a {model.name} model, not {args.model}: drop --model")
     asked = complete(model.name, model.settings | given_settings(args))

@@ -14,6 +14,7 @@ from typing import IO
 
 from ovig.cli.decision_options import add_decision_options, apply_decision
 from ovig.cli.inputs import add_reading_options, batches, open_input
+from ovig.cli.model_options import add_encoder_option
 from ovig.cli.values import at_least, probability
 from ovig.errors import OvigError, SettingError
 
@@ -39,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--keep", metavar="COLS", action="append", help="copy these columns, such as identifiers")
     add("--json", action="store_true", help="write JSON Lines, with the same names as keys")
+    add_encoder_option(parser)
     add_decision_options(parser)
     add_reading_options(parser)
 
@@ -49,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
     from ovig.model.file import load_model
 
     _check_output(args)
-    model = load_model(args.model)
+    model = load_model(args.model, args.encoder)
     apply_decision(model, args)
     answers = Answers(model, args.proba, args.top_k, args.log_density, args.novelty)
     reader = open_input(args.file, args, model, labelled=False, keep=args.keep or ())

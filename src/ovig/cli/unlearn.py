@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from ovig.cli.inputs import add_reading_options
 from ovig.cli.learn import expand, learn_files
+from ovig.cli.model_options import add_encoder_option
 from ovig.cli.outputs import add_output_options, write_model
 from ovig.errors import DataError
 
@@ -16,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="the model that learned the rows")
     parser.add_argument("files", metavar="FILE", nargs="+", help="the rows, with their labels")
     add_output_options(parser)
+    add_encoder_option(parser)
     add_reading_options(parser)
 
 
@@ -27,7 +29,7 @@ def _unlearn(args: argparse.Namespace) -> "Model":
     from ovig.model import algebra
     from ovig.model.file import load_model
 
-    model = load_model(args.model)
+    model = load_model(args.model, args.encoder)
     taken = algebra.twin(model)
     learn_files(taken, expand(args.files), args)
     files = ", ".join(args.files)

@@ -79,6 +79,10 @@ class Fading(Learner):
                 self._scale()
             start += size
 
+    def changed(self) -> None:
+        """Drop the copy that answers questions, because the learner was changed from outside."""
+        self._scaled = None
+
     def _excess(self) -> float:
         """The weight that the newest row was given, for one that should be 1."""
         return float(2 ** (self._unscaled_rows / self._half_life))

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ovig.arrays import Floats
+from ovig.errors import SettingError
 from ovig.kernels.threads import slices
 from ovig.learners.categorical import CategoryClasses
 from ovig.learners.solved import Solved
 from ovig.learners.student import StudentClasses
+from ovig.learners.text.settings import TextSettings
 from ovig.statistics.categories import CategoryCounts
 from ovig.statistics.numbers import NumberSums, dense_blocks, is_hashed
 from ovig.tables.columns import Columns
@@ -91,7 +93,7 @@ class GaussianLearner(Solved[GaussianPredictor]):
     """Keeps moments for the number columns and counts for the string columns."""
 
     @dataclass(kw_only=True, eq=False, repr=False)
-    class Settings:
+    class Settings(TextSettings):
         """There is nothing to tune."""
 
     mixed = True
@@ -100,6 +102,8 @@ class GaussianLearner(Solved[GaussianPredictor]):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
+        if settings.text and settings.encoder is None:
+            raise SettingError("gaussian reads text only through an encoder; lossless needs none")
         self.numbers, self.categories = NumberSums(), CategoryCounts()
         self.parts = {"numbers": self.numbers, "categories": self.categories}
 

@@ -81,7 +81,9 @@ def _lined_up(model: Model, other: Model) -> tuple[Model, Model]:
     if model.name != other.name:
         raise DataError(f"the models differ: one is {model.name} and the other {other.name}")
     additive(model)
-    if difference := differences(model.settings, other.settings):
+    encoder = model.encoder and other.encoder and model.encoder.shared_with(other.encoder)
+    renamed = {"encoder": model.settings["encoder"]} if encoder else {}
+    if difference := differences(model.settings, other.settings | renamed):
         raise DataError(f"the models' settings differ: {difference}")
     if not model.learner.mixed and other.columns.numbers:
         checks.check_same_columns(model.columns, other.columns, model.name, learning=True)
@@ -89,10 +91,14 @@ def _lined_up(model: Model, other: Model) -> tuple[Model, Model]:
     theirs = like(model.labels, other.labels)
     labels = sorted({*model.labels, *theirs})
     first = copy.deepcopy(model)
+    if encoder:
+        first.use_encoder(encoder)
     first.arrange(labels, columns)
     if other.labels == labels and other.columns == columns:
         return first, other
     second = copy.deepcopy(other)
+    if encoder:
+        second.use_encoder(encoder)
     second.labels = theirs
     sparse = other.columns.sparse if other.counts.any() else columns.sparse
     second.arrange(labels, Columns(columns.numbers, columns.strings, sparse))

@@ -1,12 +1,14 @@
 """What rows must satisfy before a learner sees them. Nothing here changes anything."""
 
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ovig import limits
 from ovig.arrays import Floats
-from ovig.errors import DataError
+from ovig.errors import DataError, DataWarning
 from ovig.kernels.scores import all_within
 from ovig.learners.base import Learner
 from ovig.model.alignment import absent, listing
@@ -58,6 +60,21 @@ def check_same_columns(known: Columns, given: Columns, model: str, *, learning: 
         )
     if learning and not known.sparse and (extra := absent(given.numbers, known.numbers)):
         raise DataError(f"{model} cannot take new columns: {listing(extra)}; {_TRY_MIXED} them")
+
+
+def check_text(table: Table, columns: Columns, settings: Mapping[str, Any], *, first: bool) -> None:
+    """Text must be strings. A stream may lack it for a while, so its absence is only a warning."""
+    named = settings["text"] or []
+    for name in named:
+        if name not in columns.strings and name in columns.numbers:
+            raise DataError(f"column {name!r} is named as text, but holds numbers")
+    if not first or len(table) < 2:
+        return
+    if lacking := absent(named, table.names):
+        message = f"text names {listing(lacking)}, but the columns are {listing(table.names)}"
+        warnings.warn(message, DataWarning, stacklevel=2)
+    elif not (named or columns.strings):
+        warnings.warn("there is no text column for the encoder to read", DataWarning, stacklevel=2)
 
 
 def check_labels(table: Table, labels: Coded) -> None:

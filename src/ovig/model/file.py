@@ -20,6 +20,7 @@ from ovig.arrays import State
 from ovig.errors import ModelFileError, OvigError
 from ovig.learners.registry import MODELS
 from ovig.model.decisions import Decision
+from ovig.model.encoder import Encoder
 from ovig.model.model import Model
 from ovig.model.settings import plain
 from ovig.tables.columns import Columns, Numbered
@@ -54,6 +55,8 @@ def save_model(model: Model, path: Location) -> None:
         "position": model.position,
         "decision": plain(asdict(model.decision)),
     }
+    if model.encoder:
+        header["encoder"] = model.encoder.record()
     header["sha256"] = _digest(header, arrays)
     try:
         with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -103,8 +106,18 @@ def remove_drafts(path: Location) -> None:
             draft.unlink()
 
 
-def load_model(path: Location) -> Model:
-    """Read and check a model file. It runs no code from the file."""
+def load_model(path: Location, encoder: Location | None = None) -> Model:
+    """Read and check a model file. It runs no code from the file, and fetches nothing it names.
+
+    `encoder` says where the model's own encoder is to be had.
+    """
+    model = _open(path)
+    if encoder is not None:
+        model.use_encoder(os.fspath(encoder))
+    return model
+
+
+def _open(path: Location) -> Model:
     try:
         file = Path(path).open("rb")  # noqa: SIM115
     except OSError as error:
@@ -161,6 +174,8 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any:
 
 def _build(header: dict[str, Any], arrays: State) -> Model:
     model = Model(header["model"], **header["settings"])
+    if model.encoder:
+        model.use_encoder(Encoder.recorded(header["encoder"]))
     labels, counts = header["classes"], np.array(header["counts"], dtype=np.float64)
     if labels != sorted(set(labels)) or counts.shape != (len(labels),) or not (counts >= 0).all():
         raise OvigError("its classes and their counts do not agree")

@@ -12,6 +12,7 @@ from ovig.kernels.threads import slices
 from ovig.learners.fading import Fading
 from ovig.model import alignment, checks
 from ovig.model.decisions import Decision
+from ovig.model.encoder import Encoder
 from ovig.model.labels import Label, like, sources
 from ovig.model.settings import complete, new_learner
 from ovig.tables.columns import Columns
@@ -27,7 +28,9 @@ class Model:
     def __init__(self, name: str, /, **settings: Any) -> None:
         self.name = name
         self.settings = complete(name, settings)
-        self.learner = new_learner(name, self.settings)
+        encoder = self.settings.get("encoder")
+        self.encoder = None if encoder is None else Encoder(encoder)
+        self.learner = new_learner(name, self.settings, self.encoder)
         self.labels: list[Label] = []
         """Sorted. A label's place is its class number."""
         self.counts = np.zeros(0)
@@ -57,7 +60,20 @@ class Model:
 
     def blank(self) -> "Model":
         """A model of the same kind and settings that has seen nothing."""
-        return Model(self.name, **self.settings)
+        empty = Model(self.name, **self.settings)
+        if self.encoder:
+            empty.use_encoder(self.encoder)
+        return empty
+
+    def use_encoder(self, encoder: Encoder | str) -> None:
+        """Take the encoder from another folder or name. One with other weights is refused."""
+        if self.encoder is None:
+            raise SettingError(f"this {self.name} model was learned without an encoder")
+        found = encoder if isinstance(encoder, Encoder) else self.encoder.found_at(encoder)
+        self.encoder.become(found)
+        self.settings = self.settings | {"encoder": found.name}
+        if isinstance(self.learner, Fading):
+            self.learner.changed()
 
     def learn(
         self, table: Table, labels: Coded, weights: Any = None, *, declare: Iterable[Label] = ()
@@ -95,6 +111,10 @@ class Model:
         every_label = sorted({*self.labels, *incoming, *like(known, declare)})
         columns = self._columns_with(table) if len(table) else self.columns
         aligned = self._checked(table, columns)
+        if self.encoder or self.settings.get("text"):
+            checks.check_text(table, columns, self.settings, first=not self.order)
+        if self.encoder:
+            self.encoder.open()
         self.arrange(every_label, columns)
         if len(table):
             self.order = alignment.joined(self.order, table.names)

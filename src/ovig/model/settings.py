@@ -9,6 +9,9 @@ from ovig.errors import SettingError
 from ovig.learners.base import Additive, Learner
 from ovig.learners.fading import Fading
 from ovig.learners.registry import learner_class
+from ovig.learners.text.settings import text_columns
+from ovig.model.encoded import EncodedLearner
+from ovig.model.encoder import Encoder
 
 
 def plain(value: Any) -> Any:
@@ -30,11 +33,13 @@ def defaults(model: str) -> dict[str, Any]:
     return own | {"half_life": None} if issubclass(kind, Additive) else own
 
 
-def new_learner(model: str, settings: Mapping[str, Any]) -> Learner:
+def new_learner(model: str, settings: Mapping[str, Any], encoder: Encoder | None) -> Learner:
     """The empty learner of `complete` settings. A half-life is no business of the learner's own."""
     kind, own = learner_class(model), dict(settings)
     half_life = own.pop("half_life", None)
     learner = kind(kind.Settings(**own))
+    if encoder is not None:
+        learner = EncodedLearner(learner, encoder)
     if half_life is None or not isinstance(learner, Additive):
         return learner
     return Fading(learner, half_life)
@@ -46,7 +51,10 @@ def complete(model: str, given: Mapping[str, Any]) -> dict[str, Any]:
     for name in given.keys() - settings.keys():
         has = f"it has {', '.join(settings)}" if settings else "it has none"
         raise SettingError(f"the model {model} has no setting {name!r}; {has}")
-    return settings | plain(given)
+    settings |= plain(given)
+    if "text" in settings:  # However the same columns are listed, the settings are the same.
+        settings["text"] = text_columns(settings["text"]) or None
+    return settings
 
 
 def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:
