@@ -19,7 +19,7 @@ class ONBGLearner(Additive):
     class Settings:
         initial_variance: float = 1.0
         """The variance of a class with one row, where eq. 7 starts. After t rows, 1/t of it is
-        left. The paper does not give it; 1 reproduces its errors."""
+        left. The paper does not give it; with 1, the errors agree with its Table 2."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)

@@ -8,7 +8,7 @@ from ovig.study import figures, published
 from ovig.study.grid import Grid
 from ovig.study.page import Cell, Listing, Picture, Section, counted, shown, with_spread
 
-_ARROWS = {"win": " ↑", "draw": "", "loss": " ↓"}
+_ARROWS = {"win": "↑", "draw": "", "loss": "↓"}
 
 
 def sets_section(grid: Grid) -> Section:
@@ -41,8 +41,9 @@ def errors_section(grid: Grid) -> Section:
             model: _average([published.FIGURES[name, model][:2] for name in sets])
             for model in grid.printed(working)
         }
+        none = (np.nan, np.nan)
         cells = [
-            Cell(*(with_spread(*side[model]) if model in side else "" for side in (ours, theirs)))
+            Cell(with_spread(*ours.get(model, none)), with_spread(*theirs.get(model, none)))
             for model in grid.models
         ]
         totals.insert(0, (f"mean of {counted(sets, 'set')}", [Cell(shown(majority)), *cells]))
@@ -75,8 +76,8 @@ def _error_cells(grid: Grid, name: str) -> list[Cell]:
             cells.append(Cell(grid.failures[name, model], paper, failed=True))
             continue
         duel = grid.duel(name, grid.models[0], model)
-        text = with_spread(*grid.summary(name, model)) + (_ARROWS[duel.verdict] if duel else "")
-        cells.append(Cell(text, paper, strong=grid.is_best(name, model)))
+        text, mark = with_spread(*grid.summary(name, model)), _ARROWS[duel.verdict] if duel else ""
+        cells.append(Cell(text, paper, strong=grid.is_best(name, model), mark=mark))
     return cells
 
 

@@ -30,6 +30,8 @@ class Cell:
     strong: bool = False
     failed: bool = False
     """Then `text` is the reason."""
+    mark: str = ""
+    """A sign that hangs in the margin, so that the digits stay in line."""
 
 
 @dataclass(frozen=True)

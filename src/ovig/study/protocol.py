@@ -66,7 +66,7 @@ def _test_then_train(run: Run, model: Model, table: Table, labels: Coded) -> Res
     with _stopwatch() as seconds:
         graded = run_prequential(model, [(table, labels)])
     # Points at even steps of a logarithmic axis, without the first rows, where all is noise.
-    first = min(np.searchsorted(graded.curve[:, 0], 10), len(graded.curve) - 1) + 1
+    first = min(int(np.searchsorted(graded.curve[:, 0], 10)), len(graded.curve) - 1) + 1
     commonest = np.sort(np.bincount(labels.codes))[::-1]
     points = np.unique(np.geomspace(first, len(graded.curve), _CURVE_POINTS).round().astype(int))
     return Result(

@@ -52,8 +52,7 @@ def wilcoxon_section(grid: Grid) -> Section:
         for side in (duels, printed)
     )
     sums = [
-        Cell(*(" / ".join(map(str, side.get(rival, ()))) for side in (tallies, printed_tallies)))
-        for rival in rivals
+        Cell(_score(tallies[rival]), _score(printed_tallies.get(rival, ()))) for rival in rivals
     ]
     drawing = figures.verdicts(control, {rival: tallies[rival] for rival in rivals})
     title = grid.title("Figure 2", f"{control} against each rival, set by set")
@@ -77,6 +76,10 @@ def _worded(duel: Duel | None) -> str:
 def _tally(verdicts: Iterable[Verdict]) -> list[int]:
     counts = Counter(verdicts)
     return [counts["win"], counts["draw"], counts["loss"]]
+
+
+def _score(tally: Iterable[int]) -> str:
+    return " / ".join(map(str, tally))
 
 
 def ranks_sections(grid: Grid) -> list[Section]:
