@@ -25,11 +25,10 @@ def csv_cell(value: Any) -> str:
     """A value as a cell, empty for None. Text that would be a formula gets a ' before it."""
     if value is None:
         return ""
-    if not isinstance(value, str):
-        return str(value)
-    if _FORMULA_START.match(value) and not _HARMLESS.fullmatch(value):
-        value = f"'{value}"
-    return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES.search(value) else value
+    text = str(value)
+    if _FORMULA_START.match(text) and not _HARMLESS.fullmatch(text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def csv_line(values: Iterable[Any]) -> str:

@@ -18,8 +18,9 @@ _WORD_BREAKS = re.compile(r"[\s_]+")
 
 
 def clean(text: str) -> str:
-    """The text without padding, and with accents spelled one way on every system."""
-    return unicodedata.normalize("NFC", text.strip(_PADDING))
+    """The text without padding, and with accents and spaces spelled one way on every system."""
+    text = text.strip(_PADDING)
+    return text if text.isascii() else unicodedata.normalize("NFC", text.replace("\xa0", " "))
 
 
 def text_of(cell: str | float) -> str:

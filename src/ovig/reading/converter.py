@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +17,19 @@ from ovig.reading.roles import Roles
 from ovig.reading.spelling import SCALE_STEPS, AmbiguousCellError, CellError
 from ovig.tables.table import GAP, Coded
 
-Faults = dict[int, tuple[str, bool]]
-"""By row: the rest of a sentence that starts with the place, and whether it may be skipped."""
-
 _VALUES_CHECKED = 50
+
+
+class Fault(NamedTuple):
+    """Why a row cannot be read."""
+
+    cause: str
+    """The rest of a sentence that starts with the row's place."""
+    remedies: tuple[str, ...] = ()
+    skippable: bool = True
+
+
+Faults = dict[int, Fault]
 
 
 def recode(cells: Cells, meaning: Callable[[str], str | None]) -> Coded:
@@ -41,7 +52,7 @@ class Converter:
         self._spellings, self._missing = conventions.spellings, conventions.missing
         marks = filter(None, map(parse_number, self._missing))
         self._sentinels = [mark.with_point or mark.with_comma or 0 for mark in marks]
-        self._warned_of_mixture: set[str] = set()
+        self._checked: set[str] = set()
 
     def convert(self, columns: dict[str, Cells], faults: Faults) -> dict[str, Cells]:
         """The features of known kind. Each row with a cell that does not fit is put in `faults`."""
@@ -97,24 +108,32 @@ class Converter:
         except CellError as error:
             return error
 
-    def _fault(self, name: str, value: str | float, error: CellError) -> tuple[str, bool]:
+    def _fault(self, name: str, value: str | float, error: CellError) -> Fault:
         fault = f", column {shown(self._roles.title(name))}: {shown(clean(text_of(value)))} {error}"
         if isinstance(error, AmbiguousCellError):
-            return fault, False
-        as_strings = ", the column's kind with --categorical" * self._conventions.is_guessed(name)
-        return f"{fault}; name a gap's mark with --missing{as_strings}", True
+            return Fault(fault, skippable=False)
+        as_strings = ("--categorical if the column is text",) * self._conventions.is_guessed(name)
+        return Fault(fault, ("--missing if that marks a gap", *as_strings))
 
     def _strings(self, name: str, cells: Cells) -> Coded:
         column = recode(cells, lambda text: category(text, self._missing))
-        if name not in self._warned_of_mixture and self._conventions.is_guessed(name):
-            first = column.values[:_VALUES_CHECKED]
-            numbers = [text for text in first if parse_number(text)]
-            measured = len(numbers) > SCALE_STEPS or any("." in text for text in numbers)
-            if measured and 2 * len(numbers) >= len(first):
-                self._warned_of_mixture.add(name)
+        if name not in self._checked and self._conventions.is_guessed(name):
+            self._checked.add(name)
+            if _may_be_numbers(column):
                 self._file.warn(
                     f", column {shown(self._roles.title(name))}: numbers and text are mixed, and "
                     "all are read as strings: pass --categorical if they are, or name the marks "
                     "for a gap with --missing"
                 )
         return column
+
+
+def _may_be_numbers(column: Coded) -> bool:
+    """Whether a string column is more like measurements with marks in it than like a scale."""
+    first = column.values[:_VALUES_CHECKED]
+    numeric = np.array([parse_number(text) is not None for text in first], bool)
+    counts = np.bincount(column.codes + 1, minlength=len(first) + 1)[1 : len(first) + 1]
+    fractions = any("." in text for text in compress(first, numeric))
+    if fractions or numeric.sum() > SCALE_STEPS:
+        return bool(2 * numeric.sum() >= len(first))
+    return bool(numeric.sum() > 1 and 5 * counts[~numeric].sum() < counts.sum())

@@ -41,6 +41,8 @@ _CALENDARS = [
         r"(?P<d>\d\d)\.(?P<m>\d\d)\.(?P<y>\d\d)",  # Padded, or it would take in version 1.2.10.
         rf"{_NTH}\.?[-/ ]?{_NAME},?[-/ ]?{_YEAR}",
         rf"{_NAME}[- ]{_NTH},?[- ]{_YEAR}",
+        r"(?P<y>(?:19|20)\d\d)-(?P<m>\d\d)(?P<d>)",
+        rf"{_NAME}[- ](?P<y>\d{{4}})(?P<d>)",
     )
 ]
 _LONGEST = 60
@@ -77,7 +79,7 @@ def parse_date(text: str) -> Dated | None:
             return Dated(seconds / _DAY, seconds / _DAY)
     for calendar in _CALENDARS:
         if match := calendar.fullmatch(text):
-            year, day = int(match["y"]), int(match["d"])
+            year, day = int(match["y"]), int(match["d"] or 1)
             if len(match["y"]) == 2:
                 year += 1900 if year >= 69 else 2000  # POSIX's rule.
             month = int(match["m"]) if match["m"].isdigit() else _MONTHS.get(match["m"], 0)

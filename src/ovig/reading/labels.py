@@ -42,6 +42,8 @@ class LabelWatch:
         if padded != text:
             both = f"{shown(padded)} and {shown(text)}"
             self._warn("padding", f"{both} differ only by padding, and are read as one class")
+        if tidy.startswith('["') and '", "' in tidy:
+            self._warn("list", f"{shown(tidy)} is several labels, and is read as one class")
         written = parse_number(tidy)
         number = written.with_point if written and not written.unit else None
         alike = self._first_alike.setdefault(tidy.casefold() if number is None else number, tidy)

@@ -12,7 +12,7 @@ from ovig.errors import DataError, DataWarning
 from ovig.reading.batch import Batch, join
 from ovig.reading.cells import counted, label, listed, shown
 from ovig.reading.conventions import Conventions
-from ovig.reading.converter import Converter, Faults, recode
+from ovig.reading.converter import Converter, Fault, Faults, recode
 from ovig.reading.formats.base import BLANK, Block, Cells
 from ovig.reading.formats.detect import open_format
 from ovig.reading.labels import LabelWatch
@@ -163,7 +163,7 @@ class Reader:
                 self.unlabelled += int(np.count_nonzero(~usable))
                 block, labels = block.take(usable), labels[np.flatnonzero(usable)]
             self._watch.see(raw, labels)
-        faults: Faults = {row: (f": {fault}", True) for row, fault in block.faults.items()}
+        faults: Faults = {row: Fault(f": {fault}") for row, fault in block.faults.items()}
         table = self._table(block, self._converter.convert(block.columns, faults))
         kept = {roles.title(name): recode(block.columns[name], str) for name in roles.kept}
         unreadable = self._skip(faults, table)
@@ -201,12 +201,14 @@ class Reader:
 
     def _skip(self, faults: Faults, table: Table) -> Flags:
         """Which rows have a fault, if they may be skipped."""
-        for row, (fault, skippable) in sorted(faults.items()):
-            if not skippable:
-                raise DataError(table.place(row) + fault)
+        for row, fault in sorted(faults.items()):
+            told = table.place(row) + fault.cause
+            if not fault.skippable:
+                raise DataError(told)
             if self.options.on_error == "stop":
-                raise DataError(f"{table.place(row)}{fault}; --on-error skip leaves such rows out")
-            self._first_fault = self._first_fault or table.place(row) + fault.partition("; name")[0]
+                remedies = ", or ".join([*fault.remedies, "--on-error skip to go on without it"])
+                raise DataError(f"{told}; pass {remedies}")
+            self._first_fault = self._first_fault or told
         self.skipped += len(faults)
         unreadable = np.zeros(len(table), bool)
         unreadable[list(faults)] = True

@@ -45,6 +45,7 @@ class Stream:
         """How far into the file, as it is stored, reading has come."""
         self.size: int | None = None
         self._path: Path | None = None
+        self._given: Any
         if isinstance(source, str) and source == "-":
             self.name, self._given = "standard input", getattr(sys.stdin, "buffer", sys.stdin)
         elif isinstance(source, str | os.PathLike):

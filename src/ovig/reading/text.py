@@ -21,6 +21,8 @@ _BYTE_ORDER_MARKS = {
 }
 # Western text has an accent here and there. Whole words of high bytes are another script.
 _OTHER_SCRIPT = re.compile(rb"[\xc0-\xff][\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]")
+_HIGH_RUN = re.compile(rb"[\x80-\xff]+")
+_HIGH_WORD = re.compile(rb"(?<![a-zA-Z\x80-\xff])[\x80-\xff]{2,}+(?![a-zA-Z])")
 _NOT_ASCII_OR_BAD = re.compile("[^\0-\x7f\ufffd]")
 
 
@@ -36,9 +38,9 @@ class Chunk(NamedTuple):
 
 
 def is_aside(line: str) -> bool:
-    """Whether a line is blank, a comment or a code fence."""
+    """Whether a line is blank, a comment, a code fence or the frame of a table."""
     line = line.strip(" \t\0\x1a\ufeff")
-    return not line or line.startswith(("#", "//", "```"))
+    return not line or line.startswith(("#", "//", "```", "+--"))
 
 
 def line_too_long(name: str, line: int) -> DataError:
@@ -128,8 +130,7 @@ class Text:
             return data.decode(self.encoding).encode()
         except UnicodeDecodeError as error:
             line += data.count(b"\n", 0, error.start)
-        western = not _OTHER_SCRIPT.search(data) and not _mostly_utf8(data)
-        if self.encoding is not None or not (self._fallback or western):
+        if self.encoding is not None or not (self._fallback or _is_western(data)):
             raise self._undecodable(line)
         self.encoding = self._fallback or "cp1252"
         return self._as_utf8(data, line)
@@ -139,6 +140,11 @@ class Text:
             f"{self.name}, line {line}: this is not {self.encoding or 'utf-8'} text: "
             "name its encoding, as in --encoding cp1251 or --encoding shift-jis"
         )
+
+
+def _is_western(data: bytes) -> bool:
+    words, runs = len(_HIGH_WORD.findall(data)), len(_HIGH_RUN.findall(data))
+    return 2 * words <= runs and not _OTHER_SCRIPT.search(data) and not _mostly_utf8(data)
 
 
 def _mostly_utf8(data: bytes) -> bool:

@@ -8,7 +8,7 @@ from ovig.errors import DataError, DataWarning
 from ovig.model.model import Model
 from ovig.reading.cells import clean, counted, listed, unnamed
 from ovig.reading.formats.dialect import UNCLOSED_QUOTE, guess_delimiter, split_line
-from ovig.reading.formats.header import find_layout
+from ovig.reading.formats.layout import find_layout
 from ovig.reading.options import WHITESPACE, Options, Precedent
 from ovig.streaming.parsing import HeaderError, Parser, Plan
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ovig.arrays import Flags, Floats, Ints, Matrix
 from ovig.errors import DataError, DataWarning
 from ovig.limits import MAX_DENSE_COLUMNS
+from ovig.reading.formats.layout import Layout
 from ovig.reading.options import Options, Precedent
 from ovig.reading.spelling import Spelling
 from ovig.reading.streams import Stream
@@ -126,6 +127,13 @@ class Format(ABC):
                 f"{self.stream.name} has {width:,} columns, past the limit of "
                 f"{MAX_DENSE_COLUMNS:,} for this format: write it as LIBSVM"
             )
+
+    def adopt(self, layout: Layout, origins: Sequence[int]) -> None:
+        """Take up the layout of rows that stand at `origins`."""
+        self.names, self.named = layout.names, layout.named
+        self.notes += layout.notes
+        for index, doubt in layout.doubts.items():
+            self.warn(f", {self.place} {origins[index]}: {doubt}")
 
     def warn(self, message: str) -> None:
         warnings.warn(f"{self.stream.name}{message}", DataWarning, stacklevel=2)

@@ -29,6 +29,8 @@ class Plan(NamedTuple):
 
     as_text: frozenset[int]
     """The positions of the columns that must not become floats."""
+    wanted: tuple[int, ...]
+    """The positions of the columns to give."""
     decimal: str | None
 
 
@@ -59,7 +61,7 @@ class ChunkParser:
             return None
         for attempt in range(4):
             try:
-                table = self._read(chunk.data, as_text, plan.decimal)
+                table = self._read(chunk.data, as_text, plan)
                 break
             except pa.ArrowInvalid as error:
                 failed = _FAILED_COLUMN.match(str(error).removeprefix("In CSV "))
@@ -72,9 +74,9 @@ class ChunkParser:
         if table.num_rows != len(lines) or not len(lines):
             return None
         columns: dict[str, Cells] = {}
-        for at, (name, column) in enumerate(zip(self.names, table.columns, strict=False)):
+        for at, column in zip(plan.wanted, table.columns, strict=False):
             array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            columns[name] = (
+            columns[self.names[at]] = (
                 arrow.dictionary(array) if at in as_text else arrow.values(array, float, np.nan)
             )
         return Block(columns, chunk.first_line + lines)
@@ -94,12 +96,13 @@ class ChunkParser:
         if len(quotes) % 2 or not np.isin(outer, borders).all():
             return None
         inside = np.searchsorted(quotes, _places(chunk.data, "\n")[:-1]) % 2
-        return lines[np.append(0, inside) == 0]
+        return np.flatnonzero(np.append(0, inside) == 0)
 
-    def _read(self, data: bytes, as_text: set[int], decimal: str | None) -> pa.Table:
+    def _read(self, data: bytes, as_text: set[int], plan: Plan) -> pa.Table:
         types = [_TEXT if at in as_text else pa.float64() for at in range(len(self.names))]
         types += [pa.null()] * self.empty_columns
         positions = [str(at) for at in range(len(types))]
+        checked = [*plan.wanted, *range(len(self.names), len(types))]
         return csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(data) + 1),
@@ -107,14 +110,21 @@ class ChunkParser:
             csv.ConvertOptions(
                 column_types=dict(zip(positions, types, strict=True)),
                 null_values=[*GAP_MARKS, *self.missing],
-                decimal_point=decimal or ".",
+                decimal_point=plan.decimal or ".",
+                include_columns=[positions[at] for at in checked],
                 check_utf8=False,
             ),
         )
 
     def plan(self, request: Request) -> Plan:
-        names = enumerate(self.names)
-        return Plan(frozenset(at for at, n in names if request.wants_text(n)), request.decimal)
+        """The last column is always given: it shows which rows may be no data."""
+        names = self.names
+        wanted = (
+            *(at for at, name in enumerate(names[:-1]) if request.wants(name)),
+            len(names) - 1,
+        )
+        as_text = frozenset(at for at in wanted if request.wants_text(names[at]))
+        return Plan(as_text, wanted, request.decimal)
 
 
 def _places(data: bytes, character: str) -> Ints:

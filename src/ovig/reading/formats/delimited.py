@@ -12,12 +12,12 @@ import numpy as np
 
 from ovig.errors import DataError
 from ovig.limits import MAX_LINE_BYTES
-from ovig.reading.cells import clean, counted
+from ovig.reading.cells import clean
 from ovig.reading.formats.base import Block, Cells, Format, Request
 from ovig.reading.formats.chunk_parser import ChunkParser, Plan, parsed_ahead
-from ovig.reading.formats.dialect import Cut, guess_delimiter, split_rows
+from ovig.reading.formats.dialect import Cut, guess_delimiter, guess_quote, split_rows
 from ovig.reading.formats.furniture import block_without_furniture, is_total_word
-from ovig.reading.formats.header import SAMPLE_ROWS, find_layout
+from ovig.reading.formats.layout import SAMPLE_ROWS, find_layout
 from ovig.reading.options import WHITESPACE
 from ovig.reading.text import Chunk, is_aside, line_too_long
 from ovig.tables.table import Coded
@@ -29,7 +29,7 @@ _TITLES = {
     WHITESPACE: "table parted by spaces",
 }
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
-_ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
+_DATABASE_LINE = re.compile(r"\(\d+ rows?( affected)?\)|[-+=]{3,}")
 _SAMPLE_BYTES = 2**18
 # No text holds this, so it leaves a one-column file uncut.
 _NO_DELIMITER = "\x1f"
@@ -40,24 +40,32 @@ class Delimited(Format):
         lines = self._first_lines()
         self._mark = self._find_delimiter(lines)
         self.delimiter = None if self._mark == _NO_DELIMITER else self._mark
+        self._quote = guess_quote(lines, self._mark)
         self.title = _TITLES.get(self.delimiter or ",", f"table parted by {self._mark!r}")
         rows = [
             (index + 1, cells)
-            for index, cells in islice(split_rows(lines, self._mark), 2 * SAMPLE_ROWS)
+            for index, cells in islice(
+                split_rows(lines, self._mark, quote=self._quote), 2 * SAMPLE_ROWS
+            )
             if isinstance(cells, list) and any(map(clean, cells)) and not _is_remark(cells, "```")
         ]
         if not rows:
             raise DataError(f"{self.stream.name} has no row that can be read as a table")
         self.check_width(max(len(cells) for _, cells in rows))
-        layout = find_layout([cells for _, cells in rows], self.options, self.precedent)
-        self.names, self.named, self.decimal = layout.names, layout.named, layout.decimal
-        self.notes += layout.notes
+        blanks = {at + 1 for at, line in enumerate(lines) if not line.strip(f'{self._mark} \t"')}
+        below_blanks = [at for at, (line, _) in enumerate(rows) if line - 1 in blanks]
+        sample = [cells for _, cells in rows]
+        layout = find_layout(sample, self.options, self.precedent, self._mark, below_blanks)
+        self.adopt(layout, [line for line, _ in rows])
+        self.decimal = layout.decimal
         self._first_line = 1
         if layout.start:
             line, cells = rows[layout.start - 1]
             self._first_line = line + 1 + sum(cell.count("\n") for cell in cells)
         empty_columns = max(0, len(rows[-1][1]) - len(self.names))
-        self._parser = ChunkParser(self.names, self._mark, self.options.missing, '"', empty_columns)
+        self._parser = ChunkParser(
+            self.names, self._mark, self.options.missing, self._quote, empty_columns
+        )
         self._textual = set(range(len(self.names))) - layout.numeric
 
     def _first_lines(self) -> list[str]:
@@ -128,14 +136,16 @@ class Delimited(Format):
             return following.lines() if following else []
 
         width = len(self.names)
-        for index, cells in split_rows(lines, self._mark, more):
+        for index, cells in split_rows(lines, self._mark, more, self._quote):
             if isinstance(cells, list) and (len(cells) != width or width == 1):
-                if not clean(lines[index]) or _is_remark(cells, "" if width > 1 else "```"):
+                blank = not clean(lines[index])
+                if (blank and width > 1) or _is_remark(cells, "" if width > 1 else "```"):
                     continue
-                cells = self._fit(cells)
+                # In a single column a blank line may have been a gap, so it has to be noted.
+                cells = [] if blank else self._fit(cells)
             yield chunk.first_line + index, cells
 
-    def _fit(self, cells: list[str]) -> Cut:
+    def _fit(self, cells: list[str]) -> list[str]:
         """A row with too many or too few cells, mended if only empty ones are at fault."""
         width = len(self.names)
         filled = [cell for cell in cells if clean(cell)]
@@ -145,7 +155,7 @@ class Delimited(Format):
             return filled
         if len(cells) >= width and not any(map(clean, cells[width:])):
             return cells[:width]
-        return f"{counted(len(cells), 'cell')} where the table has {counted(width, 'column')}"
+        return cells
 
 
 def _last_line(data: bytes) -> str:
@@ -153,9 +163,9 @@ def _last_line(data: bytes) -> str:
 
 
 def _is_remark(cells: list[str], start: str = "") -> bool:
-    """Whether a row that does not fit the table is a comment, a fence or a database's count."""
+    """Whether a row that does not fit the table is a comment, a fence or a database's frame."""
     if not cells or not cells[0].lstrip().startswith(start):
         return False
     if len(cells) == 1:
-        return is_aside(cells[0]) or bool(_ROW_COUNT.fullmatch(cells[0].strip()))
+        return is_aside(cells[0]) or bool(_DATABASE_LINE.fullmatch(cells[0].strip()))
     return cells[0] == "#" or cells[0].startswith("# ")

@@ -26,6 +26,8 @@ _UNREADABLE = {
     b"ARROW1\0": "an Arrow or Feather file: save it as Parquet",
     b"SQLite format": "a SQLite database: export a table as CSV",
     b"\x89HDF": "an HDF5 file: save the table as Parquet",
+    b"\x80\x04\x95": "a pickle, which could run code: save the table as Parquet",
+    b"\x80\x05\x95": "a pickle, which could run code: save the table as Parquet",
     b"%PDF-": "a PDF, not a table",
     b"<!doctype html": "a web page, not a table: if it was downloaded, get the raw file",
     b"<html": "a web page, not a table: if it was downloaded, get the raw file",
@@ -34,7 +36,9 @@ _UNREADABLE = {
 }
 _LIBSVM_LINE = re.compile(r"\s*([^\s:]+\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:\S+|\s+#|\s*$)")
 _LIBSVM_NAME = re.compile(r"\.(libsvm|svm|svmlight)(\.\w+)?$", re.IGNORECASE)
-_JSON_START = re.compile(r'\s*(\[\s*)?(\{\s*("|\}|$)|\[\s*\]?\s*$)')
+_JSON_START = re.compile(
+    r'\s*(\[\s*)?(\{\s*("|\}|$)|\[\s*\]?\s*$)|\s*\[[^][]*,[^][]*\],?\s*$|\s*\[\['
+)
 _CONTROL_CHARACTERS = re.compile("[\x02-\x08\x0e-\x19]")
 
 
@@ -45,6 +49,8 @@ def open_format(stream: Stream, options: Options, precedent: Precedent) -> Forma
     for magic, what in _UNREADABLE.items():
         if head.lstrip()[: len(magic)].lower() == magic.lower() and not options.format:
             raise DataError(f"{stream.name} is {what}")
+    if head[257:262] == b"ustar" and b"\0" in head[:257]:
+        raise DataError(f"{stream.name} is a tar archive: unpack it first")
     name = options.format or next((n for m, n in _BINARY.items() if head.startswith(m)), None)
     text = None
     if name not in _BINARY.values():

@@ -26,7 +26,10 @@ def split_line(line: str, delimiter: str) -> Cut:
 
 
 def split_rows(
-    lines: list[str], delimiter: str, more: Callable[[int], list[str]] = lambda _: []
+    lines: list[str],
+    delimiter: str,
+    more: Callable[[int], list[str]] = lambda _: [],
+    quote: str = '"',
 ) -> Iterator[tuple[int, Cut]]:
     """Each row's cells, with the index of its first line.
 
@@ -48,7 +51,7 @@ def split_rows(
     while position < len(lines):
         start, line = position, lines[position]
         cells: Cut
-        if '"' not in line:
+        if quote not in line:
             position += 1
             cells = line.split(None if delimiter == WHITESPACE else delimiter)
         elif delimiter == WHITESPACE:
@@ -56,19 +59,27 @@ def split_rows(
             cells = [q.replace('""', '"') or bare for q, bare in _SPACED_CELL.findall(line)]
         else:
             try:
-                rows = csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True)
+                rows = csv.reader(
+                    feed(), delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True
+                )
                 cells = next(rows)
             except csv.Error:
                 # Only a well-formed cell may span lines, or one stray quote would swallow rows.
                 position = start + 1
-                cells = _split_leniently(line, delimiter)
+                cells = _split_leniently(line, delimiter, quote)
         yield start, cells
 
 
-def _split_leniently(line: str, delimiter: str) -> Cut:
+def _split_leniently(line: str, delimiter: str, quote: str) -> Cut:
     """Allow text or padding after a closing quote, and quotes escaped with a backslash."""
-    escape = "\\" if '\\"' in line else None
-    rows = csv.reader([line + "\n"], delimiter=delimiter, skipinitialspace=True, escapechar=escape)
+    escape = "\\" if f"\\{quote}" in line else None
+    rows = csv.reader(
+        [line + "\n"],
+        delimiter=delimiter,
+        quotechar=quote,
+        skipinitialspace=True,
+        escapechar=escape,
+    )
     cells = next(rows)
     if not cells[-1].endswith("\n"):
         return cells
@@ -76,11 +87,23 @@ def _split_leniently(line: str, delimiter: str) -> Cut:
     return line.split("\t") if delimiter == "\t" else UNCLOSED_QUOTE
 
 
+def guess_quote(lines: Sequence[str], delimiter: str) -> str:
+    """A single quote if it encloses cells as in Weka's CSV, and no double quote does."""
+    text, border = "\n".join(["", *lines, ""]), re.escape(delimiter) + "\n"
+    if delimiter not in ",;" or re.search(f'[{border}] *"', text):
+        return '"'
+    opened = re.findall(rf"(?<=[{border}]) *'(?:(?:[^'\\\n]|\\.|'')*+('(?= *[{border}])))?", text)
+    return "'" if opened and all(opened) else '"'
+
+
 def guess_delimiter(lines: Sequence[str]) -> str | None:
     """The delimiter that cuts the lines most evenly, or None if they are one column."""
     lines = [line for line in lines if not is_aside(line)] or lines
     shares = {mark: _evenness(lines, mark) for mark in _CANDIDATES}
-    best = max(_CANDIDATES, key=lambda mark: shares[mark])
+    tied = [mark for mark in _CANDIDATES if shares[mark] == max(shares.values())]
+    best = tied[0]
+    if len(tied) > 1 and best != "\t" and shares[best]:
+        best = max(tied, key=lambda mark: _share_of_numbers(lines, mark))
     if _is_spaced_table(lines, shares[best], best):
         return WHITESPACE
     return best if shares[best] > 0.5 else None
@@ -106,15 +129,21 @@ def _evenness(lines: Sequence[str], delimiter: str) -> float:
     return (even + 0.6 * uneven * headed + 0.01 * headed + 0.9 * titles) / len(widths)
 
 
+def _share_of_numbers(lines: Sequence[str], delimiter: str) -> float:
+    rows = (split_line(line, delimiter) for line in lines[len(lines) > 2 :][-50:])
+    cells = [cell.strip() for row in rows if isinstance(row, list) for cell in row[:100]]
+    return sum(parse_number(cell) is not None for cell in cells) / max(len(cells), 1)
+
+
 def _is_spaced_table(lines: Sequence[str], rival_share: float, rival: str) -> bool:
     """Whether runs of spaces part the cells, rather than the words of a column of text."""
     share = _evenness(lines, WHITESPACE)
-    rows = [line.split() for line in lines[-50:]]
+    rows = [split_line(line, WHITESPACE) for line in lines[len(lines) > 2 :][-50:]]
     widths = Counter(map(len, rows))
     if share <= 0.5 or max(widths.values()) < 0.75 * len(rows):
         return False
     cells = [cell for row in rows for cell in row]
-    numeric = sum(parse_number(cell) is not None for cell in cells) / len(cells)
+    numeric = _share_of_numbers(lines, WHITESPACE)
     if rival_share > 0.5:
         # Decimal commas between spaces, or tabs and spaces mixed.
         loose = any(cell.startswith(rival) or cell.endswith(rival) for cell in cells)

@@ -1,78 +1,36 @@
-"""Where a table starts among the first rows of a text file or a sheet, and what its names are."""
+"""Telling a header from titles above it, units below it, and data."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
 from itertools import pairwise
 
-from ovig.reading.cells import clean, column_names, counted, is_number_gap, name_key, unnamed
+from ovig.reading.cells import is_number_gap, name_key
 from ovig.reading.dates import parse_date
 from ovig.reading.numbers import parse_number
 from ovig.reading.options import Options, Precedent
-from ovig.reading.spelling import proven_decimal
 
-SAMPLE_ROWS = 200
 _MOST_ROWS_ABOVE = 50
+_MOST_TITLES = 5
 _TARGET_WORDS = {"class", "label", "target", "y", "category", "outcome"}
-_COMMENT_MARK = re.compile(r"^#+ +(?=\S)")
+_HEADER_WORDS = {"text", "message", "review", "comment", "title", "id", "name", "label", "class"}
+_DASHES = re.compile(r"[-–—=:+]*")
 
 
-@dataclass(frozen=True)
-class Layout:
-    names: list[str]
-    named: bool
-    start: int
-    """How many of the given rows come before the data."""
-    numeric: set[int]
-    """The positions of the columns that seem to hold numbers or dates."""
-    decimal: str | None
-    notes: list[str]
+def is_rule(row: list[str]) -> bool:
+    """Whether a row is a line drawn under the header."""
+    return all(_DASHES.fullmatch(cell) for cell in row) and any(len(cell) > 1 for cell in row)
 
 
-def find_layout(rows: Sequence[Sequence[str]], options: Options, precedent: Precedent) -> Layout:
-    """Tell titles, the header, units and data apart. Every row has at least one filled cell."""
-    sample = _Sample([[clean(cell) for cell in row] for row in rows], options, precedent)
-    header, start = sample.find_header()
-    body = sample.rows[start:]
-    used = Counter(_used_width(row) for row in body)
-    if header is None:
-        width = sample.width
-        # A delimiter at the end of each line makes no column, unless one is known to be there.
-        if options.target is None and width != len(precedent.source.get("layout", ())):
-            width = min(width, max(used, default=width))
-        names = [unnamed(position) for position in range(width)]
-    else:
-        cells = sample.rows[header]
-        cells = cells[1:] if cells[0] == "#" and len(cells) > sample.width else cells
-        cells = [_COMMENT_MARK.sub("", cells[0]), *cells[1:]]
-        if len(cells) == sample.width - 1 and _are_row_names(body, sample.width):
-            cells = ["", *cells]
-        usual = used.most_common(1)[0][0] if used else 0
-        names = column_names(cells[: max(_used_width(cells), usual)])
-    above = start if header is None else header
-    notes = [f"{counted(above, 'row')} above the table passed over"] if above else []
-    if header is not None and start > header + 1:
-        notes.append(f"{counted(start - header - 1, 'row')} of units passed over")
-    numbers = (row[at] for row in body for at in sample.numeric if at < len(row))
-    return Layout(names, header is not None, start, sample.numeric, proven_decimal(numbers), notes)
-
-
-def _used_width(row: Sequence[str]) -> int:
-    return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell), 0)
-
-
-def _are_row_names(body: list[list[str]], width: int) -> bool:
-    """R writes no header cell above its row names, which it quotes or numbers."""
-    full = [row for row in body if len(row) == width and row[-1]]
-    return len(full) == len(body) == len({row[0] for row in full}) > 1
+def _distinct_names(row: list[str]) -> int:
+    return len({cell for cell in row if not _DASHES.fullmatch(cell)})
 
 
 def _is_value(cell: str) -> bool:
     return bool(parse_number(cell) or parse_date(cell)) or cell.lower() in ("true", "false")
 
 
-class _Sample:
+class Sample:
     """The first rows of a file, and what its columns look like below any titles."""
 
     def __init__(self, rows: list[list[str]], options: Options, precedent: Precedent) -> None:
@@ -96,11 +54,12 @@ class _Sample:
         self._has_precedent = bool(precedent.order)
         self._precedent_named = precedent.source.get("header", True)
 
-    def find_header(self) -> tuple[int | None, int]:
+    def find_header(self, below_blanks: Collection[int]) -> tuple[int | None, int]:
         """The index of the header, if there is one, and that of the first row of data."""
         top = self.rows[:_MOST_ROWS_ABOVE]
         wide = [index for index, row in enumerate(top) if not self._is_title(row)] or [0]
-        first = wide[0]
+        set_off = (i for i in wide[1:] if i in below_blanks and i + 1 not in below_blanks)
+        first = next(filter(self._ends_titles, set_off), wide[0])
         if self._forced is False or not (self._forced or self._is_header(top[first])):
             # Lines such as "Rows,150" may stand above a header, so look a little further.
             later = None if self._forced is False else self._header_below_details(wide)
@@ -110,13 +69,32 @@ class _Sample:
                 return None, first
             first = later
         stack = [first]
-        for index in range(first + 1, min(first + 3, len(top) - 1)):
-            if not self._is_caption(top[index]):
+        for index in range(first + 1, min(first + 4, len(top) - 1)):
+            if not self._continues_header(top[index], top[first]):
                 break
             stack.append(index)
         # Group names above a header, and units below it, are fewer than its names.
-        header = max(stack, key=lambda index: len(set(top[index]) - {""}))
+        header = max(stack, key=lambda index: self._fitness(top[index]))
         return header, stack[-1] + 1
+
+    def _ends_titles(self, index: int) -> bool:
+        """Whether a row below a blank one is the header, though rows as wide are above it."""
+        row, above = self.rows[index], self.rows[:index]
+        if self._forced is False or index > _MOST_TITLES or index + 1 == len(self.rows):
+            return False
+        if any(self._recurring(title) or self._knows(title) for title in above):
+            return False
+        if self.numeric:
+            return self._is_caption(row) and self._words_over_numbers(row) == len(self.numeric)
+        if not _HEADER_WORDS.isdisjoint(map(name_key, above[-1])):
+            return False
+        return not self._recurring(row) and self._recurring(self.rows[index + 1]) > 0
+
+    def _knows(self, row: list[str]) -> bool:
+        return not self._known.isdisjoint(map(name_key, row))
+
+    def _fitness(self, row: list[str]) -> tuple[bool, int, bool]:
+        return self._knows(row), _distinct_names(row), not any(map(_is_value, row))
 
     def _header_below_details(self, wide: list[int]) -> int | None:
         for index in wide:
@@ -135,12 +113,14 @@ class _Sample:
             return True
         if filled == 1 and self._usual_fill > 1:
             return name_key(max(row)) not in self._known
-        return 2 * filled < self._usual_fill and not self._known & set(map(name_key, row))
+        return 2 * filled < self._usual_fill and not self._knows(row)
 
     def _is_data(self, row: list[str]) -> bool:
         """Whether a row too empty to judge by has what data has, in the right places."""
         if len(row) != self.width or row[0].endswith(":"):
             return False
+        if not row[0] and sum(map(bool, row)) == 1 and row[-1]:
+            return True
         return self._recurring(row) > 0 or any(
             _is_value(row[at]) or (row[at] and is_number_gap(row[at])) for at in self.numeric
         )
@@ -159,21 +139,25 @@ class _Sample:
         return sum(not is_number_gap(cell) and not _is_value(cell) for cell in cells)
 
     def _is_caption(self, row: list[str]) -> bool:
-        """Whether a row next to the header is more of it: names, or units."""
-        if any(map(_is_value, row)) or self._recurring(row):
-            return False
-        words = self._words_over_numbers(row)
-        return words > 1 or (words == 1 and (not all(row) or self._is_units(row)))
+        """Whether a row has only words, some of them where the numbers are."""
+        no_data = not any(map(_is_value, row)) and not self._recurring(row)
+        return no_data and self._words_over_numbers(row) > 0
 
-    @staticmethod
-    def _is_units(row: list[str]) -> bool:
-        return any(parse_number(f"1 {cell.strip('()[]')}") for cell in row if cell)
+    def _continues_header(self, row: list[str], first: list[str]) -> bool:
+        """Whether a row below the first of the header is more of it: names, units or a rule."""
+        if not _distinct_names(row):
+            return is_rule(row) or (bool(self.numeric) and not self._recurring(row))
+        if not self._is_caption(row):
+            return False
+        units = any(cell[0] in "([" or parse_number(f"1 {cell}") for cell in row if cell)
+        more_names = _distinct_names(row) > _distinct_names(first)
+        # One word alone is more likely a slip in the first row, which must be reported.
+        return units or more_names or self._words_over_numbers(row) > 1
 
     def _is_header(self, row: list[str]) -> bool:
-        keys = {name_key(cell) for cell in row}
         if len(row) > 1 and row in (self._expected, self._expected[:-1]):
             return True
-        if keys & self._known and not self._recurring(row):
+        if self._knows(row) and not self._recurring(row):
             return True
         values = [cell for cell in row if _is_value(cell) and not is_number_gap(cell)]
         words = self._words_over_numbers(row)
@@ -185,7 +169,9 @@ class _Sample:
             return False
         if self.numeric and all(is_number_gap(row[at]) for at in self.numeric if at < len(row)):
             return not self._recurring(row) and not any(map(is_number_gap, row[1:]))
-        return not self._recurring(row)
+        unique = (cell for at, cell in enumerate(row[: self.width]) if self._columns[at][cell] == 1)
+        # A column called spam may hold the label spam.
+        return not self._recurring(row) or any(name_key(c) in _HEADER_WORDS for c in unique)
 
     def _is_scale(self, row: list[str]) -> bool:
         """Whether numbers in a row are names: pandas' 0, 1, 2, or years, or wavelengths."""
@@ -201,6 +187,9 @@ class _Sample:
             return False
         # Small whole numbers may count up by chance, so they must stand out from their columns.
         unlike = sum(self._columns[at][cell] == 1 for at, cell in enumerate(row[: self.width]))
+        telling = len(self.rows) >= 10 or all(
+            "." in other[0] for other in self.rows if other != row
+        )
         return (steps[0] == 0 and len(steps) > 5) or (
-            unlike >= len(steps) and len(self.rows) >= 10 and (steps[0] == 0 or steps[0] > 1800)
+            unlike >= len(steps) and telling and (steps[0] == 0 or steps[0] > 1800)
         )

@@ -5,7 +5,6 @@ pyarrow's reader is not used: it fixes each key's type by the first block, and k
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from types import NoneType
@@ -25,7 +24,7 @@ from ovig.reading.formats.base import (
     item_names,
     stored_cells,
 )
-from ovig.reading.formats.header import SAMPLE_ROWS
+from ovig.reading.formats.layout import SAMPLE_ROWS
 from ovig.reading.text import Chunk, is_aside, line_too_long
 
 Record = tuple[int, dict[str, Any] | str]
@@ -69,13 +68,13 @@ class JsonLines(Format):
                 f"{self.stream.name} is one JSON document, not an object for each row: "
                 'from pandas, save it with orient="records"'
             )
-        self._name_keys([max(rows, key=len), *rows])
+        fullest = max(rows, key=len)
+        self._name_keys([fullest, *rows])
         self.names = list(self._titles.values())
         items = {name for key, length in self._lengths.items() for name in item_names(key, length)}
-        lasts = Counter(next((k for k in reversed(row) if k not in items), None) for row in rows)
+        lasts = {next((key for key in reversed(row) if key not in items), None) for row in rows}
         # A row with no label ends on a feature, so the fullest rows have the last word.
-        fullest = (key for key in reversed(max(rows, key=len)) if key in lasts)
-        self.target = self._titles.get(next(fullest, ""))
+        self.target = next((self._titles[key] for key in reversed(fullest) if key in lasts), None)
 
     def blocks(self, request: Request) -> Iterator[Block]:
         for records in self._records():
@@ -83,7 +82,9 @@ class JsonLines(Format):
             self._name_keys(row for _, row in rows if isinstance(row, dict))
             for group in in_groups(rows, 4 * block_rows(len(self._titles))):
                 faults = {at: row for at, (_, row) in enumerate(group) if isinstance(row, str)}
-                objects = [{} if isinstance(row, str) else row for _, row in group]
+                objects: list[dict[str, Any]] = [
+                    {} if isinstance(row, str) else row for _, row in group
+                ]
                 columns = {
                     name: stored_cells([row.get(key) for row in objects], request.wants_text(name))
                     for key, name in self._titles.items()

@@ -12,7 +12,7 @@ from scipy import sparse
 from ovig.arrays import Floats, Ints
 from ovig.errors import DataError
 from ovig.limits import MAX_COLUMNS
-from ovig.reading.cells import shown
+from ovig.reading.cells import listed, shown
 from ovig.reading.formats import arrow
 from ovig.reading.formats.base import Block, Format, Request, coded
 from ovig.reading.text import Chunk
@@ -31,6 +31,14 @@ class Libsvm(Format):
         self.names = ["label"]
         known = self.precedent.columns.numbers
         self._indices = known.numbers if isinstance(known, Numbered) else range(1, 1)
+        model = self.precedent.order
+        if model and not isinstance(model, Numbered) and not {"x1", "x2"} & set(model):
+            raise DataError(
+                f"{self.stream.name} is LIBSVM, whose columns have no names, and the model's are "
+                f"{listed(model)}: use a format with a header"
+            )
+        from_libsvm = self.precedent.source.get("layout") == []
+        self._counts_from_one = bool(model) and not from_libsvm and model[0] != "x0"
         self._measured = not self.stream.repeatable
 
     def blocks(self, request: Request) -> Iterator[Block]:
@@ -66,13 +74,18 @@ class Libsvm(Format):
                 f"{indices.max():,} is past the limit of {MAX_COLUMNS:,} columns: "
                 "hash the features into fewer"
             )
+        if self._counts_from_one and not indices.all():
+            raise DataError(
+                f"{self.stream.name} has the index 0, and the model's columns count from 1: "
+                "write it with zero_based=False"
+            )
         for at in np.flatnonzero(np.isinf(values) | (indices < 0)):
             faults[int(owners[at])] = (
                 f"{indices[at]}:{values[at]} is not an index and a finite value"
             )
         matrix = self._matrix(np.maximum(indices, 0), values, starts)
-        for row in np.flatnonzero(np.diff(matrix.indptr) != np.diff(starts)):
-            faults[int(row)] = "an index is given twice"
+        for row in np.flatnonzero(np.diff(matrix.indptr) != np.diff(starts)).tolist():
+            faults[row] = "an index is given twice"
         return Block({"label": coded(labels)}, origins, faults, matrix, Numbered(self._indices))
 
     def _matrix(self, indices: Ints, values: Floats, starts: Ints) -> Any:

@@ -61,7 +61,7 @@ class Npy(Format):
         for start in range(0, self._rows, step):
             # Mapped anew each time, so that pages already read do not stay in memory.
             rows = np.array(self._mapped()[start : start + step])
-            parts = [rows[field] for field in rows.dtype.names] if self.named else [rows]
+            parts = [rows[field] for field in rows.dtype.names or ()] or [rows]
             columns = (column for part in parts for column in part.reshape(len(rows), -1).T)
             with library_errors(self.stream.name, "a NumPy array"):
                 cells = {

@@ -14,7 +14,7 @@ from ovig.extras import require
 from ovig.reading.cells import clean, listed, name_key, shown, text_of
 from ovig.reading.formats.base import Block, Format, Request, block_rows, in_groups, stored_cell
 from ovig.reading.formats.furniture import block_without_furniture
-from ovig.reading.formats.header import SAMPLE_ROWS, find_layout
+from ovig.reading.formats.layout import SAMPLE_ROWS, find_layout
 from ovig.reading.streams import PIECE_BYTES, library_errors
 
 Row = tuple[int, list[Any]]
@@ -43,9 +43,10 @@ class Xlsx(Format):
         self._margin = min(_filled(cells)[0] for _, cells in sample)
         width = max(_filled(cells)[-1] for _, cells in sample) + 1
         texts = [[*map(text_of, _padded(cells, width)[self._margin :])] for _, cells in sample]
-        layout = find_layout(texts, self.options, self.precedent)
-        self.names, self.named = layout.names, layout.named
-        self.notes += layout.notes
+        numbers = [number for number, _ in sample]
+        below_blanks = [at for at in range(1, len(sample)) if numbers[at] > numbers[at - 1] + 1]
+        layout = find_layout(texts, self.options, self.precedent, below_blanks=below_blanks)
+        self.adopt(layout, numbers)
         self._rows_above = sample[layout.start - 1][0] if layout.start else 0
 
     @contextmanager

@@ -1,0 +1,67 @@
+"""Learning from a file against parsing it alone, the memory that takes, and a warm prediction."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from benchmarks.harness import OVIG, print_table, run_measured
+
+_PARSE = "import sys, pyarrow.csv\nfor batch in pyarrow.csv.open_csv(sys.argv[1]): pass"
+_STEP = 100_000
+
+
+def write_rows(path: Path, rows: int) -> Path:
+    """A clean CSV file: 10 columns of numbers with four decimals, and one of five labels."""
+    random = np.random.default_rng(0)
+    classes = random.integers(5, size=min(rows, _STEP))
+    numbers = random.normal(size=(5, 10))[classes] + random.normal(size=(len(classes), 10))
+    columns = {f"x{j}": column for j, column in enumerate(numbers.round(4).T, 1)}
+    sink = pa.BufferOutputStream()
+    table = pa.table({**columns, "class": np.array(list("abcde"))[classes]})
+    csv.write_csv(table, sink, csv.WriteOptions(quoting_style="none"))
+    header, _, body = sink.getvalue().to_pybytes().partition(b"\n")
+    with path.open("wb") as file:
+        file.writelines([header + b"\n", *[body] * (rows // len(classes))])
+    return path
+
+
+def best(command: list[object], repeats: int = 3) -> float:
+    return min(run_measured(command)[0] for _ in range(repeats))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--millions", type=float, default=5, help="of rows in the timed file")
+    rows = int(parser.parse_known_args()[0].millions * 1e6)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        data, one = folder / "rows.csv", write_rows(folder / "one.csv", 1)
+
+        def learn(model: str) -> list[object]:
+            return [*OVIG, "learn", data, "--model", model, "-o", folder / model, "--quiet"]
+
+        memory, predictions = [], []
+        numpy = best([sys.executable, "-c", "import numpy"], 5)
+        for model in ("gaussian", "lossless"):
+            write_rows(data, 1000)
+            run_measured(learn(model))  # Compiles what is not yet cached.
+            seconds = best([*OVIG, "predict", folder / model, one, "--quiet"], 5)
+            predictions.append([model, seconds, numpy, seconds / numpy])
+        for size in (rows // 5, 2 * rows):
+            write_rows(data, size)
+            memory.append([f"{size:,}", run_measured(learn("gaussian"))[1]])
+        write_rows(data, rows)
+        learning, parsing = best(learn("gaussian")), best([sys.executable, "-c", _PARSE, data])
+        speed = [f"{rows:,}", data.stat().st_size / 1e6, learning, parsing, learning / parsing]
+    print_table(["rows", "MB", "`learn --model gaussian`, s", "pyarrow alone, s", "ratio"], [speed])
+    print_table(["rows", "peak memory of `learn --model gaussian`, MB"], memory)
+    print_table(["model", "`predict` of one row, s", "`import numpy`, s", "ratio"], predictions)
+
+
+if __name__ == "__main__":
+    main()

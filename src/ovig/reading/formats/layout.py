@@ -1,0 +1,84 @@
+"""Where a table starts among the first rows of a text file or a sheet, and what its names are."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from ovig.reading.cells import clean, column_names, counted, shown, unnamed
+from ovig.reading.formats.header import Sample, is_rule
+from ovig.reading.options import Options, Precedent
+from ovig.reading.spelling import proven_decimal
+
+SAMPLE_ROWS = 200
+_COMMENT_MARK = re.compile(r"^#+ +(?=\S)")
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    named: bool
+    start: int
+    """How many of the given rows come before the data."""
+    numeric: set[int]
+    """The positions of the columns that seem to hold numbers or dates."""
+    decimal: str | None
+    notes: list[str]
+    doubts: dict[int, str]
+    """By index, what was made of each row passed over that might have been data."""
+
+
+def find_layout(
+    rows: Sequence[Sequence[str]],
+    options: Options,
+    precedent: Precedent,
+    delimiter: str = "",
+    below_blanks: Collection[int] = (),
+) -> Layout:
+    """Tell titles, the header, units and data apart.
+
+    Blank rows are left out of `rows`; `below_blanks` has the indexes of those that followed one.
+    """
+    sample = Sample([[clean(cell) for cell in row] for row in rows], options, precedent)
+    header, start = sample.find_header(below_blanks)
+    body = sample.rows[start:]
+    used = Counter(_used_width(row) for row in body)
+    if header is None:
+        width = sample.width
+        # A delimiter at the end of each line makes no column, unless one is known to be there.
+        if options.target is None and width != len(precedent.source.get("layout", ())):
+            width = min(width, max(used, default=width))
+        names = [unnamed(position) for position in range(width)]
+    else:
+        cells = sample.rows[header]
+        cells = cells[1:] if cells[0] == "#" and len(cells) > sample.width else cells
+        cells = [_COMMENT_MARK.sub("", cells[0]), *cells[1:]]
+        if len(cells) == sample.width - 1 and _are_row_names(body, sample.width, delimiter):
+            cells = ["", *cells]
+        usual = used.most_common(1)[0][0] if used else 0
+        names = column_names(cells[: max(_used_width(cells), usual)])
+    above = start if header is None else header
+    notes = [f"{counted(above, 'row')} above the table passed over"] if above else []
+    below = range(start) if header is None else range(header + 1, start)
+    doubts = {
+        index: f"passed over {shown(' '.join(filter(None, sample.rows[index])))}, "
+        + ("as a title" if header is None else "as units or a second header")
+        for index in below
+        if not sample.rows[index][0].startswith("#") and not is_rule(sample.rows[index])
+    }
+    numbers = (row[at] for row in body for at in sample.numeric if at < len(row))
+    decimal = proven_decimal(numbers)
+    return Layout(names, header is not None, start, sample.numeric, decimal, notes, doubts)
+
+
+def _used_width(row: Sequence[str]) -> int:
+    return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell), 0)
+
+
+def _are_row_names(body: list[list[str]], width: int, delimiter: str) -> bool:
+    """R writes no header cell above its row names."""
+    firsts = [row[0] for row in body if len(row) == width and row[-1]]
+    # Between commas, a cell too many is more often a decimal comma or a comma in some text.
+    if delimiter == "," and firsts != [str(number) for number in range(1, len(body) + 1)]:
+        return False
+    return len(set(firsts)) == len(body) > 1
