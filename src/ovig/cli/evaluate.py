@@ -1,18 +1,23 @@
 """Measure a model on a file: predict each row, then learn it."""
 
 import argparse
+import logging
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ovig.cli.inputs import add_reading_options, batches, open_input
 from ovig.cli.model_options import add_model_options, new_model
 from ovig.cli.outputs import add_json_option, print_json
 from ovig.cli.values import at_least
-from ovig.errors import DataError
+from ovig.errors import DataError, SettingError
 
 if TYPE_CHECKING:
+    from ovig.evaluation.metrics import Evaluation
+    from ovig.evaluation.order import Sign
     from ovig.evaluation.prequential import Labelled
+    from ovig.model.model import Model
     from ovig.reading import Reader
 
 
@@ -22,6 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--shuffle", metavar="SEED", type=at_least(0), help="shuffle the rows first, in memory")
     add("--folds", metavar="K", type=at_least(2), help="cross-validate instead, learning once")
     add("--top-k", metavar="K", type=at_least(1), default=5, help="report up to top-K (default: 5)")
+    add("--delay", metavar="N", type=at_least(0), default=0, help="labels come N rows late")
+    add("--plot", metavar="FILE", help="draw the error over time, as .png, .svg or .pdf")
     add_json_option(parser)
     add_model_options(parser)
     add_reading_options(parser)
@@ -30,8 +37,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ovig.cli.evaluation_report import print_evaluation
     from ovig.evaluation.folds import cross_validate
-    from ovig.evaluation.prequential import run_prequential
+    from ovig.evaluation.plot import check_plot
 
+    if args.folds and (args.delay or args.plot):
+        raise SettingError("--delay and --plot follow the rows in order, which --folds does not")
+    if args.plot:
+        check_plot(args.plot)
     model, reader = new_model(args), open_input(args.file, args)
     if args.folds:
         # Folds go through the rows twice, and a pipe can be read only once.
@@ -41,11 +52,43 @@ def run(args: argparse.Namespace) -> None:
         result, errors = cross_validate(model, first, second, args.folds, top_k=args.top_k)
         more = {"folds": args.folds, "fold_errors": errors}
     else:
-        result, more = run_prequential(model, _rows(reader, args), top_k=args.top_k), {}
+        result, more = _test_then_train(model, reader, args)
     if args.json:
         print_json({"model": model.name} | result.to_dict() | more)
     else:
-        print_evaluation(model.name, result, more.get("fold_errors"))
+        print_evaluation(model.name, result, more.get("fold_errors"), args.delay)
+
+
+def _test_then_train(
+    model: "Model", reader: "Reader", args: argparse.Namespace
+) -> "tuple[Evaluation, dict[str, Any]]":
+    from ovig.evaluation.order import OrderWatch
+    from ovig.evaluation.plot import plot_error
+    from ovig.evaluation.prequential import run_prequential
+
+    order, in_file_order = OrderWatch(), args.shuffle is None
+    rows = order.watch(_rows(reader, args)) if in_file_order else _rows(reader, args)
+    result = run_prequential(model, rows, top_k=args.top_k, delay=args.delay)
+    sign = order.sign(result.curve) if in_file_order else None
+    if sign and (hint := _hint(sign, model)):
+        logging.getLogger("ovig").info("hint: %s %s", reader.name, hint)
+    if args.plot:
+        plot_error(result, f"{model.name} on {Path(reader.name).name}", args.plot)
+    return result, {"delay": args.delay, "row_order": sign and sign.kind}
+
+
+def _hint(sign: "Sign", model: "Model") -> str | None:
+    if sign.kind == "sorted":
+        return (
+            f"looks sorted by class ({sign.evidence}), so this error says little about new rows: "
+            "try --shuffle 0 or --folds 10"
+        )
+    if model.name == "adaptive" or model.settings.get("half_life"):
+        return None
+    return (
+        f"looks drifting ({sign.evidence}): if its rows are in time order, try --model adaptive; "
+        "if not, --shuffle 0"
+    )
 
 
 def _rows(reader: "Reader", args: argparse.Namespace) -> "Iterable[Labelled]":

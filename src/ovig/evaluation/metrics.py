@@ -9,6 +9,7 @@ import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, pick
 from ovig.kernels.scores import grade
+from ovig.kernels.tally import tally
 from ovig.model.labels import Label, sources
 
 # The log loss of a true class that was given no chance, such as its very first row.
@@ -36,6 +37,8 @@ class Evaluation:
     curve: Floats
     """(points, 2): rows seen, and the error over all of them. At most 512 points."""
     seconds: float
+    previous_label_error: float | None = None
+    """The error of answering the latest label that was known. None in cross-validation."""
 
     def __repr__(self) -> str:
         return (
@@ -51,15 +54,40 @@ class Evaluation:
         }
 
 
+def stretches(curve: Floats, parts: int) -> tuple[Floats, Floats]:
+    """The rows and the mistakes in each of at most `parts` near-equal stretches of a curve."""
+    ends = np.unique(np.linspace(0, len(curve) - 1, parts + 1)[1:].astype(int))
+    seen, error = curve[ends].T
+    return np.diff(seen, prepend=0), np.diff(seen * error, prepend=0)
+
+
+class PreviousLabel:
+    """Counts how often it is right to answer the latest label, when labels come `delay` late."""
+
+    def __init__(self, delay: int) -> None:
+        self.right = 0
+        self._gap = delay + 1
+        self._labels: Sequence[Label] = []
+        self._latest = np.zeros(0, np.int64)
+
+    def add(self, classes: Ints, labels: Sequence[Label]) -> None:
+        """Take the next rows, whose class numbers follow `labels`."""
+        if labels is not self._labels:
+            self._latest, self._labels = sources(labels, self._labels)[self._latest], labels
+        rows, gap = np.concatenate([self._latest, classes]), self._gap
+        self.right += int(np.count_nonzero(rows[gap:] == rows[:-gap]))
+        self._latest = rows[-gap:]
+
+
 class Scorecard:
     """Takes scores block by block, while classes keep appearing."""
 
     def __init__(self, top_k: int = 5) -> None:
         self.rows = 0
         self._labels: list[Label] = []
-        self._totals = np.zeros(0, np.int64)
-        self._confusion = np.zeros((0, 0), np.int64)
-        self._places = np.zeros(top_k, np.int64)
+        # Each has one more place, for the rows with no prediction and those beyond the top k.
+        self._confusion = np.zeros((0, 1), np.int64)
+        self._places = np.zeros(top_k + 1, np.int64)
         self._loss = 0.0
         # Mistakes in stretches of `_stretch` rows, which doubles whenever there are too many.
         self._stretch = 1
@@ -69,14 +97,11 @@ class Scorecard:
         """Grade rows whose scores and class numbers follow `labels`, which only ever grow."""
         if list(labels) != self._labels:
             source = sources(self._labels, labels)
-            self._totals = pick(self._totals, source, 0)
-            self._confusion, self._labels = pick(self._confusion, source, 0, 1), list(labels)
+            answers = np.append(source, len(self._labels))
+            self._confusion = pick(pick(self._confusion, source, 0), answers, 1)
+            self._labels = list(labels)
         predicted, places, loss = grade(np.ascontiguousarray(scores), classes, _WORST_LOSS)
-        answered = predicted >= 0
-        np.add.at(self._confusion.reshape(-1), (classes * len(labels) + predicted)[answered], 1)
-        self._totals += np.bincount(classes, minlength=len(labels))
-        top_k = len(self._places)
-        self._places += np.bincount(places + 1, minlength=top_k + 1)[1 : top_k + 1]
+        tally(classes, predicted, places, self._confusion, self._places)
         self._loss += loss
         self._extend_curve(places != 0)
 
@@ -91,9 +116,10 @@ class Scorecard:
 
     def result(self, seconds: float) -> Evaluation:
         """The figures so far. There must have been a row."""
-        rows = self.rows
-        misses = (rows - np.cumsum(self._places)) / rows
-        chance = float((self._totals / rows) @ (self._confusion.sum(axis=0) / rows))
+        rows, totals = self.rows, self._confusion.sum(axis=1)
+        confusion = self._confusion[:, :-1].copy()
+        misses = (rows - np.cumsum(self._places[:-1])) / rows
+        chance = float((totals / rows) @ (confusion.sum(axis=0) / rows))
         seen = np.minimum(np.arange(self._stretch, rows + self._stretch, self._stretch), rows)
         return Evaluation(
             rows=rows,
@@ -101,9 +127,9 @@ class Scorecard:
             log_loss=self._loss / rows,
             kappa=float((1 - misses[0] - chance) / (1 - chance)) if chance < 1 else 0.0,
             top_k_error=dict(enumerate(misses.tolist(), start=1)),
-            majority_error=float(1 - self._totals.max() / rows),
+            majority_error=float(1 - totals.max() / rows),
             classes=list(self._labels),
-            confusion=self._confusion.copy(),
+            confusion=confusion,
             curve=np.column_stack([seen, np.cumsum(self._mistakes)[: len(seen)] / seen]),
             seconds=seconds,
         )

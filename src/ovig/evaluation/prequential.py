@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
 from ovig.errors import DataError, SettingError
-from ovig.evaluation.metrics import Evaluation, Scorecard
+from ovig.evaluation.delay import LateLabels
+from ovig.evaluation.metrics import Evaluation, PreviousLabel, Scorecard
 from ovig.kernels.threads import slices
 from ovig.model.model import Model
 from ovig.tables.table import Coded, Table
@@ -18,19 +20,30 @@ Labelled: TypeAlias = tuple[Table, Coded]
 BLOCK_ROWS = 16384
 
 
-def run_prequential(model: Model, batches: Iterable[Labelled], *, top_k: int = 5) -> Evaluation:
-    """Run the model through the rows in the order given. It ends having learned them all."""
-    if top_k < 1:
-        raise SettingError(f"top_k must be at least 1, not {top_k}")
+def run_prequential(
+    model: Model, batches: Iterable[Labelled], *, top_k: int = 5, delay: int = 0
+) -> Evaluation:
+    """Run the model through the rows in the order given. It ends having learned them all.
+
+    A row is learned once `delay` more rows have been predicted.
+    """
+    for name, value, least in (("top_k", top_k, 1), ("delay", delay, 0)):
+        if not isinstance(value, int | np.integer) or value < least:
+            raise SettingError(f"{name} must be a whole number from {least}, not {value!r}")
     start, card = time.perf_counter(), Scorecard(top_k)
+    late, previous = LateLabels(model, delay), PreviousLabel(delay)
+    step = late.test_then_train if delay else model.test_then_train
     for table, labels in batches:
         # Checks the whole batch before any of it is learned, and declares its classes.
         table, classes, _ = model.admit(table, labels)
         for rows in slices(len(table), BLOCK_ROWS):
-            card.add(model.test_then_train(table[rows], classes[rows]), classes[rows], model.labels)
+            card.add(step(table[rows], classes[rows]), classes[rows], model.labels)
+            previous.add(classes[rows], model.labels)
+    late.finish()
     if not card.rows:
         raise DataError("there is no labelled row to evaluate on")
-    return card.result(time.perf_counter() - start)
+    result = card.result(time.perf_counter() - start)
+    return replace(result, previous_label_error=(card.rows - previous.right) / card.rows)
 
 
 def shuffled(table: Table, labels: Coded, seed: int) -> Labelled:

@@ -51,9 +51,7 @@ class Session:
         self._answers, self._progress = answers, progress
         self._encoding = options.encoding or model.source.get("encoding") or "utf-8"
         if self._encoding.startswith(("utf-16", "utf-32")):
-            raise SettingError(
-                f"a stream cannot be {self._encoding}: convert it, and pass --encoding"
-            )
+            raise SettingError(f"a stream cannot be {self._encoding}: use --encoding utf-8")
         if options.format not in (None, "csv", "jsonl"):
             raise SettingError(f"a stream is csv or jsonl, not {options.format}")
         self._rows = RowByRow(model)

@@ -1,0 +1,255 @@
+"""What `ovig stream` makes of its lines. It runs in this process, with a file as its input."""
+
+import csv
+import io
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ovig import GaussianClassifier, load
+from ovig.model.file import load_model
+
+GAUSSIAN = ("--model", "gaussian")
+
+
+@pytest.fixture
+def stream(ovig, monkeypatch):
+    def run(text, *words, model="m.ovig", status=0):
+        Path("input").write_bytes(text if isinstance(text, bytes) else text.encode())
+        with Path("input").open() as file:
+            monkeypatch.setattr(sys, "stdin", file)
+            return ovig("stream", model, *words, status=status)
+
+    return run
+
+
+def table(out):
+    return list(csv.DictReader(io.StringIO(out)))
+
+
+def objects(out):
+    return [json.loads(line) for line in out.splitlines()]
+
+
+def json_lines(*rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def messy(rows=120):
+    """Numbers, prices, dates, flags and categories, with gaps, a late column and a late class."""
+    rng = np.random.default_rng(0)
+    k = rng.integers(2, size=rows) + (np.arange(rows) > rows // 2)
+    frame = pd.DataFrame(
+        {
+            "size": rng.normal(k).round(2),
+            "price": [f"${1000 + 300 * v:,.2f}" for v in rng.normal(k)],
+            "day": [f"{13 + v}/0{1 + v}/2024" for v in k + rng.integers(3, size=rows)],
+            "new": np.where(rng.normal(k) > 1, "true", "false"),
+            "colour": np.where(rng.normal(k) > 0.5, "red", "light, blue"),
+            "late": rng.normal(k).round(2),
+            "kind": np.array(["NA", "01", "é"])[k],
+        }
+    )
+    frame.loc[::7, "size"], frame.loc[:30, "late"], frame.loc[3::11, "colour"] = None, None, None
+    frame.loc[5::6, "kind"] = None
+    return frame
+
+
+def shares(ovig, model, file):
+    return pd.read_csv(io.StringIO(ovig("predict", model, file, "--proba").out)).filter(like="p_")
+
+
+@pytest.mark.parametrize("form", ["csv", "semicolons", "no header", "jsonl"])
+@pytest.mark.parametrize("first", ["learn", "stream"])
+def test_streams_and_files_give_the_same_model(ovig, stream, form, first):
+    def text(rows):
+        if form == "jsonl":
+            return rows.to_json(orient="records", lines=True)
+        style = {"sep": ";", "decimal": ","} if form == "semicolons" else {}
+        return rows.to_csv(index=False, header=form != "no header", **style)
+
+    rows = messy()
+    rows = rows.drop(columns="price") if form in ("semicolons", "jsonl") else rows
+    for name, part in {"all": rows, "head": rows[:50], "tail": rows[50:]}.items():
+        Path(name).write_text(text(part), "utf-8")
+    ovig("learn", "all", "-o", "whole.ovig", *GAUSSIAN)
+    if first == "learn":
+        ovig("learn", "head", "-o", "m.ovig", *GAUSSIAN)
+        assert ", 0 refused" in stream(text(rows[50:])).err
+    else:
+        assert ", 0 refused" in stream(text(rows[:50]), *GAUSSIAN).err
+        ovig("learn", "tail", "-o", "m.ovig", "--resume")
+    got, wanted = shares(ovig, "m.ovig", "all"), shares(ovig, "whole.ovig", "all")
+    assert list(got) == ["p_01", "p_NA", "p_é"]
+    np.testing.assert_allclose(got, wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        GAUSSIAN,
+        (*GAUSSIAN, "--priors", "balanced", "--abstain", 0.6),
+        (*GAUSSIAN, "--half-life", 20),
+        ("--model", "adaptive"),
+        ("--model", "lossless"),
+        ("--model", "ovig", "--ignore", "colour,late,size"),
+    ],
+)
+def test_a_backlog_gets_the_answers_that_single_rows_get(stream, monkeypatch, options):
+    text = messy(60).to_csv(index=False)
+    together = objects(stream(text, *options, "--proba", "--json").out)
+    monkeypatch.setattr("ovig.streaming.pipe._READ_BYTES", 20)
+    alone = objects(stream(text, *options, "--proba", "--json", model="alone.ovig").out)
+    assert [answer["row"] for answer in alone] == list(range(1, 61))
+    assert together[0]["prediction"] is None
+    for one, other in zip(together[1:], alone[1:], strict=True):
+        assert one["prediction"] == other["prediction"]
+        assert one["probabilities"] == pytest.approx(other["probabilities"], abs=1e-6)
+
+
+def test_the_rolling_error_is_that_of_the_answers(stream):
+    rows = messy()
+    _, out, err = stream(rows.to_csv(index=False), *GAUSSIAN, "--window", 40)
+    wrong = (pd.DataFrame(table(out)).prediction != rows.kind)[rows.kind.notna()]
+    assert f"120 rows, 100 learned, 0 refused; error {wrong[-40:].mean():.4f}" in err
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        (b"1,oops,x", "column 'b': 'oops' is not a number"),
+        (b"1,1_000,x", "column 'b'"),
+        (b"1,inf,new", "column 'b'"),
+        (b"1e307,1,x", "column 'a'"),
+        (b"1,2", "2 cells"),
+        (b"1,2,x,4", "4 cells"),
+        (b'1,"2,x', "quote"),
+        (b"1,2,\xff", "--encoding"),
+        (b"a,b,y", "header"),
+        (b"1," + b"9" * 200_000 + b",x", "longer than"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_csv_line_is_answered_and_changes_nothing(stream, monkeypatch, line, words):
+    monkeypatch.setattr("ovig.streaming.pipe.MAX_LINE_BYTES", 1000)
+    head, tail = b"\xef\xbb\xbfa,b,y\r\n1,2,x\r\n3,1,z\r\n\r\n", b"2,2,x\r\n3,2,"
+    answers = table(stream(head + line + b"\n" + tail, *GAUSSIAN).out)
+    clean = table(stream(head + tail, *GAUSSIAN, model="clean.ovig").out)
+    assert words in answers[2]["error"]
+    assert [bool(answer["error"]) for answer in answers] == [False, False, True, False, False]
+    assert answers[-1]["probability"] == clean[-1]["probability"]
+    assert (load_model("m.ovig").position, load_model("m.ovig").rows) == (5, 3)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"a": 1, "y"',
+        "[1, 2]",
+        "{}",
+        '{"y": "x"}',
+        '{"a": "text", "new": "kind", "y": "x"}',
+        '{"a": 1e999, "y": "x"}',
+        '{"a": 1' + "0" * 400 + ', "y": "x"}',
+        '{"v": [1, 2, 3], "y": "x"}',
+        '{"a": ' + "[" * 100_000,
+    ],
+    ids=range(9),
+)
+def test_a_bad_json_line_is_answered_and_changes_nothing(stream, line):
+    good = json_lines({"a": 1, "v": [1, 2], "y": "x"})
+    answers = objects(stream(f"{good}{line}\n" + json_lines({"new": 2, "y": "x"}), *GAUSSIAN).out)
+    assert [bool(answer["error"]) for answer in answers] == [False, True, False]
+    assert load_model("m.ovig").columns.numbers == ("a", "v.1", "v.2", "new")
+
+
+def test_json_keys_come_and_go_and_ids_come_back(stream):
+    rows = [
+        {"id": "first", "a": 0.5},
+        {"y": 1, "a": 1, "user": {"zip": "02134", "new": True}, "id": 2},
+        {"user": {"zip": "\ud83d"}, "Y": 2, "a": 5},
+        {"id": 4, "b": None, "a": 5, "unseen": "?"},
+    ]
+    answers = objects(stream(json_lines(*rows), *GAUSSIAN, "--target", "y", "--keep", "id").out)
+    assert [(a["id"], a["prediction"]) for a in answers[:3]] == [
+        ("first", None),
+        (2, None),
+        (None, "1"),
+    ]
+    assert answers[3]["prediction"] == "2"
+    columns = load_model("m.ovig").columns
+    assert (columns.numbers, columns.strings) == (("a", "user.new"), ("user.zip",))
+
+
+def test_a_measurement_is_not_taken_for_the_target(stream):
+    stream(
+        json_lines({"a": 1, "b": 0.5}, {"a": 1, "b": 0.5, "y": "x"}, {"a": 1, "b": 2}), *GAUSSIAN
+    )
+    model = load_model("m.ovig")
+    assert (model.labels, model.rows, model.source["target"]) == (["x"], 1, "y")
+
+
+def test_rows_that_are_not_learned_settle_no_column(stream):
+    answers = table(stream("a,b,y\nstray,1,\nstray,inf,x\n1,1,x\n", *GAUSSIAN).out)
+    assert [bool(answer["error"]) for answer in answers] == [False, True, False]
+    assert load_model("m.ovig").columns.numbers == ("a", "b")
+
+
+def test_warns_of_a_number_column_that_began_with_a_stray(stream):
+    text = "a,y\nunknown,x\n" + "".join(f"{n}.5,x\n" for n in range(30))
+    assert "column 'a' began with text" in stream(text, *GAUSSIAN).err
+    assert "began" not in stream(text, *GAUSSIAN, "--missing", "unknown", model="n.ovig").err
+
+
+def test_a_model_from_python_keeps_its_labels_and_columns(stream):
+    X = pd.DataFrame({"Body Mass": [1, 2, 8, 9], "seen": pd.to_datetime(["2024-01-01"] * 4)})
+    GaussianClassifier().fit(X, [0, 0, 1, 1]).save("m.ovig")
+    out = stream(
+        "seen,body_mass,y\n2024-01-01,1,0\n2024-01-01,9,1\n2024-01-01,9,cat\n", "--json"
+    ).out
+    assert [answer["prediction"] for answer in objects(out)] == [0, 1, None]
+    assert load("m.ovig").class_count_.tolist() == [3, 3]
+    assert table(stream("body_mass\n8.5\n").out)[0]["prediction"] == "1"
+
+
+def test_text_stays_text_and_a_headless_input_gets_no_header(stream):
+    out = stream("1,2,\n1,2,=1+1\n1,2,\n", *GAUSSIAN).out
+    assert out == ",,1,\n,,2,\n'=1+1,1.0,3,\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "status", "message"),
+    [
+        ("p,q,r\n1,2,x\n", [], 1, "none of the model's columns"),
+        ("a,y\n1,x\n", [], 1, "lacks the model's 'b'"),
+        (b"\x1f\x8b\x08\n", [], 1, "compressed"),
+        ("a,b,y\n", ["--target", "z"], 2, "no such column"),
+        ("", ["--model", "gaussian"], 2, "drop --model"),
+        ("", ["--format", "parquet"], 2, "csv or jsonl"),
+        ("a,b,y\n1,2,x\n9,9,z\n5,5,x\n", ["--replay"], 1, "its row 2 is another"),
+        ("a,b,y\n1,2,x\n", ["--replay"], 1, "ends after row 1"),
+        ("", ["--replay-from", 4], 2, "start at row 3"),
+    ],
+)
+def test_input_that_cannot_be_meant_stops_at_once(stream, text, words, status, message):
+    stream("a,b,y\n1,2,x\n3,4,z\n", "--model", "ovig")
+    before = Path("m.ovig").read_bytes()
+    assert message in stream(text, *words, status=status).err
+    assert Path("m.ovig").read_bytes() == before
+
+
+def test_never_writes_over_a_file_that_is_no_model(stream):
+    Path("rows.csv").write_text("a,y\n")
+    assert "not an ovig model" in stream("a,y\n1,x\n", model="rows.csv", status=1).err
+    assert Path("rows.csv").read_text() == "a,y\n"
+
+
+def test_replay_from_a_later_row(ovig, stream):
+    stream("a,y\n1,x\n2,z\nbad\n4,\n", *GAUSSIAN)
+    assert stream("bad\n4,\n5,z\n", "--replay-from", 3, "--json").out.count('"row": 5') == 1
+    summary = json.loads(ovig("inspect", "m.ovig", "--json").out)
+    assert (summary["position"], summary["rows"]) == (5, 3)
