@@ -102,7 +102,7 @@ def test_deciding_on_the_command_line(ovig):
         ("evaluate day1.csv --folds 99", 1, "99 folds need at least 99 rows"),
         ("unlearn m.ovig all.csv.gz -o m.ovig", 1, "never all learned"),
         ("merge m.ovig other.ovig -o m.ovig", 1, "other.ovig: the models differ"),
-        ("subtract m.ovig m.ovig m.ovig -o m.ovig", 1, "never all learned"),
+        ("subtract m.ovig other.ovig -o m.ovig", 1, "cannot subtract other.ovig"),
         ("inspect day1.csv", 1, "day1.csv is not an ovig model"),
         ("", 2, "COMMAND"),
     ],

@@ -84,9 +84,8 @@ def test_the_kernel_decides_as_algorithm_2_does(seed, update):
     rng, X, y, prior = draw(seed, rows=50)
     model, scores = OVIG(**prior, update=update)._new_model(), []
     for rows in pieces(rng, len(y)):
-        table, classes, _ = model.admit(
-            to_table(X[rows]), to_labels(y[rows]), None, range(y.max() + 1)
-        )
+        given = (to_table(X[rows]), to_labels(y[rows]))
+        table, classes, _ = model.admit(*given, declare=range(y.max() + 1))
         scores.append(model.test_then_train(table, classes))
     ours, naive = np.concatenate(scores), naive_ovig(X, y, prior, update == "always")
     np.testing.assert_array_equal(ours.argmax(axis=1), naive.argmax(axis=1))

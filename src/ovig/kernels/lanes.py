@@ -9,9 +9,14 @@ and are not checked.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+WIDE_REGISTERS = "+avx512f" in _FEATURES
+"""Whether the registers hold 256 numbers in all, and not 64."""
 
 
 class Lanes(types.Type):  # type: ignore[misc]
@@ -78,6 +83,27 @@ def _peek(_: Any, array: Any, offset: Any) -> Any:
     return types.float64(array, types.intp), build
 
 
+def _pluck(_: Any, array: Any, offset: Any) -> Any:
+    """`peek` for a strided loop. An atomic load keeps LLVM from turning it into slow gathers."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start = context.make_array(array)(context, builder, values[0]).data
+        return builder.load_atomic(builder.gep(start, [values[1]]), "monotonic", 8)
+
+    return types.float64(array, types.intp), build
+
+
+def _poke(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """`poke(array, offset, number)`: the reverse of `peek`."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start = context.make_array(array)(context, builder, values[0]).data
+        builder.store(values[2], builder.gep(start, [values[1]]))
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, types.float64), build
+
+
 def _store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     """`store(array, offset, vector)`"""
 
@@ -114,6 +140,8 @@ def _total(_: Any, lanes: Any) -> Any:
 zeros = intrinsic(prefer_literal=True)(_zeros)
 load = intrinsic(prefer_literal=True)(_load)
 peek = intrinsic(_peek)
+pluck = intrinsic(_pluck)
+poke = intrinsic(_poke)
 store = intrinsic(_store)
 multiply_add = intrinsic(_multiply_add)
 total = intrinsic(_total)

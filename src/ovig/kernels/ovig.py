@@ -16,28 +16,32 @@ After a mistake, only the class that changed scores the tile again.
 """
 
 import numpy as np
+from numba.extending import register_jitable
 
 from ovig.arrays import Floats, Ints
 from ovig.kernels.compiling import inlined, kernel
-from ovig.kernels.lanes import load, multiply_add, peek, store, total, zeros
+from ovig.kernels.lanes import (
+    WIDE_REGISTERS,
+    load,
+    multiply_add,
+    peek,
+    pluck,
+    poke,
+    store,
+    total,
+    zeros,
+)
 
 MEAN, PIVOTS, NUMBERS = -3, -2, -1
 HALF_LOG_DET, COUNT = 0, 1
 VECTOR = 8
-_TILE = 16
+# Four sums of this many lanes fill half the registers.
+_TILE = 32 if WIDE_REGISTERS else 8
 # A row of weight w is tested again after each unit of it, as w copies would be, this many times.
 _MOST_RETESTS = 100
 
 
-def blank_sheets(classes: int, width: int) -> Floats:
-    """Sheets that score -inf."""
-    size = max(1, -(-width // VECTOR)) * VECTOR
-    sheets = np.zeros((classes, size + 3, size))
-    sheets[:, NUMBERS, HALF_LOG_DET] = -np.inf
-    return sheets
-
-
-@inlined
+@register_jitable  # type: ignore[untyped-decorator]
 def _aligned(size: int) -> Floats:
     """Zeros that start on a cache line, so that no vector straddles two."""
     room = np.zeros(size + VECTOR)
@@ -45,12 +49,20 @@ def _aligned(size: int) -> Floats:
     return room[skip : skip + size]
 
 
+def blank_sheets(classes: int, width: int) -> Floats:
+    """Sheets that score -inf."""
+    size = max(1, -(-width // VECTOR)) * VECTOR
+    sheets: Floats = _aligned(classes * (size + 3) * size).reshape(classes, size + 3, size)
+    sheets[:, NUMBERS, HALF_LOG_DET] = -np.inf
+    return sheets
+
+
 @inlined
 def _fill_tile(rows: Floats, start: int, tile: Floats) -> int:
     filled = min(_TILE, rows.shape[0] - start)
     for lane in range(filled):
         for j in range(rows.shape[1]):
-            tile[j * _TILE + lane] = rows[start + lane, j]
+            poke(tile, j * _TILE + lane, pluck(rows, (start + lane) * rows.shape[1] + j))
     return int(filled)
 
 
@@ -89,36 +101,69 @@ def _score_tile(
 
 
 @inlined
+def _whiten(sheets: Floats, k: int, rows: Floats, t: int, work: Floats) -> None:
+    """Put x - m at the start of `work`, and U·(x - m) after it."""
+    width, size = rows.shape[1], sheets.shape[2]
+    factor = k * (size + 3) * size
+    for j in range(width):
+        poke(work, j, pluck(rows, t * width + j) - peek(sheets, factor + size * size + j))
+    for i in range(0, width, 4):
+        a, b, c, d = zeros(VECTOR), zeros(VECTOR), zeros(VECTOR), zeros(VECTOR)
+        row, j = factor + i * size, 0
+        while j <= i:
+            column = load(work, j, VECTOR)
+            a = multiply_add(load(sheets, row + j, VECTOR), column, a)
+            b = multiply_add(load(sheets, row + size + j, VECTOR), column, b)
+            c = multiply_add(load(sheets, row + 2 * size + j, VECTOR), column, c)
+            d = multiply_add(load(sheets, row + 3 * size + j, VECTOR), column, d)
+            j += VECTOR
+        poke(work, size + i, total(a))
+        poke(work, size + i + 1, total(b))
+        poke(work, size + i + 2, total(c))
+        poke(work, size + i + 3, total(d))
+
+
+@inlined
+def _score_alone(sheets: Floats, k: int, rows: Floats, work: Floats, densities: Floats) -> None:
+    """`_score_tile` for a call with one row, which would leave all the other lanes idle."""
+    size = sheets.shape[2]
+    _whiten(sheets, k, rows, 0, work)
+    distance = 0.0
+    for i in range(rows.shape[1]):
+        distance += sheets[k, size + 1, i] * peek(work, size + i) ** 2
+    densities[k * _TILE] = sheets[k, size + 2, HALF_LOG_DET] - 0.5 * distance
+
+
+@inlined
 def _absorb(
     live: Floats, k: int, rows: Floats, t: int, weight: float, beta0: float, work: Floats
 ) -> None:
     """A += βw/(β+w)·(x-m)(x-m)ᵀ, applied to the factors of A⁻¹ (Bierman's update), and eq. 12."""
     width, size = rows.shape[1], live.shape[2]
     factor = k * (size + 3) * size
+    mean, pivots, pushes, pulls = factor + size * size, factor + (size + 1) * size, size, 2 * size
     beta = beta0 + live[k, size + 2, COUNT]
     share = weight / (beta + weight)
-    for j in range(width):
-        work[j] = rows[t, j] - live[k, size, j]
-        live[k, size, j] += share * work[j]
+    _whiten(live, k, rows, t, work)
     for j in range(0, size, VECTOR):
-        store(work, size + j, zeros(VECTOR))
+        moved = multiply_add(share, load(work, j, VECTOR), load(live, mean + j, VECTOR))
+        store(live, mean + j, moved)
     growth, shrink = 1.0, 1.0
-    gain = beta * share
     for i in range(width):
-        row = factor + i * size
-        products = zeros(VECTOR)
-        for j in range(0, i + 1, VECTOR):
-            products = multiply_add(load(live, row + j, VECTOR), load(work, j, VECTOR), products)
-        whitened = total(products)
-        pull = gain * whitened * live[k, size + 1, i]
-        for j in range(0, i + 1, VECTOR):
-            old, carried = load(live, row + j, VECTOR), load(work, size + j, VECTOR)
-            store(live, row + j, multiply_add(-whitened * shrink, carried, old))
-            store(work, size + j, multiply_add(pull, old, carried))
+        whitened, pivot = peek(work, size + i), peek(live, pivots + i)
+        pull = beta * share * whitened * pivot
+        poke(work, pushes + i, -whitened * shrink)
+        poke(work, pulls + i, pull)
         grown = growth + pull * whitened
         shrink = 1.0 / grown
-        live[k, size + 1, i] *= growth * shrink
+        poke(live, pivots + i, pivot * (growth * shrink))
         growth = grown
+    for j in range(0, width, VECTOR):
+        carried = zeros(VECTOR)
+        for i in range(j, width):
+            old = load(live, factor + i * size + j, VECTOR)
+            store(live, factor + i * size + j, multiply_add(peek(work, pushes + i), carried, old))
+            carried = multiply_add(peek(work, pulls + i), old, carried)
     live[k, size + 2, HALF_LOG_DET] -= 0.5 * np.log(growth)
     live[k, size + 2, COUNT] += weight
 
@@ -144,7 +189,7 @@ def _is_mistake(densities: Floats, lane: int, log_counts: Floats, truth: int) ->
     own = peek(densities, truth * _TILE + lane) + log_counts[truth]
     beaten = own == -np.inf
     for k in range(len(log_counts)):
-        rival = peek(densities, k * _TILE + lane) + peek(log_counts, k)
+        rival = pluck(densities, k * _TILE + lane) + peek(log_counts, k)
         beaten |= (rival > own) | ((rival == own) & (k < truth))
     return bool(beaten)
 
@@ -164,29 +209,37 @@ def test_then_train(
     """Algorithm 2. Each row's scores, taken before it is learned, go to `scores` if it has rows."""
     (n, width), (class_count, _, size) = rows.shape, live.shape
     tile, centred = _aligned(size * _TILE), _aligned(size * _TILE)
-    densities, work = _aligned(class_count * _TILE), _aligned(2 * size)
+    densities, work = _aligned(class_count * _TILE), _aligned(3 * size)
     log_counts = np.empty(class_count)
     for k in range(class_count):
         log_counts[k] = np.log(live[k, size + 2, COUNT])
     for start in range(0, n, _TILE):
         filled = _fill_tile(rows, start, tile)
-        for k in range(class_count):
-            _score_tile(published, k, width, tile, centred, densities)
-        for lane in range(filled):
-            t = start + lane
-            if len(scores):
+        # The classes from `first` to `last` have yet to score this tile as they are now.
+        t, first, last = start, 0, class_count
+        left, retests = weights[t], 0
+        while t < start + filled:
+            for k in range(first, last):
+                if n == 1:
+                    _score_alone(published, k, rows, work, densities)
+                else:
+                    _score_tile(published, k, width, tile, centred, densities)
+            truth, lane = classes[t], t - start
+            if len(scores) and retests == 0:
                 for k in range(class_count):
-                    scores[t, k] = peek(densities, k * _TILE + lane) + peek(log_counts, k)
-            truth, left, retests = classes[t], weights[t], 0
-            while left > 0:
-                mistake = not always and _is_mistake(densities, lane, log_counts, truth)
-                weight = min(left, 1.0) if mistake and retests < _MOST_RETESTS else left
-                _absorb(live, truth, rows, t, weight, beta0, work)
-                log_counts[truth] = np.log(live[truth, size + 2, COUNT])
-                if mistake or always:
-                    _publish(live, published, truth, width, v0)
-                    _score_tile(published, truth, width, tile, centred, densities)
-                left, retests = left - weight, retests + 1
+                    scores[t, k] = pluck(densities, k * _TILE + lane) + peek(log_counts, k)
+            mistake = not always and _is_mistake(densities, lane, log_counts, truth)
+            weight = min(left, 1.0) if mistake and retests < _MOST_RETESTS else left
+            _absorb(live, truth, rows, t, weight, beta0, work)
+            log_counts[truth] = np.log(live[truth, size + 2, COUNT])
+            first = last = truth
+            if mistake or always:
+                _publish(live, published, truth, width, v0)
+                last += 1
+            left, retests = left - weight, retests + 1
+            if left <= 0:
+                t += 1
+                left, retests = weights[min(t, n - 1)], 0
 
 
 @kernel
@@ -198,16 +251,19 @@ def score(rows: Floats, published: Floats, counts: Floats, scores: Floats) -> No
     for start in range(0, n, _TILE):
         filled = _fill_tile(rows, start, tile)
         for k in range(class_count):
-            _score_tile(published, k, width, tile, centred, densities)
+            if n == 1:
+                _score_alone(published, k, rows, centred, densities)
+            else:
+                _score_tile(published, k, width, tile, centred, densities)
             log_count = np.log(counts[k])
             for lane in range(filled):
-                scores[start + lane, k] = densities[k * _TILE + lane] + log_count
+                scores[start + lane, k] = pluck(densities, k * _TILE + lane) + log_count
 
 
 @kernel
 def absorb_means(live: Floats, means: Floats, counts: Floats, beta0: float) -> None:
     """Give each sheet its class's mean as one heavy row, which is eq. 12 and the J of eq. 15."""
-    work = _aligned(2 * live.shape[2])
+    work = _aligned(3 * live.shape[2])
     for k in range(len(counts)):
         if counts[k] > 0:
             _absorb(live, k, means, k, counts[k], beta0, work)

@@ -31,6 +31,18 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> It
         yield from pool.map(function, items)
 
 
+def side_by_side(here: Callable[[], None], beside: Callable[[], None]) -> None:
+    """Run both, `beside` on a second thread where there may be one."""
+    if thread_count() == 1:
+        here()
+        beside()
+        return
+    with _blas().limit(limits=1), ThreadPoolExecutor(1) as pool:
+        other = pool.submit(beside)
+        here()
+        other.result()
+
+
 def slices(rows: int, size: int) -> list[slice]:
     """Consecutive blocks of at most `size` rows."""
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]

@@ -8,6 +8,7 @@ import numpy as np
 from ovig.arrays import Floats, Ints, State, nest, pick, unnest
 from ovig.errors import SettingError
 from ovig.kernels import ovig as kernels
+from ovig.kernels.threads import side_by_side
 from ovig.learners.base import Additive
 from ovig.learners.wishart import (
     Posterior,
@@ -23,6 +24,7 @@ from ovig.tables.table import Table
 
 # With update="always", more rows than this are learned through BLAS and factored afresh.
 _FEW_ROWS = 64
+_WORTH_A_THREAD = 2**17
 _NO_SCORES = np.zeros((0, 0))
 
 
@@ -99,14 +101,16 @@ class OVIGLearner(Additive):
         return scores
 
     def _run(self, table: Table, classes: Ints, weights: Floats, scores: Floats) -> None:
-        prior, live, published = (
-            self.statistics.prior,
-            self._live_sheets(),
-            self._published_sheets(),
-        )
-        rule = (prior.beta0, prior.v0, self._always)
-        kernels.test_then_train(table.numbers, classes, weights, live, published, *rule, scores)
-        self.statistics.learn(table, classes, weights)
+        prior, sheets = self.statistics.prior, (self._live_sheets(), self._published_sheets())
+        inputs = (table.numbers, classes, weights, *sheets, prior.beta0, prior.v0, self._always)
+        if table.numbers.size < _WORTH_A_THREAD:
+            kernels.test_then_train(*inputs, scores)
+            self.statistics.learn(table, classes, weights)
+        else:  # The row loop and the statistics share nothing.
+            side_by_side(
+                lambda: kernels.test_then_train(*inputs, scores),
+                lambda: self.statistics.learn(table, classes, weights),
+            )
 
     def scores(self, table: Table) -> Floats:
         return score_rows(table.numbers, self._published_sheets(), self.statistics.moments.count)

@@ -90,7 +90,8 @@ class Prior:
 
     def fixed_point(self, live: Floats) -> Floats:
         """The sheets of E[Λ] = (v0 + n)·A⁻¹, where Algorithm 1 ends."""
-        published = live.copy()
+        published = kernels.blank_sheets(len(live), self.width)
+        published[:] = live
         freedom = self.v0 + live[:, NUMBERS, COUNT]
         published[:, PIVOTS] *= freedom[:, None]
         published[:, NUMBERS, HALF_LOG_DET] += 0.5 * self.width * np.log(freedom)
