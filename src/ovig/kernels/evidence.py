@@ -7,6 +7,8 @@ import numpy as np
 from ovig.arrays import Floats
 from ovig.kernels.compiling import kernel
 
+_TALLIED = 64
+
 
 @kernel
 def wishart_evidence(eigenvalues: Floats, freedom: Floats, strengths: Floats) -> Floats:
@@ -30,22 +32,28 @@ def wishart_evidence(eigenvalues: Floats, freedom: Floats, strengths: Floats) ->
 
 
 @kernel
-def dirichlet_evidence(counts: Floats, shares: Floats, strengths: Floats) -> Floats:
-    """Of the (categories, classes) counts, if each category's classes are Dirichlet about `shares`."""
-    evidence = np.zeros(len(strengths))
-    empty = np.empty((len(shares), len(strengths)))
-    whole = np.empty(len(strengths))
-    for s, strength in enumerate(strengths):
-        whole[s] = lgamma(strength)
-        for k in range(len(shares)):
-            empty[k, s] = lgamma(strength * shares[k])
-    for b in range(len(counts)):
-        total = 0.0
-        for k in range(len(shares)):
-            if counts[b, k] > 0:
-                total += counts[b, k]
-                for s, strength in enumerate(strengths):
-                    evidence[s] += lgamma(strength * shares[k] + counts[b, k]) - empty[k, s]
-        for s, strength in enumerate(strengths):
-            evidence[s] -= lgamma(strength + total) - whole[s]
+def _add_rising(evidence: Floats, counts: Floats, starts: Floats, sign: float) -> None:
+    """Add Σ log Γ(start + count) / Γ(start) for each of `starts`."""
+    # An identifier has very many counts, nearly all small whole numbers: tally those first.
+    tally = np.zeros(_TALLIED)
+    for count in counts:
+        if count < _TALLIED and count == np.floor(count):
+            tally[int(count)] += 1
+        else:
+            for s, start in enumerate(starts):
+                evidence[s] += sign * (lgamma(start + count) - lgamma(start))
+    for whole in range(1, _TALLIED):
+        for s in range(len(starts) if tally[whole] else 0):
+            evidence[s] += sign * tally[whole] * (lgamma(starts[s] + whole) - lgamma(starts[s]))
+
+
+@kernel
+def dirichlet_evidence(counts: Floats, totals: Floats, shares: Floats, strengths: Floats) -> Floats:
+    """Of (classes, categories) counts, if each category's classes are Dirichlet about `shares`."""
+    evidence, starts = np.zeros(len(strengths)), np.empty(len(strengths))
+    _add_rising(evidence, totals, strengths, -1.0)
+    for k in range(len(shares)):
+        for s in range(len(strengths)):
+            starts[s] = strengths[s] * shares[k]
+        _add_rising(evidence, counts[k], starts, 1.0)
     return evidence

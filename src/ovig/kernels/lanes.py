@@ -8,15 +8,32 @@ and are not checked.
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, models, register_jitable, register_model
+
+from ovig.arrays import Floats
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 WIDE_REGISTERS = "+avx512f" in _FEATURES
 """Whether the registers hold 256 numbers in all, and not 64."""
+
+PANEL = 16 if WIDE_REGISTERS else 8
+"""A width of which four sums stay in registers, with room for their operands."""
+
+LINE = 8
+"""The numbers in a cache line."""
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def aligned(size: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    room = np.zeros(size + LINE)
+    skip = (-(room.ctypes.data // 8)) % LINE
+    return room[skip : skip + size]
 
 
 class Lanes(types.Type):  # type: ignore[misc]
@@ -104,6 +121,21 @@ def _poke(_: Any, array: Any, offset: Any, value: Any) -> Any:
     return types.none(array, types.intp, types.float64), build
 
 
+def _prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """`prefetch(array, offset)`: start fetching a cache line. Any offset is harmless."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start = context.make_array(array)(context, builder, values[0]).data
+        address = builder.gep(start, [values[1]])
+        read, second_level, data = map(ir.IntType(32), (0, 2, 1))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[read.type] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, read, second_level, data])
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), build
+
+
 def _store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     """`store(array, offset, vector)`"""
 
@@ -142,6 +174,7 @@ load = intrinsic(prefer_literal=True)(_load)
 peek = intrinsic(_peek)
 pluck = intrinsic(_pluck)
 poke = intrinsic(_poke)
+prefetch = intrinsic(_prefetch)
 store = intrinsic(_store)
 multiply_add = intrinsic(_multiply_add)
 total = intrinsic(_total)

@@ -10,7 +10,7 @@ from ovig.kernels.compiling import inlined, kernel
 
 
 @inlined
-def _fingerprint(bits: np.uint64) -> float:
+def fingerprint(bits: np.uint64) -> float:
     """A number in [0, 1) that scrambles a float's bits. Both zeros give 0."""
     bits = np.uint64(0) if bits == np.uint64(0x8000000000000000) else bits
     bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
@@ -23,8 +23,50 @@ def fingerprints(values: Floats) -> Floats:
     bits = values.view(np.uint64)
     prints = np.empty(len(values))
     for i in range(len(values)):
-        prints[i] = _fingerprint(bits[i])
+        prints[i] = fingerprint(bits[i])
     return prints
+
+
+@inlined
+def finite(power: float) -> float:
+    """Fourth powers overflow long before squares do. They only describe tails, so start again."""
+    return power if abs(power) < 1e300 else 0.0
+
+
+@inlined
+def moved_powers(
+    weight: float, squares: float, cubes: float, fourths: float, shift: float
+) -> tuple[float, float]:
+    """Central sums of third and fourth powers, taken about `mean - shift` instead."""
+    return (
+        cubes + shift * (3 * squares + shift * shift * weight),
+        fourths + shift * (4 * cubes + shift * (6 * squares + shift * shift * weight)),
+    )
+
+
+@inlined
+def _powers_with(
+    held: float, squares: float, cubes: float, fourths: float, away: float, weight: float
+) -> tuple[float, float]:
+    """The same sums with one more value, which is `away` from the old mean."""
+    shift = -away * weight / (held + weight)
+    cubes, fourths = moved_powers(held, squares, cubes, fourths, shift)
+    away *= held / (held + weight)
+    return finite(cubes + weight * away**3), finite(fourths + weight * away**4)
+
+
+@kernel
+def add_powers(
+    total: Floats, sign: float, present: Floats, squares: Floats, powers: Floats, shift: Floats
+) -> None:
+    """Add `sign` times these `powers` to `total`, whose centre is `shift` below their mean."""
+    for k in range(len(total)):
+        for j in range(total.shape[2]):
+            cubes, fourths = moved_powers(
+                present[k, j], squares[k, j], powers[k, 0, j], powers[k, 1, j], shift[k, j]
+            )
+            total[k, 0, j] = finite(total[k, 0, j] + sign * cubes)
+            total[k, 1, j] = finite(total[k, 1, j] + sign * fourths)
 
 
 @kernel
@@ -37,6 +79,7 @@ def add_rows(
     mean: Floats,
     scatter: Floats,
     prints: Floats,
+    powers: Floats | None = None,
 ) -> bool:
     """Welford's update (eqs 20-21) with weights. Does nothing, and says so, if it meets a gap."""
     n, width = rows.shape
@@ -50,12 +93,18 @@ def add_rows(
         k, weight = classes[t], weights[t]
         share = weight / (count[k] + weight)
         gain = count[k] * share
+        if powers is not None:
+            for j in range(width):
+                away = rows[t, j] - mean[k, j]
+                powers[k, 0, j], powers[k, 1, j] = _powers_with(
+                    count[k], scatter[k, j, j], powers[k, 0, j], powers[k, 1, j], away, weight
+                )
         count[k] += weight
         for j in range(width):
             step[j] = rows[t, j] - mean[k, j]
             mean[k, j] += share * step[j]
             present[k, j] = count[k]
-            mark = _fingerprint(bits[t, j])
+            mark = fingerprint(bits[t, j])
             prints[k, 0, j] += weight * mark
             prints[k, 1, j] += weight * mark * mark
         if scatter.shape[1] == width:
@@ -67,6 +116,52 @@ def add_rows(
             for j in range(width):
                 scatter[k, 0, j] += gain * step[j] * step[j]
     return True
+
+
+@kernel
+def add_gapped_rows(
+    rows: Floats,
+    classes: Ints,
+    weights: Floats,
+    count: Floats,
+    present: Floats,
+    mean: Floats,
+    scatter: Floats,
+    prints: Floats,
+    powers: Floats | None,
+    pairs: Floats,
+) -> None:
+    """`add_rows` for sums that have met a gap: move them to the new mean, then add the row."""
+    width = rows.shape[1]
+    bits: Keys = rows.view(np.uint64)
+    shift, centred, counted = np.empty(width), np.empty(width), np.empty(width)
+    for t in range(len(rows)):
+        k, weight = classes[t], weights[t]
+        count[k] += weight
+        for j in range(width):
+            shift[j] = centred[j] = counted[j] = 0.0
+            if np.isnan(rows[t, j]):
+                continue
+            held, away, mark = present[k, j], rows[t, j] - mean[k, j], fingerprint(bits[t, j])
+            if powers is not None:
+                powers[k, 0, j], powers[k, 1, j] = _powers_with(
+                    held, scatter[k, j, j], powers[k, 0, j], powers[k, 1, j], away, weight
+                )
+            present[k, j] = held + weight
+            step = away * (weight / (held + weight)) if held > 0 else away
+            mean[k, j] += step
+            shift[j], centred[j], counted[j] = -step, away - step, weight
+            prints[k, 0, j] += weight * mark
+            prints[k, 1, j] += weight * mark * mark
+        for i in range(width):
+            for j in range(i + 1):
+                both, of_i, of_j = pairs[k, 0, i, j], pairs[k, 1, i, j], pairs[k, 1, j, i]
+                moved = of_i + both * shift[i]
+                gain = moved * shift[j] + of_j * shift[i] + weight * centred[i] * centred[j]
+                scatter[k, j, i] = scatter[k, i, j] = scatter[k, i, j] + gain
+                pairs[k, 0, j, i] = pairs[k, 0, i, j] = both + min(counted[i], counted[j])
+                pairs[k, 1, i, j] = moved + centred[i] * counted[j]
+                pairs[k, 1, j, i] = of_j + both * shift[j] + centred[j] * counted[i]
 
 
 @kernel
@@ -99,7 +194,7 @@ def class_means(
             total[j] += counted * (value - origin[j])
         for j in range(len(row)):
             counted = 0.0 if np.isnan(row[j]) else weight
-            mark = _fingerprint(row_bits[j])
+            mark = fingerprint(row_bits[j])
             marks[j] += counted * mark
             squares[j] += counted * mark * mark
     for k in range(mean.shape[0]):
@@ -133,6 +228,17 @@ def centre(rows: Floats, chosen: Ints, weights: Floats, mean: Floats) -> Floats:
         for j in range(len(mean)):
             out[j] = 0.0 if np.isnan(row[j]) else root * (row[j] - mean[j])
     return centred
+
+
+@kernel
+def add_centred_powers(centred: Floats, weights: Floats, powers: Floats) -> None:
+    """Add the third and fourth powers of what `centre` gave to one class's sums."""
+    for t in range(len(centred)):
+        per_root = 1 / np.sqrt(weights[t])
+        for j in range(centred.shape[1]):
+            square, value = centred[t, j] ** 2, centred[t, j] * per_root
+            powers[0, j] = finite(powers[0, j] + square * value)
+            powers[1, j] = finite(powers[1, j] + square * value * value)
 
 
 @kernel

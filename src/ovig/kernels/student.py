@@ -1,93 +1,94 @@
 """Squared Mahalanobis distances from rows to classes, with and without gaps.
 
-There are G covariances: one for each class, or one for all. `factors` is (D, D·G): entry
-[j, i·G + g] is entry [i, j] of the inverse Cholesky factor of covariance g, so it is 0 for i < j.
+There are G covariances: one for each class, or one for all. `factors` holds their inverse Cholesky
+factors W as `pack_factors` lays them out.
 """
 
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints
 from ovig.kernels.compiling import inlined, kernel
+from ovig.kernels.lanes import PANEL, aligned, load, multiply_add, peek, store, zeros
 
 # Standardised values stop here, so that their squares stay finite.
 _FARTHEST = 1e100
+# Each entry of the factors that is fetched serves this many rows.
+_BLOCK = 64
 
 
 @inlined
 def _standard(value: float, centre: float, per_spread: float) -> float:
-    return min(max((value - centre) * per_spread, -_FARTHEST), _FARTHEST)
+    return (
+        0.0 if np.isnan(value) else min(max((value - centre) * per_spread, -_FARTHEST), _FARTHEST)
+    )
 
 
 @kernel
-def standardise(
-    rows: Floats, used: Ints, centre: Floats, per_spread: Floats
-) -> tuple[Floats, Flags]:
-    """The used columns in standard units, with 0 for a gap, and which rows have a gap."""
+def standardise(rows: Floats, used: Ints, centre: Floats, per_spread: Floats) -> Floats:
+    """The used columns in standard units, with 0 for a gap."""
     points = np.empty((len(rows), len(used)))
-    gapped = np.zeros(len(rows), np.bool_)
     for t in range(len(rows)):
-        row, point, gaps = rows[t], points[t], 0
         for j in range(len(used)):
-            value = row[np.uint64(used[j])]
-            gaps += np.isnan(value)
-            point[j] = 0.0 if np.isnan(value) else _standard(value, centre[j], per_spread[j])
-        gapped[t] = gaps > 0
-    return points, gapped
+            points[t, j] = _standard(rows[t, np.uint64(used[j])], centre[j], per_spread[j])
+    return points
 
 
 @kernel
-def add_squares(whitened: Floats, lengths: Floats) -> None:
-    """Add up the squares of a panel of `points @ factors`, for each row and covariance."""
-    groups = lengths.shape[1]
-    sums = np.empty(whitened.shape[1])
-    for t in range(len(whitened)):
-        size = whitened.shape[1] // groups
-        for i in range(len(sums)):
-            sums[i] = whitened[t, i] ** 2
-        # Folding the halves together keeps the loops long enough to vectorise.
-        while size > 1:
-            half = size // 2
-            size -= half
-            low, high = sums[: half * groups], sums[size * groups :]
-            for i in range(len(low)):
-                low[i] += high[i]
-        for g in range(groups):
-            lengths[t, g] += sums[g]
+def pack_factors(inverses: Floats, origins: Floats) -> Floats:
+    """In the order of use: four rows of W at a time, first -W·origin, then column by column."""
+    groups, width = origins.shape
+    bands = (width + 3) // 4
+    factors = np.zeros((groups, 8 * bands * (bands + 1) + 4 * bands))
+    for g in range(groups):
+        for i in range(width):
+            band = i // 4
+            start = 8 * band * (band + 1) + 4 * band + i % 4
+            for j in range(i + 1):
+                factors[g, start] -= inverses[g, i, j] * origins[g, j]
+                factors[g, start + 4 + 4 * j] = inverses[g, i, j]
+    return factors
 
 
 @kernel
-def one_row_scores(
-    rows: Floats,
-    used: Ints,
-    centre: Floats,
-    per_spread: Floats,
-    factors: Floats,
-    pulls: Floats,
-    terms: Floats,
-    power: float,
-    scores: Floats,
-) -> bool:
-    """All of `StudentClasses.log_densities` for `rows[0]`, or False if that has a gap."""
-    width, classes = pulls.shape
-    groups = factors.shape[1] // width
-    whitened, distances = np.zeros(width * groups), terms[0].copy()
-    for j in range(width):
-        if np.isnan(rows[0, used[j]]):
-            return False
-        value = _standard(rows[0, used[j]], centre[j], per_spread[j])
-        factor, tail = factors[j, j * groups :], whitened[j * groups :]
-        for i in range(len(tail)):
-            tail[i] += value * factor[i]
-        for k in range(classes):
-            distances[k] -= 2 * value * pulls[j, k]
-    lengths = np.zeros(groups)
-    for i in range(width):
+def whitened_lengths(
+    rows: Floats, used: Ints, centre: Floats, per_spread: Floats, factors: Floats
+) -> tuple[Floats, bool]:
+    """(rows, G) |W(x - origin)|² in standard units, with 0 for a gap, and whether there was one."""
+    groups, size = len(factors), (len(used) + 3) // 4 * 4
+    lengths, gaps = np.empty((len(rows), groups)), False
+    # One row in each lane, so that each entry of W feeds a whole vector.
+    most = min(_BLOCK, -(-len(rows) // PANEL) * PANEL)
+    tiles, sums = aligned(most * size), aligned(most)
+    for start in range(0, len(rows), _BLOCK):
+        filled = min(_BLOCK, len(rows) - start)
+        for t in range(filled):
+            lane = t // PANEL * PANEL * size + t % PANEL
+            for j in range(len(used)):
+                value = rows[start + t, np.uint64(used[j])]
+                gaps |= np.isnan(value)
+                tiles[np.uint64(lane + j * PANEL)] = _standard(value, centre[j], per_spread[j])
         for g in range(groups):
-            lengths[g] += whitened[i * groups + g] ** 2
-    for k in range(classes):
-        distance = max(distances[k] + lengths[k % groups], 0.0)
-        scores[0, k] = terms[2, k] - power * np.log1p(distance * terms[1, k])
-    return True
+            band = g * factors.shape[1]
+            for stop in range(4, size + 1, 4):
+                for first in range(0, filled, PANEL):
+                    nought = zeros(PANEL)
+                    a = multiply_add(nought, 0.0, peek(factors, band))
+                    b = multiply_add(nought, 0.0, peek(factors, band + 1))
+                    c = multiply_add(nought, 0.0, peek(factors, band + 2))
+                    d = multiply_add(nought, 0.0, peek(factors, band + 3))
+                    for j in range(stop):
+                        column = load(tiles, first * size + j * PANEL, PANEL)
+                        a = multiply_add(peek(factors, band + 4 * j + 4), column, a)
+                        b = multiply_add(peek(factors, band + 4 * j + 5), column, b)
+                        c = multiply_add(peek(factors, band + 4 * j + 6), column, c)
+                        d = multiply_add(peek(factors, band + 4 * j + 7), column, d)
+                    length = multiply_add(a, a, multiply_add(b, b, load(sums, first, PANEL)))
+                    store(sums, first, multiply_add(c, c, multiply_add(d, d, length)))
+                band += 4 + 4 * stop
+            for t in range(filled):
+                lengths[start + t, g] = sums[t]
+                sums[t] = 0.0
+    return lengths, gaps
 
 
 @kernel
@@ -121,7 +122,7 @@ def marginalise(
     With few gaps, their block of the precision is taken out (a Schur complement). With many, the
     covariance of the rest is factored. Rows with the same gaps, next in `order`, share that work.
     """
-    width, classes = pulls.shape
+    classes, width = pulls.shape
     groups = len(covariances)
     factor = np.empty((width // 2 + 1, width // 2 + 1))
     base, solved, chosen = np.empty(width), np.empty(width), np.empty(width, np.int64)
@@ -146,7 +147,7 @@ def marginalise(
             for k in range(g, classes, groups):
                 length = 0.0
                 for i in range(size):
-                    rest = base[i] - (pulls[chosen[i], k] if few else means[k, chosen[i]])
+                    rest = base[i] - (pulls[k, chosen[i]] if few else means[k, chosen[i]])
                     for j in range(i):
                         rest -= factor[i, j] * solved[j]
                     solved[i] = rest / factor[i, i]

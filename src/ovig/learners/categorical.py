@@ -28,12 +28,14 @@ class CategoryClasses:
         self._counts.weights = counts = categories.counts.weights.copy()
         ends = np.searchsorted(column_of(self._counts.keys), np.arange(len(categories.names) + 1))
         self._columns = [slice(start, stop) for start, stop in pairwise(ends.tolist())]
-        self._priors = [_prior(counts[column]) for column in self._columns]
+        self._strengths = [_strength(counts[column]) for column in self._columns]
         # log p(category | class, a category seen before). The last row serves the unseen and gaps.
         self._log_likelihoods = np.zeros((len(counts) + 1, counts.shape[1]))
-        for column, prior in zip(self._columns, self._priors, strict=True):
+        for column, strength in zip(self._columns, self._strengths, strict=True):
             totals = counts[column].sum(axis=1, keepdims=True)
-            joint = (counts[column] + prior) * (totals / (totals + prior.sum())) + 1e-300
+            # Bayes' rule on p(class | category), in a form that holds for a class with no share.
+            joint = counts[column] / np.maximum(_shares(counts[column]), 1e-200) + strength
+            joint *= totals / (totals + strength) + 1e-300
             self._log_likelihoods[column] = np.log(joint / joint.sum(axis=0))
 
     def _places(self, buckets: Ints) -> Ints:
@@ -79,9 +81,9 @@ class CategoryClasses:
     def separation(self) -> list[float]:
         """The share of the Brier score that each column removes, leaving each row out in turn."""
         shares = []
-        for column, prior in zip(self._columns, self._priors, strict=True):
+        for column, strength in zip(self._columns, self._strengths, strict=True):
             counts = self._counts.weights[column]
-            smoothed, own = counts + prior, np.minimum(counts, 1)
+            smoothed, own = counts + strength * _shares(counts), np.minimum(counts, 1)
             rest = smoothed.sum(axis=1, keepdims=True) - own
             squares = (smoothed**2).sum(axis=1, keepdims=True) - 2 * own * smoothed + own**2
             loss = (counts * (1 - 2 * (smoothed - own) / rest + squares / rest**2)).sum()
@@ -91,13 +93,16 @@ class CategoryClasses:
         return shares
 
 
-def _prior(counts: Floats) -> Floats:
-    """The rows of each class that every category of a column starts with.
+def _shares(counts: Floats) -> Floats:
+    """Each class's share of the rows that have a value in this column."""
+    classes: Floats = counts.sum(axis=0)
+    return classes / max(float(classes.sum()), 1e-300)
+
+
+def _strength(counts: Floats) -> float:
+    """The rows, split by `_shares`, that every category of a column starts with.
 
     They are few where categories tell classes apart, and very many for an identifier.
     """
-    shares = counts.sum(axis=0) + 1e-3
-    shares /= shares.sum()
-    evidence = dirichlet_evidence(counts, shares, _STRENGTHS)
-    prior: Floats = likeliest(_STRENGTHS, evidence + _LOG_PRIOR) * shares
-    return prior
+    evidence = dirichlet_evidence(counts.T.copy(), counts.sum(axis=1), _shares(counts), _STRENGTHS)
+    return likeliest(_STRENGTHS, evidence + _LOG_PRIOR)

@@ -17,9 +17,12 @@ _ROUND_ROWS = 1.0
 _LEAST_VARIANCE = 1e-6
 # How many rows the pooled covariance may be worth to a class; the evidence chooses.
 _STRENGTHS = 2.0 ** np.arange(2, 17)
-# The share of every class's covariance that is pooled, whatever the evidence. Without it, a
-# column that happens to be constant in one class outvotes all the others.
-_POOLED_SHARE = 0.125
+# Whatever the evidence, this share of a new class's covariance is pooled; the share halves by
+# these rows. Without it, a column that happens to be constant in one class outvotes the others.
+_POOLED_SHARE = 0.7
+_HALVING_ROWS = 100.0
+# A correlation is trusted as if this many more rows had shown none.
+_DOUBTING_ROWS = 10.0
 # From this width LAPACK's triangular inverse is worth importing SciPy for.
 _WIDE = 48
 
@@ -37,7 +40,7 @@ class Spread(NamedTuple):
 
 
 def likeliest(strengths: Floats, evidence: Floats) -> float:
-    """The posterior's geometric mean. Unlike the best rung, it cannot jump when rounding differs."""
+    """The posterior's geometric mean. Unlike the best rung, rounding cannot make it jump."""
     posterior = np.exp(evidence - evidence.max())
     return float(np.exp(posterior @ np.log(strengths) / posterior.sum()))
 
@@ -70,18 +73,19 @@ def overall_spread(moments: Moments | PooledMoments) -> Spread:
     centre, deviation = origin + shift, np.sqrt(total / rows)
     used = np.flatnonzero(deviation > _FLAT * np.abs(centre) + 1e-150)
     separation = np.minimum(between[used] / total[used], 1)
-    return Spread(
-        used, centre[used], deviation[used], offsets[:, used] / deviation[used], separation
-    )
+    means = offsets.take(used, axis=1) / deviation[used]
+    return Spread(used, centre[used], deviation[used], means, separation)
 
 
 def class_covariances(moments: Moments | PooledMoments, spread: Spread) -> Floats:
     """(K, used, used), or (1, used, used) when the classes share one."""
+    if not len(spread.used):
+        return np.ones((len(moments.count), 0, 0))
     present = moments.present[:, spread.used]
     freedom = np.maximum(present - 1, 0)
     if isinstance(moments, PooledMoments):
         return _pooled(_within(moments, spread), freedom.sum(axis=0))[None]
-    scatters = _standard_scatters(moments, spread)
+    scatters = _standard(moments.scatter, spread)
     if moments.pairs is not None:
         scatters = _mend_gaps(scatters, _chosen(moments.pairs[:, 0], spread.used))
     pooled = _pooled(scatters.sum(axis=0), freedom.sum(axis=0))
@@ -91,11 +95,11 @@ def class_covariances(moments: Moments | PooledMoments, spread: Spread) -> Float
         scatters += _outer(np.sqrt(most[:, None] - freedom)) * pooled
 
     whiten = inverse_factors(pooled[None])[0]
-    eigenvalues = np.linalg.eigvalsh(whiten @ scatters @ whiten.T)
-    strength = likeliest(_STRENGTHS, wishart_evidence(eigenvalues, most, _STRENGTHS))
-    scatters += strength * pooled
-    scatters *= ((1 - _POOLED_SHARE) / (strength + most))[:, None, None]
-    scatters += _POOLED_SHARE * pooled
+    eigenvalues = np.linalg.eigvalsh(whiten @ scatters[most > 0] @ whiten.T)
+    strength = likeliest(_STRENGTHS, wishart_evidence(eigenvalues, most[most > 0], _STRENGTHS))
+    own = (1 - _POOLED_SHARE / (1 + most / _HALVING_ROWS)) / (strength + most)
+    scatters *= own[:, None, None]
+    scatters += (1 - own * most)[:, None, None] * pooled
     # A class with no value in a column could have its mean wherever other classes have theirs.
     np.einsum("kii->ki", scatters)[:] += (present == 0) * spread.separation
     return scatters
@@ -109,18 +113,16 @@ def _chosen(matrices: Floats, used: Ints) -> Floats:
     return matrices if len(used) == matrices.shape[-1] else matrices[:, used[:, None], used]
 
 
-def _standard_scatters(moments: Moments, spread: Spread) -> Floats:
-    scatters = _chosen(moments.scatter, spread.used) / spread.deviation
+def _standard(scatters: Floats, spread: Spread) -> Floats:
+    scatters = _chosen(scatters, spread.used) / spread.deviation
     scatters /= spread.deviation[:, None]
     return scatters
 
 
 def _within(moments: PooledMoments, spread: Spread) -> Floats:
-    """The scatter about the class means: the total scatter less that of the means."""
+    """The scatter about the class means, in standard units."""
     total, present = moments.total, moments.present[:, spread.used]
-    between = spread.means * present / np.sqrt(np.maximum(moments.count, 1e-300))[:, None]
-    within: Floats = _standard_scatters(total, spread)[0]
-    within -= between.T @ between
+    within: Floats = _standard(moments.within()[None], spread)[0]
     if total.pairs is None:
         return within
     # The total counts a gap as the overall mean, which widens the classes: narrow them again.
@@ -128,9 +130,6 @@ def _within(moments: PooledMoments, spread: Spread) -> Floats:
     within *= _outer(np.sqrt(exact / np.maximum(within.diagonal(), exact + 1e-300)))
     mended: Floats = _mend_gaps(within[None], _chosen(total.pairs[:, 0], spread.used))[0]
     return mended
-
-
-_A, _B = 10.0, 1.0
 
 
 def _mend_gaps(scatters: Floats, pairs: Floats) -> Floats:
@@ -141,12 +140,10 @@ def _mend_gaps(scatters: Floats, pairs: Floats) -> Floats:
     """
     full = _outer(np.sqrt(np.einsum("kii->ki", pairs))) + 1e-300
     lacking = np.maximum(1 - pairs / full, 0)
-    gain = 1 + lacking * full / (pairs + _A + 0.0 * pairs.shape[-1])
+    gain = 1 + lacking * full / (pairs + _DOUBTING_ROWS)
     roots = np.sqrt(np.maximum(np.einsum("kii->ki", scatters), 0))
     correlations = scatters * gain / (_outer(roots) + 1e-300)
-    noise = _B * np.sqrt(
-        (lacking**2 * 0 + lacking * (gain - 1) * 0 + lacking / (pairs + _A)).mean(axis=(1, 2))
-    )
+    noise = np.sqrt((lacking / (pairs + _DOUBTING_ROWS)).mean(axis=(1, 2)))
     values, vectors = np.linalg.eigh(correlations)
     vectors *= np.sqrt(np.hypot(values, noise[:, None]))[:, None, :] * roots[:, :, None]
     mended: Floats = vectors @ vectors.swapaxes(1, 2)

@@ -7,8 +7,8 @@ import numpy as np
 
 from ovig.arrays import Floats
 from ovig.errors import SettingError
-from ovig.kernels.threads import slices
 from ovig.learners.categorical import CategoryClasses
+from ovig.learners.novelty import NumberNovelty
 from ovig.learners.solved import Solved
 from ovig.learners.student import StudentClasses
 from ovig.learners.text.settings import TextSettings
@@ -17,8 +17,9 @@ from ovig.statistics.numbers import NumberSums, dense_blocks, is_hashed
 from ovig.tables.columns import Columns
 from ovig.tables.table import Table
 
-# The degrees of freedom behind `novelty`: fewer than fit best, because it lives in the far tails.
-_NOVELTY_TAILS = 5.0
+# Past this many classes × columns³ a solve takes seconds, so recent scores lag further.
+_COSTLY_SOLVE = 2**29
+_LAG, _COSTLY_LAG = 0.03, 0.2
 
 
 class GaussianPredictor:
@@ -27,6 +28,7 @@ class GaussianPredictor:
     def __init__(self, numbers: NumberSums, categories: CategoryCounts) -> None:
         self.columns = numbers.columns
         self.numbers = StudentClasses(numbers.moments)
+        self._novelty = NumberNovelty(self.numbers, numbers.moments)
         self.categories = CategoryClasses(categories) if categories.names else None
         shares = numbers.moments.count / numbers.moments.count.sum()
         self.log_priors = np.log(shares, np.full(len(shares), -np.inf), where=shares > 0)
@@ -50,29 +52,14 @@ class GaussianPredictor:
 
     def novelty(self, table: Table) -> Floats:
         """The chance that a row of a known class looks at least this strange."""
-        tests = []
-        if self.numbers.width:
-            blocks = (block for _, block in dense_blocks(table.numbers, self.columns))
-            parts = (block[rows] for block in blocks for rows in slices(len(block), 4096))
-            tests.append(np.concatenate([self._tail_chances(part) for part in parts]))
-        if self.categories is not None:
-            rarities = self.categories.rarities(table.strings)
-            tests.append(len(rarities) * rarities.min(axis=0))
-        if not tests:
-            return np.ones(len(table))
+        blocks = dense_blocks(table.numbers, self.columns)
+        chances = np.concatenate([self._novelty.chances(block) for _, block in blocks])
+        if self.categories is None:
+            return chances
         # Bonferroni's rule holds however the columns depend on each other.
-        chances: Floats = np.minimum(len(tests) * np.min(tests, axis=0), 1)
-        return chances
-
-    def _tail_chances(self, rows: Floats) -> Floats:
-        """The F tail beyond each row's distance from its nearest class."""
-        from scipy.special import fdtrc
-
-        squared, columns, _ = self.numbers.distances(rows)
-        nearest = squared[:, np.isfinite(self.log_priors)].min(axis=1)
-        freedom = np.maximum(columns[:, 0], 1)
-        chances: Floats = fdtrc(freedom, _NOVELTY_TAILS, nearest / freedom)
-        return chances
+        rarities = self.categories.rarities(table.strings)
+        chances = np.minimum(chances, len(rarities) * rarities.min(axis=0))
+        return np.minimum(2 * chances, 1) if self.numbers.width else chances
 
     def separation(self) -> dict[str, float]:
         """How well each column alone tells the classes apart, from 0 to 1.
@@ -98,7 +85,7 @@ class GaussianLearner(Solved[GaussianPredictor]):
 
     mixed = True
     sparse = True
-    lag = 0.03
+    lag = _LAG
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -111,7 +98,10 @@ class GaussianLearner(Solved[GaussianPredictor]):
         return sum(part.bytes_needed(classes, columns) for part in (self.numbers, self.categories))
 
     def solve(self) -> GaussianPredictor:
-        return GaussianPredictor(self.numbers, self.categories)
+        predictor = GaussianPredictor(self.numbers, self.categories)
+        groups = min(len(predictor.numbers.covariances), np.count_nonzero(self.counts))
+        self.lag = _COSTLY_LAG if groups * predictor.numbers.width**3 > _COSTLY_SOLVE else _LAG
+        return predictor
 
     def empty_columns(self) -> Sequence[str]:
         return [*self.numbers.empty_columns(), *self.categories.empty_columns()]

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Solved(Additive, Generic[P]):
     the rows have grown by the share `lag`, or a class has had its first row.
     """
 
-    lag: ClassVar[float]
+    lag: float
 
     def __init__(self, settings: Any) -> None:
         super().__init__(settings)

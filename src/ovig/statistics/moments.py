@@ -4,30 +4,39 @@ import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, State, pick
 from ovig.kernels import moments as kernels
-from ovig.kernels.threads import map_threads, slices
+from ovig.kernels.scatter import add_tiles
+from ovig.kernels.threads import map_threads, slices, thread_count
 from ovig.statistics import precision
 from ovig.statistics.triangles import pack, unpack
 from ovig.statistics.weights import remaining
 
-# Up to this many multiply-adds, a plain loop beats setting up BLAS.
-_SMALL_JOB = 100_000
-# Rows go to threads in slabs of this many numbers, and to BLAS in tiles that stay in cache.
+# With up to this many rows for each class, a plain loop beats setting up tiles.
+_FEW_ROWS = 4
+# Rows are sorted by class in slabs of this many numbers, and go to BLAS in smaller tiles.
 _SLAB_CELLS = 2**20
 _TILE_CELLS = 2**16
 _LEAST_ROWS = 1024
-# From this width BLAS keeps the cores busy by itself.
-_WIDE = 256
+# From this width BLAS beats our own tiles, and keeps the cores busy by itself.
+_WIDE = 512
+_BY_CLASS = ("count", "present", "mean", "scatter", "pairs", "prints", "noise", "powers")
 
 
 class Moments:
     """Sums for K classes and D columns. A gap (NaN) counts as its class's mean.
 
     With `diagonal`, the products of different columns are left out. `floor` is the scatter that
-    the model adds to each column anyway, against which lost digits are judged.
+    the model adds to each column anyway, against which lost digits are judged. With `tails`,
+    which excludes `diagonal`, there are `powers` too.
     """
 
     def __init__(
-        self, classes: int = 0, width: int = 0, *, diagonal: bool = False, floor: float = 0.0
+        self,
+        classes: int = 0,
+        width: int = 0,
+        *,
+        diagonal: bool = False,
+        floor: float = 0.0,
+        tails: bool = False,
     ) -> None:
         self.diagonal = diagonal
         self.floor = floor
@@ -47,6 +56,8 @@ class Moments:
         """(K, 2, D) sums of the values' fingerprints and their squares: see `precision`."""
         self.noise = np.zeros((classes, width))
         """(K, D) the rounding error that subtraction has left in each column's scatter."""
+        self.powers = np.zeros((classes, 2, width)) if tails else None
+        """(K, 2, D) sums of the third and fourth powers of x - mean."""
 
     @property
     def width(self) -> int:
@@ -56,22 +67,59 @@ class Moments:
         """(K, D) the scatter's diagonal."""
         return self.scatter[:, 0] if self.diagonal else np.einsum("kii->ki", self.scatter)
 
+    def excess_kurtosis(self) -> Floats:
+        """(K, D), or 0 where unknown. Digits that subtraction has cost make it err upwards."""
+        if self.powers is None:
+            return np.zeros_like(self.mean)
+        squares = self.squares()
+        with np.errstate(all="ignore"):
+            fourths = self.powers[:, 1] / squares / squares
+            doubt = (self.noise / squares) ** 2 * (16 / np.finfo(np.float64).eps)
+            return np.where(squares > 0, self.present * (fourths + doubt) - 3, 0)
+
     def blank(self) -> "Moments":
         """Empty sums of the same shape."""
-        return Moments(len(self.count), self.width, diagonal=self.diagonal, floor=self.floor)
+        shape, tails = (len(self.count), self.width), self.powers is not None
+        return Moments(*shape, diagonal=self.diagonal, floor=self.floor, tails=tails)
 
     def learn(self, rows: Floats, classes: Ints, weights: Floats) -> None:
         """Add C-ordered rows."""
-        small = len(rows) <= 4 or rows.size * self.scatter.shape[1] <= _SMALL_JOB
-        if small and self.pairs is None:
-            sums = (self.count, self.present, self.mean, self.scatter, self.prints)
-            if kernels.add_rows(rows, classes, weights, *sums):
+        if len(rows) <= _FEW_ROWS * len(self.count):
+            if self.pairs is not None:
+                kernels.add_gapped_rows(rows, classes, weights, *self._sums(), self.pairs)
                 return
-        # Slabs, not classes, go to the threads: they are even in size, and split every pass.
-        slabs = slices(len(rows), max(8 * _LEAST_ROWS, _SLAB_CELLS // max(1, self.width)))
-        each = map if self.width >= _WIDE else map_threads
-        for part in each(lambda slab: self._of(rows[slab], classes[slab], weights[slab]), slabs):
+            if kernels.add_rows(rows, classes, weights, *self._sums()):
+                return
+        slab = max(32 * _LEAST_ROWS, _SLAB_CELLS // max(1, self.width))
+        threads = 1 if 2 * len(rows) <= slab or self.width >= _WIDE else thread_count()
+
+        def learned(sums: "Moments", share: slice) -> "Moments":
+            for part in slices(share.stop - share.start, slab):
+                sums._add_slab(rows[share][part], classes[share][part], weights[share][part])
+            return sums
+
+        if threads == 1:
+            learned(self, slice(0, len(rows)))
+            return
+        # Rows, not classes, are shared out: the shares are even, and split every pass.
+        shares = slices(len(rows), -(-len(rows) // threads))
+        for part in map_threads(lambda share: learned(self.blank(), share), shares):
             self.add(part)
+
+    def _sums(self) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats | None]:
+        return self.count, self.present, self.mean, self.scatter, self.prints, self.powers
+
+    def _add_slab(self, rows: Floats, classes: Ints, weights: Floats) -> None:
+        if self.pairs is None and not self.diagonal and 0 < self.width < _WIDE:
+            order, starts = kernels.group_by_class(classes, len(self.count))
+            # One compiled form serves sums with and without powers.
+            powers = np.zeros_like(self.prints) if self.powers is None else self.powers
+            rows = np.ascontiguousarray(rows)
+            left = add_tiles(rows, order, starts, weights, *self._sums()[:-1], powers)
+            if not len(left):
+                return
+            rows, classes, weights = rows[left], classes[left], weights[left]
+        self.add(self._of(rows, classes, weights))
 
     def _of(self, rows: Floats, classes: Ints, weights: Floats) -> "Moments":
         """The sums of these rows alone: means in one pass, then the scatter through BLAS."""
@@ -91,6 +139,8 @@ class Moments:
                     part.scatter[k, 0] += np.einsum("ti,ti->i", centred, centred)
                 else:
                     part.scatter[k] += centred.T @ centred
+                if part.powers is not None:
+                    kernels.add_centred_powers(centred, weights[chosen], part.powers[k])
                 if part.pairs is not None:
                     flags = ~np.isnan(rows[chosen]) * np.sqrt(weights[chosen])[:, None]
                     part.pairs[k, 0] += flags.T @ flags
@@ -125,6 +175,12 @@ class Moments:
         step = other.mean - self.mean
         share = sign * np.divide(other.present, present, np.zeros_like(present), where=present > 0)
         mean = np.where(present > 0, self.mean + share * step, 0.0)
+        if self.powers is not None:
+            powers = np.zeros_like(self.powers)
+            for side, direction in ((self, 1.0), (other, sign)):
+                sums = (side.present, side.squares().copy(), side.powers)
+                kernels.add_powers(powers, direction, *sums, side.mean - mean)
+            self.powers = powers
         if self.diagonal:
             self.scatter[:, 0] += sign * other.scatter[:, 0] + self.present * share * step**2
         elif self.pairs is None and other.pairs is None:
@@ -152,6 +208,8 @@ class Moments:
         self.scatter *= kept[:, None, :]
         if not self.diagonal:
             self.scatter *= kept[:, :, None]
+        if self.powers is not None:
+            self.powers *= kept[:, None, :]
         if self.pairs is not None:
             self.pairs[:, 1] *= kept[:, :, None]
             there = self.present > 0
@@ -159,13 +217,13 @@ class Moments:
 
     def scale(self, factor: float) -> None:
         """Multiply every row's weight by `factor`."""
-        for sums in (self.count, self.present, self.scatter, self.prints, self.noise, self.pairs):
-            if sums is not None:
+        for name in _BY_CLASS:
+            if name != "mean" and (sums := getattr(self, name)) is not None:
                 sums *= factor
 
     def arrange_classes(self, source: Ints) -> None:
         """Class i was class `source[i]`, or is new at -1."""
-        for name in ("count", "present", "mean", "scatter", "prints", "noise", "pairs"):
+        for name in _BY_CLASS:
             if getattr(self, name) is not None:
                 setattr(self, name, pick(getattr(self, name), source, 0))
 
@@ -177,6 +235,7 @@ class Moments:
             self.pairs = pick(self.full_pairs(), source, 2, 3)
         self.scatter = pick(self.scatter, source, *((2,) if self.diagonal else (1, 2)))
         self.prints = pick(self.prints, source, 2)
+        self.powers = None if self.powers is None else pick(self.powers, source, 2)
         self.present, self.mean, self.noise = (
             pick(sums, source, 1) for sums in (self.present, self.mean, self.noise)
         )
@@ -196,12 +255,13 @@ class Moments:
             "pairs": np.zeros((0, 2, self.width, self.width)) if self.pairs is None else self.pairs,
             "prints": self.prints,
             "noise": self.noise,
-        }
+        } | ({} if self.powers is None else {"powers": self.powers})
 
     def restore(self, state: State) -> None:
         """Take back a `state` of this shape; any other raises `ValueError`."""
-        for name in ("count", "present", "mean", "prints", "noise"):
-            setattr(self, name, state[name].reshape(getattr(self, name).shape))
+        for name in ("count", "present", "mean", "prints", "noise", "powers"):
+            if getattr(self, name) is not None:
+                setattr(self, name, state[name].reshape(getattr(self, name).shape))
         scatter = state["scatter"] if self.diagonal else unpack(state["scatter"], self.width)
         self.scatter = scatter.reshape(self.scatter.shape)
         shape = (len(self.count), 2, self.width, self.width)

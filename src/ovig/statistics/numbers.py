@@ -16,7 +16,7 @@ from ovig.tables.table import Table
 
 MOST_COLUMNS = 800
 MOST_CELLS = 2**25
-"""Each class has a scatter up to these columns, and these classes × columns². Then they share one."""
+"""Up to these columns, and these classes × columns², each class has a scatter of its own."""
 
 BUCKETS = 2048
 """Past this many columns, each is added into one of this many buckets, chosen by its name."""
@@ -70,14 +70,14 @@ class NumberSums:
 
     def __init__(self) -> None:
         self.columns = Columns()
-        self.moments: Moments | PooledMoments = Moments()
+        self.moments: Moments | PooledMoments = Moments(tails=True)
 
     @staticmethod
     def bytes_needed(classes: int, columns: Columns) -> int:
         """With room for the sums that gaps need, and for the keys of the names."""
         width = min(len(columns.numbers), BUCKETS)
         scatters = 1 if _is_pooled(classes, width) else classes
-        return 8 * (3 * scatters * width**2 + 5 * classes * width + len(columns.numbers))
+        return 8 * (3 * scatters * width**2 + 7 * classes * width + len(columns.numbers))
 
     def _pool(self) -> PooledMoments:
         self.moments = pooled = PooledMoments.of(self.moments)

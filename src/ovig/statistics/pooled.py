@@ -4,6 +4,7 @@ import numpy as np
 
 from ovig.arrays import Floats, Ints, Matrix, State, nest, pick, unnest
 from ovig.kernels.moments import class_means
+from ovig.statistics import precision
 from ovig.statistics.moments import Moments
 from ovig.statistics.weights import remaining
 
@@ -31,6 +32,13 @@ class PooledMoments:
                     setattr(one, name, getattr(moments, name)[k : k + 1])
             pooled.total.add(one)
         return pooled
+
+    def within(self) -> Floats:
+        """(D, D) the scatter about the class means, where a gap counts as the overall mean."""
+        offsets = (self.mean - self.total.mean) * self.present
+        offsets /= np.sqrt(np.where(self.count > 0, self.count, 1))[:, None]
+        within: Floats = self.total.scatter[0] - offsets.T @ offsets
+        return within
 
     def folded(self, fold: Matrix) -> "PooledMoments":
         """The sums of `rows @ fold`, where a gap counts as zero."""
@@ -82,7 +90,12 @@ class PooledMoments:
         self.count = remaining(self.count, other.count)
         left = remaining(self.present, other.present)
         self._move_means(slice(None), other.mean, -other.present, left)
-        self.total.subtract(other.total)
+        total = self.total
+        before = precision.Before(total.present, total.mean, total.squares().copy(), left > 0)
+        total.subtract(other.total)
+        # The total knows its constant columns exactly, whatever rounding the means have kept.
+        self.mean = np.where((total.squares() == 0) & (left > 0), total.mean, self.mean)
+        precision.check_spread(self.within(), before.slack()[0])
 
     def scale(self, factor: float) -> None:
         self.count *= factor

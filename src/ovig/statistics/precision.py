@@ -78,10 +78,15 @@ def _check_possible(moments: "Moments", slack: Floats, touched: Flags) -> None:
     if moments.diagonal:
         return
     for k in np.flatnonzero(touched.any(axis=1)):
-        try:
-            np.linalg.cholesky(moments.scatter[k] + np.diag(2 * slack[k] + 1e-300))
-        except np.linalg.LinAlgError:
-            raise DataError(_NEVER_LEARNED.format("a negative variance")) from None
+        check_spread(moments.scatter[k], slack[k])
+
+
+def check_spread(scatter: Floats, slack: Floats) -> None:
+    """Refuse a scatter that is negative in some direction, by more than each column's slack."""
+    try:
+        np.linalg.cholesky(scatter + np.diag(2 * slack + 1e-300))
+    except np.linalg.LinAlgError:
+        raise DataError(_NEVER_LEARNED.format("a negative variance")) from None
 
 
 def _all_alike(moments: "Moments", before: Before) -> Flags:
