@@ -40,7 +40,7 @@ def test_shards_with_different_columns_merge_as_gaps():
 
 
 def test_a_window_that_slid_over_a_million_rows_equals_a_fresh_one():
-    """benchmarks/scale_out.py does the same a row at a time, which takes minutes."""
+    """benchmarks/long_life.py does the same a row at a time, which takes too long for a test."""
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=1_000_500)
     X = rng.normal(y[:, None], size=(len(y), 4)) * [1, 1e-3, 50, 1] + [0, 0, 0, 1e4]
