@@ -8,7 +8,7 @@ import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints
 from ovig.kernels.compiling import inlined, kernel
-from ovig.kernels.lanes import PANEL, aligned, load, multiply_add, peek, store, zeros
+from ovig.kernels.lanes import PANEL, aligned, load, multiply_add, peek, poke, store, zeros
 
 # Standardised values stop here, so that their squares stay finite.
 _FARTHEST = 1e100
@@ -31,6 +31,21 @@ def standardise(rows: Floats, used: Ints, centre: Floats, per_spread: Floats) ->
         for j in range(len(used)):
             points[t, j] = _standard(rows[t, np.uint64(used[j])], centre[j], per_spread[j])
     return points
+
+
+@kernel
+def invert_lower(factors: Floats) -> Floats:
+    """The inverses of a stack of lower triangular matrices."""
+    inverses = np.zeros(factors.shape)
+    for g in range(len(factors)):
+        for i in range(factors.shape[1]):
+            row, pivot = inverses[g, i], 1 / factors[g, i, i]
+            row[i] = pivot
+            for before in range(i):
+                earlier, share = inverses[g, before], factors[g, i, before] * pivot
+                for j in range(before + 1):
+                    row[j] -= share * earlier[j]
+    return inverses
 
 
 @kernel
@@ -66,7 +81,7 @@ def whitened_lengths(
             for j in range(len(used)):
                 value = rows[start + t, np.uint64(used[j])]
                 gaps |= np.isnan(value)
-                tiles[np.uint64(lane + j * PANEL)] = _standard(value, centre[j], per_spread[j])
+                poke(tiles, lane + j * PANEL, _standard(value, centre[j], per_spread[j]))
         for g in range(groups):
             band = g * factors.shape[1]
             for stop in range(4, size + 1, 4):

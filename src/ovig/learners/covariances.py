@@ -6,6 +6,7 @@ import numpy as np
 
 from ovig.arrays import Floats, Ints
 from ovig.kernels.evidence import wishart_evidence
+from ovig.kernels.student import invert_lower
 from ovig.statistics.moments import Moments
 from ovig.statistics.pooled import PooledMoments
 
@@ -24,7 +25,7 @@ _HALVING_ROWS = 100.0
 # A correlation is trusted as if this many more rows had shown none.
 _DOUBTING_ROWS = 10.0
 # From this width LAPACK's triangular inverse is worth importing SciPy for.
-_WIDE = 48
+_WIDE = 128
 
 
 class Spread(NamedTuple):
@@ -47,11 +48,11 @@ def likeliest(strengths: Floats, evidence: Floats) -> float:
 
 def inverse_factors(covariances: Floats) -> Floats:
     """The inverse of the lower Cholesky factor of each of a stack of matrices."""
+    factors = np.linalg.cholesky(covariances)
     if covariances.shape[-1] < _WIDE:
-        return np.tril(np.linalg.inv(np.linalg.cholesky(covariances)))
+        return invert_lower(factors)
     from scipy.linalg.lapack import dtrtri
 
-    factors = np.linalg.cholesky(covariances)
     for factor in factors:
         factor[:] = dtrtri(factor.T, overwrite_c=True)[0].T
     return factors

@@ -27,7 +27,7 @@ class Distances(NamedTuple):
     columns: Ints | int
     """How many columns each row has: (rows, 1), or one number when there is no gap."""
     log_peaks: Floats
-    """The log density at each class's mean, in the data's units: (rows, K) or (K,)."""
+    """The log density at each class's mean, in the data's units: (rows, K) or (1, K)."""
 
 
 def _log_constant(columns: int) -> float:
@@ -44,7 +44,8 @@ class StudentClasses:
         self.covariances = class_covariances(moments, spread)
         self.stretch = 1 + 1 / np.maximum(moments.count, 1)
         """A mean from n rows is itself off by 1/n of the covariance."""
-        self._steepness = 1 / ((TAILS - 2) * self.stretch)
+        # Shaped as one row of scores, because NumPy is slow to broadcast.
+        self._steepness = 1 / ((TAILS - 2) * self.stretch[None])
         self._units = (spread.used, spread.centre, 1 / spread.deviation)
         self._slab = max(512, _SLAB_CELLS // (self.width + classes) // 64 * 64)
 
@@ -54,8 +55,8 @@ class StudentClasses:
         self._factors = kernels.pack_factors(inverses, origins)
         self._log_roots = -np.log(np.einsum("gii->gi", inverses)).sum(axis=1)
         log_volumes = self._log_roots + np.log(spread.deviation).sum()
-        self._log_peaks = _log_constant(self.width) - log_volumes
-        self._log_peaks = self._log_peaks - self.width / 2 * np.log(self.stretch)
+        log_volumes = log_volumes + self.width / 2 * np.log(self.stretch)
+        self._log_peaks = _log_constant(self.width) - log_volumes[None]
 
         whitened = spread.means.reshape(len(inverses), classes // len(inverses), self.width)
         whitened = whitened @ inverses.swapaxes(1, 2)

@@ -3,7 +3,7 @@
 Saved models depend on the three sizes below: never change them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -42,12 +42,15 @@ def is_hashed(columns: Columns) -> bool:
     return len(columns.numbers) > BUCKETS
 
 
-def dense_blocks(numbers: Matrix, columns: Columns) -> Iterator[tuple[slice, Floats]]:
+def dense_blocks(numbers: Matrix, columns: Columns) -> Iterable[tuple[slice, Floats]]:
     """The rows as the sums see them, in blocks of bounded size wherever a copy is needed."""
+    if isinstance(numbers, np.ndarray) and numbers.shape[1] <= BUCKETS:
+        return ((slice(None), numbers),)
+    return _copied_blocks(numbers, columns)
+
+
+def _copied_blocks(numbers: Matrix, columns: Columns) -> Iterator[tuple[slice, Floats]]:
     dense, hashed = isinstance(numbers, np.ndarray), is_hashed(columns)
-    if dense and not hashed:
-        yield slice(None), numbers
-        return
     width = numbers.shape[1] if dense else min(numbers.shape[1], BUCKETS)
     for rows in slices(numbers.shape[0], max(1, _BLOCK_CELLS // max(1, width))):
         block = numbers[rows]
