@@ -1,7 +1,9 @@
 """Experts with memories from one row to all rows, blended by recent loss: `--model adaptive`."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -92,3 +94,7 @@ class AdaptiveLearner(Learner):
         self.trust[:], self._doubt[:] = state["trust"], state["doubt"]
         for name, part in self.parts.items():
             part.restore(unnest(name, state))
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        # The kernels that answer also learn, so they cannot take joblib's read-only arrays.
+        self.__dict__ = copy.deepcopy(attributes)

@@ -6,9 +6,14 @@ import math
 import numpy as np
 
 from ovig.arrays import Floats, Ints, State, nest, unnest
+from ovig.learners.covariances import overall_spread
 from ovig.learners.gaussian import GaussianLearner
 from ovig.tables.columns import Columns
 from ovig.tables.table import Table
+
+# Learning needs solves, which are slow on wide rows. So they are at least D³ / this rows apart, or
+# come when the rows have doubled.
+_WORK_A_ROW = 2**17
 
 
 class Lasting:
@@ -22,7 +27,7 @@ class Lasting:
     def __init__(self) -> None:
         self._live = GaussianLearner(GaussianLearner.Settings())
         self._lagging = copy.deepcopy(self._live)
-        self._rows = self._due = 0
+        self._rows = self._due = self._earliest = 0
 
     def bytes_needed(self, classes: int, columns: Columns) -> int:
         return 2 * self._live.bytes_needed(classes, columns)
@@ -38,7 +43,7 @@ class Lasting:
     def follow(self, table: Table, classes: Ints, weights: Floats, count: int) -> Floats:
         """As `Recent.follow`."""
         if not len(classes):
-            return self._lagging.scores(table)[:, None]
+            return self._scores(table)[:, None]
         scores = np.full((len(table), 1, count), -np.inf)
         start = 0
         while start < len(table):
@@ -47,20 +52,35 @@ class Lasting:
             rows = slice(start, start + (int(new[0]) + 1 if len(new) else len(ahead)))
             block = table if rows == slice(0, len(table)) else table[rows]
             if self._rows:
-                scores[rows, 0] = self._lagging.scores(block)
+                scores[rows, 0] = self._scores(block)
             self._live.learn(block, classes[rows], weights[rows])
             self._rows += len(block)
-            if len(new) or self._rows >= self._due:
-                self._lagging = copy.deepcopy(self._live)
-                self._due = self._rows + math.ceil(self._live.lag * self._rows)
+            if len(new):
+                self._due = self._earliest
+            if self._rows >= self._due:
+                self._catch_up()
             start = rows.stop
         return scores
 
+    def _scores(self, table: Table) -> Floats:
+        """A class that the copy has not met ties with its favourite: the other experts decide."""
+        scores = self._lagging.scores(table)
+        unmet = (self._live.counts > 0) & (self._lagging.counts == 0)
+        if unmet.any():
+            scores[:, unmet] = scores.max(axis=1, keepdims=True)
+        return scores
+
+    def _catch_up(self) -> None:
+        self._lagging = copy.deepcopy(self._live)
+        width = len(overall_spread(self._live.numbers.moments).used)
+        self._earliest = self._rows + min(self._rows, width**3 // _WORK_A_ROW)
+        self._due = max(self._earliest, self._rows + math.ceil(self._live.lag * self._rows))
+
     def state(self) -> State:
-        clock = {"clock": np.array([self._rows, self._due])}
+        clock = {"clock": np.array([self._rows, self._due, self._earliest])}
         return clock | nest("live", self._live.state()) | nest("lagging", self._lagging.state())
 
     def restore(self, state: State) -> None:
-        self._rows, self._due = map(int, state["clock"])
+        self._rows, self._due, self._earliest = map(int, state["clock"])
         self._live.restore(unnest("live", state))
         self._lagging.restore(unnest("lagging", state))
