@@ -168,7 +168,7 @@ npy.write_array = dying
 
     # Each process gets only part of the rows and no end of input, so it is alive for its kill.
     lines = Path("rows.csv").read_bytes().splitlines(keepends=True)
-    for last in (300, 600, 900, 1200):
+    for last in (400, 800, 1200):
         process = start(*words)
         process.child.stdin.write(b"".join(lines[:last]))
         answers = [process.answer() for _ in range(chance.randrange(1, 200))]

@@ -109,5 +109,4 @@ def _rows(reader: "Reader", args: argparse.Namespace) -> "Iterable[Labelled]":
 def _quietly(reader: "Reader") -> "Iterable[Labelled]":
     """A second reading, whose warnings have all been given."""
     with warnings.catch_warnings(action="ignore"):
-        for table, labels in reader:
-            yield table, labels
+        yield from ((table, labels) for table, labels in reader)

@@ -33,6 +33,7 @@ def describe(model: "Model") -> dict[str, Any]:
         "model": model.name,
         "settings": model.settings,
         "rows": model.rows,
+        "position": model.position,
         "target": model.source.get("target"),
         "classes": model.labels,
         "class_rows": [int(n) if n.is_integer() else n for n in model.counts.tolist()],
@@ -48,6 +49,7 @@ def _show(facts: dict[str, Any]) -> None:
         "model": facts["model"] + (f" ({settings})" if settings else ""),
         "rows": f"{facts['rows']:,}",
         "target": facts["target"],
+        "position": facts["position"] and f"{facts['position']:,} rows of a stream taken in",
     }
     print_rows([row for row in head.items() if row[1]], numeric_from=2)
 

@@ -15,6 +15,7 @@ from ovig.cli.decision_options import add_decision_options, apply_decision
 from ovig.cli.inputs import add_reading_options, reading_options
 from ovig.cli.model_options import add_model_options, new_model, resumed_model
 from ovig.cli.values import at_least, number
+from ovig.errors import SettingError
 
 if TYPE_CHECKING:
     from ovig.model.model import Model
@@ -62,6 +63,8 @@ def run(args: argparse.Namespace) -> None:
     from ovig.streaming.progress import Progress
     from ovig.streaming.session import Session
 
+    if sys.stdin is None or sys.stdout is None:
+        raise SettingError("standard input and output must be open")
     options = Options(**reading_options(args), keep=args.keep or ())
     with writing(args.path), opened(sys.stdin.fileno(), sys.stdout.fileno()) as pipe:
         model = _model(args)
@@ -73,8 +76,8 @@ def run(args: argparse.Namespace) -> None:
         logging.getLogger("ovig").info("%s is saved at row %d", args.path, model.position)
     if pipe.signal == signal.SIGINT:
         raise KeyboardInterrupt
-    if pipe.write_error and not isinstance(pipe.write_error, BrokenPipeError):
-        raise OSError(pipe.write_error.errno, pipe.write_error.strerror, "standard output")
+    if pipe.error and not isinstance(pipe.error, BrokenPipeError):
+        raise pipe.error
 
 
 def _model(args: argparse.Namespace) -> "Model":

@@ -30,7 +30,7 @@ class LateLabels:
         self._blocks.append((table, classes, model.labels))
         due = self._due()
         scores = np.full((len(table), len(model.labels)), -np.inf)
-        started = model.counts.any()
+        started = bool(model.counts.any())
         for t in range(len(table)):
             if started:
                 scores[t] = model.learner.recent_scores(self._row(table, t))

@@ -115,5 +115,5 @@ def _shifts(values: Floats, classes: Ints) -> bool:
     ranks = (np.cumsum(ties) - ties / 2)[places]
     ranks -= (np.bincount(classes, ranks) / np.maximum(np.bincount(classes), 1))[classes]
     between = sum(part.sum() ** 2 / len(part) for part in np.array_split(ranks, _STRETCHES))
-    share = between / max(ranks @ ranks, 1)
+    share = between / max(float(ranks @ ranks), 1)
     return bool(share > max(_LEAST_SHARE_OF_VARIANCE, _LEAST_CHI_SQUARE / len(ranks)))

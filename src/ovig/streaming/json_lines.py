@@ -70,7 +70,7 @@ class JsonParser(Parser):
     def _find_roles(self, names: list[str], last: Any) -> None:
         target = self._named_target
         present = {*map(name_key, names)}
-        wanted = dict.fromkeys([*([target] if target else []), *self.kept_names])
+        wanted = dict.fromkeys([*([str(target)] if target else []), *self.kept_names])
         to_come = [name for name in wanted if name_key(name) not in present and not _is_place(name)]
         measured = isinstance(last, float) and not last.is_integer()
         options = replace(self._options, labelled=bool(target) or not measured)

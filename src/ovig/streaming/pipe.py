@@ -30,11 +30,12 @@ class Pipe:
         self._overlong = False
         self.ended = False
         self.signal: int | None = None
-        self.write_error: OSError | None = None
+        self.error: OSError | None = None
+        """Why the input or the output broke."""
 
     @property
     def open(self) -> bool:
-        return not (self.ended or self.signal or self.write_error)
+        return not (self.ended or self.signal or self.error)
 
     def note_signal(self, number: int, _: Any) -> None:
         self.signal = self.signal or number
@@ -48,7 +49,11 @@ class Pipe:
         # Ctrl-C also kills the writer, perhaps in mid-line: that is no last line.
         if self._woken(ready) or not ready:
             return []
-        data = os.read(self._source, _READ_BYTES)
+        try:
+            data = os.read(self._source, _READ_BYTES)
+        except OSError as error:  # A terminal that has hung up, or a connection that was reset.
+            self.error, error.filename = error, "standard input"
+            return []
         self.ended = not data
         *lines, rest = (data or b"\n").split(b"\n")
         if lines:
@@ -63,7 +68,7 @@ class Pipe:
         """Write all of it, unless the reader has gone, or stalls after a signal."""
         data = memoryview(text.encode(errors="replace"))
         try:
-            while data and not self.write_error:
+            while data and not self.error:
                 alarms, patience = ([], _PATIENCE_SECONDS) if self.signal else ([self._alarm], None)
                 woken, writable, _ = select.select(alarms, [self._sink], [], patience)
                 if writable:  # A writable pipe takes this much without blocking.
@@ -71,7 +76,7 @@ class Pipe:
                 elif not self._woken(woken):
                     raise BrokenPipeError
         except OSError as error:
-            self.write_error = error
+            self.error, error.filename = error, "standard output"
 
 
 @contextmanager

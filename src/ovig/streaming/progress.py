@@ -5,6 +5,8 @@ import math
 import time
 from collections import deque
 
+from ovig.reading.cells import counted
+
 
 class Progress:
     """Reports every `seconds` for as long as rows come."""
@@ -41,7 +43,7 @@ class Progress:
 
     def report(self) -> None:
         self._deadline = math.inf
-        line = f"{self.rows:,} rows, {self.learned:,} learned, {self._refused:,} refused"
+        line = f"{counted(self.rows, 'row')}, {self.learned:,} learned, {self._refused:,} refused"
         if recent := len(self._mistakes):
             line += f"; error {sum(self._mistakes) / recent:.4f} over the last {recent:,} labelled"
         logging.getLogger("ovig").info(line)
