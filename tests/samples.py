@@ -1,10 +1,9 @@
 """Estimators by name, and seeded tables, for the tests that run over every model."""
 
-import pkgutil
-
 import numpy as np
 import pandas as pd
 
+from ovig.adapters.kinds import estimator_class
 from ovig.learners.base import Additive
 from ovig.learners.registry import MODELS, learner_class
 
@@ -16,7 +15,7 @@ SAVED = [name for name in MODELS if name != "obht"]
 
 
 def estimator(name, **settings):
-    return pkgutil.resolve_name(MODELS[name].estimator)(**settings)
+    return estimator_class(name)(**settings)
 
 
 def order_free(name):

@@ -1,13 +1,11 @@
 """`ovig.load` and `ovig.prequential`."""
 
-import importlib
 from typing import Any
 
-from ovig.adapters.estimator import Estimator
-from ovig.errors import SettingError
+from ovig.adapters.estimator import Estimator, ovig_estimator
+from ovig.adapters.kinds import estimator_class
 from ovig.evaluation.metrics import Evaluation
 from ovig.evaluation.prequential import run_prequential
-from ovig.learners.registry import MODELS
 from ovig.model.file import Location, load_model
 
 
@@ -17,8 +15,7 @@ def load(path: Location, *, encoder: Location | None = None) -> Any:
     `encoder` is the name or folder of the model's own encoder, if it is not where it was.
     """
     model = load_model(path, encoder)
-    module, _, name = MODELS[model.name].estimator.rpartition(".")
-    return getattr(importlib.import_module(module), name)._around(model)
+    return estimator_class(model.name)._around(model)
 
 
 def prequential(
@@ -28,9 +25,7 @@ def prequential(
 
     With `delay`, a row's label comes only after that many more rows have been predicted.
     """
-    if not isinstance(estimator, Estimator):
-        raise SettingError(f"prequential takes an ovig estimator, not a {type(estimator).__name__}")
-    model = estimator._model_so_far()
+    model = ovig_estimator(estimator)._model_so_far()
     result = run_prequential(model, [estimator._labelled(model, X, y)], top_k=top_k, delay=delay)
     estimator._model = model
     return result

@@ -12,35 +12,35 @@ if TYPE_CHECKING:
 class Entry(NamedTuple):
     learner: str
     """The class in the file of this folder that has the model's name."""
-    estimator: str
-    """Its public scikit-learn class."""
     summary: str
+    estimator: str | None = None
+    """Its public scikit-learn class, if it has one of its own."""
 
 
 DEFAULT = "lossless"
 
 MODELS = {
-    "lossless": Entry("LosslessLearner", "ovig.LosslessClassifier", "the most accurate; any table"),
+    "lossless": Entry("LosslessLearner", "the most accurate; any table", "ovig.LosslessClassifier"),
     "gaussian": Entry(
-        "GaussianLearner", "ovig.GaussianClassifier", "Student-t classes; fast; any table"
+        "GaussianLearner", "Student-t classes; fast; any table", "ovig.GaussianClassifier"
     ),
     "adaptive": Entry(
-        "AdaptiveLearner", "ovig.AdaptiveClassifier", "follows a stream that drifts; any table"
+        "AdaptiveLearner", "follows a stream that drifts; any table", "ovig.AdaptiveClassifier"
     ),
-    "ovig": Entry("OVIGLearner", "ovig.OVIG", "the paper's online classifier"),
-    "vig": Entry("VIGLearner", "ovig.VIG", "the paper's batch classifier"),
-    "rpvi": Entry("RPVILearner", "ovig.RPVI", "the paper's ensemble of random projections"),
-    "onbg": Entry("ONBGLearner", "ovig.baselines.ONBG", "baseline: Gaussian naive Bayes"),
-    "nb": Entry("NBLearner", "ovig.baselines.NB", "baseline: discrete naive Bayes"),
+    "ovig": Entry("OVIGLearner", "the paper's online classifier", "ovig.OVIG"),
+    "vig": Entry("VIGLearner", "the paper's batch classifier", "ovig.VIG"),
+    "rpvi": Entry("RPVILearner", "the paper's ensemble of random projections", "ovig.RPVI"),
+    "onbg": Entry("ONBGLearner", "baseline: Gaussian naive Bayes", "ovig.baselines.ONBG"),
+    "nb": Entry("NBLearner", "baseline: discrete naive Bayes", "ovig.baselines.NB"),
     "obht": Entry(
-        "OBHTLearner", "ovig.baselines.OBHT", "baseline: bagged Hoeffding trees, from river"
+        "OBHTLearner", "baseline: bagged Hoeffding trees, from river", "ovig.baselines.OBHT"
     ),
     "arow": Entry(
-        "AROWLearner", "ovig.baselines.AROW", "baseline: adaptive regularisation of weights"
+        "AROWLearner", "baseline: adaptive regularisation of weights", "ovig.baselines.AROW"
     ),
-    "scw": Entry("SCWLearner", "ovig.baselines.SCW", "baseline: soft confidence-weighted"),
-    "ogd": Entry("OGDLearner", "ovig.baselines.OGD", "baseline: online gradient descent"),
-    "pa": Entry("PALearner", "ovig.baselines.PA", "baseline: passive-aggressive"),
+    "scw": Entry("SCWLearner", "baseline: soft confidence-weighted", "ovig.baselines.SCW"),
+    "ogd": Entry("OGDLearner", "baseline: online gradient descent", "ovig.baselines.OGD"),
+    "pa": Entry("PALearner", "baseline: passive-aggressive", "ovig.baselines.PA"),
 }
 
 
