@@ -12,10 +12,16 @@ _NEGLIGIBLE = -37.0
 @kernel
 def all_within(values: Floats, limit: float, gaps: bool) -> bool:
     """Whether every value of a flat array is at most `limit` in size, or a permitted NaN."""
-    outside, missing = 0, 0
-    for i in range(len(values)):
-        outside += abs(values[i]) > limit
-        missing += np.isnan(values[i])
+    outside, missing, size = 0, 0, len(values) // 4
+    # One core reads memory faster from four places at once than from one.
+    a, b, c, d = values, values[size:], values[2 * size :], values[3 * size :]
+    for i in range(size):
+        outside += (abs(a[i]) > limit) | (abs(b[i]) > limit)
+        outside += (abs(c[i]) > limit) | (abs(d[i]) > limit)
+        missing += np.isnan(a[i] + b[i] + c[i] + d[i])
+    for value in d[size:]:
+        outside += abs(value) > limit
+        missing += np.isnan(value)
     return outside == 0 and (gaps or missing == 0)
 
 
