@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ovig.arrays import Floats
+from ovig.kernels.threads import slices
 from ovig.learners.categorical import CategoryClasses
 from ovig.learners.covariances import likeliest, overall_spread
 from ovig.learners.gaussian import GaussianPredictor
@@ -30,6 +31,7 @@ _PENALTIES = 2.0 ** np.arange(-12, 9)
 _CAUTION = 1.4
 # Classes that lie far apart have their rare confusions far out in tails that are not Gaussian.
 _FAR_APART, _TAILS = 6.0, 10.0
+_ROWS_AT_ONCE = 4096
 
 
 def is_wide(columns: Columns) -> bool:
@@ -38,25 +40,37 @@ def is_wide(columns: Columns) -> bool:
 
 
 class WidePredictor:
-    """The discriminant for the numbers, and the Gaussian model's counts for the categories."""
+    """The discriminant, joined by the Gaussian classes while each has a covariance of its own."""
 
     def __init__(self, numbers: NumberSums, categories: CategoryCounts) -> None:
         self._sums, self._columns = (numbers, categories), numbers.columns
-        self._numbers = Discriminant(PooledMoments.of(numbers.moments))
+        self._discriminant = Discriminant(PooledMoments.of(numbers.moments))
+        self._shapes = None if isinstance(numbers.moments, PooledMoments) else self.gaussian
         self._categories = CategoryClasses(categories) if categories.names else None
 
     @cached_property
     def gaussian(self) -> GaussianPredictor:
-        """Solved only if it is wanted, so ask before the sums change."""
+        """It may be solved only now, so ask before the sums change."""
         return GaussianPredictor(*self._sums)
 
     def scores(self, table: Table) -> Floats:
         """As `Learner.scores`."""
-        blocks = dense_blocks(table.numbers, self._columns)
-        scores = np.concatenate([self._numbers.scores(block) for _, block in blocks])
+        blocks = (block for _, block in dense_blocks(table.numbers, self._columns))
+        parts = (block[rows] for block in blocks for rows in slices(len(block), _ROWS_AT_ONCE))
+        chances = np.concatenate([self._probabilities(part) for part in parts])
+        scores: Floats = np.where(self._discriminant.seen, np.log(chances + 1e-300), -np.inf)
         if self._categories is not None:
             scores += self._categories.log_likelihoods(table.strings)
         return scores
+
+    def _probabilities(self, rows: Floats) -> Floats:
+        linear, apart = self._discriminant.probabilities(rows), self._discriminant.apart
+        if self._shapes is None:
+            return linear
+        logits = self._shapes.numbers.log_densities(rows) + self._shapes.log_priors
+        # Where the classes overlap, their covariances differ mostly by noise.
+        share = 0.5 * (apart + 2) / (apart + 8)
+        return (1 - share) * linear + share * _tempered(logits, 3 * apart)
 
 
 class Discriminant:
@@ -65,7 +79,7 @@ class Discriminant:
     def __init__(self, moments: PooledMoments) -> None:
         spread = overall_spread(moments)
         self._used, self._centre = spread.used, spread.centre
-        self._seen = seen = moments.count > 0
+        self.seen = seen = moments.count > 0
         counts = moments.count[seen]
         self._shares = counts / counts.sum()
         self._slopes, self._offsets = np.zeros((len(spread.used), len(counts))), 0 * counts
@@ -79,26 +93,27 @@ class Discriminant:
             slopes = _slopes(scatter, sums, counts)
             self._offsets = (slopes * sums / counts).sum(axis=0) / 2
             self._slopes = slopes * (gains / spread.deviation)[:, None]
-        # The mean squared Mahalanobis distance of the classes from their centre.
-        self._apart = 2 * float(self._shares @ self._offsets)
+        self.apart = 2 * float(self._shares @ self._offsets)
+        """The mean squared Mahalanobis distance of the classes from their centre."""
 
-    def scores(self, rows: Floats) -> Floats:
-        """(rows, classes) log probabilities."""
+    def probabilities(self, rows: Floats) -> Floats:
+        """(rows, classes)"""
         centred = rows[:, self._used] - self._centre
         centred[np.isnan(centred)] = 0
         linear = centred @ self._slopes
-        logits = linear - self._offsets + np.log(self._shares)
-        behind = (logits.max(axis=1, keepdims=True) - logits) / np.sqrt(
-            1 + self._apart / _FAR_APART
-        )
-        curved = (1 + behind / _TAILS) ** -_TAILS
+        curved = _tempered(linear - self._offsets + np.log(self._shares), self.apart)
         # Where classes overlap, the first-order form is the safer: one rare word cannot rule it.
-        straight = self._shares * np.maximum(1 + linear, 0.1)
-        share = 0.5 / (1 + self._apart)
-        blend = (1 - share) * _normalised(curved) + share * _normalised(straight)
-        scores = np.full((len(rows), len(self._seen)), -np.inf)
-        scores[:, self._seen] = np.log(blend + 1e-300)
-        return scores
+        straight = _normalised(self._shares * np.maximum(1 + linear, 0.1))
+        share = 0.5 / (1 + self.apart)
+        chances = np.zeros((len(rows), len(self.seen)))
+        chances[:, self.seen] = (1 - share) * curved + share * straight
+        return chances
+
+
+def _tempered(logits: Floats, apart: float) -> Floats:
+    """A softmax with heavy tails, and the cooler the further apart the classes are."""
+    behind = (logits.max(axis=1, keepdims=True) - logits) / np.sqrt(1 + apart / _FAR_APART)
+    return _normalised((1 + behind / _TAILS) ** -_TAILS)
 
 
 def _normalised(chances: Floats) -> Floats:

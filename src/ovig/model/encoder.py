@@ -119,12 +119,13 @@ def _in_folder(folder: Path) -> tuple[Path, Path]:
 def _from_hub(name: str, may_download: bool) -> tuple[Path, Path]:
     """Hugging Face's cache comes first, so a model in use neither waits for a network nor moves."""
     hub = require("huggingface_hub", "encoder")
+    errors = require("huggingface_hub.errors", "encoder")
 
     def fetch(**options: bool) -> tuple[Path, Path]:
         tokenizer = Path(hub.hf_hub_download(name, _TOKENIZER, **options))
         try:
             return Path(hub.hf_hub_download(name, _WEIGHTS[0], **options)), tokenizer
-        except hub.errors.EntryNotFoundError:
+        except errors.EntryNotFoundError:
             return Path(hub.hf_hub_download(name, _WEIGHTS[1], **options)), tokenizer
 
     try:
