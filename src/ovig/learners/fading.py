@@ -126,7 +126,7 @@ class Fading(Learner):
         return self._inner.state() | nest("fading", own)
 
     def restore(self, state: State) -> None:
-        self._inner.restore(state)
+        self._inner.restore({n: array for n, array in state.items() if not n.startswith("fading.")})
         own = unnest("fading", state)
         self.counts, self._scaled = own["counts"].reshape(self.counts.shape), None
         self._unscaled_rows = int(own["unscaled_rows"])
