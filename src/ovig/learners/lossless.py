@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from ovig.arrays import Floats, Ints
+from ovig.learners.blended import BlendedPredictor
+from ovig.learners.cells.counts import CellCounts
 from ovig.learners.gaussian import GaussianPredictor
 from ovig.learners.solved import Solved
 from ovig.learners.text.counts import TextCounts
 from ovig.learners.text.head import WithText
 from ovig.learners.text.settings import TextSettings, text_columns
-from ovig.learners.waves.ridge import WaveRidge
 from ovig.learners.waves.sums import WaveSums
 from ovig.learners.wide import MOST_NARROW, WidePredictor, is_wide
 from ovig.statistics.categories import CategoryCounts
@@ -20,49 +19,40 @@ from ovig.tables.columns import Columns
 from ovig.tables.table import Table
 
 
-class LosslessPredictor:
-    """The heads, solved."""
-
-    def __init__(self, learner: "LosslessLearner") -> None:
-        self.gaussian = GaussianPredictor(learner.numbers, learner.categories)
-        self.waves = WaveRidge(learner.waves, learner.counts)
-        self._seen = learner.counts > 0
-
-    def scores(self, table: Table) -> Floats:
-        """As `Learner.scores`."""
-        gaussian = self.gaussian.scores(table)
-        gaussian = np.exp(gaussian - np.logaddexp.reduce(gaussian, axis=1, keepdims=True))
-        blend = 0.75 * self.waves.estimates(table) + 0.25 * gaussian
-        return np.where(self._seen, 1.3 * np.log(np.maximum(blend, 1e-3)), -np.inf)
-
-
 @dataclass(kw_only=True, eq=False, repr=False)
 class LosslessSettings(TextSettings):
     """There is nothing to tune."""
 
 
 class LosslessLearner(Solved[WithText]):
-    """Keeps the Gaussian model's sums and the waves'."""
+    """Keeps the sums of the Gaussian model, the waves, the cells and the text."""
 
     Settings = LosslessSettings
     mixed = True
     sparse = True
-    lag = 0.08
+    lag = 0.12
 
     def __init__(self, settings: LosslessSettings) -> None:
         super().__init__(settings)
-        self.numbers, self.categories, self.waves = NumberSums(), CategoryCounts(), WaveSums()
-        self.parts = {"numbers": self.numbers, "categories": self.categories, "waves": self.waves}
+        self.numbers, self.categories = NumberSums(), CategoryCounts()
+        self.waves, self.cells = WaveSums(), CellCounts()
+        self.parts = {"numbers": self.numbers, "categories": self.categories}
+        self.parts |= {"waves": self.waves, "cells": self.cells}
         self.text = self.parts["text"] = TextCounts(text_columns(settings.text))
 
     def bytes_needed(self, classes: int, columns: Columns) -> int:
-        waves = 0 if is_wide(columns) else self.waves.bytes_needed(classes, columns)
-        parts = (self.numbers, self.categories, self.text)
-        return waves + sum(part.bytes_needed(classes, columns) for part in parts)
+        narrow = () if is_wide(columns) else (self.waves, self.cells)
+        parts = (self.numbers, self.categories, self.text, *narrow)
+        return sum(part.bytes_needed(classes, columns) for part in parts)
 
     def arrange_columns(self, columns: Columns, numbers: Ints, strings: Ints) -> None:
         if is_wide(columns):
             self.parts.pop("waves", None)
+            self.parts.pop("cells", None)
+            self.waves, self.cells = (
+                WaveSums(),
+                CellCounts(),
+            )  # Or a pickle would hold their rows' sums.
         super().arrange_columns(columns, numbers, strings)
 
     def learn_parts(self, table: Table, classes: Ints, weights: Floats) -> None:
@@ -73,7 +63,8 @@ class LosslessLearner(Solved[WithText]):
     def solve(self) -> WithText:
         if is_wide(self.columns):
             return WithText(WidePredictor(self.numbers, self.categories), self.text)
-        return WithText(LosslessPredictor(self), self.text)
+        gaussian = GaussianPredictor(self.numbers, self.categories)
+        return WithText(BlendedPredictor(gaussian, self.waves, self.cells, self.counts), self.text)
 
     def empty_columns(self) -> Sequence[str]:
         numbers = self.numbers.empty_columns()

@@ -1,40 +1,56 @@
-"""The cosine and sine of random phases. Every draw comes from a hash of a column's name."""
+"""The cosine and sine of random phases. Saved models depend on every constant here.
+
+A wave takes some of the columns, or their signed square roots, as a vector u. Its phase is
+w·u/|u| + r·log|u|, plus a shift for each category. These are log-polar coordinates: they need no
+centre or scale from the data, do not grow with the number of columns, and a change of unit only
+turns each (cosine, sine) pair by a constant angle, which the ridge does not notice.
+"""
 
 import numpy as np
 
-from ovig.arrays import Floats
+from ovig.arrays import Floats, Keys
 from ovig.hashing import mix, normal, uniform
+from ovig.kernels import waves as kernels
+from ovig.learners.projected import Rows
 from ovig.tables.columns import Columns
-from ovig.tables.table import GAP, Table
 
-WAVES = 252
-MOST_COLUMNS = 2048
-_SCALES = 4.0 ** np.arange(-5, 9)
+WAVES = 432
+"""The first half read the values, and the second half their roots."""
+FEATURES = 2 * WAVES
+
+_EACH = np.arange(WAVES)
+_RADIAN = 1 / (2 * np.pi)
+# The chance that a wave takes a number column, and a string column.
+_NUMBER_SHARES = np.resize([1, 0.5, 0.25, 1, 0.5, 0.1], WAVES)
+_STRING_SHARES = np.resize([0.6, 0.3, 0.15, 0.3, 0.08], WAVES)
+_FREQUENCIES = np.tile(np.geomspace(0.9, 20, WAVES // 2), 2) * _NUMBER_SHARES**0.1 * _RADIAN
+# Slopes have heavy tails, so that many waves lean on a few columns, as a tree's splits do.
+_TAILS = 0.9
+# Halved, because it multiplies the logarithm of a squared length.
+_RADIAL = normal(mix(1, _EACH)) * _FREQUENCIES / 2
+_SHIFTS = 0.15 * 10 ** uniform(mix(2, _EACH)) / np.sqrt(_STRING_SHARES) * _RADIAN
+
+
+def _taken(keys: Keys, shares: Floats) -> Floats:
+    return (uniform(mix(keys, 1)) < shares).astype(np.float64)
 
 
 class WaveMap:
-    """A gap, a zero and a column that is not there all add nothing to a phase."""
+    """Every draw is a hash of a column's name. A gap, a zero and no column all add nothing."""
 
     def __init__(self, columns: Columns) -> None:
-        self._waves = waves = np.arange(WAVES)
-        density = 2.0 ** -np.floor(5 * uniform(mix(1, waves)))
-        frequency = 11 ** uniform(mix(2, waves)) / np.sqrt(1 + 16 * density)
-        self._wide = len(columns.numbers) > MOST_COLUMNS
-        keys = mix(columns.number_keys[: 0 if self._wide else None, None], waves)
-        self._slopes = normal(keys) * frequency * (uniform(mix(keys, 3)) < density)
-        self._string_keys = mix(columns.string_keys[:, None], waves)
-        self._shifts = frequency * (uniform(mix(self._string_keys, 3)) < density)
+        keys = mix(columns.number_keys[:, None], _EACH)
+        taken = _taken(keys, _NUMBER_SHARES)
+        tails = np.exp(_TAILS * normal(mix(keys, 2)) - _TAILS**2)
+        slopes = normal(keys) * tails * taken * _FREQUENCIES
+        self._sums = np.array([*np.hsplit(slopes, 2), *np.hsplit(taken, 2)])
+        keys = mix(columns.string_keys[:, None], _EACH)
+        self._shifts = keys.view(np.int64), _taken(keys, _STRING_SHARES) * _SHIFTS
 
-    def features(self, table: Table) -> Floats:
-        """(rows, 2·WAVES)"""
-        phases = np.zeros((len(table), WAVES))
-        if not self._wide:
-            numbers = np.nan_to_num(table.dense())
-            for rung, scale in enumerate(_SCALES):
-                some = slice(rung, None, len(_SCALES))
-                phases[:, some] = np.arcsinh(numbers / scale) @ self._slopes[:, some]
-        for column, keys, sizes in zip(table.strings, self._string_keys, self._shifts, strict=True):
-            values, places = np.unique(column.keys(), return_inverse=True)
-            shifts = (2 * uniform(mix(values[:, None], keys)) - 1) * sizes
-            phases += shifts[places] * (column.codes != GAP)[:, None]
-        return np.hstack([np.cos(phases), np.sin(phases)])
+    def features(self, rows: Rows, out: Floats | None = None) -> Floats:
+        """(rows, FEATURES): the cosines, then the sines."""
+        if out is None:
+            out = np.empty((len(rows.numbers), FEATURES))
+        sums = kernels.powers(rows.numbers) @ self._sums
+        kernels.oscillate(sums, _RADIAL, rows.categories, *self._shifts, out)
+        return out

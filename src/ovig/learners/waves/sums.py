@@ -1,28 +1,53 @@
 """The sums of the wave features."""
 
+from typing import Any
+
 import numpy as np
 
 from ovig.arrays import Floats, Ints, State, pick
-from ovig.kernels.threads import slices
-from ovig.learners.waves.features import WAVES, WaveMap
+from ovig.errors import DataError
+from ovig.kernels.threads import map_threads, slices
+from ovig.kernels.waves import add_to_classes
+from ovig.learners.projected import SETTLING, Rows
+from ovig.learners.waves.features import FEATURES, WAVES, WaveMap
 from ovig.statistics.triangles import pack, unpack
 from ovig.tables.columns import Columns
 from ovig.tables.table import Table
 
-FEATURES = 2 * WAVES
+# One row's products cost nearly as much as this many rows', so features wait for company.
+_MOST_WAITING = 192
+# Features are made in tiles that stay in cache, multiplied in blocks, and threads take slabs.
+TILE_ROWS = 64
+_BLOCK_ROWS = 2048
+SLAB_ROWS = 8192
+# Rounding is about 1e-16 of the weight that the sums once held, and the ridge magnifies it.
+_LEAST_SHARE_LEFT = 1e-7
 
 
 class WaveSums:
-    """A part of a `Solved` learner. Features lie in [-1, 1], so plain sums lose no digits."""
+    """A part of a `Solved` learner. Features lie in [-1, 1], so they need no centring."""
 
     def __init__(self) -> None:
         self.map = WaveMap(Columns())
         self.totals = np.zeros((0, FEATURES))
-        self.products = np.zeros((FEATURES, FEATURES))
+        """(classes, FEATURES) the weighted sums of the features."""
+        self._products = np.zeros((FEATURES, FEATURES))
+        self._waiting: list[Floats] = []
+        self._waiting_rows = 0
+        # The weight whose rounding subtraction has left behind.
+        self._noise = 0.0
 
     @staticmethod
     def bytes_needed(classes: int, columns: Columns) -> int:
-        return 8 * FEATURES * (FEATURES + classes)
+        return 8 * FEATURES * (FEATURES + _MOST_WAITING + classes + len(columns.names))
+
+    def products(self) -> Floats:
+        """The weighted sums of the features' products. Only the lower half is kept."""
+        with SETTLING:
+            if self._waiting:
+                self._products = _add_products(self._products, np.concatenate(self._waiting))
+                self._waiting, self._waiting_rows = [], 0
+        return self._products
 
     def arrange_classes(self, source: Ints) -> None:
         self.totals = pick(self.totals, source, 0)
@@ -31,27 +56,82 @@ class WaveSums:
         self.map = WaveMap(columns)
 
     def learn(self, table: Table, classes: Ints, weights: Floats) -> None:
-        for rows in slices(len(table), 1024):
-            roots = np.sqrt(weights[rows])[:, None]
-            features = self.map.features(table[rows]) * roots
-            self.products += features.T @ features
-            np.add.at(self.totals, classes[rows], features * roots)
+        if len(table) > SLAB_ROWS:
+            slabs = slices(len(table), SLAB_ROWS)
+            for totals, products in map_threads(
+                lambda slab: self._of(table[slab], classes[slab], weights[slab]), slabs
+            ):
+                self.totals += totals
+                self._products += products
+            return
+        rows = Rows.of(table)
+        for block in slices(len(table), _BLOCK_ROWS):
+            features = self._weighted(rows.part(block), classes[block], weights[block], self.totals)
+            if len(features) >= _MOST_WAITING:
+                self._products = _add_products(self._products, features)
+            else:
+                self._waiting.append(features)
+                self._waiting_rows += len(features)
+        if self._waiting_rows >= _MOST_WAITING:
+            self.products()
+
+    def _of(self, table: Table, classes: Ints, weights: Floats) -> tuple[Floats, Floats]:
+        """The sums of these rows alone. NumPy's product, unlike SciPy's, lets other threads run."""
+        rows, totals = Rows.of(table), np.zeros_like(self.totals)
+        features = self._weighted(rows, classes, weights, totals)
+        return totals, np.tril(features.T @ features)
+
+    def _weighted(self, rows: Rows, classes: Ints, weights: Floats, totals: Floats) -> Floats:
+        """Add the features to `totals`, and give them times the roots of their weights."""
+        features = np.empty((len(classes), FEATURES))
+        for tile in slices(len(classes), TILE_ROWS):
+            made = self.map.features(rows.part(tile), features[tile])
+            add_to_classes(made, classes[tile], weights[tile], totals)
+        return features
 
     def add(self, other: "WaveSums") -> None:
         self.totals += other.totals
-        self.products += other.products
+        self._products += other.products()
+        self._noise = float(np.hypot(self._noise, other._noise))
 
     def subtract(self, other: "WaveSums") -> None:
+        held = self._weight()
         self.totals -= other.totals
-        self.products -= other.products
+        self._products -= other.products()
+        self._noise = float(np.linalg.norm([self._noise, other._noise, held]))
+        if 1e-11 * held < self._weight() < _LEAST_SHARE_LEFT * self._noise:
+            raise DataError(
+                "too little precision would be left: the weights taken out dwarf the rest; "
+                "learn again from the rows you keep"
+            )
+
+    def _weight(self) -> float:
+        """Of all the rows, since cos² + sin² = 1."""
+        return float(self.products().trace()) / WAVES
 
     def scale(self, factor: float) -> None:
         self.totals *= factor
-        self.products *= factor
+        self._products = self.products() * factor
+        self._noise *= factor
 
     def state(self) -> State:
-        return {"totals": self.totals, "products": pack(self.products)}
+        products = pack(self.products())
+        return {"totals": self.totals, "products": products, "noise": np.array(self._noise)}
 
     def restore(self, state: State) -> None:
+        """Take back a `state` of this shape; any other raises `ValueError`."""
         self.totals = state["totals"].reshape(self.totals.shape)
-        self.products = unpack(state["products"], FEATURES)
+        self._products = unpack(state["products"].reshape(-1), FEATURES, mirror=False)
+        self._waiting, self._waiting_rows, self._noise = [], 0, float(state["noise"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.products()
+        return self.__dict__
+
+
+def _add_products(products: Floats, features: Floats) -> Floats:
+    """In place where BLAS can, and on the lower half alone."""
+    from scipy.linalg.blas import dsyrk
+
+    total: Floats = dsyrk(1.0, features.T, 1.0, products.T, overwrite_c=True).T
+    return total

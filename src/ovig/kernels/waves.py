@@ -1,0 +1,103 @@
+"""The loops of the wave head."""
+
+import math
+
+import numpy as np
+
+from ovig.arrays import Floats, Ints
+from ovig.kernels.compiling import inlined, kernel
+
+# Taylor coefficients of sin(πr)/r and cos(πr) in r², highest first. For |r| ≤ ½ they leave an
+# error under 1e-9, and unlike the library's functions they vectorise.
+_SINE = tuple(
+    (-1) ** i * math.pi ** (2 * i + 1) / math.factorial(2 * i + 1) for i in range(6, -1, -1)
+)
+_COSINE = tuple((-1) ** i * math.pi ** (2 * i) / math.factorial(2 * i) for i in range(7, -1, -1))
+_ROOT_TWO, _LOG_TWO = math.sqrt(2), math.log(2)
+# The series of log((1 + z) / (1 - z)) / z in z², for |z| under 0.18.
+_LOG = tuple(2 / (2 * i + 1) for i in range(7, -1, -1))
+# Gives a row of zeros a length with a logarithm.
+_LEAST_SQUARE = 1e-300
+
+
+@inlined
+def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
+    total = 0.0
+    for coefficient in coefficients:
+        total = total * x + coefficient
+    return total
+
+
+@inlined
+def _log(x: float) -> float:
+    """For a positive normal number, from its exponent and its mantissa."""
+    bits = np.float64(x).view(np.int64)
+    mantissa = np.int64(bits & (2**52 - 1) | 1023 << 52).view(np.float64)
+    z = (mantissa - _ROOT_TWO) / (mantissa + _ROOT_TWO)
+    return ((bits >> 52) - 1022.5) * _LOG_TWO + z * _polynomial(_LOG, z * z)  # type: ignore[return-value]
+
+
+@kernel
+def powers(numbers: Floats) -> Floats:
+    """(4, rows, columns): the values, their signed roots, and the squares of both. A gap is 0."""
+    out = np.empty((4, numbers.shape[0], numbers.shape[1]))
+    for t in range(numbers.shape[0]):
+        for j in range(numbers.shape[1]):
+            x = 0.0 if np.isnan(numbers[t, j]) else numbers[t, j]
+            out[0, t, j], out[1, t, j] = x, math.copysign(math.sqrt(abs(x)), x)
+            out[2, t, j], out[3, t, j] = x * x, abs(x)
+    return out
+
+
+@kernel
+def oscillate(
+    sums: Floats, radial: Floats, categories: Ints, multipliers: Ints, sizes: Floats, out: Floats
+) -> None:
+    """Write each row's cosines, then its sines. Phases are in turns.
+
+    `sums` is `powers` summed over each wave's columns. A category's shift is a multiply-shift
+    hash, uniform within `sizes`; category 0, a gap, has none.
+    """
+    waves, half = len(radial), sums.shape[2]
+    phases = np.empty(waves)
+    for t in range(len(out)):
+        for kind in range(2):
+            along, squares = sums[kind, t], sums[kind + 2, t]
+            some, slopes = phases[kind * half :], radial[kind * half :]
+            for w in range(half):
+                square = squares[w] + _LEAST_SQUARE
+                some[w] = along[w] / math.sqrt(square) + slopes[w] * _log(square)
+        for j in range(len(sizes)):
+            category = categories[t, j]
+            for w in range(waves):
+                phases[w] += (category * multipliers[j, w]) * 2.0**-63 * sizes[j, w]
+        cosines, sines = out[t, :waves], out[t, waves:]
+        for w in range(waves):
+            r = phases[w] - np.rint(phases[w])
+            sine, cosine = r * _polynomial(_SINE, r * r), _polynomial(_COSINE, r * r)
+            cosines[w], sines[w] = 1 - 2 * sine * sine, 2 * sine * cosine
+
+
+@kernel
+def add_to_classes(features: Floats, classes: Ints, weights: Floats, totals: Floats) -> None:
+    """Add each row to its class's totals, and leave it scaled by the root of its weight."""
+    for t in range(len(features)):
+        row, total, weight = features[t], totals[classes[t]], weights[t]
+        root = math.sqrt(weight)
+        for i in range(len(row)):
+            total[i] += weight * row[i]
+            row[i] *= root
+
+
+@kernel
+def weighted_scatter(
+    products: Floats, mean: Floats, rows: float, chosen: Ints, gains: Floats
+) -> Floats:
+    """The lower half of the scatter of the `chosen` features, in rising order, times their gains."""
+    out = np.zeros((len(chosen), len(chosen)))
+    centre = mean[chosen]
+    for i in range(len(chosen)):
+        source, target, pull, gain = products[chosen[i]], out[i], rows * centre[i], gains[i]
+        for j in range(i + 1):
+            target[j] = (source[np.uint64(chosen[j])] - pull * centre[j]) * gain * gains[j]
+    return out

@@ -1,0 +1,69 @@
+"""The wave head's predictor: the ridge's estimates, and a discriminant built on them."""
+
+import numpy as np
+
+from ovig.arrays import Floats
+from ovig.kernels.threads import slices
+from ovig.learners.projected import Rows
+from ovig.learners.waves import ridge
+from ovig.learners.waves.features import FEATURES
+from ovig.learners.waves.sums import TILE_ROWS, WaveSums
+
+# No direction's residual is taken to be smaller than this share of its variance.
+_LEAST_RESIDUAL = 2e-3
+
+
+class WaveHead:
+    """Solved from the sums, with which it shares no array. It knows the classes that have rows."""
+
+    def __init__(self, sums: WaveSums, counts: Floats) -> None:
+        self._map, seen = sums.map, counts > 0
+        rows = float(counts.sum())
+        shares = counts[seen] / rows
+        fit = ridge.fit(sums.products(), sums.totals[seen], counts[seen])
+        inflation = float(ridge.inflation(fit.freedom, rows))
+
+        blind = max(1 - float(shares @ shares), 0) + 0.1 / rows
+        residual = max(blind - float((fit.slopes * fit.credit).sum()) / rows, 0.1 / rows)
+        self.loss = min(residual * inflation, blind)
+        """The Brier score to expect on new rows."""
+        self.unexplained = self.loss / blind
+        """That score, as a share of the score of knowing only the classes' shares."""
+
+        slopes, offsets = _discriminant(fit, shares, rows, inflation)
+        self._slopes = np.hstack([fit.slopes, slopes])
+        self._offsets = np.append(shares, offsets) - fit.mean @ self._slopes
+
+    def answers(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Two (rows, classes) arrays: estimates of the probabilities, which sum to 1 but may be
+        negative, and the discriminant's log likelihoods, up to a constant for each row.
+        """
+        count, classes = len(rows.numbers), len(self._offsets) // 2
+        if count <= TILE_ROWS:
+            both = self._map.features(rows) @ self._slopes
+        else:
+            both, features = np.empty((count, 2 * classes)), np.empty((TILE_ROWS, FEATURES))
+            for tile in slices(count, TILE_ROWS):
+                made = self._map.features(rows.part(tile), features[: tile.stop - tile.start])
+                np.matmul(made, self._slopes, out=both[tile])
+        both += self._offsets
+        return np.ascontiguousarray(both[:, :classes]), np.ascontiguousarray(both[:, classes:])
+
+
+def _discriminant(
+    fit: ridge.Ridge, shares: Floats, rows: float, inflation: float
+) -> tuple[Floats, Floats]:
+    """Gaussian classes around the ridge's estimates, as wide as they will be on new rows.
+
+    The estimates alone let a class between two others be masked by them; this does not. Along a
+    direction that leaves the share r unexplained, a class with the code θ has estimates with the
+    mean (1 - r)θ and the variance r(1 - r).
+    """
+    roots = np.sqrt(shares)
+    slopes, credit = fit.slopes / roots, fit.credit / roots
+    basis = np.linalg.qr(slopes.T)[0] if len(shares) > FEATURES else np.eye(len(shares))
+    explained, turn = np.linalg.eigh((slopes @ basis).T @ (credit @ basis) / rows)
+    residuals = np.clip((1 - explained + 0.5 / rows) * inflation, _LEAST_RESIDUAL, 1)
+    directions = basis @ turn
+    codes = directions / roots[:, None]
+    return (slopes @ directions / residuals) @ codes.T, codes**2 @ (1 - 1 / residuals) / 2
