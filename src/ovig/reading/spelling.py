@@ -83,6 +83,11 @@ class Spelling:
         return value
 
 
+def is_value(text: str) -> bool:
+    """Whether clean text is a number, a date, or true or false."""
+    return bool(parse_number(text) or parse_date(text)) or text.lower() in _FLAGS
+
+
 def guess_spelling(counts: Mapping[str, int], *, numeric: bool = False) -> Spelling | None:
     """The spelling of a column, from how often each clean text is in it. None if all are gaps.
 

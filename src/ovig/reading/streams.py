@@ -7,6 +7,7 @@ import lzma
 import os
 import sys
 import tempfile
+import weakref
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator
@@ -84,7 +85,11 @@ class Stream:
     def head(self) -> bytes:
         """The first bytes, unpacked."""
         with closing(self.pieces(peek=True)) as pieces:
-            return next(pieces, b"")
+            head = next(pieces, b"")
+        if head.startswith(_ZIP) and not self.repeatable:  # An archive's index is at its end.
+            self.seekable_path()
+            return self.head()
+        return head
 
     def seekable_path(self) -> Path:
         """A plain file with the unpacked bytes, for the formats that are read from the end."""
@@ -92,9 +97,9 @@ class Stream:
             with self._path.open("rb") as file:
                 if self.head().startswith(file.read(8)):
                     return self._path
-        self._scratch = tempfile.TemporaryDirectory(prefix="ovig-")
-        path = Path(self._scratch.name, "copy")
-        with path.open("wb") as copy:
+        with tempfile.NamedTemporaryFile(prefix="ovig-", delete=False) as copy:
+            path = Path(copy.name)
+            weakref.finalize(self, path.unlink, missing_ok=True)
             copy.writelines(self.pieces())
         self._path, self.size = path, path.stat().st_size
         return path

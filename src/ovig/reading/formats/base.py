@@ -132,6 +132,7 @@ class Format(ABC):
         """Take up the layout of rows that stand at `origins`."""
         self.names, self.named = layout.names, layout.named
         self.notes += layout.notes
+        self.unused.update(self.names[: layout.margin])
         for index, doubt in layout.doubts.items():
             self.warn(f", {self.place} {origins[index]}: {doubt}")
 

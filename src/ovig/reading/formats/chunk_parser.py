@@ -73,6 +73,9 @@ class ChunkParser:
             lines = lines[lengths[lines] > 1]  # pyarrow passes over blank lines.
         if table.num_rows != len(lines) or not len(lines):
             return None
+        beyond = table.columns[len(plan.wanted) :]
+        if any(column.combine_chunks().dictionary.to_pylist() != [""] for column in beyond):
+            return None
         columns: dict[str, Cells] = {}
         for at, column in zip(plan.wanted, table.columns, strict=False):
             array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -100,7 +103,7 @@ class ChunkParser:
 
     def _read(self, data: bytes, as_text: set[int], plan: Plan) -> pa.Table:
         types = [_TEXT if at in as_text else pa.float64() for at in range(len(self.names))]
-        types += [pa.null()] * self.empty_columns
+        types += [_TEXT] * self.empty_columns
         positions = [str(at) for at in range(len(types))]
         checked = [*plan.wanted, *range(len(self.names), len(types))]
         return csv.read_csv(

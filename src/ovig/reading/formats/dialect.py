@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from ovig.limits import MAX_LINE_BYTES
-from ovig.reading.numbers import parse_number
 from ovig.reading.options import WHITESPACE
+from ovig.reading.spelling import is_value
 from ovig.reading.text import is_aside
 
 # In the order in which they win a tie: a file with tabs or semicolons may hold commas as well.
@@ -103,7 +103,7 @@ def guess_delimiter(lines: Sequence[str]) -> str | None:
     tied = [mark for mark in _CANDIDATES if shares[mark] == max(shares.values())]
     best = tied[0]
     if len(tied) > 1 and best != "\t" and shares[best]:
-        best = max(tied, key=lambda mark: _share_of_numbers(lines, mark))
+        best = max(tied, key=lambda mark: _share_of_values(lines, mark))
     if _is_spaced_table(lines, shares[best], best):
         return WHITESPACE
     return best if shares[best] > 0.5 else None
@@ -129,10 +129,10 @@ def _evenness(lines: Sequence[str], delimiter: str) -> float:
     return (even + 0.6 * uneven * headed + 0.01 * headed + 0.9 * titles) / len(widths)
 
 
-def _share_of_numbers(lines: Sequence[str], delimiter: str) -> float:
+def _share_of_values(lines: Sequence[str], delimiter: str) -> float:
     rows = (split_line(line, delimiter) for line in lines[len(lines) > 2 :][-50:])
     cells = [cell.strip() for row in rows if isinstance(row, list) for cell in row[:100]]
-    return sum(parse_number(cell) is not None for cell in cells) / max(len(cells), 1)
+    return sum(map(is_value, cells)) / max(len(cells), 1)
 
 
 def _is_spaced_table(lines: Sequence[str], rival_share: float, rival: str) -> bool:
@@ -143,7 +143,7 @@ def _is_spaced_table(lines: Sequence[str], rival_share: float, rival: str) -> bo
     if share <= 0.5 or max(widths.values()) < 0.75 * len(rows):
         return False
     cells = [cell for row in rows for cell in row]
-    numeric = _share_of_numbers(lines, WHITESPACE)
+    numeric = _share_of_values(lines, WHITESPACE)
     if rival_share > 0.5:
         # Decimal commas between spaces, or tabs and spaces mixed.
         loose = any(cell.startswith(rival) or cell.endswith(rival) for cell in cells)

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from itertools import pairwise
 
 from ovig.reading.cells import is_number_gap, name_key
-from ovig.reading.dates import parse_date
 from ovig.reading.numbers import parse_number
 from ovig.reading.options import Options, Precedent
+from ovig.reading.spelling import is_value
 
 _MOST_ROWS_ABOVE = 50
 _MOST_TITLES = 5
@@ -26,10 +26,6 @@ def _distinct_names(row: list[str]) -> int:
     return len({cell for cell in row if not _DASHES.fullmatch(cell)})
 
 
-def _is_value(cell: str) -> bool:
-    return bool(parse_number(cell) or parse_date(cell)) or cell.lower() in ("true", "false")
-
-
 class Sample:
     """The first rows of a file, and what its columns look like below any titles."""
 
@@ -44,11 +40,11 @@ class Sample:
         self.numeric = set()
         for at in range(self.width):
             cells = [row[at] for row in lower[-20:] if at < len(row) and not is_number_gap(row[at])]
-            if cells and 2 * sum(map(_is_value, cells)) >= len(cells):
+            if cells and 2 * sum(map(is_value, cells)) >= len(cells):
                 self.numeric.add(at)
         asked = [options.target, *options.ignore, *options.categorical, *options.keep]
         known = [*precedent.order[: 2 * self.width], precedent.source.get("target"), *asked]
-        self._known = {name_key(n) for n in known if isinstance(n, str) and not _is_value(n)}
+        self._known = {name_key(n) for n in known if isinstance(n, str) and not is_value(n)}
         self._known -= {"first", "last"}
         self._expected = list(precedent.source.get("layout") or precedent.order[: self.width + 1])
         self._has_precedent = bool(precedent.order)
@@ -94,7 +90,7 @@ class Sample:
         return not self._known.isdisjoint(map(name_key, row))
 
     def _fitness(self, row: list[str]) -> tuple[bool, int, bool]:
-        return self._knows(row), _distinct_names(row), not any(map(_is_value, row))
+        return self._knows(row), _distinct_names(row), not any(map(is_value, row))
 
     def _header_below_details(self, wide: list[int]) -> int | None:
         for index in wide:
@@ -122,7 +118,7 @@ class Sample:
         if not row[0] and sum(map(bool, row)) == 1 and row[-1]:
             return True
         return self._recurring(row) > 0 or any(
-            _is_value(row[at]) or (row[at] and is_number_gap(row[at])) for at in self.numeric
+            is_value(row[at]) or (row[at] and is_number_gap(row[at])) for at in self.numeric
         )
 
     def _recurring(self, row: list[str]) -> int:
@@ -136,11 +132,11 @@ class Sample:
 
     def _words_over_numbers(self, row: list[str]) -> int:
         cells = (row[at] for at in self.numeric if at < len(row))
-        return sum(not is_number_gap(cell) and not _is_value(cell) for cell in cells)
+        return sum(not is_number_gap(cell) and not is_value(cell) for cell in cells)
 
     def _is_caption(self, row: list[str]) -> bool:
         """Whether a row has only words, some of them where the numbers are."""
-        no_data = not any(map(_is_value, row)) and not self._recurring(row)
+        no_data = not any(map(is_value, row)) and not self._recurring(row)
         return no_data and self._words_over_numbers(row) > 0
 
     def _continues_header(self, row: list[str], first: list[str]) -> bool:
@@ -159,7 +155,7 @@ class Sample:
             return True
         if self._knows(row) and not self._recurring(row):
             return True
-        values = [cell for cell in row if _is_value(cell) and not is_number_gap(cell)]
+        values = [cell for cell in row if is_value(cell) and not is_number_gap(cell)]
         words = self._words_over_numbers(row)
         if values:
             return (words >= len(values) and not self._recurring(row)) or self._is_scale(row)

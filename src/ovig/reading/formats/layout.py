@@ -22,6 +22,8 @@ class Layout:
     """How many of the given rows come before the data."""
     numeric: set[int]
     """The positions of the columns that seem to hold numbers or dates."""
+    margin: int
+    """How many columns at the left have neither a name nor a value."""
     decimal: str | None
     notes: list[str]
     doubts: dict[int, str]
@@ -67,8 +69,12 @@ def find_layout(
         if not sample.rows[index][0].startswith("#") and not is_rule(sample.rows[index])
     }
     numbers = (row[at] for row in body for at in sample.numeric if at < len(row))
+    indents = (
+        next(at for at, cell in enumerate(row) if cell) for row in sample.rows[above:] if any(row)
+    )
+    margin = 0 if header is None else min(indents, default=0)
     decimal = proven_decimal(numbers)
-    return Layout(names, header is not None, start, sample.numeric, decimal, notes, doubts)
+    return Layout(names, header is not None, start, sample.numeric, margin, decimal, notes, doubts)
 
 
 def _used_width(row: Sequence[str]) -> int:

@@ -93,7 +93,7 @@ class Libsvm(Format):
             first = min(self._indices.start, int(indices.min()))
             self._indices = range(first, max(self._indices.stop, int(indices.max()) + 1))
         shape = (len(starts) - 1, len(self._indices))
-        matrix = sparse.csr_array((values.copy(), indices - self._indices.start, starts), shape)
+        matrix = sparse.csr_array((values, indices - self._indices.start, starts), shape, copy=True)
         matrix.sum_duplicates()
         return matrix
 
