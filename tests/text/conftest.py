@@ -1,4 +1,4 @@
-"""A toy encoder in ONNX form, small enough to write by hand, and the real one where it can be had."""
+"""A toy ONNX encoder, small enough to write out here, and the real one where it can be had."""
 
 import json
 

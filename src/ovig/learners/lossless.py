@@ -62,9 +62,11 @@ class LosslessLearner(Solved[WithText]):
 
     def solve(self) -> WithText:
         if is_wide(self.columns):
-            return WithText(WidePredictor(self.numbers, self.categories), self.text)
+            return WithText(WidePredictor(self.numbers, self.categories), self.text, self.counts)
         gaussian = GaussianPredictor(self.numbers, self.categories)
-        return WithText(BlendedPredictor(gaussian, self.waves, self.cells, self.counts), self.text)
+        return WithText(
+            BlendedPredictor(gaussian, self.waves, self.cells, self.counts), self.text, self.counts
+        )
 
     def empty_columns(self) -> Sequence[str]:
         numbers = self.numbers.empty_columns()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints
+from ovig.arrays import Flags, Floats, Ints
 from ovig.learners.text.counts import Tally, TextCounts, TokenCounts
 from ovig.learners.text.tokens import BUCKETS, cell_buckets, in_groups, token_buckets
 from ovig.tables.table import GAP, Coded, Table
@@ -49,12 +49,17 @@ class Reading(NamedTuple):
     """(rows,) how many tokens it has, times the same."""
     wholes: Floats
     """(rows, classes) the evidence of a cell of prose as a category, times the rest."""
+    prose: Flags
+    """(rows,) whether the cell is prose."""
 
 
 class TextEvidence:
     """Solved from `TextCounts`, and left alone by later learning."""
 
-    def __init__(self, counts: TextCounts) -> None:
+    def __init__(self, counts: TextCounts, class_weights: Floats) -> None:
+        self._seen = class_weights > 0
+        self._shares = class_weights / class_weights.sum()
+        self._log_shares = np.log(np.where(self._seen, self._shares, 1))
         self._names = counts.names
         self._columns = [ColumnEvidence(column, counts.classes) for column in counts.columns]
 
@@ -64,9 +69,26 @@ class TextEvidence:
         readings = [found for evidence, column in both if (found := evidence.read(column))]
         if not readings:
             return scores
-        sums, lengths, wholes = (sum(parts) for parts in zip(*readings, strict=True))
-        moved: Floats = scores + sums / np.sqrt(1.0 + np.asarray(lengths))[:, None] + wholes
-        return moved
+        scores = scores + sum(reading.wholes for reading in readings)
+        scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -1e4)
+        others = self._centred(scores - self._log_shares)
+        strength = others**2 @ self._shares
+        sums, lengths = np.zeros_like(scores), np.ones(len(scores))
+        for reading in readings:
+            # A name or a label mostly repeats what other columns say, as "Mrs" does the sex.
+            weights = np.where(reading.prose, 1, 1 / (1 + strength))
+            sums += weights[:, None] * reading.sums
+            lengths += weights * reading.lengths
+        words = self._centred(sums / np.sqrt(lengths)[:, None])
+        # Nor is prose independent of them: where the two agree, they add as if at right angles.
+        apart = strength + words**2 @ self._shares + 1e-9
+        overlap = 2 * np.maximum(others * words @ self._shares, 0)
+        joint = (others + words) * np.sqrt(apart / (apart + overlap))[:, None]
+        return np.where(self._seen, joint + self._log_shares, -np.inf)
+
+    def _centred(self, evidence: Floats) -> Floats:
+        centred: Floats = evidence - (evidence @ self._shares)[:, None]
+        return centred
 
     def free_columns(self) -> set[str]:
         """The columns that are judged more by their words than as categories."""
@@ -108,7 +130,8 @@ class ColumnEvidence:
         as_text = np.maximum(self.freedom, 1 - self._repeats[places])
         as_text *= [self._reads(cell) for cell in values]
         # The other heads know short categories, but never see prose.
-        as_category = (1 - as_text) * [self._claims(cell) for cell in values]
+        prose = np.array([*map(self._claims, values), False])
+        as_category = (1 - as_text) * prose[:-1]
         if len(self._silent) < _MOST_REMEMBERED:
             self._silent.update(values[code] for code in np.flatnonzero(as_text + as_category == 0))
 
@@ -123,7 +146,7 @@ class ColumnEvidence:
             sums[codes], lengths[codes] = as_text[codes, None] * evidence, as_text[codes] * tokens
         if as_category.any():
             wholes[:-1] = as_category[:, None] * self._cell_weights[places].toarray()
-        return Reading(sums[column.codes], lengths[column.codes], wholes[column.codes])
+        return Reading._make(array[column.codes] for array in (sums, lengths, wholes, prose))
 
     @cached_property
     def _token_weights(self) -> "TokenWeights":
@@ -145,16 +168,17 @@ class TokenWeights:
         lift = _lift(tally.weights, totals, share) * _focus(token, tally.weights, totals, share)
         lift *= _ROW_SLOPE * _slope(token, tally.weights, totals, share)
         self._lifts = _by_bucket(lift, tally, classes)
+        self._known = np.append(np.minimum(np.bincount(token, tally.weights), 1), 0)
 
-    def read(self, cells: list[str]) -> tuple[Floats, Ints]:
-        """Each cell's evidence, summed over its tokens, and how many those are."""
+    def read(self, cells: list[str]) -> tuple[Floats, Floats]:
+        """Each cell's evidence, summed over its tokens, and how many of those are known."""
         from scipy.sparse import csr_array
 
         owners, buckets = token_buckets(cells)
         tokens = _find(self._buckets, buckets)
         starts = np.searchsorted(owners, np.arange(len(cells) + 1))
         has = csr_array((np.ones(len(tokens)), tokens, starts), (len(cells), self._lifts.shape[0]))
-        return (has @ self._lifts).toarray(), np.diff(starts)
+        return (has @ self._lifts).toarray(), has @ self._known
 
 
 def _by_bucket(values: Floats, tally: Tally, classes: int) -> Any:

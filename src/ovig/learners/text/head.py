@@ -21,10 +21,10 @@ class Heads(Protocol):
 class WithText:
     """The other heads score a row without its prose, and its words then move those scores."""
 
-    def __init__(self, heads: Heads, counts: TextCounts) -> None:
+    def __init__(self, heads: Heads, counts: TextCounts, class_weights: Floats) -> None:
         self.heads = heads
         self._without_prose = counts.without_prose
-        self._evidence = TextEvidence(counts)
+        self._evidence = TextEvidence(counts, class_weights)
 
     def scores(self, table: Table) -> Floats:
         """As `Learner.scores`."""
