@@ -205,6 +205,15 @@ def test_warns_of_a_number_column_that_began_with_a_stray(stream):
     assert "began" not in stream(text, *GAUSSIAN, "--missing", "unknown", model="n.ovig").err
 
 
+def test_line_breaks_in_cells_need_multiline(stream):
+    text = 'a,note,y\r\n1,"two\r\n\r\nparts, ""here""",x\r\n2,plain,z\r\n3,"open,x\r\n'
+    answers = table(stream(text, *GAUSSIAN, "--multiline", "--keep", "note").out)
+    assert [answer["note"] for answer in answers] == ['two\n\nparts, "here"', "plain", ""]
+    assert [bool(answer["error"]) for answer in answers] == [False, False, True]
+    answers = table(stream(text, *GAUSSIAN, model="n.ovig").out)
+    assert ["--multiline" in answer["error"] for answer in answers] == [True, True, False, True]
+
+
 def test_a_model_from_python_keeps_its_labels_and_columns(stream):
     X = pd.DataFrame({"Body Mass": [1, 2, 8, 9], "seen": pd.to_datetime(["2024-01-01"] * 4)})
     GaussianClassifier().fit(X, [0, 0, 1, 1]).save("m.ovig")

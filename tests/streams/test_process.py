@@ -48,8 +48,11 @@ class Process:
 
 
 @pytest.fixture
-def start(tmp_path, monkeypatch):
+def start(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if sys.dont_write_bytecode:  # Or each process would spend most of its time compiling Python.
+        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
     started = []
 
     def run(*words, prelude="", file=None):

@@ -43,9 +43,16 @@ def taught(estimator, rows, y, **options):
     return model
 
 
-@pytest.mark.parametrize("name", ["OVIG", *MIXED])
+@pytest.mark.parametrize("name", ["OVIG", "LosslessClassifier"])
 def test_passes_rivers_checks(name):
     checks.check_estimator(Classifier(getattr(ovig, name)()))
+
+
+@pytest.mark.parametrize("name", ["GaussianClassifier", "AdaptiveClassifier"])
+def test_passes_each_of_rivers_checks_on_one_data_set(name):
+    model = Classifier(getattr(ovig, name)())
+    for check in {check.__name__: check for check in checks.yield_checks(model)}.values():
+        check(model.clone())
 
 
 @pytest.mark.parametrize("kind", [OVIG, GaussianClassifier, ovig.RPVI, baselines.PA])

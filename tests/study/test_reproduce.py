@@ -24,6 +24,7 @@ def test_sets_are_found_by_name_and_the_missing_are_named(ovig, blobs, made, pag
     assert report.cell("Tables 2 and 3", "penbased", "pa").endswith("| 0.1773 ± 0.0026")
     assert report.cell("Table 7", "rpvi", "top 5").endswith("| 0.2361")
     assert report.cell("Table 7", "majority", "top 2") == "0.3333"
+    assert "penbased has 90 rows here and 10,992 in the paper" in report.text
     assert "Figure 5. penbased" in report.text
     assert set(pd.read_csv("out/results.csv")["dataset"]) == {"penbased"}
     assert list(pd.read_csv("out/movie.csv")["model"]) == ["rpvi", "pa"]

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="MODEL", help="the model's file, made if it is not there")
+    parser.add_argument("--multiline", action="store_true", help=_MULTILINE)
     add = parser.add_argument_group("output").add_argument
     add("--proba", action="store_true", help="add probabilities, an object with every class")
     add("--keep", metavar="COLS", action="append", help="copy these, and do not learn from them")
@@ -41,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_reading_options(parser, live=True)
 
 
+_MULTILINE = "quoted CSV cells may hold line breaks: wait for each closing quote"
 _WINDOW = "the labelled rows that the rolling error covers (default: 1000)"
 _REPORT = "how often to report it on standard error (default: 10)"
 _ROWS = "save after this many rows (default: 100000)"
@@ -66,7 +68,8 @@ def run(args: argparse.Namespace) -> None:
     if sys.stdin is None or sys.stdout is None:
         raise SettingError("standard input and output must be open")
     options = Options(**reading_options(args), keep=args.keep or ())
-    with writing(args.path), opened(sys.stdin.fileno(), sys.stdout.fileno()) as pipe:
+    ends = sys.stdin.fileno(), sys.stdout.fileno()
+    with writing(args.path), opened(*ends, args.multiline) as pipe:
         model = _model(args)
         answers = StreamAnswers(args.json or options.format == "jsonl", args.proba)
         session = Session(model, options, answers, Progress(args.window, args.report_seconds))

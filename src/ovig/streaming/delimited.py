@@ -1,4 +1,4 @@
-"""Live CSV. A row is one line, and the first line is all there is to tell the layout from."""
+"""Live CSV. The first line is all there is to tell the layout from."""
 
 import warnings
 from collections.abc import Sequence
@@ -39,9 +39,9 @@ class DelimitedParser(Parser):
         self._replan()
 
     def _check_columns(self) -> None:
-        if absent := self._roles.absent():
+        if not self._model.columns.sparse and (absent := self._roles.absent()):
             model, lacks = self._model, f"standard input lacks the model's {listed(absent)}"
-            if not self._roles.features or not (model.learner.mixed or model.columns.sparse):
+            if not self._roles.features or not model.learner.mixed:
                 raise DataError(lacks)
             warnings.warn(f"{lacks}, which will count as gaps", DataWarning, stacklevel=1)
 
@@ -54,7 +54,7 @@ class DelimitedParser(Parser):
         if isinstance(cells, str) or (self._in_quotes and text.count('"') % 2):
             # To wait for the closing quote would let one stray quote swallow the stream.
             self._in_quotes = not self._in_quotes
-            raise DataError(f"{UNCLOSED_QUOTE}: send text that has line breaks as JSON Lines")
+            raise DataError(f"{UNCLOSED_QUOTE}: if cells have line breaks, pass --multiline")
         width = len(self._names)
         if len(cells) < width or (len(cells) > width and any(map(clean, cells[width:]))):
             unlabelled = len(cells) == width - 1 and self._plan.target is not None

@@ -14,7 +14,7 @@ from ovig.errors import SettingError
 from ovig.limits import MAX_LINE_BYTES
 
 TOO_LONG = b"\n"
-"""Stands for a line past the limit, which was dropped as it came. No real line has a line end."""
+"""Stands for a line past the limit, which was dropped as it came. No row is a bare line end."""
 
 _READ_BYTES = 2**16
 # Once told to stop, how long to wait for a reader that takes no more answers.
@@ -24,10 +24,12 @@ _PATIENCE_SECONDS = 2.0
 class Pipe:
     """Made by `opened`. Nothing is read ahead, so a stop loses no whole line that was read."""
 
-    def __init__(self, source: int, sink: int, alarm: int) -> None:
+    def __init__(self, source: int, sink: int, alarm: int, multiline: bool) -> None:
         self._source, self._sink, self._alarm = source, sink, alarm
         self._unfinished = bytearray()
         self._overlong = False
+        self._multiline = multiline
+        self._quoted = bytearray()
         self.ended = False
         self.signal: int | None = None
         self.error: OSError | None = None
@@ -62,7 +64,25 @@ class Pipe:
         self._unfinished += rest
         if len(self._unfinished) > MAX_LINE_BYTES:
             self._unfinished, self._overlong = bytearray(), True
-        return [line for line in lines if line.strip() or line is TOO_LONG]
+        rows = self._joined(lines) if self._multiline else lines
+        return [row for row in rows if row.strip() or row is TOO_LONG]
+
+    def _joined(self, lines: list[bytes]) -> Iterator[bytes]:
+        """CSV rows, each of which goes on for as long as a quote is open."""
+        for line in lines:
+            opens_or_closes = line.count(b'"') % 2
+            if line is TOO_LONG or len(self._quoted) > MAX_LINE_BYTES:
+                self._quoted.clear()
+                yield TOO_LONG
+            elif not self._quoted and (not opens_or_closes or line.startswith(b"{")):
+                yield line
+            elif self._quoted and (opens_or_closes or self.ended):
+                yield bytes(self._quoted + line)
+                self._quoted.clear()
+            elif self.ended:
+                yield line
+            else:
+                self._quoted += line.removesuffix(b"\r") + b"\n"
 
     def write(self, text: str) -> None:
         """Write all of it, unless the reader has gone, or stalls after a signal."""
@@ -80,7 +100,7 @@ class Pipe:
 
 
 @contextmanager
-def opened(source: int, sink: int) -> Iterator[Pipe]:
+def opened(source: int, sink: int, multiline: bool) -> Iterator[Pipe]:
     """A pipe between two file descriptors. Until it closes, it takes the signals that say stop."""
     if os.name != "posix":
         raise SettingError("ovig stream needs Linux or macOS; on Windows, run it under WSL")
@@ -89,7 +109,7 @@ def opened(source: int, sink: int) -> Iterator[Pipe]:
         stack.callback(os.close, alarm)
         stack.callback(os.close, bell)
         os.set_blocking(bell, False)
-        pipe = Pipe(source, sink, alarm)
+        pipe = Pipe(source, sink, alarm, multiline)
         stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(bell, warn_on_full_buffer=False))
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.

@@ -33,7 +33,7 @@ def errors_section(grid: Grid) -> Section:
     sets = grid.complete(working)
     rows = [(name, _error_cells(grid, name)) for name in grid.sets]
     totals = [("shuffles", [Cell(), *(Cell(str(grid.repeats(model))) for model in grid.models)])]
-    section = Section("Errors")
+    section = Section("Errors", _other_sizes(grid))
     if sets:
         majority = float(np.mean([grid.about(name, "majority") for name in sets]))
         ours = {m: _average([grid.summary(name, m) for name in sets]) for m in working}
@@ -51,7 +51,7 @@ def errors_section(grid: Grid) -> Section:
             "test-then-train error",
             {model: error for model, (error, _) in ours.items()},
             {model: error for model, (error, _) in theirs.items()},
-            [0.0 if np.isnan(spread) else spread for _, spread in ours.values()],
+            [spread for _, spread in ours.values()],
             majority,
         )
         title = grid.title("Figure 1", f"Mean error over {counted(sets, 'set')}")
@@ -66,6 +66,15 @@ def errors_section(grid: Grid) -> Section:
     title = grid.title("Tables 2 and 3", "Test-then-train error")
     section.listings.append(Listing(title, note, ["set", "majority", *grid.models], rows, totals))
     return section
+
+
+def _other_sizes(grid: Grid) -> list[str]:
+    """A warning for each set that is not the size of the paper's."""
+    return [
+        f"{name} has {rows:,.0f} rows here and {published.SHAPES[name].rows:,} in the paper."
+        for name in grid.sets
+        if grid.paper and abs((rows := grid.about(name, "rows")) - published.SHAPES[name].rows) > 0
+    ]
 
 
 def _error_cells(grid: Grid, name: str) -> list[Cell]:
@@ -104,7 +113,7 @@ def time_section(grid: Grid) -> Section:
             for model in grid.models
         ]
 
-    section, totals = Section("Time"), []
+    section, totals = Section("Time", _other_sizes(grid)), []
     note = "Processor seconds for one shuffle on one thread, without reading or compiling."
     note += " The paper's are from other programs on another machine." * grid.paper
     if sets := grid.complete(grid.working()):

@@ -17,7 +17,7 @@ _LEAST_PENALTY = 1e-6
 _FEW_ROWS = 111 * np.pi
 # With more rows the penalty is chosen on a quarter of the waves, as 1/64 of the work.
 _PILOT = np.flatnonzero(np.arange(FEATURES) // 6 % 4 == 1)
-_PILOT_FACTOR = 1.0
+_PILOT_FACTOR = 0.5
 _ALL = np.arange(FEATURES)
 # Random signs, each feature in one probe, that estimate the trace of an inverse.
 _PROBES = np.sign(uniform(mix(_ALL)) - 0.5)[:, None] * (_ALL[:, None] % 32 == np.arange(32))
