@@ -39,7 +39,9 @@ def blas_seconds(X: np.ndarray, model: str, job: str) -> tuple[float, float]:
         products.append((None, np.ones((width, CLASSES * (width + 1) // 2))))
     if model == "lossless":
         products.append((None, np.ones((width, FEATURES // 2))))
-        products.append((inner, np.ones((FEATURES, CLASSES))) if job == "predict" else (inner, None))
+        products.append(
+            (inner, np.ones((FEATURES, CLASSES))) if job == "predict" else (inner, None)
+        )
     if job == "learn":
         products.append((None, None))
 
@@ -62,14 +64,19 @@ def multiply(pairs: list[tuple[np.ndarray, np.ndarray]], out: np.ndarray) -> Non
 def beside_blas() -> None:
     square = np.ones((1500, 1500))
     peak = len(square) ** 3 / best_seconds(lambda: square @ square)
-    print(f"One thread, {CLASSES} classes. BLAS peaks at {peak / 1e9:.0f}e9 multiply-adds a second.\n")
+    print(
+        f"One thread, {CLASSES} classes. BLAS peaks at {peak / 1e9:.0f}e9 multiply-adds a second.\n"
+    )
     lines = []
     for name, kind in MODELS.items():
         for width in (16, 64, 128, 256):
             blocks = 32 if name == "lossless" else max(64, 16384 // width)
             X, y = blobs(blocks * BLOCK_ROWS, width)
             model = kind()
-            for job, run in (("learn", partial(model.fit, X, y)), ("predict", partial(model.predict_proba, X))):
+            for job, run in (
+                ("learn", partial(model.fit, X, y)),
+                ("predict", partial(model.predict_proba, X)),
+            ):
                 ours, (limit, multiply_adds) = best_seconds(run), blas_seconds(X, name, job)
                 shares = (f"{limit / ours:.0%}", f"{multiply_adds / peak / ours:.0%}")
                 lines.append((name, width, job, len(y) / ours, *shares))
@@ -119,13 +126,18 @@ def stream(kind: Any, X: np.ndarray, y: np.ndarray, batches: int) -> None:
 
 
 def growth() -> None:
-    print("Every core. Batches through `partial_fit`, then one solve; memory is the arrays' peak.\n")
+    print(
+        "Every core. Batches through `partial_fit`, then one solve; memory is the arrays' peak.\n"
+    )
     lines = []
     for name, kind in MODELS.items():
         batch, first = 100_000 if name == "gaussian" else 10_000, None
         for batches, width, classes in ((4, 20, 10), (40, 20, 10), (4, 200, 10), (4, 20, 100)):
             job = partial(stream, kind, *blobs(batch, width, classes), batches)
-            memory, seconds = peak_megabytes(job), best_seconds(job, repeats=2 if batches < 10 else 1)
+            memory, seconds = (
+                peak_megabytes(job),
+                best_seconds(job, repeats=2 if batches < 10 else 1),
+            )
             first = first or (seconds, memory)
             costs = (seconds, seconds / first[0], memory, memory / first[1])
             lines.append((name, f"{batch * batches:,}", width, classes, *costs))

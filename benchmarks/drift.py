@@ -1,4 +1,4 @@
-"""Streams that drift: the adaptive model beside half-lives, the previous label and river's forest."""
+"""Streams that drift: the adaptive model beside half-lives, the previous label and a forest."""
 
 import time
 from collections.abc import Iterator
@@ -83,7 +83,9 @@ def main() -> None:
     for path in sorted((data_folder() / "paper").glob("*.csv.gz")):
         name = path.name.removesuffix(".csv.gz")
         X, y = (part[:SHUFFLED_ROWS] for part in paper_set(name))
-        rows[name] = [prequential(m, X, y).error for m in (AdaptiveClassifier(), GaussianClassifier())]
+        rows[name] = [
+            prequential(m, X, y).error for m in (AdaptiveClassifier(), GaussianClassifier())
+        ]
     print_errors(["shuffled", "adaptive", "gaussian"], rows)
 
 

@@ -12,7 +12,7 @@ LEAST_ROWS = 2000
 
 
 def left_out_digits() -> None:
-    print("penbased: half the rows of nine digits are learned, and the other half of all ten scored.\n")
+    print("penbased: half of nine digits is learned, and the other half of all ten scored.\n")
     X, y = paper_set("penbased")
     learned = np.arange(len(y)) % 2 == 0
     lines = []
@@ -30,7 +30,9 @@ def left_out_digits() -> None:
 
 
 def false_alarms() -> None:
-    print(f"Sets of {LEAST_ROWS:,} rows or more: half is learned, and this share of the rest flagged.\n")
+    print(
+        f"Sets of {LEAST_ROWS:,} rows or more: half is learned, and this much of the rest flagged.\n"
+    )
     lines = []
     for path in sorted((data_folder() / "paper").glob("*.csv.gz")):
         name = path.name.removesuffix(".csv.gz")

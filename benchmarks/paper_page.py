@@ -94,7 +94,9 @@ def noise(folder: Path) -> None:
 def movie(folder: Path) -> None:
     rows = []
     for model, runs in pd.read_csv(folder / "movie.csv").groupby("model", sort=False):
-        pairs = zip(runs.filter(like="error").mean(), published.MOVIE[model].top_errors, strict=True)
+        pairs = zip(
+            runs.filter(like="error").mean(), published.MOVIE[model].top_errors, strict=True
+        )
         rows.append([f"`{model}`", len(runs), *(beside(*pair) for pair in pairs)])
     print_table(["error", "shuffles", *(f"top {k}" for k in range(1, 6))], rows)
 

@@ -20,11 +20,16 @@ def pick(array: NDArray[Any], source: Ints, *axes: int, fill: float = 0) -> NDAr
     known = np.flatnonzero(source >= 0)
     for axis in axes:
         shape = (*array.shape[:axis], len(source), *array.shape[axis + 1 :])
-        before = (slice(None),) * axis
+        before: tuple[Any, ...] = (slice(None),) * axis
         picked = np.full(shape, fill, array.dtype)
         picked[(*before, known)] = array[(*before, source[known])]
         array = picked
     return array
+
+
+def sum_by(groups: Ints, weights: Floats) -> Floats:
+    """The total weight of each group, numbered from 0."""
+    return np.bincount(groups, weights).astype(np.float64, copy=False)
 
 
 def nest(prefix: str, state: State) -> State:

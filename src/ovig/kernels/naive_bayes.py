@@ -32,8 +32,8 @@ def gaussian_scores(
     """Score each row under diagonal moments, then learn it, unless `classes` is empty."""
     class_count, width = mean.shape
     precision, offset = np.zeros((class_count, width)), np.full(class_count, -np.inf)
-    for k in np.flatnonzero(count):
-        offset[k] = _fit_class(count[k], scatter[k, 0], start, precision[k])
+    for seen in np.flatnonzero(count):
+        offset[seen] = _fit_class(count[seen], scatter[seen, 0], start, precision[seen])
     scores = np.empty((len(rows), class_count))
     for t in range(len(rows)):
         for k in range(class_count):

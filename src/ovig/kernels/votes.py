@@ -24,7 +24,7 @@ def add_softmax(scores: Floats, sharpness: float, weight: float, out: Floats) ->
 @kernel
 def nearest_probabilities(estimates: Floats) -> Floats:
     """Project each row on the simplex, by Michelot's method: raise a level until it holds."""
-    out = np.empty(estimates.shape)
+    out = np.empty_like(estimates)
     for t in range(len(out)):
         level, above = -np.inf, out.shape[1] + 1
         while True:

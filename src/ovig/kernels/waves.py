@@ -34,7 +34,7 @@ def _log(x: float) -> float:
     bits = np.float64(x).view(np.int64)
     mantissa = np.int64(bits & (2**52 - 1) | 1023 << 52).view(np.float64)
     z = (mantissa - _ROOT_TWO) / (mantissa + _ROOT_TWO)
-    return ((bits >> 52) - 1022.5) * _LOG_TWO + z * _polynomial(_LOG, z * z)  # type: ignore[return-value]
+    return ((bits >> 52) - 1022.5) * _LOG_TWO + z * _polynomial(_LOG, z * z)
 
 
 @kernel
@@ -93,7 +93,7 @@ def add_to_classes(features: Floats, classes: Ints, weights: Floats, totals: Flo
 def weighted_scatter(
     products: Floats, mean: Floats, rows: float, chosen: Ints, gains: Floats
 ) -> Floats:
-    """The lower half of the scatter of the `chosen` features, in rising order, times their gains."""
+    """The lower half of the scatter of the `chosen` features (in rising order) times `gains`."""
     out = np.zeros((len(chosen), len(chosen)))
     centre = mean[chosen]
     for i in range(len(chosen)):

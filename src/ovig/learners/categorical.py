@@ -14,7 +14,7 @@ from ovig.statistics.counts import Counts
 from ovig.tables.table import GAP, Coded
 
 # How many rows the column's overall class shares may be worth to one category.
-_STRENGTHS = 3.0 ** np.arange(-3, 11)
+_STRENGTHS = np.power(3.0, np.arange(-3, 11), dtype=np.float64)
 # Until a category has come twice the evidence is flat, and a few rows is the likeliest strength.
 _LOG_PRIOR = -0.5 * (np.log(_STRENGTHS / 3) / 3) ** 2
 
@@ -44,7 +44,7 @@ class CategoryClasses:
     def log_likelihoods(self, strings: Sequence[Coded]) -> Floats:
         """(rows, K), up to a constant for each row. A gap or a new category favours no class."""
         places = self._places(category_buckets(strings, BUCKETS))
-        scores = self._log_likelihoods[places[0]]
+        scores: Floats = self._log_likelihoods[places[0]]
         for column in places[1:]:
             scores += self._log_likelihoods[column]
         return scores

@@ -17,7 +17,7 @@ _ROUND_ROWS = 1.0
 # Keeps the round covariance from vanishing when every column tells the classes apart exactly.
 _LEAST_VARIANCE = 1e-6
 # How many rows the pooled covariance may be worth to a class; the evidence chooses.
-_STRENGTHS = 2.0 ** np.arange(2, 17)
+_STRENGTHS = np.power(2.0, np.arange(2, 17), dtype=np.float64)
 # Whatever the evidence, this share of a new class's covariance is pooled; the share halves by
 # these rows. Without it, a column that happens to be constant in one class outvotes the others.
 _POOLED_SHARE = 0.7
@@ -48,7 +48,7 @@ def likeliest(strengths: Floats, evidence: Floats) -> float:
 
 def inverse_factors(covariances: Floats) -> Floats:
     """The inverse of the lower Cholesky factor of each of a stack of matrices."""
-    factors = np.linalg.cholesky(covariances)
+    factors = np.asarray(np.linalg.cholesky(covariances), float)
     if covariances.shape[-1] < _WIDE:
         return invert_lower(factors)
     from scipy.linalg.lapack import dtrtri

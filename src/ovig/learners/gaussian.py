@@ -59,7 +59,8 @@ class GaussianPredictor:
         # Bonferroni's rule holds however the columns depend on each other.
         rarities = self.categories.rarities(table.strings)
         chances = np.minimum(chances, len(rarities) * rarities.min(axis=0))
-        return np.minimum(2 * chances, 1) if self.numbers.width else chances
+        either: Floats = np.minimum(2 * chances, 1) if self.numbers.width else chances
+        return either
 
     def separation(self) -> dict[str, float]:
         """How well each column alone tells the classes apart, from 0 to 1.
@@ -99,7 +100,7 @@ class GaussianLearner(Solved[GaussianPredictor]):
 
     def solve(self) -> GaussianPredictor:
         predictor = GaussianPredictor(self.numbers, self.categories)
-        groups = min(len(predictor.numbers.covariances), np.count_nonzero(self.counts))
+        groups = min(len(predictor.numbers.covariances), int(np.count_nonzero(self.counts)))
         self.lag = _COSTLY_LAG if groups * predictor.numbers.width**3 > _COSTLY_SOLVE else _LAG
         return predictor
 

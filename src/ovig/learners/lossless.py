@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ovig.arrays import Floats, Ints
 from ovig.learners.blended import BlendedPredictor
@@ -41,18 +42,16 @@ class LosslessLearner(Solved[WithText]):
         self.text = self.parts["text"] = TextCounts(text_columns(settings.text))
 
     def bytes_needed(self, classes: int, columns: Columns) -> int:
-        narrow = () if is_wide(columns) else (self.waves, self.cells)
-        parts = (self.numbers, self.categories, self.text, *narrow)
-        return sum(part.bytes_needed(classes, columns) for part in parts)
+        parts: list[Any] = [self.numbers, self.categories, self.text]
+        parts += [] if is_wide(columns) else [self.waves, self.cells]
+        return sum(int(part.bytes_needed(classes, columns)) for part in parts)
 
     def arrange_columns(self, columns: Columns, numbers: Ints, strings: Ints) -> None:
         if is_wide(columns):
             self.parts.pop("waves", None)
             self.parts.pop("cells", None)
-            self.waves, self.cells = (
-                WaveSums(),
-                CellCounts(),
-            )  # Or a pickle would hold their rows' sums.
+            # Emptied too, or a pickle would still hold their rows' sums.
+            self.waves, self.cells = WaveSums(), CellCounts()
         super().arrange_columns(columns, numbers, strings)
 
     def learn_parts(self, table: Table, classes: Ints, weights: Floats) -> None:

@@ -50,4 +50,5 @@ class NumberNovelty:
         # The distances leave out the columns that have never varied.
         changed = np.abs(rows[:, self._flat] - self._constants) > _APART * np.abs(self._constants)
         surprise = np.where(changed, self._chances_of_change, 1).min(axis=1, initial=1)
-        return np.minimum(chances, surprise)
+        np.minimum(chances, surprise, out=chances)
+        return chances

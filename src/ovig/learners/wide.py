@@ -26,7 +26,7 @@ MOST_NARROW = 256
 # one. One whose spread is further than this from the typical is taken to have a unit of its own.
 _SPREAD_RANGE = 4.0
 # The ridge penalties that the evidence weighs, for each row learned.
-_PENALTIES = 2.0 ** np.arange(-12, 9)
+_PENALTIES = np.power(2.0, np.arange(-12, 9), dtype=np.float64)
 # The columns are weighted by the very rows that the evidence is taken on, which flatters them.
 _CAUTION = 1.4
 # Classes that lie far apart have their rare confusions far out in tails that are not Gaussian.

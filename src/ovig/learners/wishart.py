@@ -83,7 +83,8 @@ class Prior:
         """
         sheets = kernels.blank_sheets(len(moments.count), self.width)
         for k, scatter in enumerate(moments.scatter):
-            write_factor(sheets[k], np.linalg.inv(_cholesky(self.W0_inverse + scatter)))
+            root = np.linalg.inv(_cholesky(self.W0_inverse + scatter))
+            write_factor(sheets[k], np.asarray(root, float))
         sheets[:, MEAN, : self.width] = self.m0
         kernels.absorb_means(sheets, moments.mean, moments.count, self.beta0)
         return sheets

@@ -178,6 +178,7 @@ class Moments:
         if self.powers is not None:
             powers = np.zeros_like(self.powers)
             for side, direction in ((self, 1.0), (other, sign)):
+                assert side.powers is not None
                 sums = (side.present, side.squares().copy(), side.powers)
                 kernels.add_powers(powers, direction, *sums, side.mean - mean)
             self.powers = powers

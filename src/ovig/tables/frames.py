@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -53,7 +53,8 @@ def to_labels(y: Any) -> Coded:
         labels = _code(None if _is_gap(label) else label for label in array)
     else:
         values, codes = np.unique(array, return_inverse=True)
-        labels = Coded(np.where(values != values, GAP, np.arange(len(values)))[codes], values)
+        codes = np.where(values != values, GAP, np.arange(len(values)))[codes]
+        labels = Coded(codes, list(values))
     plain = [label.item() if isinstance(label, np.generic) else label for label in labels.values]
     _check_labels(Coded(labels.codes, plain))
     return Coded(labels.codes, plain)
@@ -230,5 +231,5 @@ def _assemble(rows: int, names: Sequence[str], cells: Iterable[Floats | Coded]) 
     number_names = tuple(name for name in names if name not in strings) if strings else names
     numbers = np.empty((rows, len(number_names)))
     for j, name in enumerate(number_names):
-        numbers[:, j] = by_name[name]
+        numbers[:, j] = cast(Floats, by_name[name])
     return Table(Columns(number_names, tuple(strings)), numbers, tuple(strings.values()), names)

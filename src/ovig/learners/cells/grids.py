@@ -25,7 +25,7 @@ class Grids:
         taken = uniform(keys) < _SHARES
         multipliers = np.array([mix(keys, 1), mix(keys, 2)]).view(np.int64) * taken
         keys = keys[: len(columns.numbers)]
-        # Gamma with shape 2 and mean 1, so that a grid is fine in some columns and coarse in others.
+        # Gamma with shape 2 and mean 1: a grid is fine in some columns and coarse in others.
         stretch = -np.log(uniform(mix(keys, 3)) * uniform(mix(keys, 4))) / 2
         self._draws = stretch * _FINENESS, uniform(mix(keys, 5)), multipliers
 

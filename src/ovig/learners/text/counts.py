@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints, Keys, State, nest, unnest
+from ovig.arrays import Floats, Ints, Keys, State, nest, sum_by, unnest
 from ovig.learners.text.tokens import (
     BUCKETS,
     cell_buckets,
@@ -86,7 +86,7 @@ class TokenCounts:
             owners = np.append(owners, np.arange(len(cells)))
             keys = _keys(np.append(buckets, cell_buckets(cells)), np.array(classes)[owners])
             keys, places = np.unique(keys, return_inverse=True)
-            weights = np.bincount(places, np.array(amounts)[owners])
+            weights = sum_by(places, np.array(amounts)[owners])
             counts.learn(keys, np.zeros(len(keys), np.int64), weights)
         return counts
 

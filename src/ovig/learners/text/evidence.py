@@ -7,11 +7,12 @@ other, times a slope that is fitted by leaving each token's occurrences out in t
 """
 
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovig.arrays import Flags, Floats, Ints
+from ovig.arrays import Flags, Floats, Ints, sum_by
 from ovig.learners.text.counts import Tally, TextCounts, TokenCounts
 from ovig.learners.text.tokens import BUCKETS, cell_buckets, in_groups, token_buckets
 from ovig.tables.table import GAP, Coded, Table
@@ -31,7 +32,6 @@ _CATEGORIES, _FREE_TEXT = 0.2, 0.6
 """A column is one or the other when this share of its rows hold a cell that is seen only once."""
 
 _MOST_REMEMBERED = 4096
-
 
 _CELL_PRIOR = 4.0
 """How many rows the overall class shares are worth to a sentence that serves as a category."""
@@ -108,7 +108,7 @@ class ColumnEvidence:
         self._tokens = Tally._make(array[:split] for array in tally)
         self._wholes = Tally._make(array[split:] for array in tally)
         self._cells, places = _runs(self._wholes.buckets)
-        self._repeats = np.append(np.bincount(places, self._wholes.weights), 0.0)
+        self._repeats = np.append(sum_by(places, self._wholes.weights), 0.0)
         self.freedom = 1.0 if counts.forced else _freedom(self._repeats)
         """From 0 for a column of categories to 1 for free text."""
         self._silent: set[str] = set()
@@ -133,13 +133,13 @@ class ColumnEvidence:
         prose = np.array([*map(self._claims, values), False])
         as_category = (1 - as_text) * prose[:-1]
         if len(self._silent) < _MOST_REMEMBERED:
-            self._silent.update(values[code] for code in np.flatnonzero(as_text + as_category == 0))
+            self._silent.update(compress(values, as_text + as_category == 0))
 
         # The last row stays empty, for gaps.
         sums, wholes = np.zeros((2, len(values) + 1, self._classes))
         lengths = np.zeros(len(values) + 1)
         wanted = np.flatnonzero(as_text)
-        cells = [values[code] for code in wanted]
+        cells = list(compress(values, as_text))
         for group in in_groups(cells):
             codes = wanted[group]
             evidence, tokens = self._token_weights.read(cells[group])
@@ -164,11 +164,11 @@ class TokenWeights:
 
     def __init__(self, tally: Tally, classes: int) -> None:
         self._buckets, token = _runs(tally.buckets)
-        totals, share = np.bincount(token, tally.weights)[token], _class_shares(tally)
+        totals, share = sum_by(token, tally.weights)[token], _class_shares(tally)
         lift = _lift(tally.weights, totals, share) * _focus(token, tally.weights, totals, share)
         lift *= _ROW_SLOPE * _slope(token, tally.weights, totals, share)
         self._lifts = _by_bucket(lift, tally, classes)
-        self._known = np.append(np.minimum(np.bincount(token, tally.weights), 1), 0)
+        self._known = np.append(np.minimum(sum_by(token, tally.weights), 1), 0)
 
     def read(self, cells: list[str]) -> tuple[Floats, Floats]:
         """Each cell's evidence, summed over its tokens, and how many of those are known."""
@@ -192,7 +192,7 @@ def _by_bucket(values: Floats, tally: Tally, classes: int) -> Any:
 
 def _class_shares(tally: Tally) -> Floats:
     """For each pair, its class's share of all the weight."""
-    shares: Floats = np.bincount(tally.classes, tally.weights)[tally.classes] / tally.weights.sum()
+    shares: Floats = sum_by(tally.classes, tally.weights)[tally.classes] / tally.weights.sum()
     return np.maximum(shares, 1e-30)
 
 
@@ -202,7 +202,7 @@ def _focus(token: Ints, count: Floats, total: Floats, share: Floats) -> Floats:
     Common words lean only slightly, but all the same way, and would otherwise add up.
     """
     chance = np.maximum(count / total, 1e-300)
-    divergence = np.maximum(np.bincount(token, chance * np.log(chance / share))[token], 0)
+    divergence = np.maximum(sum_by(token, chance * np.log(chance / share))[token], 0)
     tokens = chance * np.minimum(total, 1)
     typical = divergence @ tokens / tokens.sum()
     focus: Floats = (divergence / (typical + 1e-6) + 0.02) ** _FOCUS
@@ -251,7 +251,7 @@ def _slope(token: Ints, count: Floats, total: Floats, share: Floats) -> float:
     own = _lift(np.maximum(count - 1, 0), rest, share)
 
     def over_classes(as_rival: Floats, as_own: Floats) -> Floats:
-        return np.bincount(token, as_rival)[token] - as_rival + as_own
+        return sum_by(token, as_rival)[token] - as_rival + as_own
 
     slope, low, high = 1.0, 0.0, np.inf
     for _ in range(60):
@@ -260,9 +260,9 @@ def _slope(token: Ints, count: Floats, total: Floats, share: Floats) -> float:
         mean = over_classes(rival_odds * rival, own_odds * own) / norm
         square = over_classes(rival_odds * rival**2, own_odds * own**2) / norm
         rise = count @ (own - mean) + _SLOPE_PRIOR * (1 / slope - 1)
-        step = rise / (count @ np.maximum(square - mean**2, 0) + _SLOPE_PRIOR / slope**2)
+        step = float(rise / (count @ np.maximum(square - mean**2, 0) + _SLOPE_PRIOR / slope**2))
         if abs(step) < 1e-6 * slope or (slope == _MAX_SLOPE and rise > 0):
-            return float(min(slope + step, _MAX_SLOPE))
+            return min(slope + step, _MAX_SLOPE)
         # Newton's step, or a halving where that would leave what is known to hold the peak.
         low, high = (slope, high) if rise > 0 else (low, slope)
         slope = min(slope + step if low < slope + step < high else (low + high) / 2, _MAX_SLOPE)

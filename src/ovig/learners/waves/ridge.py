@@ -41,7 +41,7 @@ def fit(products: Floats, totals: Floats, counts: Floats) -> Ridge:
     across = totals.T - np.outer(mean, counts)
     variances = np.maximum(products.diagonal() / rows - mean**2, 0)
     priors = _priors(variances, across**2 @ (1 / counts) / rows)
-    blind = rows - counts @ counts / rows
+    blind = rows - float(counts @ counts) / rows
 
     def problem(chosen: Ints) -> tuple[Floats, Floats, Floats]:
         gains = np.sqrt(priors[chosen] / (priors[chosen] @ variances[chosen] + 1e-3 * len(chosen)))
