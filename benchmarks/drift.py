@@ -4,12 +4,18 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 
-import numpy as np
 import pandas as pd
 from river import forest
 from river.datasets import synth
 
-from benchmarks.harness import best_seconds, data_folder, paper_set, print_table
+from benchmarks.harness import (
+    best_seconds,
+    names_in,
+    paper_set,
+    print_errors,
+    print_table,
+    read_set,
+)
 from ovig import AdaptiveClassifier, GaussianClassifier, prequential
 
 REAL = ("electricity", "weather", "outdoor", "keystroke", "occupancy", "gas-sensor")
@@ -19,11 +25,6 @@ GENERATED_ROWS = 6000
 SHUFFLED_ROWS = 60_000
 
 Stream = tuple[pd.DataFrame, pd.Series]
-
-
-def real(name: str) -> Stream:
-    frame = pd.read_csv(data_folder() / "drift" / f"{name}.csv.gz")
-    return frame.drop(columns="class"), frame["class"]
 
 
 def generated() -> Iterator[tuple[str, Stream]]:
@@ -58,14 +59,9 @@ def errors(X: pd.DataFrame, y: pd.Series, delay: int = 0) -> list[float]:
     return [*(result.error for result in results), results[0].previous_label_error]
 
 
-def print_errors(header: list[str], rows: dict[str, list[float]]) -> None:
-    rows = rows | {"mean": np.mean(list(rows.values()), axis=0)}
-    print_table(header, ([name, *(f"{e:.4f}" for e in row)] for name, row in rows.items()))
-
-
 def main() -> None:
     models = ["adaptive", f"gaussian, half-life {HALF_LIFE}", "gaussian", "previous label"]
-    streams = {name: real(name) for name in REAL}
+    streams = {name: read_set("drift", name) for name in REAL}
     for delay in (0, DELAY):
         rows = {name: errors(*stream, delay) for name, stream in streams.items()}
         print_errors([f"labels {delay} rows late" if delay else "in file order", *models], rows)
@@ -80,8 +76,7 @@ def main() -> None:
     print_table(["rows a second", "adaptive", "river's forest", "ratio"], speeds)
 
     rows = {}
-    for path in sorted((data_folder() / "paper").glob("*.csv.gz")):
-        name = path.name.removesuffix(".csv.gz")
+    for name in names_in("paper"):
         X, y = (part[:SHUFFLED_ROWS] for part in paper_set(name))
         rows[name] = [
             prequential(m, X, y).error for m in (AdaptiveClassifier(), GaussianClassifier())

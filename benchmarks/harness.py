@@ -25,12 +25,31 @@ def data_folder() -> Path:
 
 def paper_set(name: str, rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """One of the paper's sets, shuffled, with class numbers; cut or repeated to `rows`."""
+    X, y = read_set("paper", name, seed=0)
+    order = np.resize(np.arange(len(y)), rows or len(y))
+    return X.to_numpy(float)[order], np.unique(y, return_inverse=True)[1][order]
+
+
+def names_in(folder: str) -> list[str]:
+    paths = (data_folder() / folder).glob("*.csv.gz")
+    return sorted(path.name.removesuffix(".csv.gz") for path in paths)
+
+
+def read_set(folder: str, name: str, seed: int | None = None) -> tuple[Any, Any]:
+    """A set as a pandas frame and its labels, shuffled as `ovig evaluate --shuffle` does it."""
     import pandas as pd
 
-    frame = pd.read_csv(data_folder() / "paper" / f"{name}.csv.gz")
-    order = np.resize(np.random.default_rng(0).permutation(len(frame)), rows or len(frame))
-    classes = np.unique(frame.pop("class"), return_inverse=True)[1]
-    return np.ascontiguousarray(frame.to_numpy(float)[order]), classes[order]
+    frame = pd.read_csv(data_folder() / folder / f"{name}.csv.gz", na_values="?")
+    if seed is not None:
+        frame = frame.iloc[np.random.default_rng(seed).permutation(len(frame))]
+    return frame.drop(columns="class"), frame["class"]
+
+
+def in_parallel(job: Callable[[str], Any], names: Sequence[str]) -> list[tuple[str, Any]]:
+    """Each name with its result, from one process a core. Never for timings."""
+    from joblib import Parallel, delayed
+
+    return list(zip(names, Parallel(-1)(delayed(job)(name) for name in names), strict=True))
 
 
 def best_seconds(job: Callable[[], Any], repeats: int = 3) -> float:
@@ -73,3 +92,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     for row in rows:
         print("| " + " | ".join(map(cell, row)) + " |", flush=True)
     print()
+
+
+def print_errors(header: Sequence[str], rows: dict[str, Any]) -> None:
+    """A table of error rates, with the mean of several rows below them."""
+    if len(rows) > 1:
+        rows = rows | {"**mean**": np.mean(list(rows.values()), axis=0)}
+    print_table(header, ([name, *(f"{e:.4f}" for e in row)] for name, row in rows.items()))

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.harness import data_folder, paper_set, print_table
+from benchmarks.harness import names_in, paper_set, print_table
 from ovig import GaussianClassifier
 
 RATES = (0.05, 0.01, 0.001)
@@ -30,12 +30,9 @@ def left_out_digits() -> None:
 
 
 def false_alarms() -> None:
-    print(
-        f"Sets of {LEAST_ROWS:,} rows or more: half is learned, and this much of the rest flagged.\n"
-    )
+    print(f"Sets of {LEAST_ROWS:,} rows or more: half is learned, and the rest is flagged.\n")
     lines = []
-    for path in sorted((data_folder() / "paper").glob("*.csv.gz")):
-        name = path.name.removesuffix(".csv.gz")
+    for name in names_in("paper"):
         X, y = paper_set(name)
         if len(y) >= LEAST_ROWS:
             model = GaussianClassifier().fit(X[::2], y[::2])

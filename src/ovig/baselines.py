@@ -5,6 +5,7 @@ Their probabilities are a softmax of their margins: good for ranking, but not ca
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 from ovig.adapters.estimator import AdditiveEstimator, Estimator
 from ovig.learners.arow import AROWLearner
@@ -23,6 +24,12 @@ class PA(PALearner.Settings, Estimator):
     """Passive-aggressive learning: the shortest step that gives the row a margin of 1."""
 
     _model_name = "pa"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # Each step fits its row exactly, so one noisy last row can spoil the weights.
+        tags.classifier_tags.poor_score = True
+        return tags
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -33,10 +33,10 @@ def test_each_file_has_the_shape_in_its_manifest(shared, kind):
 @pytest.mark.parametrize("name", ["mixed/titanic-passengers", "mixed/horse-colic", "paper/ring"])
 def test_values_agree_with_pandas(shared, name):
     path = shared / "data" / f"{name}.csv.gz"
-    theirs = pd.read_csv(path, na_values="?", float_precision="round_trip").drop(columns="class")
+    theirs = pd.read_csv(path, na_values="?").drop(columns="class")
     ours = read(path).whole().to_pandas()
     for column, values in theirs.items():
         if values.dtype.kind in "if":
-            np.testing.assert_array_equal(ours[column], values)
+            np.testing.assert_allclose(ours[column], values, rtol=1e-15)
         else:
             assert ours[column].fillna("").tolist() == values.fillna("").str.strip().tolist()

@@ -22,6 +22,7 @@ WRITERS = {
     "pipes": partial(files.delimited, delimiter="|", gap="NULL", dates="%d %b %Y"),
     "all quoted": partial(files.delimited, quoting=csv.QUOTE_ALL, gap="?"),
     "old mac": partial(files.delimited, lineterminator="\r", quoting=csv.QUOTE_ALL),
+    "spaces": partial(files.delimited, delimiter=" ", gap="?"),
     "double spaced": partial(files.delimited, lineterminator="\r\r\n"),
     "american": partial(files.delimited, thousands=",", dates="%m/%d/%Y", gap="#N/A"),
     "german": partial(files.delimited, delimiter=";", decimal=",", thousands=".", dates="%d.%m.%Y"),

@@ -41,12 +41,17 @@ class ONBGLearner(Additive):
         self.moments.learn(table.dense(), classes, weights)
 
     def scores(self, table: Table) -> Floats:
-        return self.test_then_train(table, np.empty(0, np.int64), np.empty(0))
+        # The kernel can also learn, so it refuses joblib's read-only arrays.
+        sums = (np.require(array, requirements="W") for array in self._sums())
+        nothing = np.empty(0, np.int64), np.empty(0)
+        return gaussian_scores(table.dense(), *nothing, self._start, *sums)
 
     def test_then_train(self, table: Table, classes: Ints, weights: Floats) -> Floats:
+        return gaussian_scores(table.dense(), classes, weights, self._start, *self._sums())
+
+    def _sums(self) -> tuple[Floats, ...]:
         held = self.moments
-        sums = (held.count, held.present, held.mean, held.scatter, held.prints)
-        return gaussian_scores(table.dense(), classes, weights, self._start, *sums)
+        return held.count, held.present, held.mean, held.scatter, held.prints
 
     def add(self, other: Self) -> None:
         self.moments.add(other.moments)

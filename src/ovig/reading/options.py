@@ -80,6 +80,7 @@ class Precedent:
         """From a model, a `Reader` that has been read, or None."""
         if like is None:
             return cls()
+        like = getattr(like, "_model", like)  # An estimator stands for the model inside it.
         if not all(hasattr(like, name) for name in ("columns", "order", "source")):
             raise SettingError(f"like must be a model or a reader, not {type(like).__name__}")
         return cls(like.columns or Columns(), like.order or (), like.source or {})

@@ -14,6 +14,11 @@ from ovig.reading.text import is_aside
 # In the order in which they win a tie: a file with tabs or semicolons may hold commas as well.
 _CANDIDATES = ("\t", ";", "|", ",")
 _SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+_WHOLE_CELLS = r'(?:\s++|"(?:[^"]|"")*+"(?!\S)|[^"\s]\S*+)*+'
+_ALL_CLOSED = re.compile(_WHOLE_CELLS)
+# A quote that stands alone is more likely a ditto mark than the start of a cell.
+_LEFT_OPEN = re.compile(_WHOLE_CELLS + r'"(?!\s)(?:[^"]|"")*+')
+_MOST_SPACED_LINES = 100
 UNCLOSED_QUOTE = "a quote is opened and not closed"
 
 Cut = list[str] | str
@@ -55,8 +60,9 @@ def split_rows(
             position += 1
             cells = line.split(None if delimiter == WHITESPACE else delimiter)
         elif delimiter == WHITESPACE:
-            position += 1
-            cells = [q.replace('""', '"') or bare for q, bare in _SPACED_CELL.findall(line)]
+            text, count = _spaced_row(feed())
+            position = start + count
+            cells = [q.replace('""', '"') or bare for q, bare in _SPACED_CELL.findall(text)]
         else:
             try:
                 rows = csv.reader(
@@ -68,6 +74,19 @@ def split_rows(
                 position = start + 1
                 cells = _split_leniently(line, delimiter, quote)
         yield start, cells
+
+
+def _spaced_row(lines: Iterator[str]) -> tuple[str, int]:
+    """The text of one row and its number of lines: several only if a quoted cell spans them."""
+    taken = [next(lines)]
+    if _LEFT_OPEN.fullmatch(taken[0]):
+        for line in islice(lines, _MOST_SPACED_LINES):
+            taken.append(line)
+            if _ALL_CLOSED.fullmatch(text := "".join(taken)):
+                return text, len(taken)
+            if not _LEFT_OPEN.fullmatch(text):
+                break
+    return taken[0], 1
 
 
 def _split_leniently(line: str, delimiter: str, quote: str) -> Cut:
@@ -138,7 +157,7 @@ def _share_of_values(lines: Sequence[str], delimiter: str) -> float:
 def _is_spaced_table(lines: Sequence[str], rival_share: float, rival: str) -> bool:
     """Whether runs of spaces part the cells, rather than the words of a column of text."""
     share = _evenness(lines, WHITESPACE)
-    rows = [split_line(line, WHITESPACE) for line in lines[len(lines) > 2 :][-50:]]
+    rows = [cells for _, cells in split_rows(list(lines[len(lines) > 2 :]), WHITESPACE)][-50:]
     widths = Counter(map(len, rows))
     if share <= 0.5 or max(widths.values()) < 0.75 * len(rows):
         return False

@@ -1,0 +1,90 @@
+"""The default model's error, its indifference to units, and its calibration, beside a forest."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+
+from benchmarks.harness import data_folder, in_parallel, names_in, print_errors, read_set
+from ovig import GaussianClassifier, LosslessClassifier, prequential
+
+SHUFFLES = range(3)
+# As the reference forest's figures were cut.
+MOST_ROWS = 60_000
+CALIBRATION_ROWS = 4000
+REFIT_GROWTH = 0.08
+
+
+def error(kind: type, folder: str, name: str, seeds=SHUFFLES, unit: float | None = None) -> float:
+    sets = (read_set(folder, name, seed) for seed in seeds)
+    return np.mean([prequential(kind(), X * unit if unit else X, y).error for X, y in sets])
+
+
+def refitted_forest_error(X: pd.DataFrame, y: pd.Series) -> float:
+    """Test-then-train error of 100 trees that keep every row, and are rebuilt as the rows grow."""
+    X, y = X.apply(lambda c: c if c.dtype.kind in "if" else c.factorize(sort=True)[0]), y.to_numpy()
+    X, wrong, seen = X.to_numpy(float), 1, 1
+    while seen < len(y):
+        stop = seen + math.ceil(REFIT_GROWTH * seen)
+        forest = RandomForestClassifier(random_state=0).fit(X[:seen], y[:seen])
+        wrong, seen = wrong + (forest.predict(X[seen:stop]) != y[seen:stop]).sum(), stop
+    return wrong / len(y)
+
+
+def paper_line(name: str) -> list[float]:
+    return [error(kind, "paper", name) for kind in (LosslessClassifier, GaussianClassifier)]
+
+
+def mixed_line(name: str) -> list[float]:
+    ours = [error(kind, "mixed", name) for kind in (LosslessClassifier, GaussianClassifier)]
+    return [*ours, refitted_forest_error(*read_set("mixed", name, 0))]
+
+
+def units_line(name: str) -> list[float]:
+    return [error(LosslessClassifier, "paper", name, [0], unit) for unit in (1, 1000, 0.001)]
+
+
+def calibration(chances: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """The 10-bin calibration error of the first answer, and the Brier score."""
+    confidence, right = chances.max(axis=1), truth[np.arange(len(truth)), chances.argmax(axis=1)]
+    gaps = np.bincount(np.minimum(confidence * 10, 9).astype(int), confidence - right)
+    return np.abs(gaps).sum() / len(truth), ((chances - truth) ** 2).sum(axis=1).mean()
+
+
+def calibration_line(name: str) -> list[float] | None:
+    X, y = (part[:MOST_ROWS] for part in read_set("paper", name, 0))
+    if len(y) < CALIBRATION_ROWS:
+        return None
+    half, figures = len(y) // 2, []
+    truth = pd.get_dummies(y[half:]).reindex(columns=y.unique(), fill_value=False)
+    for model in (LosslessClassifier(), RandomForestClassifier(random_state=0)):
+        chances = model.fit(X[:half], y[:half]).predict_proba(X[half:])
+        chances = pd.DataFrame(chances, columns=model.classes_)
+        chances = chances.reindex(columns=truth.columns, fill_value=0.0)
+        figures += calibration(chances.to_numpy(), truth.to_numpy(float))
+    return figures
+
+
+def main() -> None:
+    references = data_folder().parent / "reference"
+    measured, printed = (
+        pd.read_csv(references / f"{name}-errors.csv", index_col=0)
+        for name in ("measured", "paper")
+    )
+    others = measured[["refitted_forest", "moa_adaptive_forest"]].join(printed["ovig"])
+    names = names_in("paper")
+    lines = {name: [*ours, *others.loc[name]] for name, ours in in_parallel(paper_line, names)}
+    models = ["`lossless`", "`gaussian`", "refitted forest"]
+    print_errors(["set", *models, "MOA's forest", "the paper's OVIG"], lines)
+    print_errors(["mixed set", *models], dict(in_parallel(mixed_line, names_in("mixed"))))
+
+    means = np.mean([line for _, line in in_parallel(units_line, names)], axis=0)
+    print_errors(["columns", "as they are", "× 1000", "× 0.001"], {"`lossless`": means})
+
+    lines = {name: line for name, line in in_parallel(calibration_line, names) if line}
+    print_errors(["set", "calibration error", "Brier", "forest's error", "forest's Brier"], lines)
+
+
+if __name__ == "__main__":
+    main()
