@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
-SPEED = ("one_pass", "batch", "forest", "overview", "reading", "startup", "streams", "scale_out")
-ACCURACY = ("accuracy", "novelty", "drift", "text", "projections")
+SPEED = ("one_pass", "batch", "overview", "reading", "startup", "streams", "scale_out")
+ACCURACY = ("accuracy", "unseen", "novelty", "drift", "text", "projections")
 
 failed = []
 for name in sys.argv[1:] or (*SPEED, *ACCURACY):

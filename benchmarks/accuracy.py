@@ -1,35 +1,22 @@
 """The default model's error, its indifference to units, and its calibration, beside a forest."""
 
-import math
-
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.harness import data_folder, in_parallel, names_in, print_errors, read_set
+from benchmarks.peers import refitted_forest
 from ovig import GaussianClassifier, LosslessClassifier, prequential
 
 SHUFFLES = range(3)
 # As the reference forest's figures were cut.
 MOST_ROWS = 60_000
 CALIBRATION_ROWS = 4000
-REFIT_GROWTH = 0.08
 
 
 def error(kind: type, folder: str, name: str, seeds=SHUFFLES, unit: float | None = None) -> float:
     sets = (read_set(folder, name, seed) for seed in seeds)
     return np.mean([prequential(kind(), X * unit if unit else X, y).error for X, y in sets])
-
-
-def refitted_forest_error(X: pd.DataFrame, y: pd.Series) -> float:
-    """Test-then-train error of 100 trees that keep every row, and are rebuilt as the rows grow."""
-    X, y = X.apply(lambda c: c if c.dtype.kind in "if" else c.factorize(sort=True)[0]), y.to_numpy()
-    X, wrong, seen = X.to_numpy(float), 1, 1
-    while seen < len(y):
-        stop = seen + math.ceil(REFIT_GROWTH * seen)
-        forest = RandomForestClassifier(random_state=0).fit(X[:seen], y[:seen])
-        wrong, seen = wrong + (forest.predict(X[seen:stop]) != y[seen:stop]).sum(), stop
-    return wrong / len(y)
 
 
 def paper_line(name: str) -> list[float]:
@@ -38,7 +25,7 @@ def paper_line(name: str) -> list[float]:
 
 def mixed_line(name: str) -> list[float]:
     ours = [error(kind, "mixed", name) for kind in (LosslessClassifier, GaussianClassifier)]
-    return [*ours, refitted_forest_error(*read_set("mixed", name, 0))]
+    return [*ours, refitted_forest(*read_set("mixed", name, 0))[1]]
 
 
 def units_line(name: str) -> list[float]:

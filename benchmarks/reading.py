@@ -1,4 +1,4 @@
-"""Learning from a file against parsing it alone, the memory that takes, and a warm prediction."""
+"""Learning from a file against parsing it alone, and the memory that takes."""
 
 import argparse
 import sys
@@ -40,27 +40,18 @@ def main() -> None:
     rows = int(parser.parse_known_args()[0].millions * 1e6)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        data, one = folder / "rows.csv", write_rows(folder / "one.csv", 1)
-
-        def learn(model: str) -> list[object]:
-            return [*OVIG, "learn", data, "--model", model, "-o", folder / model, "--quiet"]
-
-        memory, predictions = [], []
-        numpy = best([sys.executable, "-c", "import numpy"], 5)
-        for model in ("gaussian", "lossless"):
-            write_rows(data, 1000)
-            run_measured(learn(model))  # Compiles what is not yet cached.
-            seconds = best([*OVIG, "predict", folder / model, one, "--quiet"], 5)
-            predictions.append([model, seconds, numpy, seconds / numpy])
+        data = write_rows(folder / "rows.csv", 1000)
+        learn = [*OVIG, "learn", data, "--model", "gaussian", "-o", folder / "m.ovig", "--quiet"]
+        run_measured(learn)  # Compiles what is not yet cached.
+        memory = []
         for size in (rows // 5, 2 * rows):
             write_rows(data, size)
-            memory.append([f"{size:,}", run_measured(learn("gaussian"))[1]])
+            memory.append([f"{size:,}", run_measured(learn)[1]])
         write_rows(data, rows)
-        learning, parsing = best(learn("gaussian")), best([sys.executable, "-c", _PARSE, data])
+        learning, parsing = best(learn), best([sys.executable, "-c", _PARSE, data])
         speed = [f"{rows:,}", data.stat().st_size / 1e6, learning, parsing, learning / parsing]
     print_table(["rows", "MB", "`learn --model gaussian`, s", "pyarrow alone, s", "ratio"], [speed])
     print_table(["rows", "peak memory of `learn --model gaussian`, MB"], memory)
-    print_table(["model", "`predict` of one row, s", "`import numpy`, s", "ratio"], predictions)
 
 
 if __name__ == "__main__":

@@ -7,22 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import peers
 from benchmarks.harness import OVIG, paper_set, print_table, run_measured
 
 MODELS = ("ovig", "gaussian", "lossless", "adaptive")
 BACKLOGS = (500_000, 5_000_000)
-
-
-def _test_then_train(make, rows) -> tuple[float, float]:
-    """The best of three runs in microseconds a row, and the error."""
-    best = np.inf
-    for _ in range(3):
-        model, mistakes, start = make(), 0, time.perf_counter()
-        for x, y in rows:
-            mistakes += model.predict_one(x) != y
-            model.learn_one(x, y)
-        best = min(best, time.perf_counter() - start)
-    return 1e6 * best / len(rows), mistakes / len(rows)
 
 
 def against_river(X, y) -> None:
@@ -31,17 +20,17 @@ def against_river(X, y) -> None:
     import ovig
     from ovig.river import Classifier
 
-    names = [f"x{j + 1}" for j in range(X.shape[1])]
-    rows = list(
-        zip((dict(zip(names, x, strict=True)) for x in X.tolist()), y.tolist(), strict=True)
-    )
-    bayes = _test_then_train(naive_bayes.GaussianNB, rows)
-    trees = _test_then_train(lambda: forest.ARFClassifier(n_models=10, seed=0), rows)
+    def cost_and_error(make) -> tuple[float, float]:
+        speed, error = peers.river(make, X, y, repeats=3)
+        return 1e6 / speed, error
+
+    bayes = cost_and_error(naive_bayes.GaussianNB)
+    trees = cost_and_error(lambda: forest.ARFClassifier(n_models=10, seed=0))
     results = {"river GaussianNB": bayes, "river ARFClassifier, 10 trees": trees}
     kinds = (ovig.OVIG, ovig.GaussianClassifier, ovig.LosslessClassifier, ovig.AdaptiveClassifier)
     for name, kind in zip(MODELS, kinds, strict=True):
-        results[name] = _test_then_train(lambda kind=kind: Classifier(kind()), rows)
-    print(f"predict_one + learn_one on penbased, {len(rows):,} rows\n")
+        results[name] = cost_and_error(lambda kind=kind: Classifier(kind()))
+    print(f"predict_one + learn_one on penbased, {len(y):,} rows\n")
     print_table(
         ["model", "µs a row", "× GaussianNB", "× ARFClassifier", "error"],
         (

@@ -16,12 +16,12 @@ After a mistake, only the class that changed scores the tile again.
 """
 
 import numpy as np
-from numba.extending import register_jitable
 
 from ovig.arrays import Floats, Ints
 from ovig.kernels.compiling import inlined, kernel
 from ovig.kernels.lanes import (
     WIDE_REGISTERS,
+    aligned,
     load,
     multiply_add,
     peek,
@@ -41,18 +41,10 @@ _TILE = 32 if WIDE_REGISTERS else 8
 _MOST_RETESTS = 100
 
 
-@register_jitable  # type: ignore[untyped-decorator]
-def _aligned(size: int) -> Floats:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    room = np.zeros(size + VECTOR)
-    skip = (-(room.ctypes.data // 8)) % VECTOR
-    return room[skip : skip + size]
-
-
 def blank_sheets(classes: int, width: int) -> Floats:
     """Sheets that score -inf."""
     size = max(1, -(-width // VECTOR)) * VECTOR
-    sheets: Floats = _aligned(classes * (size + 3) * size).reshape(classes, size + 3, size)
+    sheets: Floats = aligned(classes * (size + 3) * size).reshape(classes, size + 3, size)
     sheets[:, NUMBERS, HALF_LOG_DET] = -np.inf
     return sheets
 
@@ -208,8 +200,8 @@ def test_then_train(
 ) -> None:
     """Algorithm 2. Each row's scores, taken before it is learned, go to `scores` if it has rows."""
     (n, width), (class_count, _, size) = rows.shape, live.shape
-    tile, centred = _aligned(size * _TILE), _aligned(size * _TILE)
-    densities, work = _aligned(class_count * _TILE), _aligned(3 * size)
+    tile, centred = aligned(size * _TILE), aligned(size * _TILE)
+    densities, work = aligned(class_count * _TILE), aligned(3 * size)
     log_counts = np.empty(class_count)
     for k in range(class_count):
         log_counts[k] = np.log(live[k, size + 2, COUNT])
@@ -246,8 +238,8 @@ def test_then_train(
 def score(rows: Floats, published: Floats, counts: Floats, scores: Floats) -> None:
     """Eqs 1-2 for every row, with nothing learned."""
     (n, width), (class_count, _, size) = rows.shape, published.shape
-    tile, centred = _aligned(size * _TILE), _aligned(size * _TILE)
-    densities = _aligned(class_count * _TILE)
+    tile, centred = aligned(size * _TILE), aligned(size * _TILE)
+    densities = aligned(class_count * _TILE)
     for start in range(0, n, _TILE):
         filled = _fill_tile(rows, start, tile)
         for k in range(class_count):
@@ -263,7 +255,7 @@ def score(rows: Floats, published: Floats, counts: Floats, scores: Floats) -> No
 @kernel
 def absorb_means(live: Floats, means: Floats, counts: Floats, beta0: float) -> None:
     """Give each sheet its class's mean as one heavy row, which is eq. 12 and the J of eq. 15."""
-    work = _aligned(3 * live.shape[2])
+    work = aligned(3 * live.shape[2])
     for k in range(len(counts)):
         if counts[k] > 0:
             _absorb(live, k, means, k, counts[k], beta0, work)

@@ -1,0 +1,89 @@
+"""Other libraries, test-then-train. Each gives its rows a second and its error."""
+
+import csv
+import math
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import best_seconds
+
+MOA_JAR = os.environ.get("MOA_JAR")
+REFIT_GROWTH = 0.08
+
+
+def vowpal_wabbit(X: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """`--oaa` from its cache file, with no process to start."""
+    import vowpalwabbit
+
+    with tempfile.TemporaryDirectory() as folder:
+        text, cache = Path(folder, "rows.vw"), Path(folder, "rows.cache")
+        with text.open("w") as file:
+            for row, label in zip(X.tolist(), y.tolist(), strict=True):
+                print(label + 1, "|", *(f"{j}:{v:g}" for j, v in enumerate(row) if v), file=file)
+        errors = []
+
+        def run(*source: str) -> None:
+            words = ["--oaa", str(y.max() + 1), "--quiet", "--cache_file", str(cache), *source]
+            workspace = vowpalwabbit.Workspace(arg_list=words)
+            workspace.run_parser()
+            if workspace.get_weighted_examples() != len(y):
+                raise RuntimeError("Vowpal Wabbit did not read every row")
+            errors.append(workspace.get_sum_loss() / len(y))
+            workspace.finish()
+
+        run("--data", str(text))
+        return len(y) / best_seconds(run, repeats=7), errors[-1]
+
+
+def river(make: Callable[[], Any], X: np.ndarray, y: np.ndarray, repeats=1) -> tuple[float, float]:
+    """From dictionaries made beforehand."""
+    names = [f"x{j + 1}" for j in range(X.shape[1])]
+    rows, errors = [dict(zip(names, x, strict=True)) for x in X.tolist()], []
+
+    def run() -> None:
+        model, wrong = make(), 0
+        for row, label in zip(rows, y.tolist(), strict=True):
+            wrong += model.predict_one(row) != label
+            model.learn_one(row, label)
+        errors.append(wrong / len(y))
+
+    return len(y) / best_seconds(run, repeats), errors[-1]
+
+
+def moa_forest(X: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """100 adaptive trees on one thread, by MOA's own clock, which leaves out Java's start."""
+    with tempfile.TemporaryDirectory() as folder:
+        head = ["@relation rows", *(f"@attribute x{j} numeric" for j in range(X.shape[1]))]
+        head += [f"@attribute class {{{','.join(map(str, np.unique(y)))}}}", "@data"]
+        rows = np.column_stack([X, y])
+        np.savetxt(Path(folder, "rows.arff"), rows, "%g", ",", header="\n".join(head), comments="")
+        task = (
+            "EvaluatePrequential -l (meta.AdaptiveRandomForest -s 100 -j 1) -i -1 -f 1000000000 "
+            "-s (ArffFileStream -f rows.arff) -e BasicClassificationPerformanceEvaluator -d out.csv"
+        )
+        command = ["java", "-cp", Path(MOA_JAR).resolve(), "moa.DoTask", task]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        *_, last = csv.DictReader(Path(folder, "out.csv").read_text().splitlines())
+    right = float(last["classifications correct (percent)"]) / 100
+    return len(y) / float(last["evaluation time (cpu seconds)"]), 1 - right
+
+
+def refitted_forest(X: Any, y: Any) -> tuple[float, float]:
+    """scikit-learn's 100 trees, which keep every row and are rebuilt as the rows grow."""
+    import pandas as pd
+    from sklearn.ensemble import RandomForestClassifier
+
+    X = pd.DataFrame(X).apply(lambda c: c if c.dtype.kind in "if" else c.factorize(sort=True)[0])
+    X, y, wrong, seen, start = X.to_numpy(float), np.asarray(y), 1, 1, time.perf_counter()
+    while seen < len(y):
+        stop = seen + math.ceil(REFIT_GROWTH * seen)
+        forest = RandomForestClassifier(random_state=0).fit(X[:seen], y[:seen])
+        wrong, seen = wrong + (forest.predict(X[seen:stop]) != y[seen:stop]).sum(), stop
+    return len(y) / (time.perf_counter() - start), wrong / len(y)
