@@ -1,4 +1,4 @@
-"""Error against speed for our models and their peers, on one thread. It redraws docs/overview.svg."""
+"""Error against speed for our models and their peers, on one thread. Redraws the picture."""
 
 from functools import partial
 from pathlib import Path

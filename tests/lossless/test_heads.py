@@ -1,0 +1,75 @@
+"""The default model's heads against plain NumPy and scikit-learn."""
+
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+from sklearn.linear_model import Ridge
+
+from ovig.kernels import cells, votes, waves
+from ovig.learners.waves import ridge
+from ovig.learners.waves.features import FEATURES
+
+
+def test_waves_are_the_cosine_and_sine_of_a_log_polar_phase():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 4)) * 10.0 ** rng.integers(-30, 30, (50, 1))
+    X[::7, 1] = np.nan
+    slopes, radial = rng.normal(size=(2, 4, 9)), rng.normal(size=18)
+    sums = waves.powers(X) @ np.array([*slopes, *np.ones((2, 4, 9))])
+    got, nothing = np.empty((50, 36)), np.empty((0, 18))
+    waves.oscillate(sums, radial, np.empty((50, 0), int), nothing.astype(int), nothing, got)
+
+    X, phases = np.nan_to_num(X), []
+    for u, w, r in zip((X, np.sign(X) * abs(X) ** 0.5), slopes, np.split(radial, 2), strict=True):
+        length = np.linalg.norm(u, axis=1, keepdims=True)
+        phases.append(2 * np.pi * (u / length @ w + r * np.log(length**2)))
+    np.testing.assert_allclose(got, np.hstack([*np.cos(phases), *np.sin(phases)]), atol=1e-8)
+
+
+@pytest.mark.parametrize("rows", [60, 1000])
+def test_both_solvers_give_scikit_learns_ridge(rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, FEATURES)) / FEATURES**0.5
+    Y = np.eye(3)[X[:, :3].argmax(axis=1)]
+    X, Y = X - X.mean(axis=0), Y - Y.mean(axis=0)
+    scatter = np.tril(X.T @ X)
+    if rows < FEATURES:
+        slopes, penalty, freedom = ridge._low_rank_solution(scatter, X.T @ Y, rows, (Y**2).sum())
+    else:
+        slopes, freedom = ridge._solution(scatter, X.T @ Y, penalty := 0.5)
+    np.testing.assert_allclose(slopes, Ridge(penalty).fit(X, Y).coef_.T, atol=1e-7)
+    values = np.linalg.svd(X, compute_uv=False) ** 2
+    assert freedom == pytest.approx((values / (values + penalty)).sum(), rel=0.02)
+
+
+def test_the_penalty_is_near_the_best_by_leaving_each_row_out():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 100)) / 10
+    Y = np.eye(2)[(X.sum(axis=1) + rng.normal(size=300) > 0) * 1]
+    X, Y = X - X.mean(axis=0), Y - Y.mean(axis=0)
+
+    def left_out_loss(penalty):
+        hat = X @ np.linalg.solve(X.T @ X + penalty * np.eye(100), X.T) + 1 / 300
+        return (((Y - hat @ Y) / (1 - hat.diagonal()[:, None])) ** 2).sum()
+
+    chosen, _ = ridge._cross_validate(np.tril(X.T @ X), X.T @ Y, 300, (Y**2).sum())
+    assert left_out_loss(chosen) < 1.01 * min(map(left_out_loss, np.geomspace(0.01, 100, 30)))
+
+
+def test_rows_share_a_bucket_when_they_share_a_cell():
+    rng = np.random.default_rng(0)
+    X, colours = rng.integers(-3, 4, (200, 2)) * 1.0, rng.integers(1, 3, (200, 1))
+    fineness, offsets = rng.uniform(0.5, 2, (2, 1)), rng.random((2, 1))
+    buckets = cells.locate(X, colours, fineness, offsets, rng.integers(2**62, size=(2, 3, 1)))
+    steps = np.floor(np.log(abs(X) + (X == 0)) * fineness.T + offsets.T)
+    cell = np.hstack([steps, np.sign(X), colours])
+    together = (cell[:, None] == cell).all(axis=2)
+    assert (buckets == buckets.T)[together].all()
+    assert (buckets == buckets.T)[~together].mean() < 0.002
+
+
+def test_estimates_are_projected_on_the_simplex():
+    estimates = np.random.default_rng(0).normal(size=(30, 6))
+    for row, got in zip(estimates, votes.nearest_probabilities(estimates), strict=True):
+        level = brentq(lambda level, row=row: np.maximum(row - level, 0).sum() - 1, -10, 10)
+        np.testing.assert_allclose(got, np.maximum(row - level, 0), atol=1e-9)
