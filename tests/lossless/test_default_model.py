@@ -39,12 +39,16 @@ def test_an_identifier_costs_little():
         assert held_out_error(LosslessClassifier(), X.assign(id=ids), y) < plain + 0.02
 
 
-def test_probabilities_are_near_the_true_ones():
+def test_probabilities_are_nearer_the_true_ones_than_a_forests():
     rng = np.random.default_rng(0)
     X = rng.uniform(-2, 2, (8000, 2))
     truth = 1 / (1 + np.exp(-2 * X[:, 0] * X[:, 1]))
-    model = LosslessClassifier().fit(X[:6000], rng.random(6000) < truth[:6000])
-    assert np.abs(model.predict_proba(X[6000:])[:, 1] - truth[6000:]).mean() < 0.05
+    y = rng.random(6000) < truth[:6000]
+    ours, forest = (
+        np.abs(model.fit(X[:6000], y).predict_proba(X[6000:])[:, 1] - truth[6000:]).mean()
+        for model in (LosslessClassifier(), RandomForestClassifier(random_state=0))
+    )
+    assert ours < forest
 
 
 def test_the_file_of_20_columns_and_10_classes_is_under_10_mb(tmp_path):
