@@ -38,9 +38,10 @@ def blas_seconds(X: np.ndarray, model: str, job: str) -> tuple[float, float]:
     if job == "predict":
         products.append((None, np.ones((width, CLASSES * (width + 1) // 2))))
     if model == "lossless":
-        products.append((None, np.ones((width, FEATURES // 2))))
+        # Each wave has a slope and a length; each class has a ridge and a discriminant.
+        products.append((None, np.ones((width, FEATURES))))
         products.append(
-            (inner, np.ones((FEATURES, CLASSES))) if job == "predict" else (inner, None)
+            (inner, np.ones((FEATURES, 2 * CLASSES))) if job == "predict" else (inner, None)
         )
     if job == "learn":
         products.append((None, None))

@@ -8,14 +8,18 @@ from ovig import OVIG, prequential
 
 SETS = ("skin-nonskin", "penbased", "letter", "optdigits")
 ROWS = 100_000
+# The two take turns, so that both meet a shared machine at its quietest.
+ROUNDS = 4
 # river takes the same time for every row, and would need minutes for them all.
 RIVER_ROWS = 5_000
 
 
 def measure(name: str) -> list:
     X, y = paper_set(name, ROWS)
-    ours = ROWS / best_seconds(lambda: prequential(OVIG(), X, y), repeats=7)
-    wabbit, _ = peers.vowpal_wabbit(X, y)
+    ours = wabbit = 0.0
+    for _ in range(ROUNDS):
+        ours = max(ours, ROWS / best_seconds(lambda: prequential(OVIG(), X, y), repeats=7))
+        wabbit = max(wabbit, peers.vowpal_wabbit(X, y)[0])
     river, _ = peers.river(naive_bayes.GaussianNB, X[:RIVER_ROWS], y[:RIVER_ROWS], repeats=2)
     return [name, X.shape[1], y.max() + 1, ours, wabbit, river, ours / wabbit, ours / river]
 

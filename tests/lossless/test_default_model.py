@@ -56,3 +56,11 @@ def test_the_file_of_20_columns_and_10_classes_is_under_10_mb(tmp_path):
     model = LosslessClassifier().fit(rng.normal(size=(60_000, 20)), rng.integers(10, size=60_000))
     model.save(tmp_path / "m.ovig")
     assert (tmp_path / "m.ovig").stat().st_size < 10e6
+
+
+def test_a_large_batch_gets_the_answers_of_small_ones():
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 6, (5000, 3))
+    model = LosslessClassifier().fit(X, (X.prod(axis=1) + rng.integers(2, size=5000)) % 11)
+    small = np.vstack([model.predict_proba(part) for part in np.split(X, 5)])
+    np.testing.assert_allclose(model.predict_proba(X), small, atol=1e-9)

@@ -3,14 +3,16 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
+from ovig.arrays import Floats, Ints
 from ovig.errors import DataError, SettingError
 from ovig.evaluation.delay import LateLabels
 from ovig.evaluation.metrics import Evaluation, PreviousLabel, Scorecard
-from ovig.kernels.threads import slices
+from ovig.kernels.threads import slices, trailing
 from ovig.model.model import Model
 from ovig.tables.table import Coded, Table
 
@@ -33,12 +35,18 @@ def run_prequential(
     start, card = time.perf_counter(), Scorecard(top_k)
     late, previous = LateLabels(model, delay), PreviousLabel(delay)
     step = late.test_then_train if delay else model.test_then_train
+
+    def record(scores: Floats, classes: Ints) -> None:
+        card.add(scores, classes, model.labels)
+        previous.add(classes, model.labels)
+
     for table, labels in batches:
         # Checks the whole batch before any of it is learned, and declares its classes.
         table, classes, _ = model.admit(table, labels)
-        for rows in slices(len(table), BLOCK_ROWS):
-            card.add(step(table[rows], classes[rows]), classes[rows], model.labels)
-            previous.add(classes[rows], model.labels)
+        blocks = slices(len(table), BLOCK_ROWS)
+        with trailing(worthwhile=len(blocks) > 1) as afterwards:
+            for rows in blocks:
+                afterwards(partial(record, step(table[rows], classes[rows]), classes[rows]))
     late.finish()
     if not card.rows:
         raise DataError("there is no labelled row to evaluate on")

@@ -6,9 +6,12 @@ import numpy as np
 
 from ovig.arrays import Floats, Ints
 from ovig.kernels.compiling import kernel
+from ovig.kernels.lanes import LINE, aligned, load, multiply_add, peek, poke, store
 
 BUCKET_BITS = 12
 """The cells of one grid share 2¹² counts for each class. Saved models depend on it."""
+
+_MOST_DENSE_CLASSES = 32
 
 
 @kernel
@@ -77,7 +80,27 @@ def add_votes(
     buckets: Ints, starts: Ints, classes: Ints, votes: Floats, trust: Floats, out: Floats
 ) -> None:
     """Add to `out` the votes in each row's buckets, weighted by the trust in their grids."""
-    for t in range(len(buckets)):
-        for g in range(len(trust)):
-            for i in range(starts[buckets[t, g]], starts[buckets[t, g] + 1]):
-                out[t, classes[i]] += trust[g] * votes[i]
+    rows, width = out.shape
+    if rows < 2**BUCKET_BITS or width > _MOST_DENSE_CLASSES:
+        for t in range(rows):
+            for g in range(len(trust)):
+                for i in range(starts[buckets[t, g]], starts[buckets[t, g] + 1]):
+                    out[t, classes[i]] += trust[g] * votes[i]
+        return
+    # For many rows, one grid at a time as a dense table: it stays in cache, and needs no branch.
+    size = -(-width // LINE) * LINE
+    table, sums = aligned(size << BUCKET_BITS), aligned(rows * size)
+    for g in range(len(trust)):
+        first = g << BUCKET_BITS
+        table[:] = 0.0
+        for cell in range(2**BUCKET_BITS):
+            for i in range(starts[first + cell], starts[first + cell + 1]):
+                poke(table, cell * size + classes[np.uint64(i)], peek(votes, i))
+        for t in range(rows):
+            source = (buckets[t, g] - first) * size
+            for k in range(0, size, LINE):
+                cell_votes, so_far = load(table, source + k, LINE), load(sums, t * size + k, LINE)
+                store(sums, t * size + k, multiply_add(trust[g], cell_votes, so_far))
+    for t in range(rows):
+        for k in range(width):
+            out[t, k] += sums[t * size + k]

@@ -1,7 +1,8 @@
 """Running independent pieces of work on the cores that the user allows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -41,6 +42,27 @@ def side_by_side(here: Callable[[], None], beside: Callable[[], None]) -> None:
         other = pool.submit(beside)
         here()
         other.result()
+
+
+@contextmanager
+def trailing(*, worthwhile: bool) -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Gives a function that takes jobs. They run in order, at most one behind the caller, on a
+    second thread where there may be one. All are done when the block ends.
+    """
+    if not worthwhile or thread_count() == 1:
+        yield lambda job: job()
+        return
+    running: list[Future[None]] = []
+
+    def hand_over(job: Callable[[], None]) -> None:
+        if running:
+            running.pop().result()
+        running.append(pool.submit(job))
+
+    with ThreadPoolExecutor(1) as pool:
+        yield hand_over
+        for last in running:
+            last.result()
 
 
 def slices(rows: int, size: int) -> list[slice]:

@@ -26,7 +26,9 @@ class Counts:
         places = self.find(keys)
         if (places >= 0).all():
             return places
-        new = np.unique(keys[places < 0])
+        # np.unique hashes, which takes ten times as long as sorting does.
+        new = np.sort(keys[places < 0])
+        new = new[np.append(True, new[1:] != new[:-1])]
         before = np.searchsorted(self.keys, new)
         self.keys = np.insert(self.keys, before, new)
         self.weights = np.insert(self.weights, before, 0.0, axis=0)
