@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 OVIG = [sys.executable, "-m", "ovig"]
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def data_folder() -> Path:
@@ -99,3 +100,10 @@ def print_errors(header: Sequence[str], rows: dict[str, Any]) -> None:
     if len(rows) > 1:
         rows = rows | {"**mean**": np.mean(list(rows.values()), axis=0)}
     print_table(header, ([name, *(f"{e:.4f}" for e in row)] for name, row in rows.items()))
+
+
+def renew_section(page: Path, name: str, text: str) -> None:
+    """Replace what stands between a page's `<!-- name -->` and the next `<!-- end -->`."""
+    before, rest = page.read_text("utf-8").split(start := f"<!-- {name} -->\n")
+    after = rest[rest.index("<!-- end -->") :]
+    page.write_text(f"{before}{start}\n{text.strip()}\n\n{after}", "utf-8")

@@ -19,7 +19,7 @@ def main() -> None:
     for step in range(1, STEPS + 1):
         old, new = [step - 1], [step + WINDOW - 1]
         model.partial_fit(X[new], y[new]).unlearn(X[old], y[old])
-        if step % (STEPS // 10) == 0:
+        if step % (STEPS // 4) == 0:
             fresh = GaussianClassifier().fit(X[step : step + WINDOW], y[step : step + WINDOW])
             apart = model.predict_proba(X[:1000]) - fresh.predict_proba(X[:1000])
             print(f"| {step:,} | {np.abs(apart).max():.0e} |", flush=True)

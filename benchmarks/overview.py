@@ -1,7 +1,6 @@
 """Error against speed for our models and their peers, on one thread. Redraws the picture."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from matplotlib import rc_context
@@ -11,10 +10,10 @@ from threadpoolctl import threadpool_limits
 
 import ovig
 from benchmarks import peers
-from benchmarks.harness import best_seconds, geometric_mean, paper_set, print_table
+from benchmarks.harness import DOCS, best_seconds, geometric_mean, paper_set, print_table
 
 SETS = ("letter", "penbased", "satimage")
-PICTURE = Path(__file__).parents[1] / "docs" / "overview.svg"
+PICTURE = DOCS / "overview.svg"
 OURS = {"lossless": ovig.LosslessClassifier, "gaussian": ovig.GaussianClassifier, "ovig": ovig.OVIG}
 MOA = "MOA forest, 100 trees"
 PEERS = {

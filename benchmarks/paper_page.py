@@ -13,11 +13,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.harness import print_table
+from benchmarks.harness import DOCS, print_table, renew_section
 from ovig.study import published
 from ovig.study.significance import FEWEST_SHUFFLES, friedman, verdict, wilcoxon
 
-PAGE = Path(__file__).parents[1] / "docs" / "paper.md"
+PAGE = DOCS / "paper.md"
 SEVEN = list(published.METHODS)
 
 
@@ -102,16 +102,13 @@ def movie(folder: Path) -> None:
 
 
 def renew(folder: Path) -> None:
-    text = PAGE.read_text(encoding="utf-8")
     for table in (summary, sets, noise, movie):
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             table(folder)
-        before, rest = text.split(start := f"<!-- {table.__name__} -->\n")
-        text = before + start + "\n" + printed.getvalue() + rest[rest.index("<!-- end -->") :]
+        renew_section(PAGE, table.__name__, printed.getvalue())
     (PAGE.parent / "paper").mkdir(exist_ok=True)
-    for name in re.findall(r"\]\(paper/([\w.-]+\.svg)\)", text):
+    for name in re.findall(r"\]\(paper/([\w.-]+\.svg)\)", PAGE.read_text("utf-8")):
         shutil.copyfile(folder / "figures" / name, PAGE.parent / "paper" / name)
-    PAGE.write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":

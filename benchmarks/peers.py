@@ -6,6 +6,7 @@ import os
 import subprocess
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,7 @@ def refitted_forest(X: Any, y: Any) -> tuple[float, float]:
 
     X = pd.DataFrame(X).apply(lambda c: c if c.dtype.kind in "if" else c.factorize(sort=True)[0])
     X, y, wrong, seen, start = X.to_numpy(float), np.asarray(y), 1, 1, time.perf_counter()
+    warnings.filterwarnings("ignore", "The number of unique classes")  # True of the first rows.
     while seen < len(y):
         stop = seen + math.ceil(REFIT_GROWTH * seen)
         forest = RandomForestClassifier(random_state=0).fit(X[:seen], y[:seen])

@@ -34,10 +34,6 @@ def movie_genres() -> None:
     rows.append(["scikit-learn's ridge, 90% learned, 10% tested", *ridge(X, y)])
     print_table(["imdb-f, shuffle 0", "top-1 error", "top-5 error", "seconds"], rows)
 
-    seconds, peak = run_measured([*OVIG, "evaluate", path, "--model=rpvi", "--shuffle=0", "-q"])
-    command = "ovig evaluate imdb-f.libsvm.gz --model rpvi --shuffle 0"
-    print_table(["command", "seconds", "peak MB"], [[f"`{command}`", seconds, peak]])
-
 
 def ridge(X, y) -> list:
     """What a batch learner gets from the same words."""
