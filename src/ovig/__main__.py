@@ -1,6 +1,6 @@
 """`python -m ovig`."""
 
-from ovig.cli.main import main
+from ovig.cli.main import program
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    program()

@@ -1,6 +1,7 @@
 """The `ovig` command. Each subcommand is a file of this folder with `configure` and `run`."""
 
 import argparse
+import gc
 import importlib
 import logging
 import os
@@ -45,6 +46,16 @@ def build_parser(commands: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
         command.add_argument("-q", "--quiet", action="store_true", help="only warnings and errors")
         command.set_defaults(run=module.run)
     return parser
+
+
+def program() -> NoReturn:
+    """`main` as a whole process."""
+    # Loading numba makes many lasting objects. Searching them for cycles, as they are made and
+    # again at exit, would take a quarter of a short run.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
