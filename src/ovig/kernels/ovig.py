@@ -127,6 +127,16 @@ def _score_alone(sheets: Floats, k: int, rows: Floats, work: Floats, densities: 
 
 
 @inlined
+def _sweep(live: Floats, factor: int, j: int, width: int, work: Floats, lanes: int) -> None:
+    """Bierman's update of U's columns from j, with the pushes and pulls that are in `work`."""
+    size, carried = live.shape[2], zeros(lanes)
+    for i in range(j, width):
+        old = load(live, factor + i * size + j, lanes)
+        store(live, factor + i * size + j, multiply_add(peek(work, size + i), carried, old))
+        carried = multiply_add(peek(work, 2 * size + i), old, carried)
+
+
+@inlined
 def _absorb(
     live: Floats, k: int, rows: Floats, t: int, weight: float, beta0: float, work: Floats
 ) -> None:
@@ -150,12 +160,12 @@ def _absorb(
         shrink = 1.0 / grown
         poke(live, pivots + i, pivot * (growth * shrink))
         growth = grown
-    for j in range(0, width, VECTOR):
-        carried = zeros(VECTOR)
-        for i in range(j, width):
-            old = load(live, factor + i * size + j, VECTOR)
-            store(live, factor + i * size + j, multiply_add(peek(work, pushes + i), carried, old))
-            carried = multiply_add(peek(work, pulls + i), old, carried)
+    # Each row waits for what the one above carries, so several vectors go side by side.
+    paired = size // _TILE * _TILE
+    for j in range(0, paired, _TILE):
+        _sweep(live, factor, j, width, work, _TILE)
+    for j in range(paired, width, VECTOR):
+        _sweep(live, factor, j, width, work, VECTOR)
     live[k, size + 2, HALF_LOG_DET] -= 0.5 * np.log(growth)
     live[k, size + 2, COUNT] += weight
 
