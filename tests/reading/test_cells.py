@@ -119,6 +119,7 @@ def test_labels_stay_as_typed(columns):
         (["Yes", "yes"], "'Yes' and 'yes' differ only by case"),
         (["yes", "yes "], "differ only by padding"),
         (["1", "1.0"], "are the same number"),
+        (["paid", "ｐａｉｄ."], "look alike"),
         ([f"{n}.5" for n in range(30)] * 3, "looks like a measurement"),
         ([f"id{n}" for n in range(30)], "looks like an identifier"),
         ([*range(30)] * 10, None),

@@ -1,5 +1,6 @@
 """Warnings about a target that may not be what the user meant."""
 
+import unicodedata
 import warnings
 
 from ovig.errors import DataWarning
@@ -46,9 +47,11 @@ class LabelWatch:
             self._warn("list", f"{shown(tidy)} is several labels, and is read as one class")
         written = parse_number(tidy)
         number = written.with_point if written and not written.unit else None
-        alike = self._first_alike.setdefault(tidy.casefold() if number is None else number, tidy)
+        loose = unicodedata.normalize("NFKC", tidy).casefold().rstrip(".") or tidy
+        alike = self._first_alike.setdefault(loose if number is None else number, tidy)
         if alike != tidy:
-            how = "differ only by case" if number is None else "are the same number"
+            how = "differ only by case" if alike.casefold() == tidy.casefold() else "look alike"
+            how = how if number is None else "are the same number"
             self._warn(how, f"{shown(alike)} and {shown(tidy)} {how}, and are read as two classes")
 
     def _judge_variety(self) -> None:
