@@ -12,6 +12,10 @@ MAX_COLUMNS = 2**25
 MAX_CLASSES = 10_000
 """Distinct labels. More are nearly always an identifier or a measurement taken for the target."""
 
+LARGEST_VALUE = 1e100
+WEIGHT_RANGE = (1e-50, 1e50)
+"""Within these, no weighted sum of squares can overflow."""
+
 MAX_MODEL_BYTES = 4 * 2**30
 """The memory of one model's statistics."""
 

@@ -122,6 +122,7 @@ def test_labels_stay_as_typed(columns):
         (["paid", "ｐａｉｄ."], "look alike"),
         ([f"{n}.5" for n in range(30)] * 3, "looks like a measurement"),
         ([f"id{n}" for n in range(30)], "looks like an identifier"),
+        ([*range(3000, 6000, 50)] * 4, "looks like a measurement"),
         ([*range(30)] * 10, None),
     ],
 )

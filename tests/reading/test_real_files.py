@@ -24,7 +24,7 @@ def test_each_file_has_the_shape_in_its_manifest(shared, kind):
     assert listed
     for name, *shape in listed:
         path = folder / name if (folder / name).exists() else folder / f"{name}.csv.gz"
-        table, labels = read(path, **OPTIONS.get(name, {})).whole()
+        table, labels = read(path, **OPTIONS.get(name, {})).whole().labelled
         got = [len(table), len(table.names), len(labels.values)]
         assert got == [1 if size == "text" else int(size) for size in shape], name
 

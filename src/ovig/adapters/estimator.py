@@ -14,8 +14,10 @@ from ovig.errors import DataError, DataWarning, SettingError
 from ovig.learners.registry import learner_class
 from ovig.model import algebra
 from ovig.model.alignment import absent, listing
+from ovig.model.checks import check_labels
 from ovig.model.decisions import ABSTAIN, Decision, top_classes
 from ovig.model.file import Location, save_model
+from ovig.model.labels import like
 from ovig.model.lock import writing
 from ovig.model.model import Model
 from ovig.model.settings import complete, differences, plain
@@ -71,6 +73,15 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """(rows, k): each row's likeliest classes, best first."""
         chosen = top_classes(self.predict_log_proba(X), k)
         return self.classes_[chosen]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. An abstention is wrong, and the label 1 matches a file's "1"."""
+        model = self._fitted()
+        table, labels = self._labelled(model, X, y)
+        check_labels(table, labels)
+        labels = labels.compact()
+        truth = np.array(like(model.labels, labels.values), object)[labels.codes]
+        return float(np.average(self.predict(table).astype(object) == truth, weights=sample_weight))
 
     def save(self, path: Location) -> None:
         """Write a model file, which `ovig.load` and the command line open."""
@@ -192,12 +203,19 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         if not absent(table.names, model.order):
             return table
-        name = dict(zip(table.names, model.order, strict=True)).__getitem__
+        order = model.order
+        # A frame's labels 0, 1, ... are names too, once either side has them in another order.
+        digits = [str(j) for j in range(len(order))] if hasattr(X, "columns") else []
+        if set(table.names) == set(digits):
+            order = tuple(order[int(label)] for label in table.names)
+        elif set(order) == set(digits):
+            order = tuple(digits)
+        name = dict(zip(table.names, order, strict=True)).__getitem__
         numbers, strings = table.columns.numbers, table.columns.strings
         columns = Columns(
             tuple(map(name, numbers)), tuple(map(name, strings)), table.columns.sparse
         )
-        return replace(table, columns=columns, order=model.order)
+        return replace(table, columns=columns, order=order)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

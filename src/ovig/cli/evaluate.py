@@ -96,10 +96,9 @@ def _rows(reader: "Reader", args: argparse.Namespace) -> "Iterable[Labelled]":
     from ovig.reading.batch import join
 
     if args.shuffle is None:
-        for table, labels in batches(reader, args):
-            yield table, labels
+        yield from (batch.labelled for batch in batches(reader, args))
     elif parts := list(batches(reader, args)):
-        table, labels = join(parts)
+        table, labels = join(parts).labelled
         del parts
         yield shuffled(table, labels, args.shuffle)
     if not reader.rows:
@@ -109,4 +108,4 @@ def _rows(reader: "Reader", args: argparse.Namespace) -> "Iterable[Labelled]":
 def _quietly(reader: "Reader") -> "Iterable[Labelled]":
     """A second reading, whose warnings have all been given."""
     with warnings.catch_warnings(action="ignore"):
-        yield from ((table, labels) for table, labels in reader)
+        yield from (batch.labelled for batch in reader)

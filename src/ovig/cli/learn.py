@@ -56,16 +56,17 @@ def learn_files(model: "Model", paths: Sequence[str], args: argparse.Namespace) 
     """Learn the files in order, each read as the model's earlier ones were."""
     for path in paths:
         reader = open_input(path, args, model if model.order else None)
-        for table, labels in batches(reader, args):
-            model.learn(table, labels)
-        if reader.rows:
-            model.source = reader.source
+        for batch in batches(reader, args):
+            model.learn(*batch.labelled)
 
 
 def expand(patterns: Sequence[str]) -> list[str]:
     """The files that names and globs stand for. A missing one stops the work before it starts."""
     paths: list[str] = []
     for pattern in patterns:
+        if Path(pattern).is_dir():
+            example = Path(pattern, "**", "*.parquet")
+            raise DataError(f"{pattern} is a folder: name its files, as in '{example}'")
         if pattern == "-" or Path(pattern).exists():
             paths.append(pattern)
         elif matches := sorted(glob.glob(pattern, recursive=True)):  # noqa: PTH207

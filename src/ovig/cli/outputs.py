@@ -35,8 +35,9 @@ def write_model(args: argparse.Namespace, make: "Callable[[], Model]") -> None:
     with writing(path):
         model = make()
         save_model(model, path)
-    sizes = {"rows": model.rows, "classes": len(model.labels), "columns": len(model.order)}
-    told = ", ".join(f"{size:,} {name}" for name, size in sizes.items())
+    sizes = [(model.rows, "row", "s"), (len(model.labels), "class", "es")]
+    sizes.append((len(model.order), "column", "s"))
+    told = ", ".join(f"{size:,} {noun}{plural * (size != 1)}" for size, noun, plural in sizes)
     logging.getLogger("ovig").info("saved %s: %s, %s", path, model.name, told)
     if args.json:
         print_json({"file": path, "model": model.name, "rows": model.rows, "classes": model.labels})

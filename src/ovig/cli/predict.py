@@ -18,6 +18,8 @@ from ovig.cli.model_options import add_encoder_option
 from ovig.cli.values import at_least, probability
 from ovig.errors import OvigError, SettingError
 
+_OTHER_FORMATS = (".parquet", ".xlsx", ".npy", ".tsv", ".gz", ".bz2", ".xz", ".zst", ".zip")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file that `ovig learn` wrote")
@@ -51,6 +53,7 @@ def run(args: argparse.Namespace) -> None:
     from ovig.model.file import load_model
 
     _check_output(args)
+    args.json |= Path(args.output or "").suffix.lower() in (".json", ".jsonl", ".ndjson")
     model = load_model(args.model, args.encoder)
     apply_decision(model, args)
     answers = Answers(model, args.proba, args.top_k, args.log_density, args.novelty)
@@ -70,6 +73,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check_output(args: argparse.Namespace) -> None:
+    suffix = Path(args.output or "").suffix.lower()
+    if suffix in _OTHER_FORMATS:
+        raise SettingError(f"-o {args.output}: answers are plain CSV or JSON Lines, not {suffix}")
     if args.output and Path(args.output).is_file():
         for what, path in (("the model", args.model), ("the rows", args.file)):
             if Path(path).exists() and Path(path).samefile(args.output):

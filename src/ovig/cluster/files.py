@@ -88,10 +88,8 @@ def _learn_part(
     model = blank.blank()
     with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
         reader = read(part.path, like=precedent, row_groups=part.row_groups, **options)
-        for table, labels in reader:
-            model.learn(table, labels)
-    if reader.rows:
-        model.source = reader.source
+        for batch in reader:
+            model.learn(*batch.labelled)
     return Shard(model, part.path), [str(warning.message) for warning in caught or ()]
 
 

@@ -11,6 +11,7 @@ from ovig.model import alignment, checks
 from ovig.model.labels import like
 from ovig.model.model import Model
 from ovig.model.settings import differences
+from ovig.model.sources import check_sources, joined_sources
 from ovig.statistics.weights import remaining
 from ovig.tables.columns import Columns
 from ovig.tables.table import Coded, Table
@@ -22,7 +23,7 @@ def merge(model: Model, other: Model) -> Model:
     additive(total).add(additive(addend))
     total.counts = total.counts + addend.counts
     total.order = alignment.joined(model.order, other.order)
-    total.source = total.source or copy.deepcopy(other.source)
+    total.source = joined_sources(model.source, other.source)
     return total
 
 
@@ -85,6 +86,7 @@ def _lined_up(model: Model, other: Model) -> tuple[Model, Model]:
     renamed = {"encoder": model.settings["encoder"]} if encoder else {}
     if difference := differences(model.settings, other.settings | renamed):
         raise DataError(f"the models' settings differ: {difference}")
+    check_sources(model.source, model.columns, other.source, other.columns)
     if not model.learner.mixed and other.columns.numbers:
         checks.check_same_columns(model.columns, other.columns, model.name, learning=True)
     columns = alignment.union(model.columns, other.columns)

@@ -47,7 +47,7 @@ def union(old: Columns, new: Columns) -> Columns:
         (old.strings, new.numbers, "text in the model, but numbers here"),
     ):
         for name in sorted(set(texts).intersection(numbers) if texts else ()):
-            raise DataError(f"column {name!r} holds {kinds}")
+            raise DataError(f"column {name!r} holds {kinds}: give it one type in both")
     sparse = old.sparse if old.numbers or old.strings else new.sparse
     return Columns(
         joined(old.numbers, new.numbers), tuple(joined(old.strings, new.strings)), sparse

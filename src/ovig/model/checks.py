@@ -11,13 +11,10 @@ from ovig.arrays import Floats
 from ovig.errors import DataError, DataWarning
 from ovig.kernels.scores import all_within
 from ovig.learners.base import Learner
+from ovig.limits import LARGEST_VALUE, WEIGHT_RANGE
 from ovig.model.alignment import absent, listing
 from ovig.tables.columns import Columns
 from ovig.tables.table import GAP, Coded, Table
-
-LARGEST_VALUE = 1e100
-WEIGHT_RANGE = (1e-50, 1e50)
-"""Within these, no weighted sum of squares can overflow."""
 
 _TRY_MIXED = "the models lossless and gaussian take"
 

@@ -19,8 +19,14 @@ def like(labels: Sequence[Label], incoming: Iterable[Label]) -> list[Label]:
     if not labels:
         return list(incoming)
     if isinstance(labels[0], str):
-        return [str(label) for label in incoming]
+        return [_as_text(label, labels) for label in incoming]
     return [_as_number(label, labels[0]) if isinstance(label, str) else label for label in incoming]
+
+
+def _as_text(label: Label, labels: Sequence[Label]) -> str:
+    """pandas makes 1.0 of a file's 1 when its column has had a gap."""
+    whole = str(label).removesuffix(".0")
+    return whole if isinstance(label, float) and whole in labels else str(label)
 
 
 def _as_number(text: str, example: Label) -> Label:

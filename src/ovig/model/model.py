@@ -15,6 +15,7 @@ from ovig.model.decisions import Decision
 from ovig.model.encoder import Encoder
 from ovig.model.labels import Label, like, sources
 from ovig.model.settings import complete, new_learner
+from ovig.model.sources import joined_sources
 from ovig.tables.columns import Columns
 from ovig.tables.table import Coded, Table
 
@@ -118,6 +119,8 @@ class Model:
         self.arrange(every_label, columns)
         if len(table):
             self.order = alignment.joined(self.order, table.names)
+            if table.source:
+                self.source = joined_sources(self.source, table.source)
         return aligned, sources(self.labels, incoming)[labels.codes], weights
 
     def _columns_with(self, table: Table) -> Columns:

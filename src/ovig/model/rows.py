@@ -16,7 +16,7 @@ import numpy as np
 from ovig.arrays import Floats
 from ovig.errors import DataError, DataWarning, SettingError
 from ovig.kernels.scores import normalise
-from ovig.model.checks import LARGEST_VALUE, WEIGHT_RANGE
+from ovig.limits import LARGEST_VALUE, WEIGHT_RANGE
 from ovig.model.decisions import ABSTAIN
 from ovig.model.labels import Label, like
 from ovig.model.model import Model

@@ -1,12 +1,13 @@
 """Rows as a reader gives them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ovig.arrays import Flags, Matrix
+from ovig.errors import SettingError
 from ovig.reading.cells import text_of
 from ovig.tables.columns import Columns, Numbered
 from ovig.tables.table import GAP, Coded, Table
@@ -14,7 +15,7 @@ from ovig.tables.table import GAP, Coded, Table
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows of a file. It unpacks as `X, y`, which `partial_fit` takes as they are."""
+    """Some rows of a file. It unpacks as `X, y`, for ovig's estimators; y is an array."""
 
     table: Table
     labels: Coded | None
@@ -26,7 +27,16 @@ class Batch:
     """With `labelled=False` no row is dropped: those that `on_error="skip"` skips are marked."""
 
     def __iter__(self) -> Iterator[Any]:
-        return iter((self.table, self.labels))
+        labels = self.labels
+        y = None if labels is None else np.array(labels.values, object)[labels.codes]
+        return iter((self.table, y))
+
+    @property
+    def labelled(self) -> tuple[Table, Coded]:
+        """The rows as a `Model` takes them."""
+        if self.labels is None:
+            raise SettingError("these rows were read with labelled=False")
+        return self.table, self.labels
 
     def to_arrow(self) -> Any:
         """A `pyarrow.Table` of the kept columns, the features and the target."""
@@ -71,7 +81,7 @@ def join(batches: Sequence[Batch]) -> Batch:
     origins = np.concatenate([table.origins for table in tables if table.origins is not None])
     unreadable = [batch.unreadable for batch in batches if batch.unreadable is not None]
     return Batch(
-        Table(columns, numbers, strings, last.table.order, origins, last.table.describe),
+        replace(last.table, numbers=numbers, strings=strings, origins=origins),
         None if last.labels is None else _joined([batch.labels for batch in batches], sizes),
         last.target,
         {name: _joined([batch.kept.get(name) for batch in batches], sizes) for name in last.kept},

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovig.arrays import Floats
+from ovig.limits import LARGEST_VALUE
 from ovig.reading.cells import category, clean, shown, text_of
 from ovig.reading.conventions import STRING, Conventions
 from ovig.reading.dates import iso_days
@@ -71,12 +72,12 @@ class Converter:
         numbers = self._parsed(name, cells, faults) if isinstance(cells, Coded) else cells
         if self._sentinels and self._spellings[name].kind == "number":
             numbers = np.where(np.isin(numbers, self._sentinels), np.nan, numbers)
-        infinite = np.isinf(numbers)
-        if infinite.any():
-            error = CellError("is not a finite number")
-            for row in np.flatnonzero(infinite):
+        huge = np.abs(numbers) > LARGEST_VALUE
+        if huge.any():
+            error = CellError(f"is not a finite number within ±{LARGEST_VALUE:g}")
+            for row in np.flatnonzero(huge):
                 faults.setdefault(int(row), self._fault(name, float(numbers[row]), error))
-            numbers = np.where(infinite, np.nan, numbers)
+            numbers = np.where(huge, np.nan, numbers)
         return numbers
 
     def _parsed(self, name: str, cells: Coded, faults: Faults) -> Floats:

@@ -57,8 +57,11 @@ class LabelWatch:
     def _judge_variety(self) -> None:
         classes = len(self._first_raw)
         numbers = [written for text in self._first_raw if (written := parse_number(text))]
-        fractions = any((written[0] or written[1] or 0) % 1 for written in numbers)
-        if len(numbers) == classes and (fractions or 0.9 > classes / self._rows > 0.3):
+        values = [written[0] or written[1] or 0 for written in numbers] or [0]
+        # Classes are numbered closely, and measurements leave most numbers out.
+        least_share = 0.1 if max(values) - min(values) > 10 * classes else 0.3
+        fractions = any(value % 1 for value in values)
+        if len(numbers) == classes and (fractions or 0.9 > classes / self._rows > least_share):
             looks = "a measurement"
         elif classes > self._rows / 2:
             looks = "an identifier"

@@ -197,7 +197,8 @@ class Reader:
         if columns != self.columns:  # The same object keeps its hashed names from block to block.
             self.columns = columns
         values = tuple(strings.values())
-        return Table(self.columns, numbers, values, self.order, block.origins, self._place)
+        source = self.source if self.options.labelled else None
+        return Table(self.columns, numbers, values, self.order, block.origins, self._place, source)
 
     def _skip(self, faults: Faults, table: Table) -> Flags:
         """Which rows have a fault, if they may be skipped."""

@@ -10,8 +10,9 @@ from ovig.reading.formats.base import Format
 from ovig.tables.columns import numbered
 
 _POSITIONS = re.compile(r"(-?\d{1,9})|(\d{1,9})-(\d{1,9})", re.ASCII)
-# What pandas and R call the row numbers that they write.
-_ROW_NUMBERS = (unnamed(0), "Unnamed: 0")
+# pandas and R write row numbers first, with no name. This is what pandas calls them next time.
+_ROW_NUMBERS = re.compile(r"Unnamed: 0(\.\d+)?")
+_STRING_OPTIONS = "--text or --categorical"
 
 
 class Roles:
@@ -41,7 +42,7 @@ class Roles:
             features = [name for name in file.names if name not in (self.target, *self.ignored)]
             self._titles |= zip(features, numbered(len(features)), strict=True)
         self.kept = self._find(self._options.keep, "--keep")
-        self.categorical = self._find(self._options.categorical, "--categorical")
+        self.categorical = self._find(self._options.categorical, _STRING_OPTIONS)
         if self.target in self.ignored:
             raise SettingError(f"{shown(self.title(self.target))} is the target, and is ignored")
         self._admitted: set[str] = set()
@@ -81,7 +82,9 @@ class Roles:
 
     def _is_unwanted(self, name: str) -> bool:
         file = self._file
-        row_numbers = file.named and name in _ROW_NUMBERS and name == file.names[0]
+        row_numbers = file.named and bool(
+            _ROW_NUMBERS.fullmatch(name) or name == unnamed(0) == file.names[0]
+        )
         return (
             (row_numbers and name not in self.categorical and len(file.names) > 2)
             or name in file.unused
@@ -154,6 +157,9 @@ class Roles:
         options, file = self._options, self._file
         if options.target is not None:
             found = self._find([options.target], "--target", needed=options.labelled, lists=False)
+            title = self._titles[found[0]] if found else ""
+            if options.labelled and file.named and title in self._exact:
+                raise DataError(f"--target {shown(title)} is one of the model's features")
             return found[0] if found else None
         remembered = self._precedent.source.get("target")
         if self._by_position or file.all_sparse:
@@ -191,7 +197,7 @@ class Roles:
             names = self._resolve(reference, lists)
             if names is None and lists and "," in str(reference):
                 names = self._find(str(reference).split(","), option, needed=needed)
-            may_come = self._file.open_ended and option in ("--ignore", "--categorical")
+            may_come = self._file.open_ended and option in ("--ignore", _STRING_OPTIONS)
             if names is None and needed and not may_come:
                 raise SettingError(
                     f"{option} {reference}: {self._where} has no such column; give a position from "

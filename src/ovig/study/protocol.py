@@ -48,7 +48,7 @@ def perform(run: Run) -> Outcome:
 @lru_cache(maxsize=1)
 def _load(dataset: Dataset) -> tuple[Labelled, list[str]]:
     with _remarks() as remarks:
-        table, labels = read(dataset.path, **dataset.options).whole()
+        table, labels = read(dataset.path, **dataset.options).whole().labelled
     return (table, labels), remarks
 
 

@@ -100,7 +100,8 @@ def _check_shape(X: Any) -> None:
     if len(X.shape) != 2:
         raise DataError(
             f"X must have rows and columns, but its shape is {X.shape}. Reshape your data with "
-            "X.reshape(1, -1) for one row, or X.reshape(-1, 1) for one column"
+            "X.reshape(1, -1) for one row, or X.reshape(-1, 1) for one column. Records or "
+            "sentences go in a data frame, and a lazy frame must be collected"
         )
     if X.dtype.kind == "c":
         raise DataError("Complex data not supported")
@@ -143,7 +144,8 @@ def _from_arrow(frame: Any) -> Table:
     import pyarrow as pa
 
     table = pa.table(frame)
-    names = tuple(table.column_names)
+    index = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    names = tuple(name for name in table.column_names if name not in index)
     _check_names(names)
 
     def convert(name: str) -> Floats | Coded:

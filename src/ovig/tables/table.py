@@ -1,6 +1,6 @@
 """A block of rows in memory: what readers give and learners take."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +63,8 @@ class Table:
     """Where each row stands in its source, such as its line. None means 0, 1, 2, ..."""
     describe: Callable[[int], str] = _row_number
     """Words an origin for an error message: "iris.csv, line 12"."""
+    source: Mapping[str, Any] | None = None
+    """How the rows' file was read, for a model to remember."""
 
     def __len__(self) -> int:
         return int(self.numbers.shape[0])
@@ -73,7 +75,10 @@ class Table:
         else:
             origins = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
         strings = tuple(column[rows] for column in self.strings)
-        return Table(self.columns, self.numbers[rows], strings, self.order, origins, self.describe)
+        numbers = self.numbers[rows]
+        return Table(
+            self.columns, numbers, strings, self.order, origins, self.describe, self.source
+        )
 
     @property
     def names(self) -> Sequence[str]:

@@ -1,6 +1,8 @@
 """Parquet. A struct's fields and a vector's items become columns."""
 
+import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import pyarrow as pa
 from pyarrow import parquet, types
 
 from ovig.arrays import Floats, Ints
-from ovig.errors import DataError, SettingError
+from ovig.errors import DataError, DataWarning, SettingError
 from ovig.reading.cells import column_names, counted, shown
 from ovig.reading.formats import arrow
 from ovig.reading.formats.base import (
@@ -61,6 +63,12 @@ class Parquet(Format):
                 self.unused.update(own)
             elif key not in self._lengths:
                 self.target = own[0]
+        for folder in Path(self.stream.name).parent.parts:
+            name, equals, _ = folder.partition("=")
+            if equals and name not in keys:
+                # The same words for every file, so that they are shown once.
+                message = f"{shown(name)} is only in the names of folders, so it is not read"
+                warnings.warn(message, DataWarning, stacklevel=1)
 
     def _open(self) -> Any:
         # Without these, pyarrow holds a whole row group, which may be the whole file.
