@@ -1,5 +1,7 @@
 """What the default model promises beyond the invariants."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,3 +66,14 @@ def test_a_large_batch_gets_the_answers_of_small_ones():
     model = LosslessClassifier().fit(X, (X.prod(axis=1) + rng.integers(2, size=5000)) % 11)
     small = np.vstack([model.predict_proba(part) for part in np.split(X, 5)])
     np.testing.assert_allclose(model.predict_proba(X), small, atol=1e-9)
+
+
+def test_rows_that_wait_are_copied_and_never_pickled():
+    rng, model, row = np.random.default_rng(0), LosslessClassifier(), np.empty((1, 3))
+    X, y = rng.normal(size=(20, 3)), np.arange(20) % 2
+    for values, label in zip(X, y, strict=True):
+        row[:] = values
+        model.partial_fit(row, [label])
+    assert X[-1].tobytes() not in pickle.dumps(model)
+    wanted = LosslessClassifier().fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(model.predict_proba(X), wanted, atol=1e-6)

@@ -70,6 +70,6 @@ def test_rows_share_a_bucket_when_they_share_a_cell():
 
 def test_estimates_are_projected_on_the_simplex():
     estimates = np.random.default_rng(0).normal(size=(30, 6))
-    for row, got in zip(estimates, votes.nearest_probabilities(estimates), strict=True):
+    for row in estimates:
         level = brentq(lambda level, row=row: np.maximum(row - level, 0).sum() - 1, -10, 10)
-        np.testing.assert_allclose(got, np.maximum(row - level, 0), atol=1e-9)
+        assert votes.simplex_level(row) == pytest.approx(level, abs=1e-9)

@@ -21,6 +21,11 @@ from ovig.reading import Precedent, read
 # More parts than workers even out their loads, and bound the work lost with a worker.
 _PARTS_PER_WORKER = 8
 _CONNECT_SECONDS = 10
+_WORKER_CONFIG = {
+    # Dask has malloc hand back memory at once, and each block of rows then faults it in again.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.worker.profile.enabled": False,
+}
 
 
 class _Part(NamedTuple):
@@ -115,16 +120,17 @@ def _client(distributed: Any, jobs: int, scheduler: str | None) -> Iterator[Any]
 
 def local_cluster(workers: int) -> Any:
     """Single-threaded worker processes that listen on loopback alone, with no dashboard."""
-    return require("distributed", "dask").LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        worker_dashboard_address=None,
-        memory_limit=0,
-        silence_logs=logging.CRITICAL,
-    )
+    with require("dask", "dask").config.set(_WORKER_CONFIG):
+        return require("distributed", "dask").LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            worker_dashboard_address=None,
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        )
 
 
 def _with_progress(finished: Any, parts: int) -> Any:

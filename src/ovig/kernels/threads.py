@@ -1,5 +1,6 @@
 """Running independent pieces of work on the cores that the user allows."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,9 +13,33 @@ Result = TypeVar("Result")
 
 @cache
 def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  Its BLAS is not NumPy's, and only a loaded one is found.
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
+
+
+class _OneBlasThread:
+    """The limit is the whole process's: the first block to enter sets it, and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._blocks = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._blocks:
+                self._limit = _blas().limit(limits=1)
+            self._blocks += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._blocks -= 1
+            if not self._blocks:
+                self._limit.restore_original_limits()
+
+
+ONE_BLAS_THREAD = _OneBlasThread()
+"""For small products too: NumPy's and SciPy's idle threads spin, and take each other's cores."""
 
 
 def thread_count() -> int:
@@ -28,7 +53,7 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> It
     if threads == 1:
         yield from map(function, items)
         return
-    with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+    with ONE_BLAS_THREAD, ThreadPoolExecutor(threads) as pool:
         yield from pool.map(function, items)
 
 
@@ -38,7 +63,7 @@ def side_by_side(here: Callable[[], None], beside: Callable[[], None]) -> None:
         here()
         beside()
         return
-    with _blas().limit(limits=1), ThreadPoolExecutor(1) as pool:
+    with ONE_BLAS_THREAD, ThreadPoolExecutor(1) as pool:
         other = pool.submit(beside)
         here()
         other.result()

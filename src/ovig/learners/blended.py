@@ -4,7 +4,7 @@ import numpy as np
 
 from ovig.arrays import Floats
 from ovig.kernels.threads import map_threads, slices
-from ovig.kernels.votes import add_softmax, nearest_probabilities
+from ovig.kernels.votes import finish_votes
 from ovig.learners.cells.counts import CellCounts
 from ovig.learners.cells.head import CellHead
 from ovig.learners.gaussian import GaussianPredictor
@@ -33,9 +33,10 @@ class BlendedPredictor:
 
         size, unexplained = (rows + 1) / 500, self._waves.unexplained
         width = (gaussian.numbers.width + 1) / 10
-        self._gaussian_vote = 0.28 * width**-0.5, 0.6 * size**-0.38
-        self._discriminant_vote = 0.52 * unexplained**-0.3, 0.25 * size**0.15
-        self._sharpness = 1.26 - 0.48 * np.log(unexplained)
+        gaussian_vote = 0.28 * width**-0.5, 0.6 * size**-0.38
+        discriminant_vote = 0.52 * unexplained**-0.3, 0.25 * size**0.15
+        sharpness = 1.26 - 0.48 * np.log(unexplained)
+        self._mix = np.array([*gaussian_vote, *discriminant_vote, sharpness])
 
     def scores(self, table: Table) -> Floats:
         """As `Learner.scores`."""
@@ -55,12 +56,7 @@ class BlendedPredictor:
         rows, gaussian = Rows.of(table), self.gaussian.scores(table)
         if len(self._seen) < self._classes:
             gaussian = gaussian.take(self._seen, axis=1)
-        estimates, discriminant = self._waves.answers(rows)
-        votes = nearest_probabilities(estimates)
-        add_softmax(gaussian, *self._gaussian_vote, votes)
-        sharpness, weight = self._discriminant_vote
-        add_softmax(sharpness * discriminant + self._log_shares, 1.0, weight, votes)
+        waves, votes = self._waves.answers(rows), np.zeros(gaussian.shape)
         self._cells.add_votes(rows, votes)
-        votes += self._spare
-        scores: Floats = self._sharpness * np.log(votes)
-        return scores
+        finish_votes(waves, gaussian, self._log_shares, self._spare, self._mix, votes)
+        return votes

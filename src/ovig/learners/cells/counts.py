@@ -7,7 +7,7 @@ import numpy as np
 from ovig.arrays import Floats, Ints, State
 from ovig.kernels.threads import slices
 from ovig.learners.cells.grids import BUCKETS, GRIDS, Grids
-from ovig.learners.projected import SETTLING, Rows
+from ovig.learners.projected import SETTLING, Waiting
 from ovig.statistics.counts import Counts
 from ovig.tables.columns import Columns
 from ovig.tables.table import Table
@@ -25,8 +25,7 @@ class CellCounts:
         self.grids = Grids(Columns())
         self._classes = 0
         self._counts = Counts(1)
-        self._waiting: list[tuple[Ints, Floats]] = []
-        self._waiting_rows = 0
+        self._waiting = Waiting()
 
     @staticmethod
     def bytes_needed(classes: int, columns: Columns) -> int:
@@ -35,11 +34,11 @@ class CellCounts:
 
     def _settled(self) -> Counts:
         with SETTLING:
-            if self._waiting:
-                keys, weights = map(np.concatenate, zip(*self._waiting, strict=True))
+            if self._waiting.rows:
+                rows, classes, weights = self._waiting.take()
+                keys = _keys(self.grids.buckets(rows), classes[:, None])
                 keys, weights = _sum_repeats(keys, weights)
                 self._counts.learn(keys.view(np.uint64), np.zeros(len(keys), np.int64), weights)
-                self._waiting, self._waiting_rows = [], 0
         return self._counts
 
     def entries(self) -> tuple[Ints, Ints, Floats]:
@@ -59,16 +58,17 @@ class CellCounts:
         self._classes = len(source)
 
     def arrange_columns(self, columns: Columns, numbers: Ints, strings: Ints) -> None:
+        self._settled()
         self.grids = Grids(columns)
 
     def learn(self, table: Table, classes: Ints, weights: Floats) -> None:
-        for rows in slices(len(table), _MOST_WAITING):
-            block = table if len(table) <= _MOST_WAITING else table[rows]
-            keys = _keys(self.grids.buckets(Rows.of(block)), classes[rows, None])
-            self._waiting.append((keys, weights[rows].copy()))
-            self._waiting_rows += len(keys)
-            if self._waiting_rows >= _MOST_WAITING:
-                self._settled()
+        if len(classes) > _MOST_WAITING:
+            for rows in slices(len(classes), _MOST_WAITING):
+                self.learn(table[rows], classes[rows], weights[rows])
+            return
+        self._waiting.add(table, classes, weights)
+        if self._waiting.rows >= _MOST_WAITING:
+            self._settled()
 
     def add(self, other: "CellCounts") -> None:
         self._counts.add(other._settled())
@@ -97,7 +97,7 @@ class CellCounts:
         keys = _keys(np.repeat(np.arange(BUCKETS), sizes), classes).view(np.uint64)
         weights = state["weights"].astype(np.float64)
         self._counts.restore({"keys": keys, "cells": np.arange(len(keys)), "weights": weights})
-        self._waiting, self._waiting_rows = [], 0
+        self._waiting = Waiting()
 
     def __getstate__(self) -> dict[str, Any]:
         self._settled()

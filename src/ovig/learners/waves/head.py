@@ -3,7 +3,7 @@
 import numpy as np
 
 from ovig.arrays import Floats
-from ovig.kernels.threads import slices
+from ovig.kernels.threads import ONE_BLAS_THREAD, slices
 from ovig.learners.projected import Rows
 from ovig.learners.waves import ridge
 from ovig.learners.waves.features import FEATURES
@@ -20,7 +20,8 @@ class WaveHead:
         self._map, seen = sums.map, counts > 0
         rows = float(counts.sum())
         shares = counts[seen] / rows
-        fit = ridge.fit(sums.products(), sums.totals[seen], counts[seen])
+        with ONE_BLAS_THREAD:
+            fit = ridge.fit(sums.products(), sums.totals()[seen], counts[seen])
         inflation = float(ridge.inflation(fit.freedom, rows))
 
         blind = max(1 - float(shares @ shares), 0) + 0.1 / rows
@@ -34,20 +35,20 @@ class WaveHead:
         self._slopes = np.hstack([fit.slopes, slopes])
         self._offsets = np.append(shares, offsets) - fit.mean @ self._slopes
 
-    def answers(self, rows: Rows) -> tuple[Floats, Floats]:
-        """Two (rows, classes) arrays: estimates of the probabilities, which sum to 1 but may be
-        negative, and the discriminant's log likelihoods, up to a constant for each row.
+    def answers(self, rows: Rows) -> Floats:
+        """(rows, 2 · classes): estimates of the probabilities, which sum to 1 but may be
+        negative, then the discriminant's log likelihoods, up to a constant for each row.
         """
         count, classes = len(rows.numbers), len(self._offsets) // 2
         if count <= TILE_ROWS:
-            both = self._map.features(rows) @ self._slopes
+            both: Floats = self._map.features(rows) @ self._slopes
         else:
             both, features = np.empty((count, 2 * classes)), np.empty((TILE_ROWS, FEATURES))
             for tile in slices(count, TILE_ROWS):
                 made = self._map.features(rows.part(tile), features[: tile.stop - tile.start])
                 np.matmul(made, self._slopes, out=both[tile])
         both += self._offsets
-        return np.ascontiguousarray(both[:, :classes]), np.ascontiguousarray(both[:, classes:])
+        return both
 
 
 def _discriminant(
