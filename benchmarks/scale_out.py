@@ -1,5 +1,6 @@
 """`learn --jobs 2` beside one thread, the memory of a worker, and what a merge costs."""
 
+import math
 import os
 import pickle
 import subprocess
@@ -41,7 +42,9 @@ def learn(folder: Path, rows: int, jobs: int) -> tuple[float, float]:
         with suppress(psutil.NoSuchProcess):
             workers = process.children(recursive=True) or [process]
             peak = max(peak, *(worker.memory_info().rss for worker in workers))
-        time.sleep(0.1)
+        # Seldom, because listing processes takes time from the workers.
+        with suppress(psutil.TimeoutExpired):
+            process.wait(0.5)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return time.perf_counter() - start, peak / 1e6
@@ -49,8 +52,8 @@ def learn(folder: Path, rows: int, jobs: int) -> tuple[float, float]:
 
 def jobs_table(folder: Path) -> None:
     learn(folder, _GROUP_ROWS, 1)  # Compiles what is not yet cached.
-    short, longer = (learn(folder, groups * _GROUP_ROWS, 1)[0] for groups in (2, 10))
-    rows = round(60 / (longer - short)) * 8 * _GROUP_ROWS
+    short, longer = (learn(folder, groups * _GROUP_ROWS, 1)[0] for groups in (8, 40))
+    rows = math.ceil(4 * 60 / (longer - short)) * 8 * _GROUP_ROWS
     (one, one_peak), (two, two_peak) = learn(folder, rows, 1), learn(folder, rows, 2)
     probe = draw(1000)[0]
     apart = np.subtract(*(load(folder / f"{n}.ovig").predict_proba(probe) for n in (1, 2)))

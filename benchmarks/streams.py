@@ -20,16 +20,19 @@ def against_river(X, y) -> None:
     import ovig
     from ovig.river import Classifier
 
-    def cost_and_error(make) -> tuple[float, float]:
-        speed, error = peers.river(make, X, y, repeats=3)
-        return 1e6 / speed, error
-
-    bayes = cost_and_error(naive_bayes.GaussianNB)
-    trees = cost_and_error(lambda: forest.ARFClassifier(n_models=10, seed=0))
-    results = {"river GaussianNB": bayes, "river ARFClassifier, 10 trees": trees}
+    makers = {
+        "river GaussianNB": naive_bayes.GaussianNB,
+        "river ARFClassifier, 10 trees": lambda: forest.ARFClassifier(n_models=10, seed=0),
+    }
     kinds = (ovig.OVIG, ovig.GaussianClassifier, ovig.LosslessClassifier, ovig.AdaptiveClassifier)
     for name, kind in zip(MODELS, kinds, strict=True):
-        results[name] = cost_and_error(lambda kind=kind: Classifier(kind()))
+        makers[name] = lambda kind=kind: Classifier(kind())
+    results = dict.fromkeys(makers, (np.inf, 1.0))
+    for _ in range(5):  # In turns, so that each meets a shared machine at its quietest.
+        for name, make in makers.items():
+            speed, error = peers.river(make, X, y)
+            results[name] = min(results[name], (1e6 / speed, error))
+    bayes, trees, *_ = results.values()
     print(f"predict_one + learn_one on penbased, {len(y):,} rows\n")
     print_table(
         ["model", "µs a row", "× GaussianNB", "× ARFClassifier", "error"],

@@ -19,7 +19,8 @@ from ovig.model.model import Model
 from ovig.reading import Precedent, read
 
 # More parts than workers even out their loads, and bound the work lost with a worker.
-_PARTS_PER_WORKER = 8
+# Enough to even out the workers. Each part costs a model to send and to merge.
+_PARTS_PER_WORKER = 4
 _CONNECT_SECONDS = 10
 _WORKER_CONFIG = {
     # Dask has malloc hand back memory at once, and each block of rows then faults it in again.

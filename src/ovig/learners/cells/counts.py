@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints, State
+from ovig.arrays import Floats, Ints, Keys, State
+from ovig.kernels.cells import merged
 from ovig.kernels.threads import slices
 from ovig.learners.cells.grids import BUCKETS, GRIDS, Grids
 from ovig.learners.projected import SETTLING, Waiting
@@ -38,8 +39,13 @@ class CellCounts:
                 rows, classes, weights = self._waiting.take()
                 keys = _keys(self.grids.buckets(rows), classes[:, None])
                 keys, weights = _sum_repeats(keys, weights)
-                self._counts.learn(keys.view(np.uint64), np.zeros(len(keys), np.int64), weights)
+                self._add(keys.view(np.uint64), weights)
         return self._counts
+
+    def _add(self, keys: Keys, weights: Floats) -> None:
+        counts = self._counts
+        counts.keys, sums = merged(counts.keys, counts.weights.reshape(-1), keys, weights)
+        counts.weights = sums.reshape(-1, 1)
 
     def entries(self) -> tuple[Ints, Ints, Floats]:
         """The buckets, classes and weights of the pairs that have met, in rising order."""
@@ -71,7 +77,8 @@ class CellCounts:
             self._settled()
 
     def add(self, other: "CellCounts") -> None:
-        self._counts.add(other._settled())
+        theirs = other._settled()
+        self._add(theirs.keys, theirs.weights.reshape(-1))
 
     def subtract(self, other: "CellCounts") -> None:
         self._settled().subtract(other._settled())

@@ -106,13 +106,16 @@ def inflation(freedom: Floats | float, rows: float) -> Floats:
 
 def _solution(scatter: Floats, targets: Floats, penalty: float) -> tuple[Floats, float]:
     """The slopes and an estimate of the effective number of parameters. Overwrites `scatter`."""
-    from scipy.linalg import cho_factor, cho_solve, solve_triangular
+    from scipy.linalg import lapack, solve_triangular
 
     np.einsum("ii->i", scatter)[:] += penalty
-    factor = cho_factor(scatter.T, overwrite_a=True, check_finite=False)
-    probed = solve_triangular(factor[0], _PROBES, trans="T", check_finite=False)
+    factor, failed = lapack.dpotrf(scatter.T, overwrite_a=True, clean=False)
+    if failed:
+        raise np.linalg.LinAlgError("the waves' scatter is not positive definite")
+    both = solve_triangular(factor, np.hstack([_PROBES, targets]), trans="T", check_finite=False)
+    probed, halfway = np.hsplit(both, [_PROBES.shape[1]])
     freedom = max(FEATURES - penalty * float((probed**2).sum()), 0)
-    return cho_solve(factor, targets, check_finite=False), freedom
+    return solve_triangular(factor, halfway, check_finite=False), freedom
 
 
 def _low_rank_solution(

@@ -14,7 +14,7 @@ from ovig.statistics.triangles import pack, unpack
 from ovig.tables.columns import Columns
 from ovig.tables.table import Table
 
-_MOST_WAITING = 512
+_MOST_WAITING = 1024
 # Features are made in tiles that stay in cache, multiplied in blocks, and threads take slabs.
 TILE_ROWS = 64
 _BLOCK_ROWS = 2048
