@@ -98,6 +98,8 @@ def weighted_scatter(
     centre = mean[chosen]
     for i in range(len(chosen)):
         source, target, pull, gain = products[chosen[i]], out[i], rows * centre[i], gains[i]
+        if len(chosen) < len(mean):  # Gathered apart, so that the next loop vectorises.
+            source = source[chosen[: i + 1]]
         for j in range(i + 1):
-            target[j] = (source[np.uint64(chosen[j])] - pull * centre[j]) * gain * gains[j]
+            target[j] = (source[j] - pull * centre[j]) * gain * gains[j]
     return out
