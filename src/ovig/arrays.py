@@ -27,6 +27,13 @@ def pick(array: NDArray[Any], source: Ints, *axes: int, fill: float = 0) -> NDAr
     return array
 
 
+def destinations(source: Ints, before: int) -> Ints:
+    """The reverse of `pick`'s `source`: where each of `before` places went, or -1."""
+    moved = np.full(before, -1)
+    moved[source[source >= 0]] = np.flatnonzero(source >= 0)
+    return moved
+
+
 def sum_by(groups: Ints, weights: Floats) -> Floats:
     """The total weight of each group, numbered from 0."""
     return np.bincount(groups, weights).astype(np.float64, copy=False)

@@ -46,6 +46,20 @@ def likeliest(strengths: Floats, evidence: Floats) -> float:
     return float(np.exp(posterior @ np.log(strengths) / posterior.sum()))
 
 
+def tridiagonal(scatter: Floats, targets: Floats) -> tuple[Floats, Floats, Floats]:
+    """The diagonal, the band beside it and the targets, in a basis where `scatter` has no more.
+
+    That costs far less than eigenvectors, and a ridge of any penalty then takes time in proportion
+    to the width. Only the lower half of `scatter` is read.
+    """
+    from scipy.linalg import lapack
+
+    reflectors, diagonal, beside, scales, _ = lapack.dsytrd(scatter, True, 32 * len(scatter))
+    turned, work = targets.copy(order="F"), 64 * targets.shape[1]
+    turned[1:] = lapack.dormqr("L", "T", reflectors[1:, :-1], scales, targets[1:], work)[0]
+    return diagonal, beside, turned
+
+
 def inverse_factors(covariances: Floats) -> Floats:
     """The inverse of the lower Cholesky factor of each of a stack of matrices."""
     factors = np.asarray(np.linalg.cholesky(covariances), float)

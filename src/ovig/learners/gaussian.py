@@ -9,7 +9,7 @@ from ovig.arrays import Floats
 from ovig.errors import SettingError
 from ovig.learners.categorical import CategoryClasses
 from ovig.learners.novelty import NumberNovelty
-from ovig.learners.solved import Solved
+from ovig.learners.solved import Generative
 from ovig.learners.student import StudentClasses
 from ovig.learners.text.settings import TextSettings
 from ovig.statistics.categories import CategoryCounts
@@ -77,7 +77,7 @@ class GaussianPredictor:
         return shares
 
 
-class GaussianLearner(Solved[GaussianPredictor]):
+class GaussianLearner(Generative[GaussianPredictor]):
     """Keeps moments for the number columns and counts for the string columns."""
 
     @dataclass(kw_only=True, eq=False, repr=False)
@@ -106,15 +106,3 @@ class GaussianLearner(Solved[GaussianPredictor]):
 
     def empty_columns(self) -> Sequence[str]:
         return [*self.numbers.empty_columns(), *self.categories.empty_columns()]
-
-    def log_density(self, table: Table) -> Floats:
-        """log p(row), in the data's units."""
-        return self.predictor().log_density(table)
-
-    def novelty(self, table: Table) -> Floats:
-        """A p-value for each row: flag those below the false-alarm rate that you can afford."""
-        return self.predictor().novelty(table)
-
-    def separation(self) -> dict[str, float]:
-        """How well each column alone tells the classes apart, from 0 to 1."""
-        return self.predictor().separation()

@@ -8,7 +8,7 @@ from ovig.arrays import Floats, Ints
 from ovig.learners.blended import BlendedPredictor
 from ovig.learners.cells.counts import CellCounts
 from ovig.learners.gaussian import GaussianPredictor
-from ovig.learners.solved import Solved
+from ovig.learners.solved import Generative
 from ovig.learners.text.counts import TextCounts
 from ovig.learners.text.head import WithText
 from ovig.learners.text.settings import TextSettings, text_columns
@@ -25,7 +25,7 @@ class LosslessSettings(TextSettings):
     """There is nothing to tune."""
 
 
-class LosslessLearner(Solved[WithText]):
+class LosslessLearner(Generative[WithText]):
     """Keeps the sums of the Gaussian model, the waves, the cells and the text."""
 
     Settings = LosslessSettings
@@ -73,15 +73,3 @@ class LosslessLearner(Solved[WithText]):
             numbers = ()  # The waves' sums are gone, so the model has to stay wide.
         filled = self.text.filled_columns()
         return [*numbers, *(n for n in self.categories.empty_columns() if n not in filled)]
-
-    def log_density(self, table: Table) -> Floats:
-        """log p(row) under the Gaussian head, in the data's units."""
-        return self.predictor().log_density(table)
-
-    def novelty(self, table: Table) -> Floats:
-        """The Gaussian head's p-value for each row."""
-        return self.predictor().novelty(table)
-
-    def separation(self) -> dict[str, float]:
-        """How well each column alone tells the classes apart, from 0 to 1."""
-        return self.predictor().separation()

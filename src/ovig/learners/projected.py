@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ovig.arrays import Floats, Ints
-from ovig.statistics.categories import category_buckets
-from ovig.tables.table import GAP, Table
+from ovig.statistics.categories import category_keys
+from ovig.tables.table import Table
 
 _CATEGORIES = 2**32
 
@@ -24,11 +24,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, table: Table) -> "Rows":
-        if not table.strings:
-            return cls(table.dense(), np.empty((len(table), 0), np.int64))
-        buckets = category_buckets(table.strings, _CATEGORIES)
-        categories = np.where(buckets == GAP, 0, buckets % _CATEGORIES + 1)
-        return cls(table.dense(), np.ascontiguousarray(categories.T))
+        return cls(table.dense(), category_keys(table, _CATEGORIES))
 
     def part(self, rows: slice) -> "Rows":
         return Rows(self.numbers[rows], self.categories[rows])
@@ -49,7 +45,7 @@ class Waiting:
         numbers, categories, held_classes, held_weights = self._held
         numbers += table.dense().tobytes()
         if table.strings:
-            categories += Rows.of(table).categories.tobytes()
+            categories += category_keys(table, _CATEGORIES).tobytes()
         held_classes += classes.tobytes()
         held_weights += weights.tobytes()
         self.rows += len(classes)

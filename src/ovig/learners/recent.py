@@ -9,10 +9,10 @@ import numpy as np
 from ovig.arrays import Floats, Ints, State, pick
 from ovig.kernels.recent_counts import follow_counts
 from ovig.kernels.recent_means import BY_COLUMN, DUE, follow_means
-from ovig.statistics.categories import category_buckets
+from ovig.statistics.categories import category_keys
 from ovig.statistics.numbers import BUCKETS, dense_blocks, is_hashed
 from ovig.tables.columns import Columns
-from ovig.tables.table import GAP, Table
+from ovig.tables.table import Table
 
 HALF_LIVES = np.array([1.0, 8.0, 64.0, 512.0])
 
@@ -165,9 +165,6 @@ class RecentCounts(Recent):
 
     def follow(self, table: Table, classes: Ints, weights: Floats, count: int) -> Floats:
         evidence = np.zeros((len(table), self.experts, count))
-        cells = np.zeros((len(table), len(table.strings)), np.int64)
-        if table.strings:
-            buckets = category_buckets(table.strings, _KEYS).T
-            cells[:] = np.where(buckets == GAP, 0, buckets % _KEYS + 1)
+        cells = category_keys(table, _KEYS)
         follow_counts(cells, classes, weights, evidence, HALF_LIVES, *self.arrays.values())
         return evidence

@@ -171,3 +171,30 @@ class Solved(Additive, Generic[P]):
     def __getstate__(self) -> dict[str, Any]:
         # Predictors can be solved again, so copies and pickles travel without them.
         return self.__dict__ | {"_fresh": None, "_recent": None}
+
+
+class Density(Predictor, Protocol):
+    """A predictor that models the rows too. The methods mean what they do on `Generative`."""
+
+    def log_density(self, table: Table) -> Floats: ...
+    def novelty(self, table: Table) -> Floats: ...
+    def separation(self) -> dict[str, float]: ...
+
+
+D = TypeVar("D", bound=Density)
+
+
+class Generative(Solved[D]):
+    """Also answers questions about the rows themselves, from a fresh solve."""
+
+    def log_density(self, table: Table) -> Floats:
+        """log p(row), in the data's units."""
+        return self.predictor().log_density(table)
+
+    def novelty(self, table: Table) -> Floats:
+        """A p-value for each row: flag those below the false-alarm rate that you can afford."""
+        return self.predictor().novelty(table)
+
+    def separation(self) -> dict[str, float]:
+        """How well each column alone tells the classes apart, from 0 to 1."""
+        return self.predictor().separation()

@@ -11,7 +11,7 @@ import numpy as np
 from ovig.arrays import Floats
 from ovig.kernels.threads import slices
 from ovig.learners.categorical import CategoryClasses
-from ovig.learners.covariances import likeliest, overall_spread
+from ovig.learners.covariances import likeliest, overall_spread, tridiagonal
 from ovig.learners.gaussian import GaussianPredictor
 from ovig.statistics.categories import CategoryCounts
 from ovig.statistics.numbers import NumberSums, dense_blocks
@@ -46,7 +46,10 @@ class WidePredictor:
         self._sums, self._columns = (numbers, categories), numbers.columns
         self._discriminant = Discriminant(PooledMoments.of(numbers.moments))
         self._shapes = None if isinstance(numbers.moments, PooledMoments) else self.gaussian
-        self._categories = CategoryClasses(categories) if categories.names else None
+        if self._shapes is not None:
+            self._categories = self._shapes.categories
+        else:
+            self._categories = CategoryClasses(categories) if categories.names else None
 
     @cached_property
     def gaussian(self) -> GaussianPredictor:
@@ -144,19 +147,13 @@ def _slopes(scatter: Floats, sums: Floats, counts: Floats) -> Floats:
 
 
 def _likeliest_penalty(scatter: Floats, sums: Floats, counts: Floats) -> float:
-    """By the marginal likelihood of a ridge regression of the one-hot classes on the columns.
-
-    Once the scatter is tridiagonal, which costs far less than its eigenvectors, every penalty's
-    residual and determinant take time in proportion to the width.
-    """
+    """By the marginal likelihood of a ridge regression of the one-hot classes on the columns."""
     from scipy.linalg import lapack
 
     rows, width = counts.sum(), len(scatter)
     if width == 1:
         return float(rows * _PENALTIES[0])
-    reflectors, diagonal, beside, scales, _ = lapack.dsytrd(scatter.T, lower=1, lwork=64 * width)
-    turned = sums.copy(order="F")
-    turned[1:] = lapack.dormqr("L", "T", reflectors[1:, :-1], scales, sums[1:], 64 * len(counts))[0]
+    diagonal, beside, turned = tridiagonal(scatter.T, sums)
     variance = rows - counts @ counts / rows
     evidence = np.empty(len(_PENALTIES))
     for rung, penalty in enumerate(rows * _PENALTIES):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints, Keys, State
+from ovig.arrays import Floats, Ints, Keys, State, destinations
 from ovig.hashing import text_keys
 from ovig.statistics.counts import Counts
 from ovig.tables.columns import Columns
@@ -24,6 +24,14 @@ def category_buckets(strings: Sequence[Coded], buckets: int) -> Ints:
     codes = np.array([column.codes for column in strings])
     places = np.where(codes == GAP, GAP, codes + (sizes.cumsum() - sizes)[:, None])
     return np.append(found, GAP)[places]
+
+
+def category_keys(table: Table, buckets: int) -> Ints:
+    """(rows, string columns): a hash of each string from 1 to `buckets`, or 0 for a gap."""
+    if not table.strings:
+        return np.empty((len(table), 0), np.int64)
+    found = category_buckets(table.strings, buckets)
+    return np.ascontiguousarray(np.where(found == GAP, 0, found % buckets + 1).T)
 
 
 def column_of(keys: Keys) -> Ints:
@@ -47,8 +55,7 @@ class CategoryCounts:
         self.counts.arrange_classes(source)
 
     def arrange_columns(self, columns: Columns, numbers: Ints, strings: Ints) -> None:
-        moved_to = np.full(len(self.names), -1)
-        moved_to[strings[strings >= 0]] = np.flatnonzero(strings >= 0)
+        moved_to = destinations(strings, len(self.names))
         counts = self.counts
         keys = moved_to[column_of(counts.keys)] * BUCKETS + counts.keys.astype(np.int64) % BUCKETS
         order = np.argsort(keys)[np.count_nonzero(keys < 0) :]

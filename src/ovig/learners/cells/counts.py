@@ -4,17 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints, Keys, State
-from ovig.kernels.cells import merged
+from ovig.arrays import Floats, Ints, Keys, State, sum_by
 from ovig.kernels.threads import slices
 from ovig.learners.cells.grids import BUCKETS, GRIDS, Grids
 from ovig.learners.projected import SETTLING, Waiting
-from ovig.statistics.counts import Counts
+from ovig.statistics.pairs import PairCounts, Tally, pair_keys
 from ovig.tables.columns import Columns
 from ovig.tables.table import Table
 
-# A key holds a bucket and a class, so that only the pairs that have met take memory.
-_CLASS_BITS = 16
 # New keys cost a pass over all the counts, so this many rows share one.
 _MOST_WAITING = 8192
 
@@ -25,7 +22,7 @@ class CellCounts:
     def __init__(self) -> None:
         self.grids = Grids(Columns())
         self._classes = 0
-        self._counts = Counts(1)
+        self._counts = PairCounts()
         self._waiting = Waiting()
 
     @staticmethod
@@ -33,34 +30,20 @@ class CellCounts:
         """For a few hundred rows of each class."""
         return 16 * 256 * GRIDS * classes
 
-    def _settled(self) -> Counts:
+    def _settled(self) -> PairCounts:
         with SETTLING:
             if self._waiting.rows:
                 rows, classes, weights = self._waiting.take()
-                keys = _keys(self.grids.buckets(rows), classes[:, None])
-                keys, weights = _sum_repeats(keys, weights)
-                self._add(keys.view(np.uint64), weights)
+                keys = pair_keys(self.grids.buckets(rows), classes[:, None])
+                self._counts.learn(*_sum_repeats(keys, weights))
         return self._counts
 
-    def _add(self, keys: Keys, weights: Floats) -> None:
-        counts = self._counts
-        counts.keys, sums = merged(counts.keys, counts.weights.reshape(-1), keys, weights)
-        counts.weights = sums.reshape(-1, 1)
-
-    def entries(self) -> tuple[Ints, Ints, Floats]:
-        """The buckets, classes and weights of the pairs that have met, in rising order."""
-        counts = self._settled()
-        keys = counts.keys.view(np.int64)
-        return keys >> _CLASS_BITS, keys & (2**_CLASS_BITS - 1), counts.weights[:, 0]
+    def tally(self) -> Tally:
+        """The pairs that have met."""
+        return self._settled().tally()
 
     def arrange_classes(self, source: Ints) -> None:
-        moved = np.full(self._classes, -1)
-        moved[source[source >= 0]] = np.flatnonzero(source >= 0)
-        buckets, classes, weights = self.entries()
-        kept = np.flatnonzero(moved[classes] >= 0)
-        keys = _keys(buckets[kept], moved[classes[kept]]).view(np.uint64)
-        order = np.argsort(keys, kind="stable")
-        self._counts.keys, self._counts.weights = keys[order], weights[kept[order], None]
+        self._settled().arrange_classes(source, self._classes)
         self._classes = len(source)
 
     def arrange_columns(self, columns: Columns, numbers: Ints, strings: Ints) -> None:
@@ -77,8 +60,7 @@ class CellCounts:
             self._settled()
 
     def add(self, other: "CellCounts") -> None:
-        theirs = other._settled()
-        self._add(theirs.keys, theirs.weights.reshape(-1))
+        self._counts.add(other._settled())
 
     def subtract(self, other: "CellCounts") -> None:
         self._settled().subtract(other._settled())
@@ -88,11 +70,9 @@ class CellCounts:
 
     def state(self) -> State:
         """Each array has the narrowest type that holds it exactly."""
-        buckets, classes, weights = self.entries()
-        # Decay can take a weight all the way to zero.
-        held = weights > 0
-        sizes = np.bincount(buckets[held], minlength=BUCKETS)
-        arrays = {"sizes": sizes, "classes": classes[held], "weights": weights[held]}
+        buckets, classes, weights = self.tally().held()
+        sizes = np.bincount(buckets, minlength=BUCKETS)
+        arrays = {"sizes": sizes, "classes": classes, "weights": weights}
         return {name: _narrowest(array) for name, array in arrays.items()}
 
     def restore(self, state: State) -> None:
@@ -101,9 +81,7 @@ class CellCounts:
         wrong_sizes = sizes.sum() != len(classes) or (sizes > self._classes).any()
         if wrong_sizes or ((classes < 0) | (classes >= self._classes)).any():
             raise ValueError("a cell's counts do not fit the classes")
-        keys = _keys(np.repeat(np.arange(BUCKETS), sizes), classes).view(np.uint64)
-        weights = state["weights"].astype(np.float64)
-        self._counts.restore({"keys": keys, "cells": np.arange(len(keys)), "weights": weights})
+        self._counts.restore(Tally(np.repeat(np.arange(BUCKETS), sizes), classes, state["weights"]))
         self._waiting = Waiting()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -111,17 +89,13 @@ class CellCounts:
         return self.__dict__
 
 
-def _keys(buckets: Ints, classes: Ints) -> Ints:
-    return (buckets << _CLASS_BITS) + classes
-
-
-def _sum_repeats(keys: Ints, weights: Floats) -> tuple[Ints, Floats]:
+def _sum_repeats(keys: Keys, weights: Floats) -> tuple[Keys, Floats]:
     """Each distinct key of (rows, GRIDS) once, with the total weight of its rows."""
     if (weights == 1).all():  # Sorting is several times as fast without the order.
         distinct, counts = np.unique(keys, return_counts=True)
         return distinct, counts.astype(np.float64)
     distinct, places = np.unique(keys.reshape(-1), return_inverse=True)
-    return distinct, np.bincount(places, np.repeat(weights, GRIDS)).astype(np.float64)
+    return distinct, sum_by(places, np.repeat(weights, GRIDS))
 
 
 def _narrowest(array: Any) -> Any:

@@ -21,7 +21,7 @@ class CellHead:
 
     def __init__(self, cells: CellCounts, counts: Floats, loss: float) -> None:
         self._grids = cells.grids
-        buckets, classes, weights = cells.entries()
+        buckets, classes, weights = cells.tally()
         starts, votes, (rows, agreeing, others) = survey(buckets, weights, GRIDS)
         self._votes = starts, np.maximum(np.cumsum(counts > 0) - 1, 0)[classes], votes
         gain = np.clip((agreeing - rows * (1 - loss)) / (rows + _DOUBT_ROWS) / loss, -3, 1)

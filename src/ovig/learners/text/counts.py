@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints, Keys, State, nest, sum_by, unnest
+from ovig.arrays import Floats, Ints, State, nest, sum_by, unnest
 from ovig.learners.text.tokens import (
     BUCKETS,
     cell_buckets,
@@ -16,23 +16,13 @@ from ovig.learners.text.tokens import (
     is_prose,
     token_buckets,
 )
-from ovig.statistics.counts import Counts
+from ovig.statistics.pairs import PairCounts, Tally, pair_keys
 from ovig.tables.columns import Columns
 from ovig.tables.table import GAP, Coded, Table
 
-# A key holds a bucket and a class, so that only the pairs that have met take memory.
-_CLASS_SLOTS = 2**32
 # New keys cost a pass over all the counts, so this many distinct (cell, class) share one.
 _MOST_WAITING = 512
 _FEW_ROWS = 32
-
-
-class Tally(NamedTuple):
-    """The (bucket, class) pairs that have weight, in rising order."""
-
-    buckets: Ints
-    classes: Ints
-    weights: Floats
 
 
 class TokenCounts:
@@ -40,7 +30,7 @@ class TokenCounts:
 
     def __init__(self, *, forced: bool) -> None:
         self.forced = forced
-        self._counts = Counts(1)
+        self._counts = PairCounts()
         self._waiting: dict[tuple[str, int], float] = defaultdict(float)
 
     def reads(self, cell: str) -> bool:
@@ -62,7 +52,7 @@ class TokenCounts:
         return Coded(np.where(np.isin(column.codes, claimed), GAP, column.codes), values).compact()
 
     def is_empty(self) -> bool:
-        return not (self._waiting or len(self._counts.keys))
+        return not (self._waiting or len(self._counts))
 
     def learn(self, column: Coded, classes: Ints, weights: Floats) -> None:
         codes = column.codes
@@ -74,20 +64,18 @@ class TokenCounts:
         if len(self._waiting) > _MOST_WAITING:
             self._settle()
 
-    def _with_waiting(self) -> Counts:
+    def _with_waiting(self) -> PairCounts:
         """Every count, in new arrays. It changes nothing here: threads may predict at once."""
-        counts = Counts(1)
-        counts.keys, counts.weights = self._counts.keys, self._counts.weights.copy()
+        counts = self._counts.copy()
         waiting = list(self._waiting.items())
         for group in in_groups([cell for cell, _ in self._waiting]):
             pairs, amounts = zip(*waiting[group], strict=True)
             cells, classes = zip(*pairs, strict=True)
             owners, buckets = token_buckets(cells)
             owners = np.append(owners, np.arange(len(cells)))
-            keys = _keys(np.append(buckets, cell_buckets(cells)), np.array(classes)[owners])
+            keys = pair_keys(np.append(buckets, cell_buckets(cells)), np.array(classes)[owners])
             keys, places = np.unique(keys, return_inverse=True)
-            weights = sum_by(places, np.array(amounts)[owners])
-            counts.learn(keys, np.zeros(len(keys), np.int64), weights)
+            counts.learn(keys, sum_by(places, np.array(amounts)[owners]))
         return counts
 
     def _settle(self) -> None:
@@ -96,21 +84,11 @@ class TokenCounts:
 
     def tally(self) -> Tally:
         """The counts as they are now; later learning leaves them alone."""
-        counts = self._with_waiting()
-        # Decay can take a weight all the way to zero.
-        held = counts.weights[:, 0] > 0
-        buckets, classes = np.divmod(counts.keys[held].astype(np.int64), _CLASS_SLOTS)
-        return Tally(buckets, classes, counts.weights[held, 0])
+        return self._with_waiting().tally().held()
 
     def arrange_classes(self, source: Ints, before: int) -> None:
-        moved = np.full(before, -1)
-        moved[source[source >= 0]] = np.flatnonzero(source >= 0)
-        buckets, classes, weights = self.tally()
-        kept = moved[classes] >= 0
-        keys = _keys(buckets[kept], moved[classes[kept]])
-        order = np.argsort(keys, kind="stable")
-        self._counts.keys, self._counts.weights = keys[order], weights[kept][order, None]
-        self._waiting.clear()
+        self._settle()
+        self._counts.arrange_classes(source, before)
 
     def add(self, other: "TokenCounts") -> None:
         self._counts.add(other._with_waiting())
@@ -138,19 +116,12 @@ class TokenCounts:
         for numbers, limit in ((tally.buckets, 2 * BUCKETS), (tally.classes, classes)):
             if ((numbers < 0) | (numbers >= limit)).any():
                 raise ValueError("a token's bucket or class is out of range")
-        keys = _keys(tally.buckets.astype(np.int64), tally.classes.astype(np.int64))
-        self._counts.restore(
-            {"keys": keys, "cells": np.arange(len(keys)), "weights": tally.weights}
-        )
+        self._counts.restore(tally)
         self._waiting.clear()
 
     def __getstate__(self) -> dict[str, Any]:
         # No cell's text goes into a pickle.
         return self.__dict__ | {"_counts": self._with_waiting(), "_waiting": defaultdict(float)}
-
-
-def _keys(buckets: Ints, classes: Ints) -> Keys:
-    return (buckets * _CLASS_SLOTS + classes).astype(np.uint64)
 
 
 def _sum_repeats(codes: Ints, classes: Ints, weights: Floats) -> tuple[Ints, Ints, Floats]:

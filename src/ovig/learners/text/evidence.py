@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, sum_by
-from ovig.learners.text.counts import Tally, TextCounts, TokenCounts
+from ovig.learners.text.counts import TextCounts, TokenCounts
 from ovig.learners.text.tokens import BUCKETS, cell_buckets, in_groups, token_buckets
+from ovig.statistics.pairs import Tally
 from ovig.tables.table import GAP, Coded, Table
 
 _COMMON = 0.3

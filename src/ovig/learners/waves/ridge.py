@@ -7,7 +7,7 @@ import numpy as np
 from ovig.arrays import Floats, Ints
 from ovig.hashing import mix, uniform
 from ovig.kernels.waves import weighted_scatter
-from ovig.learners.covariances import likeliest
+from ovig.learners.covariances import likeliest, tridiagonal
 from ovig.learners.waves.features import FEATURES, WAVES
 
 # For a kernel whose mean diagonal is 1. A floor for each row keeps rounding from growing.
@@ -74,14 +74,11 @@ def _cross_validate(
 ) -> tuple[float, float]:
     """The penalty, and the effective number of parameters under it.
 
-    Once the scatter is tridiagonal, every penalty's residual takes time in proportion to its width.
     With `whole`, the squared size of the true targets, the problem is `_low_rank_solution`'s.
     """
     from scipy.linalg import lapack
 
-    reflectors, diagonal, beside, scales, _ = lapack.dsytrd(scatter, True, 32 * len(scatter))
-    turned, work = targets.copy(order="F"), 64 * targets.shape[1]
-    turned[1:] = lapack.dormqr("L", "T", reflectors[1:, :-1], scales, targets[1:], work)[0]
+    diagonal, beside, turned = tridiagonal(scatter, targets)
     values = np.maximum(lapack.dsterf(diagonal, beside)[0], 0)
 
     penalties = _PENALTIES + _LEAST_PENALTY * rows
