@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from samples import assert_alike
 
 import ovig as library
 from ovig import DataError, DataWarning, GaussianClassifier, LosslessClassifier, OvigError
@@ -23,10 +24,6 @@ def notes(rows=90, seed=0):
     pools = [f"{TOPICS[label]} the a of cat bank rain".split() for label in y]
     texts = [" ".join(random.choice(pool, random.integers(1, 9))) for pool in pools]
     return pd.DataFrame({"note": texts, "size": random.normal(size=rows)}), y
-
-
-def same(one, other, X):
-    assert_allclose(one.predict_proba(X), other.predict_proba(X), rtol=0, atol=1e-6)
 
 
 def test_a_text_is_learned_as_the_mean_of_its_token_vectors(toy):
@@ -49,11 +46,11 @@ def test_chunks_merging_unlearning_and_saving_are_exact(kind, width, toy, tmp_pa
     whole = kind(encoder=folder).fit(X, y)
     assert whole.score(X, y) > 0.7
     shards = [kind(encoder=folder).fit(X[y == label], y[y == label]) for label in TOPICS]
-    same(shards[0].merge(*shards[1:]), whole, X)
+    assert_alike(shards[0].merge(*shards[1:]), whole, X)
     whole.save(tmp_path / "m.ovig")
-    same(library.load(tmp_path / "m.ovig"), whole, X)
-    same(pickle.loads(pickle.dumps(whole)), whole, X)
-    same(whole.unlearn(X[y == "sky"], y[y == "sky"]), shards[0].merge(shards[1]), X)
+    assert_alike(library.load(tmp_path / "m.ovig"), whole, X)
+    assert_alike(pickle.loads(pickle.dumps(whole)), whole, X)
+    assert_alike(whole.unlearn(X[y == "sky"], y[y == "sky"]), shards[0].merge(shards[1]), X)
 
 
 @both
@@ -62,8 +59,8 @@ def test_a_text_column_may_come_late_and_go_again(kind, toy):
     X.loc[:29, "note"] = None
     early = kind(text="note", encoder=folder).fit(X[:30], y[:30])
     late = pickle.loads(pickle.dumps(early)).partial_fit(X[30:], y[30:])
-    same(late, kind(text="note", encoder=folder).fit(X, y), X)
-    same(late.unlearn(X[30:], y[30:]), early, X[["size"]].assign(note=None))
+    assert_alike(late, kind(text="note", encoder=folder).fit(X, y), X)
+    assert_alike(late.unlearn(X[30:], y[30:]), early, X[["size"]].assign(note=None))
 
 
 def test_the_same_weights_are_accepted_from_elsewhere_and_others_refused(toy, tmp_path):
@@ -73,16 +70,16 @@ def test_the_same_weights_are_accepted_from_elsewhere_and_others_refused(toy, tm
     tokenizer.write_bytes(tokenizer.read_bytes().replace(b"\n", b"\r\n"))
     model = LosslessClassifier(encoder=first.folder).fit(X[:45], y[:45])
     whole = LosslessClassifier(encoder=Path(first.folder)).fit(X, y)
-    same(model.merge(LosslessClassifier(encoder=copy.folder).fit(X[45:], y[45:])), whole, X)
+    assert_alike(model.merge(LosslessClassifier(encoder=copy.folder).fit(X[45:], y[45:])), whole, X)
     for stranger in (LosslessClassifier(encoder=other.folder), LosslessClassifier()):
         with pytest.raises(DataError, match="encoder"):
             model.merge(stranger.fit(X, y))
 
     whole.save(tmp_path / "m.ovig")
-    same(library.load(tmp_path / "m.ovig", encoder=copy.folder), whole, X)
+    assert_alike(library.load(tmp_path / "m.ovig", encoder=copy.folder), whole, X)
     with pytest.raises(DataError, match="not the one this model learned with"):
         whole.set_params(encoder=other.folder).predict(X)
-    same(whole.set_params(encoder=copy.folder), library.load(tmp_path / "m.ovig"), X)
+    assert_alike(whole.set_params(encoder=copy.folder), library.load(tmp_path / "m.ovig"), X)
 
 
 @pytest.mark.parametrize("changed", ["onnx/model.onnx", "tokenizer.json"])
@@ -167,10 +164,10 @@ def test_a_name_in_a_file_is_never_downloaded(toy, monkeypatch, tmp_path):
         with pytest.raises(OvigError, match="name it with --encoder"):
             use()
     assert hub.requests == []
-    same(library.load(tmp_path / "m.ovig", encoder="someone/encoder"), original, X)
+    assert_alike(library.load(tmp_path / "m.ovig", encoder="someone/encoder"), original, X)
     hub.requests.clear()
     hub.cached = True
-    same(model, original, X)
+    assert_alike(model, original, X)
     assert hub.requests == []
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from samples import assert_alike
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import log_loss
 from sklearn.naive_bayes import MultinomialNB
@@ -37,10 +38,6 @@ def table(rows, seed=0):
     return X, y
 
 
-def same(one, other, X):
-    assert_allclose(one.predict_proba(X), other.predict_proba(X), rtol=0, atol=1e-6)
-
-
 @pytest.mark.parametrize("text", [None, "note"])
 def test_order_chunks_shards_unlearning_and_files_change_nothing(text, tmp_path):
     (X, y), (new, _) = table(700), table(50, seed=1)
@@ -55,13 +52,13 @@ def test_order_chunks_shards_unlearning_and_files_change_nothing(text, tmp_path)
     order = np.argsort(X["note"].str.len().fillna(0).to_numpy(), kind="stable")
     for rows in np.split(order, [1, 2, 70, 71, 72, 300]):
         chunked.partial_fit(X.iloc[rows], y[rows], sample_weight=weights[rows])
-    same(chunked, whole, asked)
+    assert_alike(chunked, whole, asked)
     shards = [learned(np.flatnonzero(y == k)) for k in (2, 0, 1)]
-    same(shards[0].merge(*shards[1:]), whole, asked)
+    assert_alike(shards[0].merge(*shards[1:]), whole, asked)
     whole.save(tmp_path / "m.ovig")
-    same(load(tmp_path / "m.ovig"), whole, asked)
+    assert_alike(load(tmp_path / "m.ovig"), whole, asked)
     gone = order[200:]
-    same(whole.unlearn(X.iloc[gone], y[gone], weights[gone]), learned(order[:200]), asked)
+    assert_alike(whole.unlearn(X.iloc[gone], y[gone], weights[gone]), learned(order[:200]), asked)
 
 
 def test_a_column_of_prose_outlives_the_unlearning_of_other_rows():

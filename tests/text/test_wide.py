@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from samples import assert_alike
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import RidgeClassifier
@@ -19,10 +20,6 @@ def bags(rows, width, seed=0):
     rates = np.full((3, width), 10 / width)
     rates[:, :60] += 0.1 * (np.arange(60) % 3 == np.arange(3)[:, None])
     return sparse.csr_array(random.poisson(rates[y]).astype(float)), y
-
-
-def same(one, other, X):
-    assert_allclose(one.predict_proba(X), other.predict_proba(X), rtol=0, atol=1e-6)
 
 
 def test_the_penalty_is_that_of_the_plain_marginal_likelihood():
@@ -45,11 +42,11 @@ def test_dense_sparse_merged_unlearned_and_saved_agree(width, tmp_path):
     whole = LosslessClassifier().fit(X, y)
     peer = max(RidgeClassifier(a).fit(X, y).score(new, truth) for a in (1, 10, 100))
     assert whole.score(new, truth) > peer - 0.02
-    same(LosslessClassifier().fit(X.toarray()[::-1], y[::-1]), whole, new)
+    assert_alike(LosslessClassifier().fit(X.toarray()[::-1], y[::-1]), whole, new)
     first, second = (LosslessClassifier().fit(X[rows], y[rows]) for rows in (y > 0, y == 0))
-    same(second.merge(first), whole, new)
+    assert_alike(second.merge(first), whole, new)
     whole.save(tmp_path / "m.ovig")
-    same(load(tmp_path / "m.ovig").unlearn(X[y == 0], y[y == 0]), first, new)
+    assert_alike(load(tmp_path / "m.ovig").unlearn(X[y == 0], y[y == 0]), first, new)
 
 
 def test_a_table_that_grows_wide_ends_as_one_that_began_so(tmp_path):
@@ -58,7 +55,7 @@ def test_a_table_that_grows_wide_ends_as_one_that_began_so(tmp_path):
     frame.iloc[:80, 100:270] = np.nan
     narrow = LosslessClassifier().fit(frame[:80].dropna(axis=1), y[:80])
     whole = LosslessClassifier().fit(frame, y)
-    same(narrow.merge(LosslessClassifier().fit(frame[80:], y[80:])), whole, frame[70:90])
+    assert_alike(narrow.merge(LosslessClassifier().fit(frame[80:], y[80:])), whole, frame[70:90])
     # It has no way back to the waves, but goes on working and can be saved.
     whole.unlearn(frame[80:], y[80:]).save(tmp_path / "m.ovig")
     assert load(tmp_path / "m.ovig").score(frame[:80], y[:80]) > 0.8

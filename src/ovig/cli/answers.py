@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ovig.arrays import Flags
-from ovig.cli.csv_output import Column
+from ovig.cli.csv_output import Column, answer_header
 from ovig.kernels.threads import slices
 from ovig.model.decisions import top_classes
 from ovig.model.model import Model
@@ -37,14 +37,14 @@ class Answers:
             self.model.ability("novelty")
 
     def names_after(self, kept: Sequence[str]) -> list[str]:
-        """The header. A kept column gives way if it has the name of an answer."""
+        """The header."""
         labels = self.model.labels
         names = ["prediction", *(f"p_{label}" for label in labels if self.proba)]
         for rank in range(1, min(self.top_k or 0, len(labels)) + 1):
             names += [f"top_{rank}", f"top_{rank}_p"]
         names += ["log_density"] * self.log_density
         names += ["novel"] * (self.false_alarm_rate is not None)
-        return [*(f"input_{name}" if name in names else name for name in kept), *names]
+        return answer_header(kept, names)
 
     def in_parts(self, batch: Batch) -> Iterator[list[Column]]:
         """The kept columns and the answers, some rows at a time. An unreadable row gets none."""

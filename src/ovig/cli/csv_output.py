@@ -21,6 +21,11 @@ _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 _EMPTY_ROW = '""'
 
 
+def answer_header(kept: Sequence[str], answers: Sequence[str]) -> list[str]:
+    """The kept columns, then the answers. A kept column gives way if it has an answer's name."""
+    return [*(f"input_{name}" if name in answers else name for name in kept), *answers]
+
+
 def csv_cell(value: Any) -> str:
     """A value as a cell, empty for None. Text that would be a formula gets a ' before it."""
     if value is None:

@@ -1,11 +1,11 @@
 """The options that choose a model and its settings."""
 
 import argparse
-import json
 from typing import TYPE_CHECKING, Any
 
 from ovig.errors import SettingError
 from ovig.learners.registry import DEFAULT, MODELS
+from ovig.learners.settings import assignment
 
 if TYPE_CHECKING:
     from ovig.model.model import Model
@@ -80,10 +80,7 @@ def resumed_model(path: str, args: argparse.Namespace) -> "Model":
 
 
 def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
+    setting = assignment(text)
+    if setting is None or not setting[0]:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
-    try:
-        return name.replace("-", "_"), json.loads(value)
-    except ValueError:
-        return name.replace("-", "_"), value
+    return setting

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ovig.arrays import Floats, Ints
-from ovig.cli.csv_output import csv_cell, csv_line
+from ovig.cli.csv_output import answer_header, csv_cell, csv_line
 from ovig.model.labels import Label
 from ovig.streaming.session import Kept
 
@@ -25,7 +25,7 @@ class StreamAnswers:
     def _lay_out(self, kept: Sequence[str]) -> None:
         names = ["prediction", "probability", *["probabilities"] * self._proba, "row", "error"]
         self._kept = len(kept)
-        self._names = [*(f"input_{name}" if name in names else name for name in kept), *names]
+        self._names = answer_header(kept, names)
         self._cell = _json_cell if self._json else csv_cell
         if self._json:
             keys = (_to_json(name).replace("%", "%%") for name in self._names)

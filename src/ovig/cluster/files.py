@@ -19,7 +19,7 @@ from ovig.model.model import Model
 from ovig.reading import Precedent, read
 
 # More parts than workers even out their loads, and bound the work lost with a worker.
-# Enough to even out the workers. Each part costs a model to send and to merge.
+# But each part costs a model to send and to merge.
 _PARTS_PER_WORKER = 4
 _CONNECT_SECONDS = 10
 _WORKER_CONFIG = {

@@ -36,7 +36,8 @@ class LateLabels:
                 scores[t] = model.learner.recent_scores(self._row(table, t))
             self._waiting += 1
             if self._waiting > self._delay:
-                started = next(due)
+                next(due)
+                started = True
         return scores
 
     def finish(self) -> None:
@@ -45,7 +46,7 @@ class LateLabels:
         while self._waiting:
             next(due)
 
-    def _due(self) -> Iterator[bool]:
+    def _due(self) -> Iterator[None]:
         """Learns the oldest row at each step, by the classes and columns that the model now has."""
         model = self._model
         while True:
@@ -55,7 +56,7 @@ class LateLabels:
                 model.learner.learn(self._row(table, t), classes[t : t + 1], _ONCE)
                 model.counts[classes[t]] += 1
                 self._learned, self._waiting = t + 1, self._waiting - 1
-                yield True
+                yield
             self._blocks.popleft()
             self._learned = 0
 

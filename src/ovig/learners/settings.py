@@ -1,10 +1,22 @@
-"""Checks of a learner's settings. Each gives the value back, or says what it may be."""
+"""Reading and checking a learner's settings. A check gives the value back, or says what may be."""
 
+import json
 import math
 from numbers import Integral, Real
 from typing import Any
 
 from ovig.errors import SettingError
+
+
+def assignment(text: str) -> tuple[str, Any] | None:
+    """The name and value in NAME=VALUE, or None if it has no "=". A value is JSON, or else text."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        return None
+    try:
+        return name.replace("-", "_"), json.loads(value)
+    except ValueError:
+        return name.replace("-", "_"), value
 
 
 def number(name: str, value: Any, above: float = 0, below: float = math.inf) -> float:

@@ -10,10 +10,14 @@ import numpy as np
 from ovig.reading.cells import category, clean, shown
 from ovig.reading.formats.base import Cells, Format
 from ovig.reading.roles import Roles
-from ovig.reading.spelling import Spelling, guess_spelling, proven_date_order, proven_decimal
+from ovig.reading.spelling import (
+    STRING,
+    Spelling,
+    guess_spelling,
+    proven_date_order,
+    proven_decimal,
+)
 from ovig.tables.table import Coded
-
-STRING = Spelling("string")
 
 
 class Conventions:
@@ -55,7 +59,7 @@ class Conventions:
         """The conventions that a later file needs, as JSON."""
         spellings = dict(self._remembered)
         for name, spelling in self.spellings.items():
-            if spelling.kind in ("date", "flag") or spelling.unit:
+            if spelling.worth_remembering:
                 spellings[self._roles.title(name)] = asdict(replace(spelling, decimal=None))
         decimal = self.decimal or self._decimal_of_others()
         return {"decimal": decimal, "missing": sorted(self.missing), "spellings": spellings}

@@ -10,12 +10,12 @@ import numpy as np
 from ovig.arrays import Floats
 from ovig.limits import LARGEST_VALUE
 from ovig.reading.cells import category, clean, shown, text_of
-from ovig.reading.conventions import STRING, Conventions
+from ovig.reading.conventions import Conventions
 from ovig.reading.dates import iso_days
 from ovig.reading.formats.base import Cells, Format, coded_numbers
 from ovig.reading.numbers import parse_number
 from ovig.reading.roles import Roles
-from ovig.reading.spelling import SCALE_STEPS, AmbiguousCellError, CellError
+from ovig.reading.spelling import SCALE_STEPS, STRING, AmbiguousCellError, CellError, sentinels
 from ovig.tables.table import GAP, Coded
 
 _VALUES_CHECKED = 50
@@ -51,8 +51,7 @@ class Converter:
     def __init__(self, file: Format, roles: Roles, conventions: Conventions) -> None:
         self._file, self._roles, self._conventions = file, roles, conventions
         self._spellings, self._missing = conventions.spellings, conventions.missing
-        marks = filter(None, map(parse_number, self._missing))
-        self._sentinels = [mark.with_point or mark.with_comma or 0 for mark in marks]
+        self._sentinels = sentinels(self._missing)
         self._checked: set[str] = set()
 
     def convert(self, columns: dict[str, Cells], faults: Faults) -> dict[str, Cells]:

@@ -82,6 +82,20 @@ class Spelling:
             raise CellError(f"is not a {order} date, as the others are")
         return value
 
+    @property
+    def worth_remembering(self) -> bool:
+        """Whether a model must note it: its columns tell only numbers from strings."""
+        return self.kind in ("date", "flag") or bool(self.unit)
+
+
+STRING = Spelling("string")
+
+
+def sentinels(marks: Iterable[str]) -> list[float]:
+    """The values of those marks for a gap that are numbers, so that -999 covers -999.0 too."""
+    numbers = filter(None, map(parse_number, marks))
+    return [written.with_point or written.with_comma or 0 for written in numbers]
+
 
 def is_value(text: str) -> bool:
     """Whether clean text is a number, a date, or true or false."""

@@ -17,18 +17,19 @@ from ovig.reading.cells import category, clean, listed, shown, text_of
 from ovig.reading.numbers import parse_number
 from ovig.reading.options import Options
 from ovig.reading.spelling import (
+    STRING,
     AmbiguousCellError,
     CellError,
     Spelling,
     guess_spelling,
     proven_date_order,
     proven_decimal,
+    sentinels,
 )
 
 Findings = dict[str, Spelling]
 """What one row shows of its columns that was not known."""
 
-_STRING = Spelling("string")
 # A string column whose next values are so many numbers began with a stray.
 _SUSPECT_NUMBERS = 20
 
@@ -43,14 +44,10 @@ class Conventions:
         self._decimal = options.decimal or usual or ("." if delimiter in (",", None) else None)
         self._point_is_likely = delimiter != ";"
         self._missing = {*source.get("missing", ()), *options.missing}
-        self._sentinels = {
-            written.with_point or written.with_comma or 0
-            for mark in self._missing
-            if (written := parse_number(mark))
-        }
+        self._sentinels = sentinels(self._missing)
         self._from_python = "spellings" not in source
         self._spellings = dict.fromkeys(model.columns.numbers, Spelling())
-        self._spellings |= dict.fromkeys(model.columns.strings, _STRING)
+        self._spellings |= dict.fromkeys(model.columns.strings, STRING)
         self._spellings |= {
             name: Spelling(**it) for name, it in source.get("spellings", {}).items()
         }
@@ -70,7 +67,7 @@ class Conventions:
         text = text_of(cell) if stored else clean(cell)
         if text in self._missing:
             return None
-        spelling = known or (_STRING if chosen else self._guess(text, stored))
+        spelling = known or (STRING if chosen else self._guess(text, stored))
         if spelling is None:
             return None
         if spelling.kind == "string":
@@ -99,7 +96,7 @@ class Conventions:
             return Spelling()
         guess = guess_spelling({text: 1})
         # JSON would have written a number as one: this is a code, such as a postcode.
-        return _STRING if self._typed and guess and guess.kind == "number" else guess
+        return STRING if self._typed and guess and guess.kind == "number" else guess
 
     def _number(self, spelling: Spelling, text: str) -> tuple[float, Spelling]:
         """The cell's value, and the spelling with whatever the cell proves."""
@@ -145,7 +142,7 @@ class Conventions:
                 new.setdefault(spelling.kind, []).append(name)
             self._decimal = self._decimal or spelling.decimal
             self._spellings[name] = spelling = replace(spelling, decimal=None)
-            if spelling.kind in ("date", "flag") or spelling.unit:
+            if spelling.worth_remembering:
                 remembered[name] = asdict(spelling)
         source["missing"] = sorted(self._missing)
         source["decimal"] = source.get("decimal") or self._decimal

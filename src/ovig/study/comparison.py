@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ovig.reading.cells import counted
 from ovig.study import figures, published
 from ovig.study.grid import Grid
-from ovig.study.page import Cell, Listing, Picture, Section, counted, shown, with_spread
+from ovig.study.page import Cell, Listing, Picture, Section, shown, with_spread
 
 _ARROWS = {"win": "↑", "draw": "", "loss": "↓"}
 
@@ -46,7 +47,7 @@ def errors_section(grid: Grid) -> Section:
             Cell(with_spread(*ours.get(model, none)), with_spread(*theirs.get(model, none)))
             for model in grid.models
         ]
-        totals.insert(0, (f"mean of {counted(sets, 'set')}", [Cell(shown(majority)), *cells]))
+        totals.insert(0, (f"mean of {counted(len(sets), 'set')}", [Cell(shown(majority)), *cells]))
         drawing = figures.bars(
             "test-then-train error",
             {model: error for model, (error, _) in ours.items()},
@@ -54,7 +55,7 @@ def errors_section(grid: Grid) -> Section:
             [spread for _, spread in ours.values()],
             majority,
         )
-        title = grid.title("Figure 1", f"Mean error over {counted(sets, 'set')}")
+        title = grid.title("Figure 1", f"Mean error over {counted(len(sets), 'set')}")
         note = "A whisker is the root mean square of the sets' standard deviations."
         section.pictures.append(Picture(title, drawing, note, "errors.svg"))
     if len(sets) < len(grid.sets):
@@ -117,7 +118,7 @@ def time_section(grid: Grid) -> Section:
     note = "Processor seconds for one shuffle on one thread, without reading or compiling."
     note += " The paper's are from other programs on another machine." * grid.paper
     if sets := grid.complete(grid.working()):
-        totals.append((f"mean of {counted(sets, 'set')}", cells(sets)))
+        totals.append((f"mean of {counted(len(sets), 'set')}", cells(sets)))
         drawing = figures.bars("seconds a set", *means(sets), log=True)
         title = grid.title("Figure 3", "Mean run time")
         section.pictures.append(Picture(title, drawing, filename="seconds.svg"))

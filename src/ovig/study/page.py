@@ -18,10 +18,6 @@ def with_spread(mean: float, deviation: float) -> str:
     return shown(mean) + ("" if math.isnan(deviation) else f" ± {shown(deviation)}")
 
 
-def counted(things: Sequence[str], noun: str) -> str:
-    return f"{len(things)} {noun}{'s' * (len(things) != 1)}"
-
-
 @dataclass(frozen=True)
 class Cell:
     text: str = ""

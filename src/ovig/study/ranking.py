@@ -8,7 +8,7 @@ import numpy as np
 
 from ovig.study import figures, published
 from ovig.study.grid import Grid
-from ovig.study.page import Cell, Listing, Picture, Section, counted, shown
+from ovig.study.page import Cell, Listing, Picture, Section, shown
 from ovig.study.significance import (
     FEWEST_SHUFFLES,
     LEVEL,
@@ -100,7 +100,7 @@ def _ranks(
     if len(models) < 2 or len(sets) < 2:
         return Section(heading, ["Ranking needs two models that both ran on two sets or more."])
     ranked = friedman(np.array([[grid.mean(s, m) for m in models] for s in sets]), models)
-    note = f"Friedman's test that all perform alike on {counted(sets, 'set')}: p = {ranked.p:.2g}."
+    note = f"Friedman's test that all perform alike on {len(sets):,} sets: p = {ranked.p:.2g}."
     if beside_paper:
         note += (
             f" The paper prints {published.FRIEDMAN_P:.2g} for its 30 sets, though its own ranks"

@@ -7,23 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from ovig.errors import SettingError
+from ovig.learners.settings import assignment
 
 FOLDS = 10
 
 
 def split_model(description: str) -> tuple[str, dict[str, Any]]:
-    """The name and settings in `ovig:update=always:beta0=2`. A value is JSON, or else text."""
-    name, *assignments = description.split(":")
+    """The name and settings in `ovig:update=always:beta0=2`."""
+    name, *texts = description.split(":")
     settings = {}
-    for assignment in assignments:
-        setting, equals, value = assignment.partition("=")
-        setting = setting.replace("-", "_")
-        if not equals:
+    for text in texts:
+        if (setting := assignment(text)) is None:
             raise SettingError(f"in {description!r}, a setting must be written as NAME=VALUE")
-        try:
-            settings[setting] = json.loads(value)
-        except ValueError:
-            settings[setting] = value
+        settings[setting[0]] = setting[1]
     return name, settings
 
 
