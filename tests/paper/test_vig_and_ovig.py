@@ -79,11 +79,9 @@ def test_the_lower_bound_never_falls(seed):
         assert bounds[-1] - bounds[-2] < 1e-10
 
 
-@given(seeds, st.sampled_from(["conservative", "always"]))
-def test_the_kernel_decides_as_algorithm_2_does(seed, update):
-    rng, X, y, prior = draw(seed, rows=50)
+def assert_decides_as_algorithm_2(X, y, prior, update, batches):
     model, scores = OVIG(**prior, update=update)._new_model(), []
-    for rows in pieces(rng, len(y)):
+    for rows in batches:
         given = (to_table(X[rows]), to_labels(y[rows]))
         table, classes, _ = model.admit(*given, declare=range(y.max() + 1))
         scores.append(model.test_then_train(table, classes))
@@ -92,6 +90,22 @@ def test_the_kernel_decides_as_algorithm_2_does(seed, update):
     np.testing.assert_allclose(
         ours - X.shape[1] / 2 * np.log(2 * np.pi), naive, rtol=1e-7, atol=1e-7
     )
+
+
+@given(seeds, st.sampled_from(["conservative", "always"]))
+def test_the_kernel_decides_as_algorithm_2_does(seed, update):
+    rng, X, y, prior = draw(seed, rows=50)
+    assert_decides_as_algorithm_2(X, y, prior, update, pieces(rng, len(y)))
+
+
+def test_rows_between_rare_mistakes_all_reach_the_predictor():
+    """Long runs of right answers fill the kernel's queues. Every 150th label is wrong."""
+    rng, width = np.random.default_rng(0), 41
+    y = np.arange(700) % 2
+    X = rng.normal(size=(700, width)) + 30 * y[:, None]
+    y[149::150] = 0
+    prior = {"m0": np.zeros(width), "beta0": 1.0, "v0": width, "W0": np.eye(width)}
+    assert_decides_as_algorithm_2(X, y, prior, "conservative", [slice(0, 250), slice(250, 700)])
 
 
 @given(seeds, st.sampled_from(["conservative", "always"]))

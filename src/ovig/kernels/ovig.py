@@ -1,18 +1,8 @@
-"""Algorithm 2's row loop.
-
-Each class is one sheet of a (classes, size + 3, size) array, where `size` is the number of columns
-padded with zeros to whole vectors. The class's precision is Uᵀ·diag(p)·U:
-
-    rows 0 to size-1    U, lower triangular with a unit diagonal
-    row MEAN            m
-    row PIVOTS          p
-    row NUMBERS         ½·Σ log p at HALF_LOG_DET, and the class's rows at COUNT
-
-*Live* sheets hold A⁻¹ and follow every row. *Published* sheets hold E[Λ] = (v0 + n)·A⁻¹ as it was
-at the class's last mistake, and make the predictions.
+"""Algorithm 2's row loop, on the `sheets`.
 
 Published sheets seldom change, so rows are scored a tile at a time, with one row in each lane.
-After a mistake, only the class that changed scores the tile again.
+After a mistake, only the class that changed scores the tile again. A live sheet is not read until
+then, so its rows queue up and go in together, while it is in cache.
 """
 
 import numpy as np
@@ -28,29 +18,23 @@ from ovig.kernels.lanes import (
     pluck,
     poke,
     store,
-    total,
     zeros,
 )
+from ovig.kernels.sheets import COUNT, HALF_LOG_DET, absorb, pad, publish, whiten
 
-MEAN, PIVOTS, NUMBERS = -3, -2, -1
-HALF_LOG_DET, COUNT = 0, 1
-VECTOR = 8
 # Four sums of this many lanes fill half the registers.
 _TILE = 32 if WIDE_REGISTERS else 8
+_LONGEST_QUEUE = 32
 # A row of weight w is tested again after each unit of it, as w copies would be, this many times.
 _MOST_RETESTS = 100
 
 
-def blank_sheets(classes: int, width: int) -> Floats:
-    """Sheets that score -inf."""
-    size = max(1, -(-width // VECTOR)) * VECTOR
-    sheets: Floats = aligned(classes * (size + 3) * size).reshape(classes, size + 3, size)
-    sheets[:, NUMBERS, HALF_LOG_DET] = -np.inf
-    return sheets
-
-
 @inlined
 def _fill_tile(rows: Floats, start: int, tile: Floats) -> int:
+    """Put a row in each lane, and give their number. A call's only row is just padded."""
+    if len(rows) == 1:
+        pad(rows, 0, tile, 0)
+        return 1
     filled = min(_TILE, rows.shape[0] - start)
     for lane in range(filled):
         for j in range(rows.shape[1]):
@@ -75,10 +59,17 @@ def _score_tile(
         store(centred, j * _TILE, multiply_add(-1.0, peek(sheets, mean + j), column))
     distance = zeros(_TILE)
     for i in range(0, width, 4):
-        # Four rows of U at once: each column that is loaded feeds four sums.
-        a, b, c, d = zeros(_TILE), zeros(_TILE), zeros(_TILE), zeros(_TILE)
+        # Four rows of U at once. The diagonal is 1, so each sum starts as its own column.
+        a, b = load(centred, i * _TILE, _TILE), load(centred, (i + 1) * _TILE, _TILE)
+        c, d = load(centred, (i + 2) * _TILE, _TILE), load(centred, (i + 3) * _TILE, _TILE)
         row = factor + i * size
-        for j in range(min(i + 4, width)):
+        d = multiply_add(peek(sheets, row + 3 * size + i + 2), c, d)
+        d = multiply_add(peek(sheets, row + 3 * size + i + 1), b, d)
+        d = multiply_add(peek(sheets, row + 3 * size + i), a, d)
+        c = multiply_add(peek(sheets, row + 2 * size + i + 1), b, c)
+        c = multiply_add(peek(sheets, row + 2 * size + i), a, c)
+        b = multiply_add(peek(sheets, row + size + i), a, b)
+        for j in range(i):  # Each column that is loaded feeds four sums.
             column = load(centred, j * _TILE, _TILE)
             a = multiply_add(peek(sheets, row + j), column, a)
             b = multiply_add(peek(sheets, row + size + j), column, b)
@@ -93,96 +84,16 @@ def _score_tile(
 
 
 @inlined
-def _whiten(sheets: Floats, k: int, rows: Floats, t: int, work: Floats) -> None:
-    """Put x - m at the start of `work`, and U·(x - m) after it."""
-    width, size = rows.shape[1], sheets.shape[2]
-    factor = k * (size + 3) * size
-    for j in range(width):
-        poke(work, j, pluck(rows, t * width + j) - peek(sheets, factor + size * size + j))
-    for i in range(0, width, 4):
-        a, b, c, d = zeros(VECTOR), zeros(VECTOR), zeros(VECTOR), zeros(VECTOR)
-        row, j = factor + i * size, 0
-        while j <= i:
-            column = load(work, j, VECTOR)
-            a = multiply_add(load(sheets, row + j, VECTOR), column, a)
-            b = multiply_add(load(sheets, row + size + j, VECTOR), column, b)
-            c = multiply_add(load(sheets, row + 2 * size + j, VECTOR), column, c)
-            d = multiply_add(load(sheets, row + 3 * size + j, VECTOR), column, d)
-            j += VECTOR
-        poke(work, size + i, total(a))
-        poke(work, size + i + 1, total(b))
-        poke(work, size + i + 2, total(c))
-        poke(work, size + i + 3, total(d))
-
-
-@inlined
-def _score_alone(sheets: Floats, k: int, rows: Floats, work: Floats, densities: Floats) -> None:
-    """`_score_tile` for a call with one row, which would leave all the other lanes idle."""
+def _score_alone(
+    sheets: Floats, k: int, width: int, row: Floats, work: Floats, densities: Floats
+) -> None:
+    """`_score_tile` for a call with one padded row, which would leave all the other lanes idle."""
     size = sheets.shape[2]
-    _whiten(sheets, k, rows, 0, work)
+    whiten(sheets, k, width, row, 0, work)
     distance = 0.0
-    for i in range(rows.shape[1]):
+    for i in range(width):
         distance += sheets[k, size + 1, i] * peek(work, size + i) ** 2
     densities[k * _TILE] = sheets[k, size + 2, HALF_LOG_DET] - 0.5 * distance
-
-
-@inlined
-def _sweep(live: Floats, factor: int, j: int, width: int, work: Floats, lanes: int) -> None:
-    """Bierman's update of U's columns from j, with the pushes and pulls that are in `work`."""
-    size, carried = live.shape[2], zeros(lanes)
-    for i in range(j, width):
-        old = load(live, factor + i * size + j, lanes)
-        store(live, factor + i * size + j, multiply_add(peek(work, size + i), carried, old))
-        carried = multiply_add(peek(work, 2 * size + i), old, carried)
-
-
-@inlined
-def _absorb(
-    live: Floats, k: int, rows: Floats, t: int, weight: float, beta0: float, work: Floats
-) -> None:
-    """A += βw/(β+w)·(x-m)(x-m)ᵀ, applied to the factors of A⁻¹ (Bierman's update), and eq. 12."""
-    width, size = rows.shape[1], live.shape[2]
-    factor = k * (size + 3) * size
-    mean, pivots, pushes, pulls = factor + size * size, factor + (size + 1) * size, size, 2 * size
-    beta = beta0 + live[k, size + 2, COUNT]
-    share = weight / (beta + weight)
-    _whiten(live, k, rows, t, work)
-    for j in range(0, size, VECTOR):
-        moved = multiply_add(share, load(work, j, VECTOR), load(live, mean + j, VECTOR))
-        store(live, mean + j, moved)
-    growth, shrink = 1.0, 1.0
-    for i in range(width):
-        whitened, pivot = peek(work, size + i), peek(live, pivots + i)
-        pull = beta * share * whitened * pivot
-        poke(work, pushes + i, -whitened * shrink)
-        poke(work, pulls + i, pull)
-        grown = growth + pull * whitened
-        shrink = 1.0 / grown
-        poke(live, pivots + i, pivot * (growth * shrink))
-        growth = grown
-    # Each row waits for what the one above carries, so several vectors go side by side.
-    paired = size // _TILE * _TILE
-    for j in range(0, paired, _TILE):
-        _sweep(live, factor, j, width, work, _TILE)
-    for j in range(paired, width, VECTOR):
-        _sweep(live, factor, j, width, work, VECTOR)
-    live[k, size + 2, HALF_LOG_DET] -= 0.5 * np.log(growth)
-    live[k, size + 2, COUNT] += weight
-
-
-@inlined
-def _publish(live: Floats, published: Floats, k: int, width: int, v0: float) -> None:
-    size = live.shape[2]
-    factor = k * (size + 3) * size
-    for i in range(width):
-        for j in range(factor + i * size, factor + i * size + i + 1, VECTOR):
-            store(published, j, load(live, j, VECTOR))
-    freedom = v0 + live[k, size + 2, COUNT]
-    for j in range(width):
-        published[k, size, j] = live[k, size, j]
-        published[k, size + 1, j] = freedom * live[k, size + 1, j]
-    half_log_det = live[k, size + 2, HALF_LOG_DET] + 0.5 * width * np.log(freedom)
-    published[k, size + 2, HALF_LOG_DET] = half_log_det
 
 
 @inlined
@@ -194,6 +105,24 @@ def _is_mistake(densities: Floats, lane: int, log_counts: Floats, truth: int) ->
         rival = pluck(densities, k * _TILE + lane) + peek(log_counts, k)
         beaten |= (rival > own) | ((rival == own) & (k < truth))
     return bool(beaten)
+
+
+@kernel
+def _drain(
+    live: Floats,
+    k: int,
+    width: int,
+    queue: Floats,
+    weights: Floats,
+    queued: Ints,
+    beta0: float,
+    work: Floats,
+) -> None:
+    """Put class k's queued rows into its live sheet, in the order in which they came."""
+    for i in range(queued[k]):
+        place = (k * weights.shape[1] + i) * live.shape[2]
+        absorb(live, k, width, queue, place, weights[k, i], beta0, work)
+    queued[k] = 0
 
 
 @kernel
@@ -212,9 +141,13 @@ def test_then_train(
     (n, width), (class_count, _, size) = rows.shape, live.shape
     tile, centred = aligned(size * _TILE), aligned(size * _TILE)
     densities, work = aligned(class_count * _TILE), aligned(3 * size)
-    log_counts = np.empty(class_count)
+    depth = min(1 + n // class_count, _LONGEST_QUEUE)
+    queue, queue_weights = aligned(class_count * depth * size), np.empty((class_count, depth))
+    queued = np.zeros(class_count, np.int64)
+    counts, log_counts = np.empty(class_count), np.empty(class_count)
     for k in range(class_count):
-        log_counts[k] = np.log(live[k, size + 2, COUNT])
+        counts[k] = live[k, size + 2, COUNT]
+        log_counts[k] = np.log(counts[k])
     for start in range(0, n, _TILE):
         filled = _fill_tile(rows, start, tile)
         # The classes from `first` to `last` have yet to score this tile as they are now.
@@ -223,7 +156,7 @@ def test_then_train(
         while t < start + filled:
             for k in range(first, last):
                 if n == 1:
-                    _score_alone(published, k, rows, work, densities)
+                    _score_alone(published, k, width, tile, work, densities)
                 else:
                     _score_tile(published, k, width, tile, centred, densities)
             truth, lane = classes[t], t - start
@@ -232,16 +165,24 @@ def test_then_train(
                     scores[t, k] = pluck(densities, k * _TILE + lane) + peek(log_counts, k)
             mistake = not always and _is_mistake(densities, lane, log_counts, truth)
             weight = min(left, 1.0) if mistake and retests < _MOST_RETESTS else left
-            _absorb(live, truth, rows, t, weight, beta0, work)
-            log_counts[truth] = np.log(live[truth, size + 2, COUNT])
+            pad(rows, t, queue, (truth * depth + queued[truth]) * size)
+            queue_weights[truth, queued[truth]] = weight
+            queued[truth] += 1
+            counts[truth] += weight
+            log_counts[truth] = np.log(counts[truth])
+            if mistake or always or queued[truth] == depth:
+                _drain(live, truth, width, queue, queue_weights, queued, beta0, work)
             first = last = truth
             if mistake or always:
-                _publish(live, published, truth, width, v0)
+                publish(live, published, truth, width, v0)
                 last += 1
             left, retests = left - weight, retests + 1
             if left <= 0:
                 t += 1
                 left, retests = weights[min(t, n - 1)], 0
+    for k in range(class_count):
+        if queued[k]:
+            _drain(live, k, width, queue, queue_weights, queued, beta0, work)
 
 
 @kernel
@@ -254,18 +195,9 @@ def score(rows: Floats, published: Floats, counts: Floats, scores: Floats) -> No
         filled = _fill_tile(rows, start, tile)
         for k in range(class_count):
             if n == 1:
-                _score_alone(published, k, rows, centred, densities)
+                _score_alone(published, k, width, tile, centred, densities)
             else:
                 _score_tile(published, k, width, tile, centred, densities)
             log_count = np.log(counts[k])
             for lane in range(filled):
                 scores[start + lane, k] = pluck(densities, k * _TILE + lane) + log_count
-
-
-@kernel
-def absorb_means(live: Floats, means: Floats, counts: Floats, beta0: float) -> None:
-    """Give each sheet its class's mean as one heavy row, which is eq. 12 and the J of eq. 15."""
-    work = aligned(3 * live.shape[2])
-    for k in range(len(counts)):
-        if counts[k] > 0:
-            _absorb(live, k, means, k, counts[k], beta0, work)

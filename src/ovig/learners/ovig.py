@@ -8,6 +8,7 @@ import numpy as np
 from ovig.arrays import Floats, Ints, State, nest, pick, unnest
 from ovig.errors import SettingError
 from ovig.kernels import ovig as kernels
+from ovig.kernels.sheets import HALF_LOG_DET, MEAN, NUMBERS, blank_sheets
 from ovig.kernels.threads import side_by_side
 from ovig.learners.base import Additive
 from ovig.learners.wishart import (
@@ -68,7 +69,7 @@ class OVIGLearner(Additive):
         if self._published is None:
             self._published = self.statistics.prior.fixed_point(self._live_sheets())
             unseen = self.statistics.moments.count == 0
-            self._published[unseen, kernels.NUMBERS, kernels.HALF_LOG_DET] = -np.inf
+            self._published[unseen, NUMBERS, HALF_LOG_DET] = -np.inf
         return self._published
 
     def posterior(self) -> Posterior:
@@ -81,7 +82,7 @@ class OVIGLearner(Additive):
         self._live = None
         if self._published is not None:
             self._published = pick(self._published, source, 0)
-            self._published[source < 0, kernels.NUMBERS, kernels.HALF_LOG_DET] = -np.inf
+            self._published[source < 0, NUMBERS, HALF_LOG_DET] = -np.inf
 
     def arrange_columns(self, columns: Columns, numbers: Ints, strings: Ints) -> None:
         self.statistics.arrange_columns(columns, numbers, strings)
@@ -136,7 +137,7 @@ class OVIGLearner(Additive):
             width, sheets = self.statistics.prior.width, self._published_sheets()
             seen = sheets[self.statistics.moments.count > 0]
             roots = np.array([read_factor(sheet, width) for sheet in seen])
-            state["predictor.mean"] = seen[:, kernels.MEAN, :width]
+            state["predictor.mean"] = seen[:, MEAN, :width]
             state["predictor.root"] = pack(roots.reshape(len(seen), width, width))
         return state
 
@@ -146,8 +147,8 @@ class OVIGLearner(Additive):
         if not self._always:
             width, count = self.statistics.prior.width, self.statistics.moments.count
             seen = np.flatnonzero(count)
-            self._published = kernels.blank_sheets(len(count), width)
-            self._published[seen, kernels.MEAN, :width] = state["predictor.mean"]
+            self._published = blank_sheets(len(count), width)
+            self._published[seen, MEAN, :width] = state["predictor.mean"]
             roots = unpack(state["predictor.root"], width, mirror=False)
             if (np.einsum("kii->ki", roots) <= 0).any():
                 raise ValueError("a predictor's precision is not positive")

@@ -7,7 +7,7 @@ import numpy as np
 
 from ovig.arrays import Floats
 from ovig.errors import SettingError
-from ovig.kernels.ovig import COUNT, NUMBERS
+from ovig.kernels.sheets import COUNT, NUMBERS
 from ovig.learners.solved import Solved
 from ovig.learners.wishart import (
     Posterior,

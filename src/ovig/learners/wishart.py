@@ -8,7 +8,15 @@ import numpy as np
 from ovig.arrays import Floats, Ints, State
 from ovig.errors import SettingError
 from ovig.kernels import ovig as kernels
-from ovig.kernels.ovig import COUNT, HALF_LOG_DET, MEAN, NUMBERS, PIVOTS
+from ovig.kernels.sheets import (
+    COUNT,
+    HALF_LOG_DET,
+    MEAN,
+    NUMBERS,
+    PIVOTS,
+    absorb_means,
+    blank_sheets,
+)
 from ovig.kernels.threads import map_threads, slices
 from ovig.statistics.moments import Moments
 from ovig.tables.columns import Columns
@@ -81,17 +89,17 @@ class Prior:
 
         J goes in as a rank-one update, because written out it would swamp S on data far from m0.
         """
-        sheets = kernels.blank_sheets(len(moments.count), self.width)
+        sheets = blank_sheets(len(moments.count), self.width)
         for k, scatter in enumerate(moments.scatter):
             root = np.linalg.inv(_cholesky(self.W0_inverse + scatter))
             write_factor(sheets[k], np.asarray(root, float))
         sheets[:, MEAN, : self.width] = self.m0
-        kernels.absorb_means(sheets, moments.mean, moments.count, self.beta0)
+        absorb_means(sheets, moments.mean, moments.count, self.beta0)
         return sheets
 
     def fixed_point(self, live: Floats) -> Floats:
         """The sheets of E[Λ] = (v0 + n)·A⁻¹, where Algorithm 1 ends."""
-        published = kernels.blank_sheets(len(live), self.width)
+        published = blank_sheets(len(live), self.width)
         published[:] = live
         freedom = self.v0 + live[:, NUMBERS, COUNT]
         published[:, PIVOTS] *= freedom[:, None]
