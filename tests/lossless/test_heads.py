@@ -26,6 +26,15 @@ def test_waves_are_the_cosine_and_sine_of_a_log_polar_phase():
     np.testing.assert_allclose(got, np.hstack([*np.cos(phases), *np.sin(phases)]), atol=1e-8)
 
 
+def test_a_category_shifts_a_wave_by_its_hash():
+    rng = np.random.default_rng(0)
+    categories, multipliers = rng.integers(-(2**63), 2**63, (2, 18, 18))
+    sizes, got = rng.random((18, 18)) / 10, np.empty((18, 36))
+    waves.oscillate(np.zeros((4, 18, 9)), np.zeros(18), categories, multipliers, sizes, got)
+    phases = 2 * np.pi * (categories[:, :, None] * multipliers / 2.0**63 * sizes).sum(axis=1)
+    np.testing.assert_allclose(got, np.hstack([np.cos(phases), np.sin(phases)]), atol=1e-8)
+
+
 @pytest.mark.parametrize("rows", [60, 1000])
 def test_both_solvers_give_scikit_learns_ridge(rows):
     rng = np.random.default_rng(0)
@@ -66,6 +75,23 @@ def test_rows_share_a_bucket_when_they_share_a_cell():
     together = (cell[:, None] == cell).all(axis=2)
     assert (buckets == buckets.T)[together].all()
     assert (buckets == buckets.T)[~together].mean() < 0.002
+
+
+@pytest.mark.parametrize("rows", [1, 131])
+def test_buckets_are_the_hashes_that_saved_models_hold(rows):
+    rng = np.random.default_rng(0)
+    X = rng.choice([-1, 0, 1, np.nan], (rows, 5)) * 10 ** rng.uniform(-320, 100, (rows, 5))
+    colours = rng.integers(2**63, size=(rows, 1))
+    fineness, offsets = rng.uniform(0.1, 500, (5, 7)), rng.random((5, 7))
+    multipliers = rng.integers(-(2**63), 2**63, (2, 6, 7)) * (rng.random((6, 7)) < 0.7)
+    got = cells.locate(X, colours, fineness, offsets, multipliers)
+
+    signs = np.sign(np.nan_to_num(X)).astype(int)
+    steps = np.floor(np.log(np.where(signs, abs(X), 1))[:, :, None] * fineness + offsets)
+    hashes = (steps.astype(int) * multipliers[0, :5]).sum(axis=1)
+    hashes += signs @ multipliers[1, :5] + colours * multipliers[0, 5]
+    stirred = (hashes ^ hashes >> 29) * 0x2545F4914F6CDD1D
+    np.testing.assert_array_equal(got, (stirred >> 40) % 4096 + 4096 * np.arange(7))
 
 
 def test_estimates_are_projected_on_the_simplex():

@@ -5,13 +5,21 @@ import math
 import numpy as np
 
 from ovig.arrays import Floats, Ints
-from ovig.kernels.compiling import kernel
+from ovig.kernels.compiling import inlined, kernel
 from ovig.kernels.lanes import LINE, aligned, load, multiply_add, peek, poke, store
 
 BUCKET_BITS = 12
 """The cells of one grid share 2¹² counts for each class. Saved models depend on it."""
 
 _MOST_DENSE_CLASSES = 32
+_TILE = 128
+_LIFT = 2**31
+
+
+@inlined
+def _lifted_floor(x: float) -> int:
+    """floor(x) + `_LIFT`, read off a mantissa: AVX2 cannot convert a vector to 64-bit integers."""
+    return int(np.float64(np.floor(x) + (2.0**52 + _LIFT)).view(np.int64) & (2**32 - 1))
 
 
 @kernel
@@ -23,23 +31,34 @@ def locate(
     A cell's hash is a sum over columns, so their order is irrelevant, and a zero, a gap or a
     multiplier of 0 adds nothing. `multipliers` is (2, number columns + string columns, grids).
     """
-    width, grids = fineness.shape
-    buckets = np.zeros((len(numbers), grids), np.int64)
-    for t in range(len(numbers)):
-        hashes = buckets[t]
+    rows, (width, grids) = len(numbers), fineness.shape
+    buckets, most = np.empty((rows, grids), np.int64), min(rows, _TILE)
+    # One row in each lane, so that a grid skips a column that it does not take.
+    hashes, sizes, signs = np.empty((grids, most), np.int64), np.empty(most), np.empty(most)
+    for start in range(0, rows, _TILE):
+        filled = min(_TILE, rows - start)
+        hashes[:] = 0
         for j in range(width):
-            x = numbers[t, j]
-            if abs(x) > 0:
-                size, sign = math.log(abs(x)), 1 if x > 0 else -1
-                for g in range(grids):
-                    step = np.int64(np.floor(size * fineness[j, g] + offsets[j, g]))
-                    hashes[g] += step * multipliers[0, j, g] + sign * multipliers[1, j, g]
-        for j in range(categories.shape[1]):
+            for t in range(filled):
+                x = signs[t] = numbers[start + t, j]
+                sizes[t] = math.log(abs(x)) if abs(x) > 0 else 0.0
             for g in range(grids):
-                hashes[g] += categories[t, j] * multipliers[0, width + j, g]
-        for g in range(grids):
-            stirred = (hashes[g] ^ (hashes[g] >> 29)) * 0x2545F4914F6CDD1D
-            hashes[g] = (g << BUCKET_BITS) + ((stirred >> 40) & (2**BUCKET_BITS - 1))
+                per_step, per_sign = multipliers[0, j, g], multipliers[1, j, g]
+                scale, offset, lifted = fineness[j, g], offsets[j, g], _LIFT * per_step
+                for t in range(filled if per_step or per_sign else 0):
+                    side = per_sign if signs[t] > 0 else -per_sign if signs[t] < 0 else 0
+                    step = _lifted_floor(sizes[t] * scale + offset)
+                    hashes[g, t] += step * per_step - lifted + side
+        for t in range(filled):
+            row = buckets[start + t]
+            for g in range(grids):
+                row[g] = hashes[g, t]
+            for j in range(categories.shape[1]):
+                for g in range(grids):
+                    row[g] += categories[start + t, j] * multipliers[0, width + j, g]
+            for g in range(grids):
+                stirred = (row[g] ^ (row[g] >> 29)) * 0x2545F4914F6CDD1D
+                row[g] = (g << BUCKET_BITS) + ((stirred >> 40) & (2**BUCKET_BITS - 1))
     return buckets
 
 

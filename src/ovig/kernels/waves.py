@@ -29,12 +29,18 @@ def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
 
 
 @inlined
+def _top_bits(bits: np.int64, count: int) -> float:
+    """As a signed number, by way of 32 bits: AVX2 cannot convert a vector of 64-bit integers."""
+    return float(np.int32(bits >> 32) >> (32 - count))
+
+
+@inlined
 def _log(x: float) -> float:
     """For a positive normal number, from its exponent and its mantissa."""
     bits = np.float64(x).view(np.int64)
     mantissa = np.int64(bits & (2**52 - 1) | 1023 << 52).view(np.float64)
     z = (mantissa - _ROOT_TWO) / (mantissa + _ROOT_TWO)
-    return ((bits >> 52) - 1022.5) * _LOG_TWO + z * _polynomial(_LOG, z * z)
+    return (_top_bits(bits, 12) - 1022.5) * _LOG_TWO + z * _polynomial(_LOG, z * z)
 
 
 @kernel
@@ -70,7 +76,7 @@ def oscillate(
         for j in range(len(sizes)):
             category = categories[t, j]
             for w in range(waves):
-                phases[w] += (category * multipliers[j, w]) * 2.0**-63 * sizes[j, w]
+                phases[w] += _top_bits(category * multipliers[j, w], 32) * 2.0**-31 * sizes[j, w]
         cosines, sines = out[t, :waves], out[t, waves:]
         for w in range(waves):
             r = phases[w] - np.rint(phases[w])
