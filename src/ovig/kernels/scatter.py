@@ -29,14 +29,15 @@ _SPAN = (_TILE + 1) * PANEL
 @kernel
 def _gather(rows: Floats, chosen: Ints, tile: Floats) -> None:
     width = rows.shape[1]
+    panels = -(-width // PANEL)
     for t in range(len(chosen)):
-        for first in range(0, width, PANEL):
-            source, place = chosen[t] * width + first, first // PANEL * _SPAN + t * PANEL
-            if source + PANEL <= rows.size:
-                store(tile, place, load(rows, source, PANEL))
-            else:
-                for j in range(min(PANEL, width - first)):
-                    tile[place + j] = peek(rows, source + j)
+        source = chosen[t] * width
+        if source + panels * PANEL <= rows.size:
+            for p in range(panels):
+                store(tile, p * _SPAN + t * PANEL, load(rows, source + p * PANEL, PANEL))
+        else:
+            for j in range(width):
+                tile[j // PANEL * _SPAN + t * PANEL + j % PANEL] = peek(rows, source + j)
 
 
 @kernel
