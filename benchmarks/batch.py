@@ -10,7 +10,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import best_seconds, print_table
+from benchmarks.harness import ROUNDS, best_seconds, print_table
 from ovig import GaussianClassifier, LosslessClassifier
 from ovig.learners.waves.sums import FEATURES
 
@@ -52,7 +52,7 @@ def blas_seconds(X: np.ndarray, model: str, job: str) -> tuple[float, float]:
         out = np.empty((size, size) if right is None else (BLOCK_ROWS, right.shape[1]))
         blocks = np.split(X, rows // BLOCK_ROWS) if left is None else [left] * (rows // BLOCK_ROWS)
         pairs = [(block.T, block) if right is None else (block, right) for block in blocks]
-        seconds += best_seconds(partial(multiply, pairs, out), repeats=5)
+        seconds += best_seconds(partial(multiply, pairs, out))
         multiply_adds += rows * (size * (size + 1) / 2 if right is None else right.size)
     return seconds, multiply_adds
 
@@ -78,7 +78,8 @@ def beside_blas() -> None:
                 ("learn", partial(model.fit, X, y)),
                 ("predict", partial(model.predict_proba, X)),
             ):
-                ours, (limit, multiply_adds) = best_seconds(run), blas_seconds(X, name, job)
+                turns = [(best_seconds(run), *blas_seconds(X, name, job)) for _ in range(ROUNDS)]
+                ours, limit, multiply_adds = map(float, np.min(turns, axis=0))
                 shares = (f"{limit / ours:.0%}", f"{multiply_adds / peak / ours:.0%}")
                 lines.append((name, width, job, len(y) / ours, *shares))
     header = ("model", "columns", "job", "rows/s", "of BLAS on the same products", "of its peak")

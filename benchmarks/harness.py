@@ -14,6 +14,8 @@ import numpy as np
 
 OVIG = [sys.executable, "-m", "ovig"]
 DOCS = Path(__file__).parents[1] / "docs"
+# Rivals take turns, so that each meets a shared machine at its quietest.
+ROUNDS = 4
 
 
 def data_folder() -> Path:

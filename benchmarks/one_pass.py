@@ -3,13 +3,11 @@
 from river import naive_bayes
 
 from benchmarks import peers
-from benchmarks.harness import best_seconds, geometric_mean, paper_set, print_table
+from benchmarks.harness import ROUNDS, best_seconds, geometric_mean, paper_set, print_table
 from ovig import OVIG, prequential
 
 SETS = ("skin-nonskin", "penbased", "letter", "optdigits")
 ROWS = 100_000
-# The two take turns, so that both meet a shared machine at its quietest.
-ROUNDS = 4
 # river takes the same time for every row, and would need minutes for them all.
 RIVER_ROWS = 5_000
 
