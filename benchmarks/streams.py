@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.harness import OVIG, paper_set, print_table, run_measured
+from benchmarks.harness import OVIG, ROUNDS, paper_set, print_table, run_measured
 
 MODELS = ("ovig", "gaussian", "lossless", "adaptive")
 BACKLOGS = (500_000, 5_000_000)
@@ -28,7 +28,7 @@ def against_river(X, y) -> None:
     for name, kind in zip(MODELS, kinds, strict=True):
         makers[name] = lambda kind=kind: Classifier(kind())
     results = dict.fromkeys(makers, (np.inf, 1.0))
-    for _ in range(5):  # In turns, so that each meets a shared machine at its quietest.
+    for _ in range(ROUNDS):
         for name, make in makers.items():
             speed, error = peers.river(make, X, y)
             results[name] = min(results[name], (1e6 / speed, error))

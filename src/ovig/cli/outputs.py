@@ -26,6 +26,7 @@ def write_model(args: argparse.Namespace, make: "Callable[[], Model]") -> None:
     """Save what `make` gives. The lock comes first, because `make` may read that very file."""
     from ovig.model.file import holds_other_data, save_model
     from ovig.model.lock import writing
+    from ovig.reading.cells import counted
 
     path = args.output
     if path == "-":
@@ -35,9 +36,8 @@ def write_model(args: argparse.Namespace, make: "Callable[[], Model]") -> None:
     with writing(path):
         model = make()
         save_model(model, path)
-    sizes = [(model.rows, "row", "s"), (len(model.labels), "class", "es")]
-    sizes.append((len(model.order), "column", "s"))
-    told = ", ".join(f"{size:,} {noun}{plural * (size != 1)}" for size, noun, plural in sizes)
+    rows, classes = counted(model.rows, "row"), counted(len(model.labels), "class", "es")
+    told = f"{rows}, {classes}, {counted(len(model.order), 'column')}"
     logging.getLogger("ovig").info("saved %s: %s, %s", path, model.name, told)
     if args.json:
         print_json({"file": path, "model": model.name, "rows": model.rows, "classes": model.labels})

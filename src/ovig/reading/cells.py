@@ -83,6 +83,6 @@ def listed(names: Collection[str], most: int = 6) -> str:
     return first if len(names) <= most else f"{first} and {len(names) - most:,} more"
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: float, noun: str, ending: str = "s") -> str:
     """ "1 row", "2 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else ending}"
