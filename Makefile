@@ -5,10 +5,13 @@ RUN := $(UV) run --locked --quiet --python $(PYTHON)
 # Without cached bytecode, each process that a test or benchmark starts compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo live test lint bench
 
 demo: $(UV)
-	$(RUN) --group example python examples/penguins.py
+	$(RUN) --group example python examples/demo.py
+
+live: $(UV)
+	$(RUN) --extra serve --extra river python examples/live.py $(if $(PORT),--port $(PORT))
 
 test: $(UV)
 	$(RUN) --all-extras --group test pytest --numprocesses=auto

@@ -3,8 +3,17 @@
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import log_loss
 
-from benchmarks.harness import data_folder, in_parallel, names_in, print_errors, read_set
+from benchmarks.harness import (
+    data_folder,
+    geometric_mean,
+    in_parallel,
+    names_in,
+    print_errors,
+    print_table,
+    read_set,
+)
 from benchmarks.peers import refitted_forest
 from ovig import GaussianClassifier, LosslessClassifier, prequential
 
@@ -12,6 +21,10 @@ SHUFFLES = range(3)
 # As the reference forest's figures were cut.
 MOST_ROWS = 60_000
 CALIBRATION_ROWS = 4000
+RARE_RATES = 0.03, 0.01
+NOT_TUNED_ON = (
+    "covertype-15k credit-card-default diabetes-130 dry-bean hotel-bookings htru2 online-shoppers"
+)
 
 
 def error(kind: type, folder: str, name: str, seeds=SHUFFLES, unit: float | None = None) -> float:
@@ -53,6 +66,36 @@ def calibration_line(name: str) -> list[float] | None:
     return figures
 
 
+def table_line(name: str) -> list[float]:
+    """Held-out log loss; then the rarest class's mean probability over its rate, at each rate."""
+    X, y = (
+        part[:MOST_ROWS] for part in read_set("mixed" if name == "adult" else "tables", name, 0)
+    )
+    cut, y = len(y) * 3 // 4, np.unique(y, return_inverse=True)[1]
+    rare, draws = (rarest := np.bincount(y).argmin()) == y, np.random.default_rng(1).random(cut)
+    line = []
+    for rate in (rare.mean(), *RARE_RATES):
+        # Held-out rows are weighted rather than thinned, which keeps the noise down.
+        chances_kept = np.where(rare, rate / (1 - rate) * (1 / rare.mean() - 1), 1)
+        kept, weights = draws < chances_kept[:cut], chances_kept[cut:]
+        chances = LosslessClassifier().fit(X[:cut][kept], y[:cut][kept]).predict_proba(X[cut:])
+        line = line or [log_loss(y[cut:], chances)]
+        line.append(np.average(chances[:, rarest], weights=weights) / rare[:cut][kept].mean())
+    return line
+
+
+def tables() -> None:
+    peers = pd.read_csv(data_folder().parent / "reference" / "table-losses.csv", index_col=0)
+    lines = dict(in_parallel(table_line, peers.index))
+    for name, line in lines.items():
+        line[0] /= peers["lightgbm"][name]
+    for group, names in {"**not tuned on**": NOT_TUNED_ON.split(), "**all**": peers.index}.items():
+        lines[group] = [*map(geometric_mean, zip(*(lines[name] for name in names), strict=True))]
+    header = ["table", "log loss ÷ LightGBM's", "rare class: mean probability ÷ rate"]
+    header += [f"thinned to {rate:.0%}" for rate in RARE_RATES]
+    print_table(header, ([name, *(f"{x:.3f}" for x in line)] for name, line in lines.items()))
+
+
 def main() -> None:
     references = data_folder().parent / "reference"
     measured, printed = (
@@ -71,6 +114,7 @@ def main() -> None:
 
     lines = {name: line for name, line in in_parallel(calibration_line, names) if line}
     print_errors(["set", "calibration error", "Brier", "forest's error", "forest's Brier"], lines)
+    tables()
 
 
 if __name__ == "__main__":

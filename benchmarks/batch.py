@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import ROUNDS, best_seconds, print_table
 from ovig import GaussianClassifier, LosslessClassifier
-from ovig.learners.waves.sums import FEATURES
+from ovig.sums.waves import FEATURES
 
 MODELS = {"gaussian": GaussianClassifier, "lossless": LosslessClassifier}
 CLASSES = 10

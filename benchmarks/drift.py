@@ -10,6 +10,7 @@ from river.datasets import synth
 
 from benchmarks.harness import (
     best_seconds,
+    geometric_mean,
     names_in,
     paper_set,
     print_errors,
@@ -19,10 +20,12 @@ from benchmarks.harness import (
 from ovig import AdaptiveClassifier, GaussianClassifier, prequential
 
 REAL = ("electricity", "weather", "outdoor", "keystroke", "occupancy", "gas-sensor")
+# Tables whose rows are in the order that they were recorded, cut at `MOST_ROWS`.
+UNTUNED = ("bank-marketing", "eeg-eye-state", "hotel-bookings", "nyc-flights")
 HALF_LIFE = 200
 DELAY = 50
 GENERATED_ROWS = 6000
-SHUFFLED_ROWS = 60_000
+MOST_ROWS = 60_000
 
 Stream = tuple[pd.DataFrame, pd.Series]
 
@@ -61,10 +64,11 @@ def errors(X: pd.DataFrame, y: pd.Series, delay: int = 0) -> list[float]:
 
 def main() -> None:
     models = ["adaptive", f"gaussian, half-life {HALF_LIFE}", "gaussian", "previous label"]
-    streams = {name: read_set("drift", name) for name in REAL}
-    for delay in (0, DELAY):
-        rows = {name: errors(*stream, delay) for name, stream in streams.items()}
-        print_errors([f"labels {delay} rows late" if delay else "in file order", *models], rows)
+    for half, folder, names in (("tuned", "drift", REAL), ("not tuned", "tables", UNTUNED)):
+        streams = {name: [part[:MOST_ROWS] for part in read_set(folder, name)] for name in names}
+        for delay in (0, DELAY):
+            rows = {name: errors(*stream, delay) for name, stream in streams.items()}
+            print_errors([half + (f", labels {delay} rows late" if delay else ""), *models], rows)
 
     rows, speeds = {}, []
     for name, (X, y) in generated():
@@ -73,11 +77,12 @@ def main() -> None:
         ours = best_seconds(lambda X=X, y=y: prequential(AdaptiveClassifier(), X, y))
         speeds.append([name, len(y) / ours, len(y) / seconds, seconds / ours])
     print_errors(["generated", *models, "river's forest"], rows)
+    speeds.append(["**mean**", *map(geometric_mean, [*zip(*speeds, strict=True)][1:])])
     print_table(["rows a second", "adaptive", "river's forest", "ratio"], speeds)
 
     rows = {}
     for name in names_in("paper"):
-        X, y = (part[:SHUFFLED_ROWS] for part in paper_set(name))
+        X, y = (part[:MOST_ROWS] for part in paper_set(name))
         rows[name] = [
             prequential(m, X, y).error for m in (AdaptiveClassifier(), GaussianClassifier())
         ]

@@ -1,12 +1,15 @@
 """What the benchmarks share: finding data, timing, measuring memory and printing tables."""
 
+import csv
 import math
 import os
+import re
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,7 @@ import numpy as np
 
 OVIG = [sys.executable, "-m", "ovig"]
 DOCS = Path(__file__).parents[1] / "docs"
+RESULTS = Path(__file__).parent / "results"
 # Rivals take turns, so that each meets a shared machine at its quietest.
 ROUNDS = 4
 
@@ -42,7 +46,7 @@ def read_set(folder: str, name: str, seed: int | None = None) -> tuple[Any, Any]
     """A set as a pandas frame and its labels, shuffled as `ovig evaluate --shuffle` does it."""
     import pandas as pd
 
-    frame = pd.read_csv(data_folder() / folder / f"{name}.csv.gz", na_values="?")
+    frame = pd.read_csv(data_folder() / folder / f"{name}.csv.gz", na_values="?", low_memory=False)
     if seed is not None:
         frame = frame.iloc[np.random.default_rng(seed).permutation(len(frame))]
     return frame.drop(columns="class"), frame["class"]
@@ -104,8 +108,31 @@ def print_errors(header: Sequence[str], rows: dict[str, Any]) -> None:
     print_table(header, ([name, *(f"{e:.4f}" for e in row)] for name, row in rows.items()))
 
 
-def renew_section(page: Path, name: str, text: str) -> None:
-    """Replace what stands between a page's `<!-- name -->` and the next `<!-- end -->`."""
+def renew_section(page: Path, name: str, text: str, most_lines: int = 7) -> None:
+    """Replace what stands between a page's `<!-- name -->` and the next `<!-- end -->`.
+
+    A long table goes to a file in results/, and the page keeps only its rows in bold.
+    """
+    for old in RESULTS.glob(f"{name}-*.csv"):
+        old.unlink()
+    numbers = count(1)
+
+    def shortened(table: re.Match) -> str:
+        header, rule, *lines = table[0].splitlines()
+        bold = [line for line in lines if line.startswith("| **")]
+        if len(lines) <= most_lines and not bold:
+            return table[0]
+        path = RESULTS / f"{name}-{next(numbers)}.csv"
+        rows = [line[2:-2].split(" | ") for line in (header, *lines) if line not in bold]
+        with path.open("w", encoding="utf-8", newline="") as file:
+            plain = ([re.sub("[`*]", "", cell) for cell in row] for row in rows)
+            csv.writer(file, lineterminator="\n").writerows(plain)
+        link = f"../benchmarks/results/{path.name}"
+        if not bold:
+            return f"[The table]({link}).\n"
+        header = f"| [{rows[0][0]}]({link}) | " + header.split(" | ", 1)[1]
+        return "\n".join([header, rule, *bold, ""])
+
+    text = re.sub(r"(?m)(^\|.*\n)+", shortened, text.strip() + "\n")
     before, rest = page.read_text("utf-8").split(start := f"<!-- {name} -->\n")
-    after = rest[rest.index("<!-- end -->") :]
-    page.write_text(f"{before}{start}\n{text.strip()}\n\n{after}", "utf-8")
+    page.write_text(f"{before}{start}\n{text}\n{rest[rest.index('<!-- end -->') :]}", "utf-8")

@@ -23,7 +23,7 @@ def left_out_digits() -> None:
         areas = [roc_auc_score(new, -each.score_samples(rest)) for each in (model, forest)]
         flags = [model.is_novel(rest, rate) for rate in RATES[:2]]
         lines.append([digit, *areas, *(f[rows].mean() for f in flags for rows in (new, ~new))])
-    lines.append(["mean", *np.mean(lines, axis=0)[1:]])
+    lines.append(["**mean**", *np.mean(lines, axis=0)[1:]])
     header = ["digit left out", "ROC area", "IsolationForest"]
     header += [f"{what} at {rate:.0%}" for rate in RATES[:2] for what in ("found", "false alarms")]
     print_table(header, ([name, *(f"{v:.3f}" for v in values)] for name, *values in lines))
@@ -38,7 +38,7 @@ def false_alarms() -> None:
             model = GaussianClassifier().fit(X[::2], y[::2])
             lines.append([name, *(model.is_novel(X[1::2], rate).mean() for rate in RATES)])
     achieved = [values for _, *values in lines]
-    lines += [["median", *np.median(achieved, axis=0)], ["most", *np.max(achieved, axis=0)]]
+    lines += [["**median**", *np.median(achieved, axis=0)], ["**most**", *np.max(achieved, axis=0)]]
     header = ["set", *(f"asked {rate:.1%}" for rate in RATES)]
     print_table(header, ([name, *(f"{v:.2%}" for v in values)] for name, *values in lines))
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from river import forest, naive_bayes
+from river import forest, naive_bayes, tree
 from threadpoolctl import threadpool_limits
 
 import ovig
@@ -18,10 +18,20 @@ OURS = {"lossless": ovig.LosslessClassifier, "gaussian": ovig.GaussianClassifier
 MOA = "MOA forest, 100 trees"
 PEERS = {
     "scikit-learn forest, refitted": peers.refitted_forest,
+    "LightGBM, refitted": peers.refitted_lightgbm,
     MOA: peers.moa_forest,
     "river forest, 10 trees": partial(peers.river, partial(forest.ARFClassifier, seed=0)),
+    "river Mondrian forest, 10 trees": partial(peers.river, partial(forest.AMFClassifier, seed=0)),
+    "river Hoeffding tree": partial(peers.river, tree.HoeffdingTreeClassifier),
     "river GaussianNB": partial(peers.river, naive_bayes.GaussianNB),
     "Vowpal Wabbit": peers.vowpal_wabbit,
+}
+# Labels that would lie on a neighbour, moved by so many points.
+CROWDED = {
+    "scikit-learn forest, refitted": (5, -12),
+    "LightGBM, refitted": (5, 4),
+    "river Mondrian forest, 10 trees": (-30, 8),
+    "river Hoeffding tree": (-20, -15),
 }
 
 
@@ -36,7 +46,7 @@ def draw(points: dict[str, tuple[float, float]]) -> None:
     for name, point in points.items():
         colour, weight = ("#0b5cad", "bold") if name in OURS else ("#555555", "normal")
         axes.scatter(*point, color=colour, s=45)
-        label = {"xytext": (7, -3), "textcoords": "offset points"}
+        label = {"xytext": CROWDED.get(name, (7, -3)), "textcoords": "offset points"}
         axes.annotate(name, point, color=colour, weight=weight, **label)
     speeds, errors = zip(*points.values(), strict=True)
     axes.set(xscale="log", xlim=(min(speeds) / 2, max(speeds) * 4), ylim=(0, 1.1 * max(errors)))

@@ -21,9 +21,9 @@ def figures(*errors: float) -> list[str]:
 def underflow(name: str) -> list[str]:
     """OVIG's answers again, from eq. 1 as a product. Where all is zero, the first class wins."""
     X, y = paper_set(name)
-    model = Model("ovig")
-    table, classes, _ = model.admit(to_table(X), to_labels(y))
-    scores = model.test_then_train(table, classes)
+    model = Model.new("ovig")
+    rows = model.admit(to_table(X), to_labels(y))
+    scores, classes = model.test_then_train(rows), rows.classes
     left_out = X.shape[1] / 2 * math.log(math.tau) + np.log(np.arange(len(y)).clip(1))
     products = np.exp(scores - left_out[:, None])
     errors = [np.mean(each.argmax(axis=1) != classes) for each in (scores, products)]

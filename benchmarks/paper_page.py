@@ -105,7 +105,8 @@ def renew(folder: Path) -> None:
     for table in (summary, sets, noise, movie):
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             table(folder)
-        renew_section(PAGE, table.__name__, printed.getvalue())
+        # The pictures stand for all but the summary.
+        renew_section(PAGE, table.__name__, printed.getvalue(), 20 if table is summary else 0)
     (PAGE.parent / "paper").mkdir(exist_ok=True)
     for name in re.findall(r"\]\(paper/([\w.-]+\.svg)\)", PAGE.read_text("utf-8")):
         shutil.copyfile(folder / "figures" / name, PAGE.parent / "paper" / name)

@@ -77,15 +77,29 @@ def moa_forest(X: np.ndarray, y: np.ndarray) -> tuple[float, float]:
 
 
 def refitted_forest(X: Any, y: Any) -> tuple[float, float]:
-    """scikit-learn's 100 trees, which keep every row and are rebuilt as the rows grow."""
-    import pandas as pd
+    """scikit-learn's 100 trees."""
     from sklearn.ensemble import RandomForestClassifier
+
+    return refitted(RandomForestClassifier(random_state=0), X, y)
+
+
+def refitted_lightgbm(X: Any, y: Any) -> tuple[float, float]:
+    """100 rounds on one thread. Without a penalty, its defaults can diverge with many classes."""
+    from lightgbm import LGBMClassifier
+
+    return refitted(LGBMClassifier(reg_lambda=1, n_jobs=1, verbose=-1), X, y)
+
+
+def refitted(model: Any, X: Any, y: Any) -> tuple[float, float]:
+    """A batch model, which keeps every row and is rebuilt as the rows grow."""
+    import pandas as pd
 
     X = pd.DataFrame(X).apply(lambda c: c if c.dtype.kind in "if" else c.factorize(sort=True)[0])
     X, y, wrong, seen, start = X.to_numpy(float), np.asarray(y), 1, 1, time.perf_counter()
     warnings.filterwarnings("ignore", "The number of unique classes")  # True of the first rows.
     while seen < len(y):
         stop = seen + math.ceil(REFIT_GROWTH * seen)
-        forest = RandomForestClassifier(random_state=0).fit(X[:seen], y[:seen])
-        wrong, seen = wrong + (forest.predict(X[seen:stop]) != y[seen:stop]).sum(), stop
+        one_class = (y[:seen] == y[0]).all()
+        answers = y[0] if one_class else model.fit(X[:seen], y[:seen]).predict(X[seen:stop])
+        wrong, seen = wrong + (answers != y[seen:stop]).sum(), stop
     return len(y) / (time.perf_counter() - start), wrong / len(y)

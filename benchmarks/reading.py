@@ -30,6 +30,13 @@ def write_rows(path: Path, rows: int) -> Path:
     return path
 
 
+def query(rows: int) -> str:
+    """For SQLite, which makes up the rows as they are fetched: 10 numbers and a label."""
+    numbers = ", ".join(f"random() / 1e18 AS x{j}" for j in range(1, 11))
+    counter = f"SELECT 1 UNION ALL SELECT n + 1 FROM t WHERE n < {rows}"
+    return f"WITH RECURSIVE t(n) AS ({counter}) SELECT {numbers}, n % 5 AS class FROM t"
+
+
 def best(command: list[object], repeats: int = 3) -> float:
     return min(run_measured(command)[0] for _ in range(repeats))
 
@@ -46,12 +53,15 @@ def main() -> None:
         memory = []
         for size in (rows // 5, 2 * rows):
             write_rows(data, size)
-            memory.append([f"{size:,}", run_measured(learn)[1]])
+            memory.append(["CSV", f"{size:,}", run_measured(learn)[1]])
+        data.write_bytes(b"")  # An empty file is an empty SQLite database.
+        for size in (rows // 25, rows // 2):
+            memory.append(["`--sql`", f"{size:,}", run_measured([*learn, "--sql", query(size)])[1]])
         write_rows(data, rows)
         learning, parsing = best(learn), best([sys.executable, "-c", _PARSE, data])
         speed = [f"{rows:,}", data.stat().st_size / 1e6, learning, parsing, learning / parsing]
     print_table(["rows", "MB", "`learn --model gaussian`, s", "pyarrow alone, s", "ratio"], [speed])
-    print_table(["rows", "peak memory of `learn --model gaussian`, MB"], memory)
+    print_table(["from", "rows", "peak memory of `learn --model gaussian`, MB"], memory)
 
 
 if __name__ == "__main__":

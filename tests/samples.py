@@ -3,13 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from ovig.adapters.kinds import estimator_class
-from ovig.learners.base import Additive
-from ovig.learners.registry import MODELS, learner_class
+from ovig.adapters.functions import estimator_class
+from ovig.recipes.registry import MODELS, recipe_class
 
 EVERY = list(MODELS)
-SUMS = [name for name in MODELS if issubclass(learner_class(name), Additive)]
-MIXED = [name for name in MODELS if learner_class(name).mixed]
+SUMS = [name for name in MODELS if recipe_class(name).additive]
+MIXED = [name for name in MODELS if not recipe_class(name).numbers_only]
 # river's trees have no array form, so they can be pickled but not saved.
 SAVED = [name for name in MODELS if name != "obht"]
 
@@ -63,8 +62,13 @@ def pieces(rng, rows, most=6):
     return [part for part in np.split(np.arange(rows), np.sort([*cuts, cuts[0] + 1])) if len(part)]
 
 
+def memory(model):
+    """The sums inside an estimator, with no row waiting."""
+    return model._model.state.memory
+
+
 def arrays(model):
     """A copy of everything that a model file would hold."""
     inner = model._model
-    state = {name: np.array(array) for name, array in inner.learner.state().items()}
+    state = {name: np.array(array) for name, array in memory(model).arrays().items()}
     return state | {"labels": list(inner.labels), "order": list(inner.order), "n": inner.counts + 0}

@@ -231,9 +231,7 @@ def test_the_model_holds_no_row(name, tmp_path):
 
 @pytest.mark.parametrize("name", sorted({*EVERY} - {*SUMS}))
 def test_a_model_that_is_no_sum_offers_no_merge(name):
-    from ovig.model.algebra import merge
-
     model = estimator(name).fit(*table(name, seed=8))
     assert not hasattr(model, "merge")
     with pytest.raises(SettingError, match="order of its rows"):
-        merge(model._model, model._model)
+        model._model.merge(model._model)

@@ -12,14 +12,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ovig import OVIG, DataError, SettingError
-from ovig.learners.base import Additive
 
 _WEIGHTS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 
 
 def expected_failures(model):
     """docs/python.md lists these."""
-    is_sum = isinstance(model._new_model().learner, Additive)
+    is_sum = model._new_model().recipe.additive
     if is_sum and getattr(model, "update", "always") == "always":
         return {}
     return dict.fromkeys(_WEIGHTS, "the check shuffles the rows, and this rule depends on order")

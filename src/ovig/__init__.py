@@ -7,14 +7,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ovig.adapters.adaptive import AdaptiveClassifier as AdaptiveClassifier
+    from ovig.adapters.classifiers import OVIG as OVIG
+    from ovig.adapters.classifiers import RPVI as RPVI
+    from ovig.adapters.classifiers import VIG as VIG
+    from ovig.adapters.classifiers import AdaptiveClassifier as AdaptiveClassifier
+    from ovig.adapters.classifiers import BoostedClassifier as BoostedClassifier
+    from ovig.adapters.classifiers import GaussianClassifier as GaussianClassifier
+    from ovig.adapters.classifiers import LosslessClassifier as LosslessClassifier
     from ovig.adapters.functions import load as load
     from ovig.adapters.functions import prequential as prequential
-    from ovig.adapters.gaussian import GaussianClassifier as GaussianClassifier
-    from ovig.adapters.lossless import LosslessClassifier as LosslessClassifier
-    from ovig.adapters.paper import OVIG as OVIG
-    from ovig.adapters.paper import VIG as VIG
-    from ovig.adapters.rpvi import RPVI as RPVI
+    from ovig.adapters.judging import diff as diff
+    from ovig.adapters.judging import drift as drift
+    from ovig.adapters.judging import edit as edit
+    from ovig.adapters.judging import score as score
     from ovig.errors import DataError as DataError
     from ovig.errors import DataWarning as DataWarning
     from ovig.errors import ModelFileError as ModelFileError
@@ -26,14 +31,19 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "LosslessClassifier": "adapters.lossless",
-    "GaussianClassifier": "adapters.gaussian",
-    "AdaptiveClassifier": "adapters.adaptive",
-    "OVIG": "adapters.paper",
-    "VIG": "adapters.paper",
-    "RPVI": "adapters.rpvi",
+    "LosslessClassifier": "adapters.classifiers",
+    "BoostedClassifier": "adapters.classifiers",
+    "GaussianClassifier": "adapters.classifiers",
+    "AdaptiveClassifier": "adapters.classifiers",
+    "OVIG": "adapters.classifiers",
+    "VIG": "adapters.classifiers",
+    "RPVI": "adapters.classifiers",
     "load": "adapters.functions",
     "prequential": "adapters.functions",
+    "score": "adapters.judging",
+    "drift": "adapters.judging",
+    "edit": "adapters.judging",
+    "diff": "adapters.judging",
     "Evaluation": "evaluation.metrics",
     "read": "reading",
     "OvigError": "errors",

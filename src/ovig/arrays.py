@@ -1,4 +1,4 @@
-"""Names for the array types that pass between the layers."""
+"""Names for the array types that pass between the layers, and a few operations on them."""
 
 from typing import Any, TypeAlias
 
@@ -7,44 +7,85 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
+Shorts: TypeAlias = NDArray[np.uint16]
+Singles: TypeAlias = NDArray[np.float32]
 Keys: TypeAlias = NDArray[np.uint64]
 Flags: TypeAlias = NDArray[np.bool_]
-State: TypeAlias = dict[str, NDArray[Any]]
+Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 # A float64 ndarray or a SciPy csr_array. SciPy is slow to import, so it is not named here.
 Matrix: TypeAlias = Any
 
 
-def pick(array: NDArray[Any], source: Ints, *axes: int, fill: float = 0) -> NDArray[Any]:
-    """Rearrange each of `axes`: place i takes place `source[i]`, or `fill` where that is -1."""
-    known = np.flatnonzero(source >= 0)
+def pick(array: NDArray[Any], indices: Ints, *axes: int, fill: float = 0) -> NDArray[Any]:
+    """`np.take` along each of `axes`, with `fill` where an index is -1."""
+    known = np.flatnonzero(indices >= 0)
     for axis in axes:
-        shape = (*array.shape[:axis], len(source), *array.shape[axis + 1 :])
+        shape = (*array.shape[:axis], len(indices), *array.shape[axis + 1 :])
         before: tuple[Any, ...] = (slice(None),) * axis
         picked = np.full(shape, fill, array.dtype)
-        picked[(*before, known)] = array[(*before, source[known])]
+        picked[(*before, known)] = array[(*before, indices[known])]
         array = picked
     return array
 
 
-def destinations(source: Ints, before: int) -> Ints:
-    """The reverse of `pick`'s `source`: where each of `before` places went, or -1."""
+def destinations(indices: Ints, before: int) -> Ints:
+    """The reverse of `pick`'s `indices`: where each of `before` places went, or -1."""
     moved = np.full(before, -1)
-    moved[source[source >= 0]] = np.flatnonzero(source >= 0)
+    moved[indices[indices >= 0]] = np.flatnonzero(indices >= 0)
     return moved
 
 
-def sum_by(groups: Ints, weights: Floats) -> Floats:
-    """The total weight of each group, numbered from 0."""
-    return np.bincount(groups, weights).astype(np.float64, copy=False)
+def find(rising: NDArray[Any], wanted: NDArray[Any]) -> Ints:
+    """Each wanted value's place in a sorted array, or -1."""
+    if not len(rising):
+        return np.full(wanted.shape, -1)
+    places = np.searchsorted(rising, wanted)
+    return np.where(rising.take(places, mode="clip") == wanted, places, -1)
 
 
-def nest(prefix: str, state: State) -> State:
-    """The arrays of one part of a learner, named so that they can sit beside another part's."""
-    return {f"{prefix}.{name}": array for name, array in state.items()}
+def runs(rising: Ints) -> tuple[Ints, Ints]:
+    """The distinct values of a sorted array, and each element's place among them."""
+    first = np.ones(len(rising), bool)
+    first[1:] = rising[1:] != rising[:-1]
+    return rising[first], np.cumsum(first) - 1
 
 
-def unnest(prefix: str, state: State) -> State:
-    """Undo `nest`."""
+def sum_by(groups: NDArray[Any], weights: Floats, least: int = 0) -> Floats:
+    """The total weight of each group, numbered from 0, for at least so many groups."""
+    return np.bincount(groups, weights, least).astype(np.float64, copy=False)
+
+
+def narrowest(array: NDArray[Any]) -> NDArray[Any]:
+    """Numbers from 0 up, in the smallest type that holds them exactly."""
+    most = array.max(initial=0)
+    if most >= 2**32 or (array.dtype.kind == "f" and (array != np.floor(array)).any()):
+        return array
+    return array.astype(np.min_scalar_type(int(most)))
+
+
+def pack(matrices: Floats) -> Floats:
+    """The lower halves of square matrices: (..., D, D) to (..., D(D+1)/2), row by row."""
+    return matrices[..., np.tri(matrices.shape[-1], dtype=bool)]
+
+
+def unpack(halves: Floats, width: int, *, mirror: bool = True) -> Floats:
+    """Undo `pack`. Without `mirror` the upper half is zero."""
+    lower = np.tri(width, dtype=bool)
+    matrices = np.zeros((*halves.shape[:-1], width, width))
+    for index in np.ndindex(halves.shape[:-1]):
+        matrices[index][lower] = halves[index]
+        if mirror:
+            matrices[index].T[lower] = halves[index]
+    return matrices
+
+
+def nest(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays, each named `prefix.name`."""
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def unnest(prefix: str, arrays: Arrays) -> Arrays:
+    """Undo `nest`, leaving out the arrays with other names."""
     start = f"{prefix}."
-    return {name.removeprefix(start): a for name, a in state.items() if name.startswith(start)}
+    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}

@@ -8,20 +8,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from ovig.adapters.estimator import AdditiveEstimator, Estimator
-from ovig.learners.arow import AROWLearner
-from ovig.learners.nb import NBLearner
-from ovig.learners.obht import OBHTLearner
-from ovig.learners.ogd import OGDLearner
-from ovig.learners.onbg import ONBGLearner
-from ovig.learners.pa import PALearner
-from ovig.learners.scw import SCWLearner
+from ovig.recipes.baselines import arow, nb, obht, ogd, onbg, scw
 
 __all__ = ["AROW", "NB", "OBHT", "OGD", "ONBG", "PA", "SCW"]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class PA(PALearner.Settings, Estimator):
-    """Passive-aggressive learning: the shortest step that gives the row a margin of 1."""
+class PA(Estimator):
+    """Passive-aggressive learning: the shortest step that gives the row a margin of 1.
+
+    Examples
+    --------
+    >>> from ovig.baselines import PA
+    >>> PA().fit([[1, 0], [0, 1]], ["a", "b"]).predict([[2, 0], [0, 2]]).tolist()
+    ['a', 'b']
+    """
 
     _model_name = "pa"
 
@@ -33,48 +34,126 @@ class PA(PALearner.Settings, Estimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class OGD(OGDLearner.Settings, Estimator):
-    """Online gradient descent on the hinge loss, with a step of `rate`/√t at row t."""
+class OGD(ogd.OGD.Settings, Estimator):
+    """Online gradient descent on the hinge loss.
+
+    Parameters
+    ----------
+    rate : float, default 1
+        The step at row t is `rate`/√t.
+
+    Examples
+    --------
+    >>> from ovig.baselines import OGD
+    >>> OGD().fit([[1, 0], [0, 1]], ["a", "b"]).predict([[2, 0], [0, 2]]).tolist()
+    ['a', 'b']
+    """
 
     _model_name = "ogd"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class AROW(AROWLearner.Settings, Estimator):
-    """Adaptive regularisation of weights. A larger `r` lets each row move the weights less."""
+class AROW(arow.AROW.Settings, Estimator):
+    """Adaptive regularisation of weights.
+
+    Parameters
+    ----------
+    r : float, default 1
+        The larger it is, the less each row moves the weights.
+
+    Examples
+    --------
+    >>> from ovig.baselines import AROW
+    >>> AROW().fit([[1, 0], [0, 1]], ["a", "b"]).predict([[2, 0], [0, 2]]).tolist()
+    ['a', 'b']
+    """
 
     _model_name = "arow"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SCW(SCWLearner.Settings, Estimator):
-    """Soft confidence-weighted learning: steps of at most `C` towards a confidence of `eta`."""
+class SCW(scw.SCW.Settings, Estimator):
+    """Soft confidence-weighted learning, SCW-I.
+
+    Parameters
+    ----------
+    C : float, default 1
+        The longest step.
+    eta : float, default 0.75
+        The confidence that each step aims for.
+
+    Examples
+    --------
+    >>> from ovig.baselines import SCW
+    >>> SCW().fit([[1, 0], [0, 1]], ["a", "b"]).predict([[2, 0], [0, 2]]).tolist()
+    ['a', 'b']
+    """
 
     _model_name = "scw"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ONBG(ONBGLearner.Settings, AdditiveEstimator):
-    """Gaussian naive Bayes (eqs 6-7). A class's variances start at `initial_variance`."""
+class ONBG(onbg.ONBG.Settings, AdditiveEstimator):
+    """Gaussian naive Bayes (eqs 6-7).
+
+    Parameters
+    ----------
+    initial_variance : float, default 1
+        Each class's variances at its first row.
+    half_life : float, optional
+        A row this many rows old counts half. The model then depends on the order of its rows.
+
+    Examples
+    --------
+    >>> from ovig.baselines import ONBG
+    >>> ONBG().fit([[1, 0], [0, 1]], ["a", "b"]).predict([[2, 0], [0, 2]]).tolist()
+    ['a', 'b']
+    """
 
     _model_name = "onbg"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class NB(NBLearner.Settings, AdditiveEstimator):
-    """Discrete naive Bayes (eq. 8), with `smoothing` added to every count.
+class NB(nb.NB.Settings, AdditiveEstimator):
+    """Discrete naive Bayes (eq. 8).
 
     It takes strings and gaps. Each distinct number is a category, so bin measurements first.
+
+    Parameters
+    ----------
+    smoothing : float, default 1
+        Added to every count.
+    half_life : float, optional
+        A row this many rows old counts half. The model then depends on the order of its rows.
+
+    Examples
+    --------
+    >>> from ovig.baselines import NB
+    >>> NB().fit([{"sky": "grey"}, {"sky": "blue"}], ["wet", "dry"]).predict([{"sky": "grey"}])
+    array(['wet'], dtype='<U3')
     """
 
     _model_name = "nb"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class OBHT(OBHTLearner.Settings, Estimator):
-    """Online bagging of river's Hoeffding `trees`, drawn from `seed`.
+class OBHT(obht.OBHT.Settings, Estimator):
+    """Online bagging of river's Hoeffding trees.
 
     It needs the `river` extra. It can be pickled, but has no model file.
+
+    Parameters
+    ----------
+    trees : int, default 10
+        How many.
+    seed : int, default 0
+        Decides how often each tree sees each row.
+
+    Examples
+    --------
+    >>> from ovig.baselines import OBHT
+    >>> OBHT(trees=3).fit([[0], [1], [8], [9]] * 9, list("aabb") * 9).predict([[9]]).tolist()
+    ['b']
     """
 
     _model_name = "obht"

@@ -2,34 +2,71 @@
 
 
 class OvigError(ValueError):
-    """The base of every error that the caller can mend."""
+    """The base of every error that the caller can mend.
+
+    Examples
+    --------
+    >>> import ovig
+    >>> issubclass(ovig.DataError, ovig.OvigError), issubclass(ovig.OvigError, ValueError)
+    (True, True)
+    """
 
 
 class DataError(OvigError):
-    """The rows cannot be read, learned or unlearned as they are."""
+    """The rows cannot be read, learned or unlearned as they are.
+
+    Examples
+    --------
+    >>> import ovig
+    >>> try:
+    ...     ovig.OVIG().fit([[1.0], [None]], ["a", "b"])
+    ... except ovig.DataError as error:
+    ...     print(error)
+    row 1, column 'x1': ovig cannot take a gap (NaN); the models lossless and gaussian take gaps
+    """
 
 
 class PrecisionError(DataError):
-    """Unlearning would leave too few digits in a column, known by its position or its name."""
+    """Unlearning would leave too few digits, in the `column` that is named if it is known."""
 
-    def __init__(self, column: int | str) -> None:
+    def __init__(self, column: str | None = None) -> None:
         super().__init__(column)
         self.column = column
 
     def __str__(self) -> str:
-        where = f"column {self.column!r}" if isinstance(self.column, str) else "the statistics"
+        where = "the sums" if self.column is None else f"column {self.column!r}"
         return (
-            f"too little precision would be left in {where}: the values taken out dwarf the rest, "
-            "whose digits were lost when they were added; learn again from the rows you keep"
+            f"too little precision would be left in {where}: the values or weights taken out dwarf "
+            "the rest, whose digits were lost beside them; learn again from the rows you keep"
         )
 
 
 class SettingError(OvigError):
-    """An option or a model setting has a value that it cannot take."""
+    """An option or a model setting has a value that it cannot take.
+
+    Examples
+    --------
+    >>> import ovig
+    >>> try:
+    ...     ovig.OVIG(beta0=-1).fit([[1]], ["a"])
+    ... except ovig.SettingError as error:
+    ...     print(error)
+    beta0 must be above 0, not -1
+    """
 
 
 class ModelFileError(OvigError):
-    """A model file is damaged, too new, in use, or no model file at all."""
+    """A model file is damaged, too new, in use, or no model file at all.
+
+    Examples
+    --------
+    >>> import ovig
+    >>> try:
+    ...     ovig.load("absent.ovig")
+    ... except ovig.ModelFileError as error:
+    ...     print(error)
+    absent.ovig: cannot open the model: No such file or directory
+    """
 
 
 class MissingExtraError(OvigError, ImportError):
@@ -37,4 +74,14 @@ class MissingExtraError(OvigError, ImportError):
 
 
 class DataWarning(UserWarning):
-    """The rows were used, but may not be what the caller meant."""
+    """The rows were used, but may not be what the caller meant.
+
+    Examples
+    --------
+    >>> import warnings, ovig
+    >>> model = ovig.GaussianClassifier().fit([[1], [2]], ["yes", "no"])
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = model.partial_fit([[1]], ["Yes"])
+    >>> print(caught[0].message)
+    'yes' and 'Yes' differ only by case, and are read as two classes
+    """

@@ -14,6 +14,12 @@ from ovig.arrays import Floats, Keys
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
+def text_key(text: str) -> int:
+    """One of `text_keys`."""
+    digest = blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little")
+
+
 def text_keys(texts: Iterable[str]) -> Keys:
     """A 64-bit key for each text."""
     encoded = (text.encode("utf-8", "surrogatepass") for text in texts)

@@ -21,3 +21,6 @@ MAX_MODEL_BYTES = 4 * 2**30
 
 MAX_FILE_BYTES = 2 * MAX_MODEL_BYTES
 """A model file once unpacked: the statistics, and a solved predictor no larger than they are."""
+
+MAX_SOURCES = 10_000
+"""Files and queries in a model's record. Past this the oldest are forgotten."""

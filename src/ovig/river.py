@@ -1,20 +1,21 @@
 """Any ovig model as a river classifier. It needs the `river` extra."""
 
 import copy
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ovig.adapters.classifiers import OVIG
 from ovig.adapters.estimator import Estimator
-from ovig.adapters.paper import OVIG
 from ovig.errors import SettingError
 from ovig.extras import require
 from ovig.model.decisions import ABSTAIN
-from ovig.model.labels import Label
-from ovig.model.rows import Row, RowByRow, column_name
-from ovig.tables.frames import to_labels, to_table
+from ovig.model.rows import Row, RowByRow
+from ovig.tables.frames import column_name, to_labels, to_table
+from ovig.tables.labels import Label
 from ovig.tables.table import Table
 
 if TYPE_CHECKING:
@@ -23,6 +24,16 @@ else:
     base = require("river.base", "river")
 
 __all__ = ["Classifier"]
+
+
+def _as_table(xs: Sequence[Row]) -> Table:
+    """New columns join in the order of their names, so nothing depends on that of the keys."""
+
+    def place(key: Any) -> tuple[str, int]:
+        numbered = re.fullmatch(r"x([0-9]{1,18})", name := column_name(key))
+        return ("x", int(numbered[1])) if numbered else (name, 0)
+
+    return to_table([{key: x[key] for key in sorted(x, key=place)} for x in xs])
 
 
 class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
@@ -38,6 +49,16 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
     sparse
         Whether a number that a row leaves out is 0, as after one-hot encoding, rather than a gap.
         For the models that take only numbers, it always is.
+
+    Examples
+    --------
+    >>> from ovig import GaussianClassifier
+    >>> from ovig.river import Classifier
+    >>> model = Classifier(GaussianClassifier())
+    >>> for size, label in [(1, "cat"), (2, "cat"), (30, "dog"), (32, "dog")]:
+    ...     model.learn_one({"kg": size}, label)
+    >>> model.predict_one({"kg": 31})
+    'dog'
     """
 
     def __init__(self, estimator: Estimator, sparse: bool = False) -> None:
@@ -46,8 +67,7 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
         self.estimator = estimator
         self.sparse = sparse
         model = copy.deepcopy(estimator)._model_so_far()
-        self._zeros = sparse or model.columns.sparse or not model.learner.mixed
-        self._rows = RowByRow(model, self._zeros, sort=True)
+        self._rows = RowByRow(model, _as_table, sparse=sparse)
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Learn a row with the weight `w`. A row that is refused changes nothing."""
@@ -59,10 +79,10 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
         """Each class's probability; empty before any row is learned."""
-        probabilities = self._rows.probabilities(x)
-        if probabilities is None:
+        prediction = self._rows.prediction(x)
+        if prediction is None:
             return {}
-        return dict(zip(self._rows.model.labels, probabilities[0].tolist(), strict=True))
+        return dict(zip(prediction.labels, np.exp(prediction.logs[0]).tolist(), strict=True))
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn the rows of a pandas data frame, in order."""
@@ -74,18 +94,18 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
 
         if not self._rows.ready:
             return pd.DataFrame(index=X.index)
-        model = self._rows.model
-        probabilities = model.probabilities(self._table(X), recent=True)
-        return pd.DataFrame(probabilities, X.index, model.labels)
+        prediction = self._rows.model.predict(self._table(X), lagging=True)
+        return pd.DataFrame(np.exp(prediction.logs), X.index, prediction.labels)
 
     def predict_many(self, X: Any) -> Any:
         """A series of what `predict_one` gives."""
         import pandas as pd
 
-        model, chosen = self._rows.model, np.full(len(X), ABSTAIN)
+        labels, chosen = [], np.full(len(X), ABSTAIN)
         if self._rows.ready:
-            chosen = model.choose(model.probabilities(self._table(X), recent=True))
-        answers = np.array([*model.labels, None], object)[chosen]
+            prediction = self._rows.model.predict(self._table(X), lagging=True)
+            labels, chosen = prediction.labels, prediction.decided()[1]
+        answers = np.array([*labels, None], object)[chosen]
         series = pd.Series(answers, X.index, object)
         return series if (chosen == ABSTAIN).any() else series.infer_objects()
 
@@ -94,10 +114,10 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
         return type(self.estimator)._around(copy.deepcopy(self._rows.model))
 
     def _table(self, X: Any) -> Table:
-        if not hasattr(X, "rename") or not hasattr(X, "sort_index"):
+        if not hasattr(X, "iloc"):
             raise SettingError(f"mini-batches are pandas data frames, not {type(X).__name__}")
-        table = to_table(X.rename(columns=column_name).sort_index(axis="columns"))
-        return replace(table, columns=replace(table.columns, sparse=self._zeros))
+        table = to_table(X.rename(columns=column_name))
+        return replace(table, columns=replace(table.columns, sparse=self._rows.zeros))
 
     @property
     def _multiclass(self) -> bool:

@@ -6,7 +6,7 @@ from scipy import stats
 
 import ovig
 from ovig.baselines import OBHT
-from ovig.learners.obht import poisson_block
+from ovig.recipes.baselines.obht import poisson_block
 
 tree = pytest.importorskip("river.tree")
 

@@ -6,10 +6,9 @@ from scipy import sparse, stats
 
 import ovig
 from ovig import OVIG, RPVI
-from ovig.learners.projections import matrix_rows
-from ovig.learners.rpvi import dimensions_for
-from ovig.model import algebra
 from ovig.model.model import Model
+from ovig.recipes.paper.projections import matrix_rows
+from ovig.recipes.paper.rpvi import dimensions_for
 from ovig.tables.columns import name_keys, numbered
 from ovig.tables.frames import to_labels, to_table
 
@@ -56,21 +55,21 @@ def test_shards_of_different_widths_merge_and_subtract_exactly():
     (narrow, y), (wide, more) = words(100, 30), words(100, 5000, seed=1)
 
     def learned(*parts):
-        model = Model("rpvi", members=3, update="always")
+        model = Model.new("rpvi", members=3, update="always")
         for X, labels in parts:
             model.learn(to_table(X), to_labels(labels))
         return model
 
     padded = sparse.hstack([narrow, sparse.csr_array((100, 4970))], format="csr")
     ask = to_table(wide)
-    merged = algebra.merge(learned((narrow, y)), learned((wide, more)))
-    expected = learned((padded, y), (wide, more)).probabilities(ask)
-    assert merged.probabilities(ask) == pytest.approx(expected, abs=1e-8)
-    assert learned((narrow, y), (wide, more)).probabilities(ask) == pytest.approx(
+    merged = Model.merge(learned((narrow, y)), learned((wide, more)))
+    expected = learned((padded, y), (wide, more)).predict(ask).decided()[0]
+    assert merged.predict(ask).decided()[0] == pytest.approx(expected, abs=1e-8)
+    assert learned((narrow, y), (wide, more)).predict(ask).decided()[0] == pytest.approx(
         expected, abs=1e-8
     )
-    rest = algebra.subtract(merged, learned((narrow, y))).probabilities(ask)
-    assert rest == pytest.approx(learned((wide, more)).probabilities(ask), abs=1e-8)
+    rest = Model.subtract(merged, learned((narrow, y))).predict(ask).decided()[0]
+    assert rest == pytest.approx(learned((wide, more)).predict(ask).decided()[0], abs=1e-8)
 
 
 def test_a_million_sparse_columns_stay_sparse():

@@ -65,7 +65,9 @@ def test_every_way_to_the_same_rows_gives_the_same_model(ovig):
 
 
 def test_the_default_model_and_what_inspect_says_of_it(ovig):
-    assert ovig("learn", "all.csv.gz", "-o", "m.ovig", "--quiet")[1:] == ("", "")
+    _, out, err = ovig("learn", "all.csv.gz", "-o", "m.ovig", "--quiet")
+    assert (out, err.count("\n")) == ("", 1)
+    assert "'id' looks like an ID" in err
     facts = json.loads(ovig("inspect", "m.ovig", "--json").out)
     assert (facts["model"], facts["rows"], facts["target"]) == ("lossless", 120, "species")
     assert (facts["classes"], facts["columns"]) == (sorted(set(y)), list(X))
@@ -134,3 +136,15 @@ def test_heavy_libraries_load_only_where_needed(ovig, line, unwanted):
     loaded = {entry.rpartition("|")[2].strip() for entry in log.splitlines()}
     assert "argparse" in loaded
     assert not loaded & unwanted
+
+
+@pytest.mark.parametrize(
+    "words", [("inspect", "m.ovig"), ("evaluate", "cats.csv", *GAUSSIAN)], ids=lambda it: it[0]
+)
+def test_a_label_that_the_output_cannot_hold_is_escaped(ovig, monkeypatch, words):
+    Path("cats.csv").write_text("a,y\n" + "1,猫\n2,猫\n8,é\n9,é\n" * 5, encoding="utf-8")
+    ovig("learn", "cats.csv", *GAUSSIAN, "-o", "m.ovig")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(output := io.BytesIO(), "cp1252"))
+    ovig(*words)
+    assert "\\u732b" in output.getvalue().decode("cp1252")
+    assert "é" in output.getvalue().decode("cp1252")

@@ -50,7 +50,7 @@ def test_a_model_learned_in_python_remembers_how_its_file_was_read(ovig):
     model = GaussianClassifier()
     for rows, labels in read("m.csv", ignore="id", missing="-999"):
         model.partial_fit(rows, labels)
-    assert model._model.source == load("m")._model.source
+    assert model._model.schema.conventions == load("m")._model.schema.conventions
     frame = read("m.csv", like=model).whole().to_pandas()
     assert list(frame) == ["w", "y"]
     np.testing.assert_array_equal(frame["w"], [5, np.nan, 7])
@@ -89,14 +89,6 @@ def test_the_row_numbers_of_pandas_are_no_feature(tmp_path):
     assert list(read(path).whole().to_pandas()) == [*X, "y"]
 
 
-def test_a_partitioned_folder_is_explained(ovig):
-    X.assign(site=np.arange(len(y)) % 2, y=y).to_parquet("parts", partition_cols=["site"])
-    assert "is a folder: name its files" in ovig("learn", "parts", "-o", "m", status=1).err
-    told = ovig("learn", "parts/**/*.parquet", "-o", "m", "--model", "gaussian").err
-    assert "'site' is only in the names of folders" in told
-    assert load("m").class_count_.sum() == len(y)
-
-
 def test_a_value_past_the_limit_can_be_skipped(tmp_path):
     (path := tmp_path / "big.csv").write_text("a,y\n1.797e308,x\n2,z\n")
     with pytest.warns(DataWarning, match="line 2, column 'a'"):
@@ -107,4 +99,4 @@ def test_answers_are_what_their_file_name_says(ovig):
     learn(ovig, "m", "w,y\n1,a")
     ovig("predict", "m", "m.csv", "-o", "answers.jsonl")
     assert json.loads(Path("answers.jsonl").read_text()) == {"prediction": "a"}
-    assert "not .parquet" in ovig("predict", "m", "m.csv", "-o", "a.parquet", status=2).err
+    assert "not .xlsx" in ovig("predict", "m", "m.csv", "-o", "a.xlsx", status=2).err

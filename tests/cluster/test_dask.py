@@ -1,5 +1,6 @@
 """Learning and predicting on Dask, with a real cluster of two worker processes."""
 
+import logging
 import os
 import time
 from pathlib import Path
@@ -9,14 +10,16 @@ import pandas as pd
 import pytest
 from samples import assert_alike, estimator, order_free, table
 
-from ovig import OVIG, DataError, GaussianClassifier, SettingError, load
+from ovig import OVIG, BoostedClassifier, DataError, GaussianClassifier, SettingError, load
+from ovig.recipes.registry import recipe_class
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
 
+import cloudpickle  # noqa: E402
+import dask  # noqa: E402
 import dask.array as da  # noqa: E402
 import dask.dataframe as dd  # noqa: E402
 
-from ovig.cluster.files import local_cluster  # noqa: E402
 from ovig.dask import fit, predict, predict_proba  # noqa: E402
 
 X, y = table("gaussian", seed=0, rows=400)
@@ -25,7 +28,16 @@ frame = dd.from_pandas(X.assign(species=y), npartitions=7)
 
 @pytest.fixture(scope="module")
 def client():
-    with local_cluster(2) as cluster, distributed.Client(cluster, set_as_default=False) as client:
+    cluster = distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        worker_dashboard_address=None,
+        silence_logs=logging.CRITICAL,
+    )
+    with cluster, distributed.Client(cluster, set_as_default=False) as client:
         yield client
 
 
@@ -54,12 +66,12 @@ def test_arrays_in_any_chunks_with_weights(name):
 
 def test_what_cannot_be_learned_is_named_and_leaves_the_estimator_alone():
     model, rows = GaussianClassifier().fit(X, y), frame.drop(columns="species")
-    backwards = frame["species"].map_partitions(lambda part: part[::-1])
+    others = frame["species"].map_partitions(lambda part: part.set_axis(part.index + 1))
     for given, words in (
         ((frame.assign(price=np.inf), "species"), r"partition \d: row 0, column 'price'"),
         ((frame, "label"), "the column 'label'"),
         ((rows, y[1:]), "400 rows, but y has 399"),
-        ((rows, backwards), "index of 'species' is not that of X"),
+        ((rows, others), "index of 'species' is not that of X"),
     ):
         with pytest.raises(DataError, match=words):
             fit(model, *given)
@@ -90,15 +102,6 @@ def test_a_worker_that_is_killed_part_way_costs_no_row_and_counts_none_twice(cli
     assert_alike(model, GaussianClassifier().fit(X, y), X)
 
 
-def test_the_local_cluster_listens_on_loopback_alone(client):
-    import psutil
-
-    client.wait_for_workers(2)
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    sockets = [socket for process in processes for socket in process.net_connections()]
-    assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
-
-
 def test_files_on_a_scheduler_with_their_warnings_and_errors(ovig, client):
     rows = X.assign(species=y)
     for number, part in enumerate((rows[:99], rows[99:300].iloc[:, ::-1], rows[300:])):
@@ -117,8 +120,59 @@ def test_files_on_a_scheduler_with_their_warnings_and_errors(ovig, client):
     assert Path("m.ovig").read_bytes() == before
 
 
-def test_jobs_split_one_parquet_file_by_row_group(ovig):
-    X.assign(species=y).to_parquet("rows.parquet", row_group_size=70)
-    err = ovig("learn", "rows.parquet", "-o", "m.ovig", "--model", "gaussian", "--jobs", 2).err
-    assert "6 parts on 2 workers" in err
-    assert_alike(load("m.ovig"), GaussianClassifier().fit(X, y), X)
+def telling_rows(rows=300):
+    """The class is plain from the one column, so any wrong pairing shows as a poor score."""
+    y = pd.Series(np.random.default_rng(0).integers(3, size=rows), name="y")
+    return pd.DataFrame({"key": np.arange(rows), "size": y + np.linspace(0, 0.1, rows)}), y
+
+
+def test_a_series_is_paired_by_its_index(tmp_path):
+    X, y = telling_rows()
+    order = np.random.default_rng(1).permutation(len(y))
+    for part in range(3):
+        X[100 * part : 100 * part + 100].to_parquet(tmp_path / f"{part}.parquet", index=False)
+    for rows, labels in (
+        (dd.from_pandas(X.iloc[order], 4), y.iloc[order]),
+        (dd.from_pandas(X.iloc[order], 4, sort=False), y),
+        (dd.from_pandas(X.iloc[order], 4), dd.from_pandas(y.iloc[order], 4)),
+        (dd.from_pandas(X.iloc[order], 4, sort=False), y.to_numpy()[order]),
+        (dd.from_pandas(X.assign(at=X.key).iloc[order], 4, sort=False).set_index("at"), y),
+        (dd.read_parquet(tmp_path), y),
+        (dd.from_pandas(X, 4), dd.from_pandas(y, 4).map_partitions(lambda part: part[::-1])),
+    ):
+        assert fit(GaussianClassifier(), rows[["size"]], labels).score(X[["size"]], y) == 1
+
+
+def test_an_order_that_cannot_be_vouched_for_is_refused():
+    X, y = telling_rows()
+    order = np.random.default_rng(1).permutation(len(y))
+    both = dd.from_pandas(X, 4).merge(dd.from_pandas(X[["key"]].assign(y=y), 3), broadcast=False)
+    twice = X.set_axis(order // 2)
+    for rows, labels in (
+        (dd.from_pandas(X.iloc[order], 4), y.to_numpy()[order]),
+        (dd.from_pandas(twice, 4), y.set_axis(twice.index)),
+        (dd.from_pandas(X, 4), y.set_axis(y.index + 1)),
+        (both[["size"]], both["y"].values),
+        (both[["size"]].values, both["y"].values),
+        (both[["size"]].to_dask_array(lengths=True), y.to_numpy()),
+        (both[["size"]], y),
+    ):
+        with pytest.raises(DataError, match="make y a column of X"):
+            fit(GaussianClassifier(), rows, labels)
+    for rows, labels in ((both[["size", "y"]], "y"), (both[["size"]], both["y"])):
+        assert fit(GaussianClassifier(), rows, labels).score(X[["size"]], y) == 1
+
+
+def test_only_the_driver_solves_a_slow_model(monkeypatch):
+    recipe, solves = recipe_class("boosted"), []
+    solve = recipe.solve
+    monkeypatch.setattr(recipe, "solve", lambda *given: solves.append(1) or solve(*given))
+    rows = dd.from_pandas(X[["price"]][:60].assign(species=y[:60]), npartitions=3)
+    with dask.config.set(scheduler="synchronous"):
+        model = fit(BoostedClassifier(), rows, "species")
+        assert not solves
+        lazy = predict(model, rows[["price"]])
+        assert solves == [1]
+        sent = cloudpickle.loads(cloudpickle.dumps(lazy))
+        assert sent.compute().tolist() == model.predict(X[["price"]][:60]).tolist()
+    assert solves == [1]

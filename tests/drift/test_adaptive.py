@@ -7,8 +7,8 @@ from samples import arrays, assert_alike, probe, table
 from scipy import sparse
 
 from ovig import AdaptiveClassifier, GaussianClassifier, load, prequential
-from ovig.learners.recent import MOST_CORRELATED
-from ovig.statistics.numbers import BUCKETS
+from ovig.recipes.drift.recent import MOST_CORRELATED
+from ovig.sums.numbers import BUCKETS
 
 # MOA's adaptive random forest of 100 trees.
 FOREST = {

@@ -6,21 +6,17 @@ from scipy.special import softmax
 from scipy.stats import t as student
 
 from ovig.kernels import blend, recent_counts, recent_means
-from ovig.learners import recent
+from ovig.recipes.drift import recent
+from ovig.sums.base import Layout
 from ovig.tables.columns import Columns, numbered
-from ovig.tables.table import GAP, Coded, Table
+from ovig.tables.table import GAP, Coded, Rows, Table
 
 CLASSES = 3
-NO_SOURCES = np.zeros(0, np.int64)
+NO_CLASSES = np.zeros(0, np.int64)
 
 
 def started(kind, columns):
-    part = kind()
-    part.arrange_columns(
-        columns, np.full(len(columns.numbers), -1), np.full(len(columns.strings), -1)
-    )
-    part.arrange_classes(np.full(CLASSES, -1))
-    return part
+    return kind(Layout(CLASSES, columns))
 
 
 def faded(weights, half_life):
@@ -67,12 +63,12 @@ def test_recent_means_equal_weighted_averages_with_gaps_integrated_out(correlate
     X = (rng.normal(size=(80, 4)) + y[:, None]) @ rng.normal(size=(4, 4)) * [1, 10, 0.1, 1] + 5
     columns = Columns(numbered(4))
     part = started(recent.RecentMeans, columns)
-    part.follow(Table(columns, X[:-1]), y[:-1], weights[:-1], CLASSES)
-    part.arrays["clock"][recent_means.DUE] = 0
-    part.follow(Table(columns, X[-1:]), y[-1:], weights[-1:], CLASSES)
+    part.follow(Rows(Table(columns, X[:-1]), y[:-1], weights[:-1]))
+    part.clock[recent_means.DUE] = 0
+    part.follow(Rows(Table(columns, X[-1:]), y[-1:], weights[-1:]))
     asked = X[:3] + 0.01
     asked[1, 2] = asked[2, [0, 1, 3]] = np.nan
-    got = part.follow(Table(columns, asked), NO_SOURCES, np.zeros(0), CLASSES)
+    got = part.follow(Rows(Table(columns, asked), NO_CLASSES, np.zeros(0)))
 
     expected = [[] for _ in asked]
     for half_life, gain, by_column in recent.TRACKS:
@@ -98,7 +94,7 @@ def test_recent_counts_equal_faded_sums_over_the_rows():
     codes = rng.integers(GAP, 4, (2, 60))
     columns = Columns((), ("a", "b"))
     table = Table(columns, np.zeros((60, 0)), tuple(Coded(column, "wxyz") for column in codes))
-    got = started(recent.RecentCounts, columns).follow(table, y, weights, CLASSES)
+    got = started(recent.RecentCounts, columns).follow(Rows(table, y, weights))
 
     def lift(keys, t, half_life, shares):
         same = (keys[:t] == keys[t]) & (keys[t] != GAP)
@@ -122,8 +118,8 @@ def test_a_frequent_category_outlives_any_number_of_rare_ones():
     columns = Columns((), ("a",))
     table = Table(columns, np.zeros((rows, 0)), (Coded(codes, values.tolist()),))
     part = started(recent.RecentCounts, columns)
-    part.follow(table, np.zeros(rows, np.int64), np.ones(rows), CLASSES)
-    evidence = part.follow(table, NO_SOURCES, np.zeros(0), CLASSES)[:, -1, 0]
+    part.follow(Rows(table, np.zeros(rows, np.int64), np.ones(rows)))
+    evidence = part.follow(Rows(table, NO_CLASSES, np.zeros(0)))[:, -1, 0]
     assert evidence[0] > evidence[-1] > 0
     assert np.count_nonzero(evidence[np.unique(codes, return_index=True)[1]]) == recent.SLOTS
 

@@ -101,3 +101,10 @@ def test_the_command_line_keeps_the_half_life_in_the_file(ovig, tmp_path):
     assert (
         "half_life" in ovig("evaluate", "swap.csv", "--model", "pa", "--half-life", 9, status=2).err
     )
+
+
+@pytest.mark.filterwarnings("error::ovig.DataWarning")
+def test_a_spread_that_fades_away_is_not_taken_for_an_offset():
+    years = np.where(np.arange(1000) < 100, 2015.0, 2016.0)
+    model = GaussianClassifier(half_life=10).fit(years[:, None], np.arange(1000) % 2)
+    assert model.predict_proba([[2016.0]])[0] == pytest.approx([0.5, 0.5], abs=0.1)

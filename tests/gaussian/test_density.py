@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from naive import naive_classes, naive_joint, scatter_evidence
 from scipy import integrate, special, stats
 
 from ovig import GaussianClassifier
@@ -19,50 +20,6 @@ def classes_of(width, rows=(150, 60, 9), seed=0):
     ]
     X = np.concatenate(parts) * 10.0 ** rng.integers(-2, 3, width)
     return X, np.repeat(np.arange(len(rows)), rows)
-
-
-def scatter_evidence(scatter, freedom, pooled, strength):
-    """log p(scatter) by Bayes' rule at any one covariance, less what no strength changes."""
-    prior_freedom = len(pooled) + 1 + strength
-    prior = stats.invwishart(prior_freedom, strength * pooled)
-    posterior = stats.invwishart(prior_freedom + freedom, strength * pooled + scatter)
-    return prior.logpdf(pooled) - posterior.logpdf(pooled)
-
-
-def naive_classes(X, y):
-    """The model as docs/gaussian.md states it: each class's share, mean and scale matrix."""
-    unit, width = X.std(axis=0), X.shape[1]
-    groups = [X[y == k] / unit for k in np.unique(y)]
-    freedoms = [len(rows) - 1 for rows in groups]
-    scatters = [np.atleast_2d(np.cov(rows.T)) * (len(rows) - 1) for rows in groups]
-    typical = (np.trace(sum(scatters)) + 1) / (width * sum(freedoms) + 1) + 1e-6
-    pooled = (sum(scatters) + width * typical * np.eye(width)) / (sum(freedoms) + width)
-    ladder = 2.0 ** np.arange(2, 17)
-    evidence = [
-        sum(scatter_evidence(S, f, pooled, rung) for S, f in zip(scatters, freedoms, strict=True))
-        for rung in ladder
-    ]
-    strength = np.exp(special.softmax(evidence) @ np.log(ladder))
-    for rows, scatter, freedom in zip(groups, scatters, freedoms, strict=True):
-        share = 0.7 / (1 + freedom / 100)
-        own = (scatter + strength * pooled) / (freedom + strength)
-        covariance = ((1 - share) * own + share * pooled) * (1 + 1 / len(rows))
-        yield (
-            len(rows) / len(X),
-            rows.mean(axis=0) * unit,
-            covariance * np.outer(unit, unit) * 4 / 6,
-        )
-
-
-def naive_joint(classes, row):
-    there = ~np.isnan(row)
-    joint = []
-    for share, mean, scale in classes:
-        unit = np.sqrt(scale.diagonal()[there])
-        shape = scale[np.ix_(there, there)] / np.outer(unit, unit)
-        density = stats.multivariate_t(shape=shape, df=6).logpdf((row - mean)[there] / unit)
-        joint.append(np.log(share) + density - np.log(unit).sum())
-    return joint
 
 
 @pytest.mark.parametrize("width", [1, 2, 7, 16, 19, 50])
@@ -108,11 +65,12 @@ def test_the_density_sums_to_one_over_numbers_and_categories():
     assert integrate.simpson(integrate.simpson(total, x=b), x=a) == pytest.approx(1, abs=1e-4)
 
 
-def test_the_evidence_for_covariances_is_the_inverse_wishart_marginal():
-    rows = np.random.default_rng(0).normal(size=(12, 4)) * [1, 2, 0.5, 1]
+@pytest.mark.parametrize("width", [2, 4, 19])
+def test_the_evidence_for_covariances_is_the_inverse_wishart_marginal(width):
+    rows = np.random.default_rng(0).normal(size=(12, width)) * np.resize([1, 2, 0.5, 0], width)
     scatter, ladder = rows.T @ rows, np.array([4.0, 30, 500])
-    expected = np.array([scatter_evidence(scatter, 12, np.eye(4), rung) for rung in ladder])
-    found = wishart_evidence(np.linalg.eigvalsh(scatter)[None], np.array([12.0]), ladder)
+    expected = np.array([scatter_evidence(scatter, 12, np.eye(width), rung) for rung in ladder])
+    found = wishart_evidence(scatter[None], np.array([12.0]), ladder)
     np.testing.assert_allclose(found - found[0], expected - expected[0], atol=1e-8)
 
 
@@ -125,7 +83,10 @@ def test_the_evidence_for_categories_is_the_dirichlet_multinomial():
             for s in ladder
         ]
     )
-    found = dirichlet_evidence(counts.T.copy(), counts.sum(axis=1), shares, ladder)
+    met = np.nonzero(counts)
+    found = dirichlet_evidence(
+        met[1].astype(np.uint16), counts[met], counts.sum(axis=1), shares, ladder
+    )
     np.testing.assert_allclose(found - found[0], expected - expected[0], atol=1e-8)
 
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import assert_alike
+from samples import assert_alike, memory
 from scipy import sparse
 
 import ovig
 from ovig import DataError, GaussianClassifier
-from ovig.statistics import numbers
-from ovig.statistics.pooled import PooledMoments
+from ovig.sums import numbers
+from ovig.sums.pooled import PooledMoments
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def wide(width, classes=3, rows=240, gaps=0.0):
 
 
 def sums(model):
-    return model._model.learner.numbers.moments
+    return memory(model)["numbers"].moments
 
 
 @pytest.mark.usefixtures("small_limits")
@@ -102,7 +102,7 @@ def test_a_million_sparse_columns_are_learned_in_bounded_memory():
     cells = (np.ones(words.size), (np.repeat(np.arange(600), 13), words.ravel()))
     X = sparse.csr_array(cells, shape=(600, 10**6))
     model = GaussianClassifier().fit(X[:400], y[:400])
-    assert sum(array.nbytes for array in model._model.learner.state().values()) < 20e6
+    assert sum(array.nbytes for array in memory(model).arrays().values()) < 20e6
     assert model.score(X[400:], y[400:]) > 0.85
 
 
@@ -112,7 +112,7 @@ def test_an_identifier_costs_bounded_memory_and_little_accuracy(rows):
     named = X.assign(id=[f"user {i}" for i in range(len(X))])
     model = GaussianClassifier().fit(named[:rows], y[:rows])
     plain = GaussianClassifier().fit(X[:rows], y[:rows])
-    assert len(model._model.learner.categories.counts.keys) <= 2**16
+    assert len(set(memory(model)["categories"].counts.buckets)) <= 2**16
     change = model.predict_proba(named[rows:]) - plain.predict_proba(X[rows:])
     assert np.abs(change).mean() < 0.002
 

@@ -6,8 +6,8 @@ from scipy.optimize import brentq
 from sklearn.linear_model import Ridge
 
 from ovig.kernels import cells, votes, waves
-from ovig.learners.waves import ridge
-from ovig.learners.waves.features import FEATURES
+from ovig.predictors import ridge
+from ovig.sums.wave_map import FEATURES
 
 
 def test_waves_are_the_cosine_and_sine_of_a_log_polar_phase():
@@ -15,9 +15,9 @@ def test_waves_are_the_cosine_and_sine_of_a_log_polar_phase():
     X = rng.normal(size=(50, 4)) * 10.0 ** rng.integers(-30, 30, (50, 1))
     X[::7, 1] = np.nan
     slopes, radial = rng.normal(size=(2, 4, 9)), rng.normal(size=18)
-    sums = waves.powers(X) @ np.array([*slopes, *np.ones((2, 4, 9))])
+    sums = waves.powers(X)[:2] @ slopes, waves.powers(X)[2:] @ np.ones((4, 1)), np.zeros(9, int)
     got, nothing = np.empty((50, 36)), np.empty((0, 18))
-    waves.oscillate(sums, radial, np.empty((50, 0), int), nothing.astype(int), nothing, got)
+    waves.oscillate(*sums, radial, np.empty((50, 0), int), nothing.astype(int), nothing, got)
 
     X, phases = np.nan_to_num(X), []
     for u, w, r in zip((X, np.sign(X) * abs(X) ** 0.5), slopes, np.split(radial, 2), strict=True):
@@ -30,7 +30,8 @@ def test_a_category_shifts_a_wave_by_its_hash():
     rng = np.random.default_rng(0)
     categories, multipliers = rng.integers(-(2**63), 2**63, (2, 18, 18))
     sizes, got = rng.random((18, 18)) / 10, np.empty((18, 36))
-    waves.oscillate(np.zeros((4, 18, 9)), np.zeros(18), categories, multipliers, sizes, got)
+    sums = np.zeros((2, 18, 9)), np.zeros((2, 18, 1)), np.zeros(9, int)
+    waves.oscillate(*sums, np.zeros(18), categories, multipliers, sizes, got)
     phases = 2 * np.pi * (categories[:, :, None] * multipliers / 2.0**63 * sizes).sum(axis=1)
     np.testing.assert_allclose(got, np.hstack([np.cos(phases), np.sin(phases)]), atol=1e-8)
 
@@ -61,8 +62,16 @@ def test_the_penalty_is_near_the_best_by_leaving_each_row_out():
         hat = X @ np.linalg.solve(X.T @ X + penalty * np.eye(100), X.T) + 1 / 300
         return (((Y - hat @ Y) / (1 - hat.diagonal()[:, None])) ** 2).sum()
 
-    chosen, _ = ridge._cross_validate(np.tril(X.T @ X), X.T @ Y, 300, (Y**2).sum())
+    _, chosen, _ = ridge._low_rank_solution(np.tril(X.T @ X), X.T @ Y, 300, (Y**2).sum())
     assert left_out_loss(chosen) < 1.01 * min(map(left_out_loss, np.geomspace(0.01, 100, 30)))
+
+
+def test_the_likeliest_penalty_is_the_noise_over_the_slopes_variance():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 400)) / 20
+    Y = X @ rng.normal(0, 0.5, (400, 1)) + rng.normal(size=(4000, 1))
+    chosen = ridge._likeliest_penalty(np.tril(X.T @ X), X.T @ Y, 4000, (Y**2).sum())
+    assert 0.5 < chosen / ridge._PILOT_FACTOR * 0.5**2 < 2  # Within one rung.
 
 
 def test_rows_share_a_bucket_when_they_share_a_cell():

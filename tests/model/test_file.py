@@ -47,7 +47,7 @@ def test_the_file_is_plain_npz_and_json(sound):
     with np.load(sound, allow_pickle=False) as arrays:
         header = json.loads(arrays["model.json"])
         np.testing.assert_array_equal(arrays["counts"], np.unique(y, return_counts=True)[1])
-    assert (header["ovig_format"], header["classes"]) == (1, sorted(set(y)))
+    assert (header["ovig_format"], header["classes"]) == (file.FORMAT, sorted(set(y)))
     assert ovig.load(sound).get_params()["priors"] == "balanced"
 
 
@@ -77,7 +77,7 @@ def test_damage_is_refused_by_name_or_harmless(sound, place, bit, cut):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"model": header_with(ovig_format=2)}, "newer format 2.*upgrade"),
+        ({"model": header_with(ovig_format=99)}, "newer format 99.*upgrade"),
         ({"model": header_with(classes=list("abcd"))}, "altered.*checksum"),
         ({"counts": lambda _: npy(np.ones(4))}, "altered.*checksum"),
         ({"counts": lambda _: npy(np.array([print], dtype=object))}, "not a plain array"),
@@ -131,3 +131,23 @@ def test_a_second_writer_is_refused(sound, tmp_path):
     with writing(tmp_path / "m.ovig"), pytest.raises(ModelFileError, match="another process"):
         ovig.load(sound).save(tmp_path / "m.ovig")
     assert not list(tmp_path.iterdir())
+
+
+def test_one_changed_byte_in_an_array_s_header_is_damage(sound, tmp_path):
+    """A large array's header is parsed before the zip has checked it."""
+    for old, new in ((b"(4,)", b"(4,("), (b"'shape'", b"\"shape'"), (b"<f8", b"<f9"), (b"{", b"[")):
+        hurt = rewritten(sound, tmp_path / "m", counts=lambda it, a=old, b=new: it.replace(a, b, 1))
+        with pytest.raises(ModelFileError, match="damaged"):
+            ovig.load(hurt)
+
+
+def test_a_recipe_s_version_comes_from_the_file(sound, tmp_path, monkeypatch):
+    monkeypatch.setattr(type(ovig.load(sound)._model.recipe), "version", 2)
+    old, new = ovig.load(sound), estimator("gaussian").fit(X, y)
+    new.save(tmp_path / "new")
+    with pytest.raises(ovig.DataError, match="version 1 of gaussian and the other version 2"):
+        old.merge(new)
+    assert old.merge(old).unlearn(X, y)._model.recipe.version == 1
+    monkeypatch.undo()
+    with pytest.raises(ModelFileError, match="newer version 2 of gaussian: upgrade"):
+        ovig.load(tmp_path / "new")

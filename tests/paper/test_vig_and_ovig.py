@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from naive import naive_ovig, naive_vig
 from samples import assert_alike, pieces
-from scipy import stats
-from scipy.special import multigammaln
 
 from ovig import OVIG, VIG, SettingError, prequential
 from ovig.tables.frames import to_labels, to_table
@@ -27,36 +26,6 @@ def draw(seed, rows=80):
         prior = {"m0": rng.normal(size=width), "beta0": 0.3, "v0": width + 1.5}
         prior["W0"] = root @ root.T / width + np.eye(width)
     return rng, X, y, prior
-
-
-def log_b(W, v):
-    """Eq. 11."""
-    return -v / 2 * (np.linalg.slogdet(W)[1] + len(W) * np.log(2)) - multigammaln(v / 2, len(W))
-
-
-def naive_vig(X, m0, beta0, v0, W0):
-    """Algorithm 1, run until nothing moves: m, H, v, W and eq. 19."""
-    (n, D), mean = X.shape, X.mean(axis=0)
-    S, J = (X - mean).T @ (X - mean), np.outer(mean - m0, mean - m0)
-    fixed, expected = np.linalg.inv(W0) + S + beta0 * n / (beta0 + n) * J, v0 * W0
-    for _ in range(40):
-        m, H = (beta0 * m0 + n * mean) / (beta0 + n), (beta0 + n) * expected
-        v, W = v0 + n + 1, np.linalg.inv(fixed + (beta0 + n) * np.linalg.inv(H))
-        expected = v * W
-    inside = n * D * np.log(2 * np.pi) - D * np.log(beta0) - v * D + np.linalg.slogdet(H)[1]
-    return m, H, v, W, log_b(W0, v0) - log_b(W, v) - (inside + v * np.trace(fixed @ W)) / 2
-
-
-def naive_ovig(X, y, prior, always):
-    """Algorithm 2: each row's scores. It keeps the rows, and runs Algorithm 1 on them anew."""
-    densities, scores = {}, np.full((len(y), y.max() + 1), -np.inf)
-    for t, (row, truth) in enumerate(zip(X, y, strict=True)):
-        for k, density in densities.items():
-            scores[t, k] = np.log(np.sum(y[:t] == k)) + density.logpdf(row)
-        if always or truth not in densities or scores[t].argmax() != truth:
-            m, _, v, W, _ = naive_vig(X[: t + 1][y[: t + 1] == truth], **prior)
-            densities[truth] = stats.multivariate_normal(m, np.linalg.inv(v * W))
-    return scores
 
 
 @given(seeds)
@@ -83,8 +52,7 @@ def assert_decides_as_algorithm_2(X, y, prior, update, batches):
     model, scores = OVIG(**prior, update=update)._new_model(), []
     for rows in batches:
         given = (to_table(X[rows]), to_labels(y[rows]))
-        table, classes, _ = model.admit(*given, declare=range(y.max() + 1))
-        scores.append(model.test_then_train(table, classes))
+        scores.append(model.test_then_train(model.admit(*given, declare=range(y.max() + 1))))
     ours, naive = np.concatenate(scores), naive_ovig(X, y, prior, update == "always")
     np.testing.assert_array_equal(ours.argmax(axis=1), naive.argmax(axis=1))
     np.testing.assert_allclose(
@@ -98,12 +66,14 @@ def test_the_kernel_decides_as_algorithm_2_does(seed, update):
     assert_decides_as_algorithm_2(X, y, prior, update, pieces(rng, len(y)))
 
 
-def test_rows_between_rare_mistakes_all_reach_the_predictor():
+@pytest.mark.parametrize("width", [3, 8, 41])
+def test_rows_between_rare_mistakes_all_reach_the_predictor(width):
     """Long runs of right answers fill the kernel's queues. Every 150th label is wrong."""
-    rng, width = np.random.default_rng(0), 41
+    rng = np.random.default_rng(0)
     y = np.arange(700) % 2
     X = rng.normal(size=(700, width)) + 30 * y[:, None]
     y[149::150] = 0
+    X[401] += 300  # Rightly classed, but too far out for its queue to go in as a block.
     prior = {"m0": np.zeros(width), "beta0": 1.0, "v0": width, "W0": np.eye(width)}
     assert_decides_as_algorithm_2(X, y, prior, "conservative", [slice(0, 250), slice(250, 700)])
 

@@ -97,7 +97,7 @@ def test_parquet_types(columns):
         "took": [0.5, None],
         "price": [0.3, None],
         "code": ["1", "2"],
-        "typed": [1.5, None],
+        "typed": ["1.5", "NA"],
         "point.x": [1, None],
         "y": [str(2**60 + 1), "7"],
     }

@@ -88,8 +88,6 @@ def test_a_header_is_told_from_data(columns, text, names, rows):
         (HEADER + '4,"two\nlines",x\n\n' + BODY + "oops,red,x\n", "line 8, column 'a': 'oops'"),
         (HEADER + "oops,,w\n" + BODY, "line 2, column 'a': 'oops'"),
         (HEADER + BODY + "inf,red,x\n", "line 5, column 'a': 'inf' is not a finite number"),
-        ("a,y\n1,Москва\n".encode("cp1251"), "line 2: this is not utf-8 text"),
-        ("a,y\n1,男\n2,女\n".encode("gbk"), "--encoding"),
         ("just\none\ncolumn\n", "--delimiter"),
         ("", "is empty"),
         (HEADER, "no labelled rows"),

@@ -13,6 +13,8 @@ import pyarrow as pa
 import pytest
 import table_files as files
 
+from ovig import DataError
+
 pytestmark = pytest.mark.usefixtures("small_blocks")
 SEEDS = range(12)
 
@@ -84,8 +86,16 @@ def test_a_matrix_is_read_back_equal(columns, form):
 def zipped(data):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("folder/", "")
+        archive.writestr("folder/.DS_Store", "left by a Mac")
         archive.writestr("folder/rows", data)
     return file.getvalue()
+
+
+def zstd_with_skippable_frames(data):
+    """As pzstd writes it: a frame that decoders pass over before each frame of data."""
+    frames = [pa.compress(part, "zstd", asbytes=True) for part in (data[:99], data[99:])]
+    return b"".join(b"\x5e\x2a\x4d\x18\4\0\0\0size" + frame for frame in frames)
 
 
 PACKERS = {
@@ -94,6 +104,7 @@ PACKERS = {
     "bz2": bz2.compress,
     "xz": lzma.compress,
     "zstd": partial(pa.compress, codec="zstd", asbytes=True),
+    "zstd with skippable frames": zstd_with_skippable_frames,
     "zip": zipped,
     "plain": bytes,
 }
@@ -107,3 +118,20 @@ def test_packing_and_pipes_change_nothing(columns, form, packing):
     packed = PACKERS[packing](content.encode() if isinstance(content, str) else content)
     assert columns(packed) == files.as_read(table)
     assert columns(io.BytesIO(packed)) == files.as_read(table)
+
+
+@pytest.mark.parametrize("outer", PACKERS)
+@pytest.mark.parametrize("inner", ["gzip", "zip", "plain"])
+def test_a_packed_file_may_be_packed_again(columns, outer, inner):
+    table = {"a": [1.5, 2], "y": ["x", "z"]}
+    for content in (files.xlsx(table), files.delimited(table).encode()):
+        packed = PACKERS[outer](PACKERS[inner](content))
+        assert columns(packed) == columns(io.BytesIO(packed)) == table
+
+
+def test_packing_without_end_is_refused(columns):
+    data = b"a,y\n1,x\n"
+    for _ in range(12):
+        data = zipped(data)
+    with pytest.raises(DataError, match="packed many times over"):
+        columns(data)

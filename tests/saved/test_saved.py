@@ -1,32 +1,54 @@
-"""Files that earlier releases saved still open, answer as they did, and can learn on."""
+"""Files that earlier releases saved still open, and give the probabilities that they gave.
 
-import gzip
+The default model's blend has been corrected since format 1. Those files must give what a model
+learned anew from their rows gives, and the file of the current format pins that blend.
+"""
+
 import json
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
-from samples import SAVED
+from saved.cases import saved_cases
+from saved.released import commands
 
-from ovig import load
-from ovig.model.file import FORMAT
+from ovig import GaussianClassifier
 
-HERE = Path(__file__).parent
-CASES = sorted(HERE.glob("format-*/*.json"))
-
-
-def test_every_kind_has_a_file_in_the_current_format():
-    assert {HERE / f"format-{FORMAT}" / f"{name}.json" for name in SAVED} <= set(CASES)
+CASES = saved_cases()
+CORRECTED = {"format-1/lossless", "format-1/half-life-lossless", "format-1/text-and-late-columns"}
+pytestmark = pytest.mark.filterwarnings("ignore:.*with no label:ovig.DataWarning")
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_a_saved_model_answers_as_it_did(case, tmp_path):
-    (tmp_path / "m.ovig").write_bytes(gzip.decompress(case.with_suffix(".ovig.gz").read_bytes()))
-    model, expected = load(tmp_path / "m.ovig"), json.loads(case.read_text())
-    X = pd.DataFrame(expected["rows"])
+def test_every_kind_has_a_file_in_the_current_format(tmp_path):
+    GaussianClassifier().fit([[0], [1]], [0, 1]).save(tmp_path / "m.ovig")
+    with np.load(tmp_path / "m.ovig") as file:
+        current = json.loads(file["model.json"])["ovig_format"]
+    # river's trees have no array form.
+    kinds = set(dict(commands("learn"))["$ ovig learn"]["--model"]["choices"]) - {"obht"}
+    assert {f"format-{current}/{kind}" for kind in kinds} <= {case.name for case in CASES}
+
+
+def learned_anew(case):
+    """The figures of `case.later`, from models that were never saved."""
+    X, y = case.rows(case.later, model := case.learn(*case.parts))
+    figures = {"answers": model.predict(X).tolist(), "probabilities": model.predict_proba(X)}
+    figures["after_learning"] = model.partial_fit(X, y).predict_proba(X)
+    if "after_unlearning" in case.later:
+        figures["after_unlearning"] = case.learn(case.parts[1]).predict_proba(X)
+    return figures
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_a_saved_model_answers_as_it_did(case, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, expected = case.open(), case.later
+    if case.name in CORRECTED:
+        expected |= learned_anew(case)
+    X, y = case.rows(expected, model)
     assert model.classes_.tolist() == expected["classes"]
     assert model.predict(X).tolist() == expected["answers"]
     np.testing.assert_allclose(model.predict_proba(X), expected["probabilities"], atol=1e-6)
-    model.partial_fit(X, expected["labels"])
+    model.partial_fit(X, y)
     np.testing.assert_allclose(model.predict_proba(X), expected["after_learning"], atol=1e-6)
+    if "after_unlearning" in expected:
+        rest = case.open().unlearn(*case.rows(case.parts[0], model))
+        np.testing.assert_allclose(rest.predict_proba(X), expected["after_unlearning"], atol=1e-6)

@@ -47,10 +47,10 @@ def test_late_rows_follow_new_classes_and_columns(delay):
     )
     X.loc[:29, "a"] = np.nan
     parts = [(X[:30].drop(columns="a"), y[:30]), (X[30:60], y[30:60]), (X[60:], y[60:])]
-    model = Model("gaussian")
+    model = Model.new("gaussian")
     result = run_prequential(model, [(to_table(a), to_labels(b)) for a, b in parts], delay=delay)
     whole = GaussianClassifier().fit(X, y).predict_proba(X)
-    np.testing.assert_allclose(model.probabilities(to_table(X)), whole, atol=1e-6)
+    np.testing.assert_allclose(np.exp(model.predict(to_table(X)).logs), whole, atol=1e-6)
     assert round(90 * (1 - result.previous_label_error)) == sum(y[delay + 1 :] == y[: -delay - 1])
     assert result.confusion.sum() == 90 - delay - 1
 
@@ -97,7 +97,9 @@ def test_hints(ovig, order, kind, words):
 
 def sign_of(table, labels):
     order = OrderWatch()
-    return order.sign(run_prequential(Model("ovig"), order.watch(in_blocks(table, labels))).curve)
+    return order.sign(
+        run_prequential(Model.new("ovig"), order.watch(in_blocks(table, labels))).curve
+    )
 
 
 @pytest.mark.parametrize("rows", [1, 2, 5, 12, 30, 100, 1000])

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from clients import assert_is_batch_model, numbered, some_rows
 
-from ovig import GaussianClassifier, load
+from ovig import GaussianClassifier, diff, load
 from ovig.model.file import load_model
 
 GAUSSIAN = ("--model", "gaussian")
@@ -102,7 +103,7 @@ def test_streams_and_files_give_the_same_model(ovig, stream, form, first):
 def test_a_backlog_gets_the_answers_that_single_rows_get(stream, monkeypatch, options):
     text = messy(60).to_csv(index=False)
     together = objects(stream(text, *options, "--proba", "--json").out)
-    monkeypatch.setattr("ovig.streaming.pipe._READ_BYTES", 20)
+    monkeypatch.setattr("ovig.serving.pipe._READ_BYTES", 20)
     alone = objects(stream(text, *options, "--proba", "--json", model="alone.ovig").out)
     assert [answer["row"] for answer in alone] == list(range(1, 61))
     assert together[0]["prediction"] is None
@@ -135,14 +136,14 @@ def test_the_rolling_error_is_that_of_the_answers(stream):
     ids=range(10),
 )
 def test_a_bad_csv_line_is_answered_and_changes_nothing(stream, monkeypatch, line, words):
-    monkeypatch.setattr("ovig.streaming.pipe.MAX_LINE_BYTES", 1000)
+    monkeypatch.setattr("ovig.serving.pipe.MAX_LINE_BYTES", 1000)
     head, tail = b"\xef\xbb\xbfa,b,y\r\n1,2,x\r\n3,1,z\r\n\r\n", b"2,2,x\r\n3,2,"
     answers = table(stream(head + line + b"\n" + tail, *GAUSSIAN).out)
     clean = table(stream(head + tail, *GAUSSIAN, model="clean.ovig").out)
     assert words in answers[2]["error"]
     assert [bool(answer["error"]) for answer in answers] == [False, False, True, False, False]
     assert answers[-1]["probability"] == clean[-1]["probability"]
-    assert (load_model("m.ovig").position, load_model("m.ovig").rows) == (5, 3)
+    assert (load_model("m.ovig").position.rows, load_model("m.ovig").rows) == (5, 3)
 
 
 @pytest.mark.parametrize(
@@ -164,7 +165,7 @@ def test_a_bad_json_line_is_answered_and_changes_nothing(stream, line):
     good = json_lines({"a": 1, "v": [1, 2], "y": "x"})
     answers = objects(stream(f"{good}{line}\n" + json_lines({"new": 2, "y": "x"}), *GAUSSIAN).out)
     assert [bool(answer["error"]) for answer in answers] == [False, True, False]
-    assert load_model("m.ovig").columns.numbers == ("a", "v.1", "v.2", "new")
+    assert load_model("m.ovig").schema.columns.numbers == ("a", "v.1", "v.2", "new")
 
 
 def test_json_keys_come_and_go_and_ids_come_back(stream):
@@ -181,7 +182,7 @@ def test_json_keys_come_and_go_and_ids_come_back(stream):
         (None, "1"),
     ]
     assert answers[3]["prediction"] == "2"
-    columns = load_model("m.ovig").columns
+    columns = load_model("m.ovig").schema.columns
     assert (columns.numbers, columns.strings) == (("a", "user.new"), ("user.zip",))
 
 
@@ -190,13 +191,13 @@ def test_a_measurement_is_not_taken_for_the_target(stream):
         json_lines({"a": 1, "b": 0.5}, {"a": 1, "b": 0.5, "y": "x"}, {"a": 1, "b": 2}), *GAUSSIAN
     )
     model = load_model("m.ovig")
-    assert (model.labels, model.rows, model.source["target"]) == (["x"], 1, "y")
+    assert (model.labels, model.rows, model.schema.conventions.target) == (["x"], 1, "y")
 
 
 def test_rows_that_are_not_learned_settle_no_column(stream):
     answers = table(stream("a,b,y\nstray,1,\nstray,inf,x\n1,1,x\n", *GAUSSIAN).out)
     assert [bool(answer["error"]) for answer in answers] == [False, True, False]
-    assert load_model("m.ovig").columns.numbers == ("a", "b")
+    assert load_model("m.ovig").schema.columns.numbers == ("a", "b")
 
 
 def test_warns_of_a_number_column_that_began_with_a_stray(stream):
@@ -208,7 +209,7 @@ def test_warns_of_a_number_column_that_began_with_a_stray(stream):
 def test_line_breaks_in_cells_need_multiline(stream):
     text = 'a,note,y\r\n1,"two\r\n\r\nparts, ""here""",x\r\n2,plain,z\r\n3,"open,x\r\n'
     answers = table(stream(text, *GAUSSIAN, "--multiline", "--keep", "note").out)
-    assert [answer["note"] for answer in answers] == ['two\n\nparts, "here"', "plain", ""]
+    assert [answer["note"] for answer in answers] == ['two\n\nparts, "here"', "plain", '"open']
     assert [bool(answer["error"]) for answer in answers] == [False, False, True]
     answers = table(stream(text, *GAUSSIAN, model="n.ovig").out)
     assert ["--multiline" in answer["error"] for answer in answers] == [True, True, False, True]
@@ -262,3 +263,68 @@ def test_replay_from_a_later_row(ovig, stream):
     assert stream("bad\n4,\n5,z\n", "--replay-from", 3, "--json").out.count('"row": 5') == 1
     summary = json.loads(ovig("inspect", "m.ovig", "--json").out)
     assert (summary["position"], summary["rows"]) == (5, 3)
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+@pytest.mark.parametrize("way", ["by ID", "whole again, with an ID", "whole again"])
+def test_a_late_label_is_scored_against_the_answer_that_was_served(stream, form, way):
+    rows, events, delay = numbered(some_rows(150)), [], 40
+    for at in range(len(rows) + delay):
+        events += [row | {"y": None} for row in rows[at : at + 1]]
+        if at >= delay:
+            row = rows[at - delay]
+            events.append({"id": row["id"], "y": row["y"]} if way == "by ID" else row)
+    text = json_lines(*events) if form == "jsonl" else pd.DataFrame(events).to_csv(index=False)
+    words = "--keep" if way == "whole again" else "--id", "id", "--target", "y", "--json"
+    _, out, err = stream(text, *GAUSSIAN, *words)
+    served = [a for a, event in zip(objects(out), events, strict=True) if event["y"] is None]
+    error = np.mean([a["prediction"] != row["y"] for a, row in zip(served, rows, strict=True)])
+    assert f"error {error:.4f} over the last 150 labelled" in err
+    assert_is_batch_model(load("m.ovig").predict_proba, rows)
+
+
+def test_labels_by_id_count_once_and_may_come_in_a_later_run(stream):
+    words = *GAUSSIAN, "--id", "id", "--target", "y", "--classes", "x,z"
+    assert "2 waiting" in stream(json_lines({"id": 1, "a": 1}, {"id": "b", "a": 9}), *words).err
+    labels = [("1", "x"), (1, "x"), (1, "z"), (3, "x"), ("b", "typo"), ("b", "z")]
+    _, out, err = stream(json_lines(*({"id": key, "label": y} for key, y in labels)), *words)
+    wanted = [None, None, "another label", "no row with this ID", "allowed classes", None]
+    for answer, (key, _), words in zip(objects(out), labels, wanted, strict=True):
+        assert answer["id"] == key
+        assert words in answer["error"] if words else answer["error"] is None
+    assert "2 learned, 3 refused, 0 waiting" in err
+    assert (load_model("m.ovig").labels, load_model("m.ovig").rows) == (["x", "z"], 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"id": 1, "y": null}\n{"id": null, "y": "z"}\n{"id": 1, "y": "x"}\n',
+        '{"id": 2, "a": 1}\n' + '{"id": 1, "y": "x", "by": "ann"}\n' * 2,
+        '{"id": 1, "a": null}\n{"id": 1, "by": "ann"}\n{"id": 1, "a": null, "y": "x"}\n',
+        "id,a,y\n1,,\n1,NA,x\n",
+        "id,y\n1,\n,z\n1,x\n1,x\n",
+        "label,ID\nx,1\n",
+    ],
+)
+@pytest.mark.parametrize("learned", [0, 2])
+def test_a_line_that_only_points_to_a_waiting_row_never_replaces_it(stream, text, learned):
+    words = *GAUSSIAN, "--id", "id", "--target", "y"
+    rows = pd.DataFrame({"a": [0.5, 9.5, 2.5], "y": ["x", "z", "x"]})[2 - learned :]
+    stream(json_lines(*rows[:-1].to_dict("records"), {"id": 1, "a": 2.5}), *words)
+    assert " 1 learned" in stream(text, *words).err
+    assert diff(load("m.ovig"), GaussianClassifier().fit(rows[["a"]], rows.y)).same
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,a,y\nr1,1,x\nr2,big,x\nr3,1,2,x\nr4,1\n",
+        'a,y,id\n1,x,r1\nbig,x,r2\n1,2,x,r3\n"1,x,r4\n',
+        '{"id":"r1","a":1,"y":"x"}\n{"id":"r2","a":"big"}\n{"id":"r3","a":1,\n{"id":"r4"}\n',
+    ],
+)
+def test_a_refused_line_keeps_its_id(stream, text):
+    answers = objects(stream(text, *GAUSSIAN, "--keep", "id", "--target", "y", "--json").out)
+    found = [(answer["id"], bool(answer["error"])) for answer in answers]
+    assert found == [("r1", False), ("r2", True), ("r3", True), ("r4", True)]

@@ -12,14 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from clients import PATIENCE, wait_for
 
 from ovig import GaussianClassifier, load
 from ovig.model.file import load_model
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="ovig stream needs POSIX")
-
-# Only so that a hang fails. The first process may have to compile.
-PATIENCE = 300
 
 
 class Process:
@@ -66,13 +64,6 @@ def start(tmp_path, tmp_path_factory, monkeypatch):
             process.child.kill()
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 def write_rows(count):
     """rows.csv, with bad and unlabelled lines in it. Gives the rows that are to be learned."""
     rng = np.random.default_rng(0)
@@ -87,7 +78,7 @@ def write_rows(count):
 
 def assert_is_the_model_of_its_rows(X, y, good):
     """The file opens, and holds exactly the rows before its position."""
-    position = load_model("m.ovig").position
+    position = load_model("m.ovig").position.rows
     rows = np.flatnonzero(good[:position])
     wanted = GaussianClassifier().fit(X[rows], y[rows])
     assert load("m.ovig").class_count_.tolist() == wanted.class_count_.tolist()
@@ -103,7 +94,7 @@ def test_answers_each_line_before_the_next_and_holds_the_file(start, ovig):
     assert "not a number" in process.ask("huge,large")
     assert process.ask("8.5,").startswith("large,")
     # No further row comes, so only the clock can have made this checkpoint.
-    wait_for(lambda: Path("m.ovig").exists() and load_model("m.ovig").position == 4)
+    wait_for(lambda: Path("m.ovig").exists() and load_model("m.ovig").position.rows == 4)
 
     Path("more.csv").write_text("size,kind\n2,small\n")
     assert "another process" in ovig("learn", "more.csv", "-o", "m.ovig", "--resume", status=1).err
@@ -115,7 +106,7 @@ def test_answers_each_line_before_the_next_and_holds_the_file(start, ovig):
     assert status == 0
     assert err.count("4 rows, 2 learned, 1 refused") == 2
     ovig("learn", "more.csv", "-o", "m.ovig", "--resume")
-    assert (load_model("m.ovig").rows, load_model("m.ovig").position) == (3, 4)
+    assert (load_model("m.ovig").rows, load_model("m.ovig").position.rows) == (3, 4)
 
 
 @pytest.mark.parametrize(("stop", "status"), [("SIGTERM", 0), ("SIGINT", 130), ("pipe", 0)])
@@ -133,20 +124,20 @@ def test_saves_when_stopped(start, stop, status):
     got, err = process.end()
     assert (got, "Traceback" in err) == (status, False)
     model = load_model("m.ovig")
-    assert (model.labels, model.position) == (["x", "z"], 2 + (stop == "pipe"))
+    assert (model.labels, model.position.rows) == (["x", "z"], 2 + (stop == "pipe"))
     assert [path.name for path in Path().iterdir()] == ["m.ovig"]
 
 
 def test_a_signal_inside_the_learner_waits_for_the_row_even_if_nobody_reads(start):
     rows = write_rows(20_000)
     prelude = """
-from ovig.statistics.moments import Moments
-learn = Moments.learn
+from ovig.sums.moments import Moments
+learn = Moments.add_rows
 def interrupted(self, *rows):
     learn(self, *rows)
     if self.count.sum() > 50:
         os.kill(os.getpid(), signal.SIGTERM)
-Moments.learn = interrupted
+Moments.add_rows = interrupted
 """
     assert start("--proba", prelude=prelude, file="rows.csv").end()[0] == 0
     assert 50 < assert_is_the_model_of_its_rows(*rows) < 20_000
@@ -208,3 +199,52 @@ os.replace = then_full
     assert err.endswith("the rows after 30 are not saved\n")
     assert assert_is_the_model_of_its_rows(*rows) == 30
     assert sorted(path.name for path in Path().iterdir()) == ["m.ovig", "rows.csv"]
+
+
+def test_a_replay_answers_the_rows_whose_answers_met_a_full_disk(start):
+    rows, words = write_rows(3000), ("--replay", "--checkpoint-rows", 500, "--json")
+    prelude = """
+import resource
+os.dup2(os.open("answers", os.O_WRONLY | os.O_CREAT), 1)
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+"""
+    status, err = start(*words, prelude=prelude, file="rows.csv").end()
+    assert (status, "standard output" in err) == (1, True)
+    *first, _ = Path("answers").read_bytes().split(b"\n")
+    assert 0 < assert_is_the_model_of_its_rows(*rows) <= len(first) < 3000
+    again = start(*words, file="rows.csv")
+    answered = {json.loads(line)["row"] for line in [*first, *again.child.stdout]}
+    assert (again.end()[0], answered) == (0, {*range(1, 3001)})
+    assert assert_is_the_model_of_its_rows(*rows) == 3000
+
+
+def test_a_signal_ends_a_solve_that_would_take_too_long(start):
+    rows = write_rows(3000)
+    prelude = """
+import time
+from ovig.model.state import State
+solve = State.caught_up
+def endless(self):
+    if self.counts.sum() > 700:
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(10_000)
+    return solve(self)
+State.caught_up = endless
+"""
+    process = start("--checkpoint-rows", 200, prelude=prelude, file="rows.csv")
+    answers = process.child.stdout.readlines()
+    assert process.end()[0] == 0
+    assert 600 < assert_is_the_model_of_its_rows(*rows) == len(answers) - 1 < 3000
+
+
+def test_a_read_only_pipe_follows_a_writer_whose_waiting_rows_outlast_a_kill(start):
+    words = ("--id", "id", "--target", "y")
+    writer = start(*words, "--checkpoint-seconds", 1000)
+    writer.ask('{"id": 1, "a": 1, "y": "x"}')
+    writer.ask('{"id": 2, "a": 9}')
+    writer.child.kill()
+    writer.end()
+    replica, writer = start("--read-only"), start(*words, "--checkpoint-rows", 1)
+    assert json.loads(writer.ask('{"id": 2, "y": "z"}'))["prediction"] == "x"
+    wait_for(lambda: json.loads(replica.ask('{"a": 9, "y": "x"}'))["prediction"] == "z")
+    assert load("m.ovig").class_count_.tolist() == [1, 1]

@@ -108,7 +108,7 @@ def test_no_prediction_before_any_row():
         ({"b": math.inf}, 0, 1, "column 'b'"),
         ({"b": 10**400}, 0, 1, "column 'b'"),
         ({"b": 1e307}, 7, 1, "column 'b'"),
-        ({"b": "1.5"}, 0, 1, "column 'b'"),
+        ({"b": "much"}, 0, 1, "column 'b'"),
         ({"b": [1]}, 0, 1, "column 'b'"),
         ({"b": 1j}, 0, 1, "column 'b'"),
         ({}, None, 1, "label"),

@@ -1,10 +1,13 @@
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from ovig.study import runner
+from ovig.study.protocol import perform
 
 
 def test_workers_give_what_evaluate_gives_and_a_failure_keeps_to_its_cell(ovig, blobs, page):
@@ -96,3 +99,16 @@ def test_a_mistake_is_refused_before_any_run(ovig, blobs, made, words, status, m
     assert message in ovig("compare", *words, status=status).err
     assert not made
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+def test_a_folder_or_a_query_is_one_set_and_is_run_again_once_it_changes(ovig, blobs, made):
+    rows = pd.read_csv(blobs(Path("events/day=1/a.csv")))
+    options = ("--models", "gaussian", "--shuffles", 1, "-o", "out")
+    with closing(sqlite3.connect("my.db")) as database:
+        for day in (1, 2):
+            blobs(Path(f"events/day={day}/a.csv"))
+            rows.to_sql("t", database, index=False, if_exists="append")
+            for words in (["eve*"], ["sqlite:///my.db", "--sql", "SELECT * FROM t"]) * 2:
+                ovig("compare", *words, *options)
+    sizes = [(run.dataset.name, perform(run).rows) for run in made[2:]]
+    assert sizes == [("events", 180), ("query 1", 180)]

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ovig.evaluation.page import Report
 from ovig.study import plans, published
-from ovig.study.page import Report
 from ovig.study.protocol import perform
 from ovig.study.report import sections_of
 from ovig.study.runs import Dataset, Result, Run

@@ -1,5 +1,6 @@
 import math
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
@@ -62,6 +63,23 @@ def test_table_a1_gives_the_papers_counts():
 
     assert tally("onbg") == {"win": 22, "draw": 5, "loss": 3}
     assert [tally(rival)["draw"] for rival in published.METHODS[1:]] == [5, 2, 7, 4, 1, 0]
+
+
+@pytest.mark.parametrize("pairs", [1, 2, 6, 10, 16])
+def test_wilcoxons_p_with_ties_is_that_of_every_way_to_sign_the_ranks(pairs):
+    signs = np.array(list(product([-1, 1], repeat=pairs)))
+    for seed in range(10):
+        gains = np.random.default_rng(seed).choice([-2, -1, 1, 1, 2, 3], pairs)
+        ranks = stats.rankdata(abs(gains))
+        expected = np.mean(abs(signs @ ranks) >= abs(np.sign(gains) @ ranks))
+        with_zeros = np.append(gains, [0, 0]) / 150
+        assert wilcoxon(np.full(pairs + 2, 0.3), 0.3 + with_zeros).p == pytest.approx(expected)
+
+
+def test_wilcoxons_p_is_exact_for_many_pairs():
+    gains = np.random.default_rng(0).normal(0.3, size=80)
+    expected = stats.wilcoxon(gains, method="exact").pvalue
+    assert wilcoxon(np.zeros(80), gains).p == pytest.approx(expected)
 
 
 def test_wilcoxon_gives_wins_draws_and_losses():

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
+from ovig.encoder.encoder import Encoder
 from ovig.errors import OvigError
-from ovig.model.encoder import Encoder
 
 WORDS = "[UNK] cat dog pet fur bank loan cash coin rain sun wind snow the a of".split()  # noqa: SIM905
 FLOAT, INT64 = 1, 7
@@ -29,16 +29,17 @@ def message(*fields):
     return encoded
 
 
-def lookup_network(table):
-    """A network that answers each token with its row of `table`."""
+def lookup_network(table, external=None):
+    """A network that answers each token with its row of `table`, which may be in another file."""
 
     def port(name, kind, *axes):
         shape = message(*((1, message((2, axis))) for axis in axes))
         return message((1, name), (2, message((1, message((1, kind), (2, shape))))))
 
-    weights = message(
-        *((1, size) for size in table.shape), (2, FLOAT), (8, "table"), (9, table.tobytes())
-    )
+    data = [(9, table.tobytes())]
+    if external:
+        data = [(13, message((1, "location"), (2, external))), (14, 1)]
+    weights = message(*((1, size) for size in table.shape), (2, FLOAT), (8, "table"), *data)
     graph = message(
         (1, message((1, "table"), (1, "input_ids"), (2, "states"), (4, "Gather"))),
         (2, "lookup"),
@@ -52,11 +53,16 @@ def lookup_network(table):
 class Toy:
     """A folder that holds an encoder, and what it should make of a text."""
 
-    def __init__(self, folder, seed=0, width=6):
+    def __init__(self, folder, seed=0, width=6, external=None, pooling=None):
         self.folder = str(folder)
         self.table = np.random.default_rng(seed).normal(size=(len(WORDS), width)).astype("<f4")
         (folder / "onnx").mkdir(parents=True)
-        (folder / "onnx" / "model.onnx").write_bytes(lookup_network(self.table))
+        (folder / "onnx" / "model.onnx").write_bytes(lookup_network(self.table, external))
+        if external:
+            (folder / "onnx" / external).write_bytes(self.table.tobytes())
+        if pooling:
+            (folder / "1_Pooling").mkdir()
+            (folder / "1_Pooling" / "config.json").write_text(json.dumps(pooling))
         vocabulary = {word: place for place, word in enumerate(WORDS)}
         tokenizer = {
             "version": "1.0",
@@ -76,7 +82,7 @@ class Toy:
 
 @pytest.fixture
 def toy(tmp_path):
-    """`toy(name, seed, width)` writes an encoder."""
+    """`toy(name, seed, width, external, pooling)` writes an encoder."""
     for module in ("onnxruntime", "tokenizers", "huggingface_hub"):
         pytest.importorskip(module, reason="needs the encoder extra")
     return lambda name="toy", **options: Toy(tmp_path / name, **options)

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import pickle
 import shutil
@@ -12,7 +13,7 @@ from samples import assert_alike
 
 import ovig as library
 from ovig import DataError, DataWarning, GaussianClassifier, LosslessClassifier, OvigError
-from ovig.model.encoder import Encoder
+from ovig.encoder.encoder import Encoder
 
 TOPICS = {"pets": "cat dog pet fur", "money": "bank loan cash coin", "sky": "rain sun wind snow"}
 both = pytest.mark.parametrize("kind", [LosslessClassifier, GaussianClassifier])
@@ -219,6 +220,97 @@ def test_settings_that_cannot_work_are_explained(toy):
         GaussianClassifier(encoder=3).fit(X, y)
     with pytest.warns(DataWarning, match="no text column"):
         GaussianClassifier(encoder=toy().folder).fit(X[["size"]], y)
+
+
+CLS = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
+
+
+@pytest.mark.parametrize(
+    ("config", "pooled"),
+    [
+        (CLS, lambda a, b, c: a),
+        ({"pooling_mode": "cls"}, lambda a, b, c: a),
+        ({"pooling_mode_lasttoken": True}, lambda a, b, c: c),
+        ({"pooling_mode_max_tokens": True}, lambda *tokens: np.max(tokens, axis=0)),
+        ({"pooling_mode_mean_sqrt_len_tokens": True}, lambda a, b, c: a + b + c),
+        ({"pooling_mode_weightedmean_tokens": True}, lambda a, b, c: a + 2 * b + 3 * c),
+        (CLS | {"pooling_mode_mean_tokens": True}, lambda a, b, c: np.append(a, (a + b + c) / 3)),
+        ({"pooling_mode": ["lasttoken", "cls"]}, lambda a, b, c: np.append(c, a)),
+    ],
+)
+def test_tokens_are_pooled_as_the_encoder_says(toy, config, pooled):
+    encoder = toy(pooling=config)
+    expected = pooled(*encoder.table[1:4].astype(float))
+    got = Encoder(encoder.folder).open().embed(["cat dog pet"])[0]
+    assert_allclose(got, expected / np.linalg.norm(expected))
+
+
+@pytest.mark.parametrize("config", [{"pooling_mode": "median"}, ["cls"]])
+def test_an_unknown_pooling_is_refused(toy, config):
+    with pytest.raises(OvigError, match=r"cannot use .*config\.json"):
+        Encoder(toy(pooling=config).folder).open()
+
+
+def test_a_saved_model_keeps_its_pooling_and_merges_with_no_other(toy, tmp_path):
+    first, bare, (X, y) = toy(pooling=CLS), toy("bare"), notes()
+    model = GaussianClassifier(encoder=first.folder).fit(X, y)
+    model.save(tmp_path / "m.ovig")
+    assert_alike(library.load(tmp_path / "m.ovig", encoder=bare.folder), model, X)
+    with pytest.raises(DataError, match="pooling: cls in one and mean in the other"):
+        model.merge(GaussianClassifier(encoder=bare.folder).fit(X, y))
+
+
+@pytest.mark.parametrize("external", [None, "model.onnx_data"])
+def test_a_record_of_the_first_release_keeps_its_meaning(toy, external):
+    encoder = toy(pooling=CLS, external=external)
+    tokenizer = json.loads(Path(encoder.folder, "tokenizer.json").read_text())
+    hashed = Path(encoder.folder, "onnx/model.onnx").read_bytes()
+    sha256 = hashlib.sha256(hashed + json.dumps(tokenizer, sort_keys=True).encode()).hexdigest()
+    record = {"name": encoder.folder, "folder": encoder.folder, "sha256": sha256, "width": 6}
+    for old in (Encoder.recorded(record), Encoder.recorded(record).found_at(encoder.folder)):
+        assert_allclose(old.open().embed(["cat dog"])[0], encoder.embed("cat dog"))
+        assert Encoder.recorded(record).shared_with(old).pooling == "mean"
+
+
+@pytest.mark.parametrize("name", ["model.onnx_data", "./weights " + "x" * 130])
+def test_weights_in_another_file_are_its_own_and_are_hashed(toy, name, tmp_path, monkeypatch):
+    encoder, other, (X, y) = toy(external=name), toy("other", seed=1, external=name), notes()
+    monkeypatch.chdir(Path(other.folder, "onnx"))
+    got = Encoder(encoder.folder).open().embed(["cat dog"])[0]
+    assert_allclose(got, encoder.embed("cat dog"))
+    model = GaussianClassifier(encoder=encoder.folder).fit(X, y)
+    with pytest.raises(DataError, match="encoders differ"):
+        model.merge(GaussianClassifier(encoder=other.folder).fit(X, y))
+    model.save(tmp_path / "m.ovig")
+    Path(name).replace(Path(encoder.folder, "onnx", name))
+    with pytest.raises(DataError, match="not the one this model learned with"):
+        library.load(tmp_path / "m.ovig").predict(X)
+    Path(encoder.folder, "onnx", name).unlink()
+    with pytest.raises(OvigError, match=f"cannot read the encoder.*{name[-8:]}"):
+        Encoder(encoder.folder).open()
+
+
+def test_weights_outside_the_folder_are_refused(toy):
+    with pytest.raises(OvigError, match="outside its folder"):
+        Encoder(toy(external="../weights").folder).open()
+
+
+def test_the_hub_is_asked_for_weights_and_pooling_of_one_commit(toy, tmp_path, monkeypatch):
+    encoder, snapshot = toy(external="data", pooling=CLS), tmp_path / "snapshots" / "abc"
+    asked = {}
+
+    def download(name, file, local_files_only=False, revision=None):
+        if local_files_only:
+            raise OSError("not in the cache")
+        asked[file] = revision
+        (snapshot / file).parent.mkdir(parents=True, exist_ok=True)
+        return shutil.copy(Path(encoder.folder, file), snapshot / file)
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    got = Encoder("someone/encoder").open().embed(["cat dog"])[0]
+    assert_allclose(got, encoder.embed("cat"))
+    later = ["onnx/model.onnx", "onnx/data", "1_Pooling/config.json"]
+    assert asked == {"tokenizer.json": None} | dict.fromkeys(later, "abc")
 
 
 def test_a_real_embedding_does_not_depend_on_its_batch(minilm):

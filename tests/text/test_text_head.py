@@ -143,3 +143,14 @@ def test_real_text(name, most, shared):
     X = pd.read_csv(shared / "data" / "text" / f"{name}.csv.gz", keep_default_na=False)
     X = X.iloc[np.random.default_rng(0).permutation(len(X))]
     assert prequential(LosslessClassifier(), X[["text"]], X["class"]).error <= most
+
+
+def test_balanced_priors_give_a_class_of_five_sentences_its_due():
+    y = np.repeat(np.arange(10), [5, *[150] * 9])
+    model = LosslessClassifier(priors="balanced").fit(pd.DataFrame({"t": sentences(y)}), y)
+    truth = np.repeat(np.arange(10), 200)
+    asked = pd.DataFrame({"t": sentences(truth, seed=1)})
+    balanced = model.predict(asked) == truth
+    plain = model.set_params(priors=None).predict(asked) == truth
+    assert balanced[:200].mean() > 0.28
+    assert balanced[200:].mean() > plain[200:].mean() - 0.02

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ovig.learners.text.tokens import has_words, in_groups, is_prose, token_buckets, words
+from ovig.sums.tokens import has_words, in_groups, is_prose, token_buckets, words
 
 
 @pytest.mark.parametrize(

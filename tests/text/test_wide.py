@@ -9,8 +9,8 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import top_k_accuracy_score
 
 from ovig import LosslessClassifier, load
-from ovig.learners import wide
-from ovig.learners.covariances import likeliest
+from ovig.predictors import wide
+from ovig.predictors.covariances import likeliest
 
 
 def bags(rows, width, seed=0):

@@ -1,41 +1,68 @@
 """What every scikit-learn estimator of ovig does."""
 
 import warnings
-from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from ovig.arrays import Floats
+from ovig.arrays import Floats, Ints
 from ovig.errors import DataError, DataWarning, SettingError
-from ovig.learners.registry import learner_class
-from ovig.model import algebra
-from ovig.model.alignment import absent, listing
-from ovig.model.checks import check_labels
-from ovig.model.decisions import ABSTAIN, Decision, top_classes
+from ovig.evaluation.explanation import Explainer, Explanation
+from ovig.evaluation.importance import importances
+from ovig.labelling import self_training, suggestions
+from ovig.model.admission import check_labels
+from ovig.model.decisions import ABSTAIN, Decision, Prediction, top_classes
 from ovig.model.file import Location, save_model
-from ovig.model.labels import like
 from ovig.model.lock import writing
 from ovig.model.model import Model
-from ovig.model.settings import complete, differences, plain
-from ovig.tables.columns import Columns, Numbered
+from ovig.reading import Batch, Reader
+from ovig.recipes.registry import recipe_class
+from ovig.recipes.settings import differences, plain
+from ovig.tables.alignment import absent
+from ovig.tables.columns import Numbered
 from ovig.tables.frames import to_labels, to_table
+from ovig.tables.labels import like
 from ovig.tables.table import Coded, Table
+from ovig.wording import listed
 
+T = TypeVar("T")
 _DECISION = [field.name for field in fields(Decision)]
 
 
 class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A subclass sets `_model_name`, and inherits its parameters from its learner's settings."""
+    """A subclass sets `_model_name`, and inherits its parameters from its recipe's settings."""
 
     _model_name: ClassVar[str]
     _model: Model
+    _kinds: ClassVar[dict[str, type["Estimator"]]] = {}
+    """The first subclass that was made for each model."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "_model_name" in vars(cls):
+            cls._kinds.setdefault(cls._model_name, cls)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Forget everything, then learn the rows."""
+        """Forget everything, then learn the rows.
+
+        Parameters
+        ----------
+        X : table
+            An array, a sparse matrix, a pandas, polars or Arrow table, or a list of dicts.
+        y : array-like
+            A label for each row.
+        sample_weight : array-like, optional
+            A weight of 3 is three copies of the row, and 0 is no row.
+
+        Returns
+        -------
+        self
+        """
         model = self._new_model()
         model.learn(*self._labelled(model, X, y), sample_weight)
         if not model.rows:
@@ -44,35 +71,49 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn more rows. `classes` is never needed; it gives unseen classes a column early."""
-        model = self._model_so_far()
+        """Learn more rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`. New classes and columns may come at any time.
+        classes : array-like, optional
+            Never needed; it gives classes that have no row yet a column in `predict_proba`.
+
+        Returns
+        -------
+        self
+        """
         declared = () if classes is None else to_labels(list(classes)).compact().values
-        model.learn(*self._labelled(model, X, y), sample_weight, declare=declared)
-        self._model = model
+        self._change(
+            lambda it: it.learn(*self._labelled(it, X, y), sample_weight, declare=declared)
+        )
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's class."""
-        probabilities = self.predict_proba(X)
-        chosen = self._model.choose(probabilities)
-        if self._model.decision.abstain is None:
-            return self.classes_[chosen]
-        return np.where(chosen == ABSTAIN, np.array(None), self.classes_.astype(object)[chosen])
+        prediction = self._prediction(X)
+        labels, chosen = np.array(prediction.labels), prediction.decided()[1]
+        if prediction.decision.abstain is None:
+            return labels[chosen]
+        return np.where(chosen == ABSTAIN, np.array(None), labels.astype(object)[chosen])
 
     def predict_proba(self, X: Any) -> Floats:
         """(rows, classes), in the order of `classes_`."""
-        model = self._fitted()
-        return model.probabilities(self._unlabelled(X))
+        logs = self.predict_log_proba(X)
+        return np.exp(logs, out=logs)
 
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`, without underflow."""
-        model = self._fitted()
-        return model.log_probabilities(self._unlabelled(X))
+        return self._prediction(X).logs
 
     def predict_top_k(self, X: Any, k: int = 3) -> NDArray[Any]:
         """(rows, k): each row's likeliest classes, best first."""
-        chosen = top_classes(self.predict_log_proba(X), k)
-        return self.classes_[chosen]
+        prediction = self._prediction(X)
+        return np.array(prediction.labels)[top_classes(prediction.logs, k)]
+
+    def _prediction(self, X: Any) -> Prediction:
+        return self._fitted().predict(self._unlabelled(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. An abstention is wrong, and the label 1 matches a file's "1"."""
@@ -82,6 +123,61 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels = labels.compact()
         truth = np.array(like(model.labels, labels.values), object)[labels.codes]
         return float(np.average(self.predict(table).astype(object) == truth, weights=sample_weight))
+
+    def explain(self, X: Any, of: Any = None) -> Explanation:
+        """Split each row's log-odds among its columns, and among the words of a text.
+
+        Parameters
+        ----------
+        X : table
+            The rows.
+        of : label, optional
+            The class whose log-odds are explained. By default, each row's predicted class.
+
+        Returns
+        -------
+        Explanation
+            `base + values.sum(axis=1)` is the log-odds. `columns` names the values, `words`
+            divides those of texts, and `reasons(n)` lists the strongest.
+
+        Examples
+        --------
+        >>> from ovig import GaussianClassifier
+        >>> model = GaussianClassifier().fit([[0, 5], [1, 6], [8, 6], [9, 5]], list("aabb"))
+        >>> why = model.explain([[9, 6]], of="b")
+        >>> why.columns[int(why.values.argmax())]
+        'x1'
+        """
+        return Explainer(self._fitted()).explain(self._unlabelled(X), of)
+
+    def suggest(self, X: Any, n: int = 50) -> Ints:
+        """Choose the rows that are most worth labelling: in doubt, typical and unlike each other.
+
+        Parameters
+        ----------
+        X : table, or a reader from `read(path, labelled=False, like=model)`
+            The pool. A reader is gone through once, in flat memory.
+        n : int
+            How many rows. There are fewer only if the pool has fewer distinct ones.
+
+        Returns
+        -------
+        ndarray of int
+            Their positions in X, best first.
+
+        Examples
+        --------
+        >>> from ovig import GaussianClassifier
+        >>> model = GaussianClassifier().fit([[0], [1], [9], [10]], ["low", "low", "high", "high"])
+        >>> model.suggest([[0.5], [5.2], [9.5]], n=1)
+        array([1])
+        """
+        return np.asarray(suggestions.suggest(self._fitted(), self._pool(X), n).table.origins)
+
+    def _pool(self, X: Any) -> Iterable[Batch]:
+        if isinstance(X, Reader) and X.options.labelled:  # It would skip the rows with no label.
+            raise SettingError("read a pool with read(path, labelled=False, like=model)")
+        return X if isinstance(X, Reader) else [Batch(self._unlabelled(X), None)]
 
     def save(self, path: Location) -> None:
         """Write a model file, which `ovig.load` and the command line open."""
@@ -99,6 +195,15 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._started().counts.copy()
 
     @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of what the columns say about the class. It needs no rows."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} has learned no row yet: call fit")
+        if (shares := importances(self._model)) is None:
+            raise AttributeError(f"this {self._model_name} model keeps no sums of single columns")
+        return shares
+
+    @property
     def n_features_in_(self) -> int:
         return len(self._started().order)
 
@@ -110,18 +215,18 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(names, dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model") and bool(self._model.counts.any())
+        return hasattr(self, "_model") and self._model.has_rows
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = learner_class(self._model_name).mixed
+        tags.input_tags.allow_nan = not recipe_class(self._model_name).numbers_only
         return tags
 
     @classmethod
     def _around(cls, model: Model) -> Self:
         """The estimator of a model that exists already."""
-        known = vars(model.decision) | model.settings
+        known = vars(model.decision) | model.recipe.parameters
         estimator = cls(**{name: known[name] for name in cls._get_param_names() if name in known})
         estimator._model = model
         return estimator
@@ -132,11 +237,12 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         }
 
     def _new_model(self) -> Model:
-        return self._deciding(Model(self._model_name, **self._settings()))
+        return self._deciding(Model.new(self._model_name, **self._settings()))
 
     def _deciding(self, model: Model) -> Model:
         """The model, with the parameters that may change after learning."""
-        if model.encoder and (name := plain(self.encoder)) not in (None, model.encoder.name):
+        embedding = model.recipe.embedding
+        if embedding and (name := plain(self.encoder)) not in (None, embedding.encoder.name):
             model.use_encoder(name)
         if isinstance(self, Decision):
             model.decision = Decision(**{name: getattr(self, name) for name in _DECISION})
@@ -147,9 +253,18 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not hasattr(self, "_model"):
             return self._new_model()
         model = self._deciding(self._model)
-        if changed := differences(model.settings, complete(self._model_name, self._settings())):
+        if changed := differences(model.recipe.parameters, model.recipe.complete(self._settings())):
             raise SettingError(f"the settings changed since learning began ({changed}): call fit")
         return model
+
+    def _change(self, change: Callable[[Model], T]) -> T:
+        """Change the model. A new one is kept only once that has gone well."""
+        model = self._model_so_far()
+        is_new = model is not vars(self).get("_model")
+        result = change(model)
+        if is_new and self.__dict__.setdefault("_model", model) is not model:
+            return change(self._model)  # Another thread's first rows came before these.
+        return result
 
     def _started(self) -> Model:
         if not hasattr(self, "_model"):
@@ -157,7 +272,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._model
 
     def _fitted(self) -> Model:
-        if not self._started().counts.any():
+        if not self._started().has_rows:
             raise NotFittedError(f"this {type(self).__name__} holds no row: call partial_fit")
         return self._deciding(self._model)
 
@@ -175,12 +290,16 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _unlabelled(self, X: Any) -> Table:
         model = self._model
         table = self._table(model, X)
-        if table.names != model.order and model.learner.mixed and not table.columns.sparse:
-            lacking = absent(model.order, table.names, most=len(model.order))
+        if (
+            table.names != model.order
+            and not model.recipe.numbers_only
+            and not table.columns.sparse
+        ):
+            lacking = absent(model.order, table.names)
             if len(lacking) == len(model.order):
-                raise DataError(f"X has none of the columns that were learned: {listing(lacking)}")
+                raise DataError(f"X has none of the columns that were learned: {listed(lacking)}")
             if lacking:
-                message = f"X lacks {listing(lacking)}, taken as gaps"
+                message = f"X lacks {listed(lacking)}, taken as gaps"
                 warnings.warn(message, DataWarning, stacklevel=3)
         return table
 
@@ -194,28 +313,27 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"X has 0 feature(s) (shape=({len(table)}, 0)) while a minimum of 1 is required."
             )
         by_position = isinstance(table.names, Numbered) or isinstance(model.order, Numbered)
-        if not model.order or not by_position or table.names == model.order:
+        if not model.order or table.names == model.order:
             return table
+        if not by_position:
+            return model.schema.named(table)
         if len(table.names) != len(model.order):
             raise DataError(
                 f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
                 f"{len(model.order)} features as input"
             )
-        if not absent(table.names, model.order):
-            return table
         order = model.order
+        # Format 1 sorted river's x1, x2, ..., x10 as text, and matched an array to them by name.
+        by_name = model.schema.conventions.cleaning == 1 and list(order) == sorted(order)
+        if (by_name or isinstance(order, Numbered)) and not absent(table.names, order):
+            return table
         # A frame's labels 0, 1, ... are names too, once either side has them in another order.
         digits = [str(j) for j in range(len(order))] if hasattr(X, "columns") else []
         if set(table.names) == set(digits):
             order = tuple(order[int(label)] for label in table.names)
         elif set(order) == set(digits):
             order = tuple(digits)
-        name = dict(zip(table.names, order, strict=True)).__getitem__
-        numbers, strings = table.columns.numbers, table.columns.strings
-        columns = Columns(
-            tuple(map(name, numbers)), tuple(map(name, strings)), table.columns.sparse
-        )
-        return replace(table, columns=columns, order=order)
+        return table.renamed(order)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -226,22 +344,99 @@ class AdditiveEstimator(Estimator):
     """A row this many rows old counts half. The model then depends on the order of its rows."""
 
     def merge(self, *others: Self) -> Self:
-        """A new model of the rows of this one and the others. None of them changes."""
+        """A new model of the rows of this one and the others. None of them changes.
+
+        Parameters
+        ----------
+        *others : estimators
+            Of the same kind and settings. Their classes and columns may differ.
+
+        Returns
+        -------
+        estimator
+
+        Examples
+        --------
+        >>> from ovig import GaussianClassifier
+        >>> model = GaussianClassifier().fit([[0], [1], [8], [9]], list("aabb"))
+        >>> model.merge(GaussianClassifier().fit([[5]], ["c"])).class_count_
+        array([2., 2., 1.])
+        """
         total = self._model_so_far()
         for other in others or (type(self)(**self.get_params()),):
-            total = algebra.merge(total, ovig_estimator(other)._model_so_far())
+            total = total.merge(ovig_estimator(other)._model_so_far())
         return self._around(total)
 
     def subtract(self, other: Self) -> Self:
-        """A new model of this one's rows without the other's. Neither changes."""
-        return self._around(
-            algebra.subtract(self._model_so_far(), ovig_estimator(other)._model_so_far())
-        )
+        """A new model of this one's rows without the other's. Neither changes.
+
+        Parameters
+        ----------
+        other : estimator
+            A model of some of this one's rows.
+
+        Returns
+        -------
+        estimator
+
+        Examples
+        --------
+        >>> from ovig import GaussianClassifier
+        >>> model = GaussianClassifier().fit([[0], [1], [8], [9]], list("aabb"))
+        >>> model.subtract(GaussianClassifier().fit([[9]], ["b"])).class_count_
+        array([2., 1.])
+        """
+        return self._around(self._model_so_far().subtract(ovig_estimator(other)._model_so_far()))
 
     def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Take rows back out, in place. If that is refused, the model is as it was."""
+        """Take rows back out, in place. If that is refused, the model is as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The rows as they were learned.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from ovig import GaussianClassifier
+        >>> model = GaussianClassifier().fit([[0], [1], [8], [9]], list("aabb"))
+        >>> model.unlearn([[9]], ["b"]).class_count_
+        array([2., 1.])
+        """
         model = self._fitted()
-        self._model = algebra.unlearn(model, *self._labelled(model, X, y), sample_weight)
+        model.unlearn(*self._labelled(model, X, y), sample_weight)
+        return self
+
+    def learn_unlabelled(self, X: Any) -> Self:
+        """Guess the classes of rows that have no label, and count them at a low weight.
+
+        The guesses replace any earlier ones, and are kept apart from the labelled rows. `merge`
+        adds them. They are dropped by `unlearn`, and once the labels have grown by a quarter.
+
+        Parameters
+        ----------
+        X : table, a reader from `read(path, labelled=False, like=model)`, or None
+            The pool, of which a large one is sampled. None only drops the guesses.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from ovig import GaussianClassifier
+        >>> model = GaussianClassifier().fit([[0], [1], [9], [10]], ["low", "low", "high", "high"])
+        >>> model.learn_unlabelled([[2], [3], [8]]).class_count_  # Of the labelled rows alone.
+        array([2., 2.])
+        """
+        if X is None:
+            self_training.drop_unlabelled(self._fitted())
+        else:
+            self_training.learn_unlabelled(self._fitted(), self._pool(X))
         return self
 
 
@@ -260,10 +455,10 @@ class GenerativeEstimator(Decision, AdditiveEstimator):
 
     def score_samples(self, X: Any) -> Floats:
         """log p(x) for each row."""
-        return self._fitted().log_density(self._unlabelled(X))
+        return self._fitted().ask("log_density", self._unlabelled(X))
 
     def is_novel(self, X: Any, false_alarm_rate: float = 0.01) -> NDArray[np.bool_]:
         """Flag rows unlike every class. About `false_alarm_rate` of ordinary rows are flagged."""
         if not 0 < false_alarm_rate < 1:
             raise SettingError(f"false_alarm_rate must be between 0 and 1, not {false_alarm_rate}")
-        return self._fitted().novelty(self._unlabelled(X)) < false_alarm_rate
+        return self._fitted().ask("novelty", self._unlabelled(X)) < false_alarm_rate

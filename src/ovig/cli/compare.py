@@ -5,7 +5,6 @@ results.csv and report.html. After an interrupt, the same command resumes.
 """
 
 import argparse
-from pathlib import Path
 
 from ovig.cli.inputs import add_reading_options, reading_options
 from ovig.cli.studies import add_study_options, check_ready, conduct
@@ -16,9 +15,7 @@ _MODELS = "lossless,gaussian,ovig,onbg,arow,scw,ogd,pa"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "files", metavar="FILE", type=Path, nargs="+", help="labelled rows; each must fit in memory"
-    )
+    add("files", metavar="FILE", nargs="+", help="a file, folder or URL; each must fit in memory")
     add_study_options(parser, _MODELS)
     add("--shuffles", metavar="N", type=at_least(1), default=10, help="of each file (default: 10)")
     add("--rows", metavar="N", type=at_least(1), help="use only the first N rows of a shuffle")

@@ -26,12 +26,17 @@ def answer_header(kept: Sequence[str], answers: Sequence[str]) -> list[str]:
     return [*(f"input_{name}" if name in answers else name for name in kept), *answers]
 
 
+def is_formula(text: str) -> bool:
+    """Whether a spreadsheet could run a cell with this text."""
+    return bool(_FORMULA_START.match(text) and not _HARMLESS.fullmatch(text))
+
+
 def csv_cell(value: Any) -> str:
     """A value as a cell, empty for None. Text that would be a formula gets a ' before it."""
     if value is None:
         return ""
     text = str(value)
-    if _FORMULA_START.match(text) and not _HARMLESS.fullmatch(text):
+    if is_formula(text):
         text = f"'{text}"
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
@@ -61,7 +66,7 @@ def _number_cells(columns: list[Any]) -> list[str]:
     import pyarrow as pa
     from pyarrow import csv
 
-    from ovig.reading.formats.arrow import float_array
+    from ovig.tables.arrow import float_array
 
     table = pa.Table.from_arrays([*map(float_array, columns)], [""] * len(columns))
     sink = pa.BufferOutputStream()

@@ -30,12 +30,28 @@ def add_decision_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--abstain", metavar="P", type=probability, help="give no answer less likely than P"
     )
+    group.add_argument(
+        "--threshold",
+        metavar="P",
+        type=probability,
+        help="answer the positive class from this probability up; `ovig score` helps to choose it",
+    )
+    add_positive_option(group)
+
+
+def add_positive_option(parser: Any) -> None:
+    parser.add_argument(
+        "--positive", metavar="CLASS", help="the class to look for (default: the second of two)"
+    )
 
 
 def apply_decision(model: "Model", args: argparse.Namespace) -> None:
     """Override the model's own way of deciding, and check the result against its classes."""
     given = {name: getattr(args, name) for name in vars(model.decision)}
-    model.decision = replace(model.decision, **{k: v for k, v in given.items() if v is not None})
+    given = {name: value for name, value in given.items() if value is not None}
+    if given.keys() & {"costs", "threshold"}:  # Either takes the place of the model's own choice.
+        given = {"costs": None, "threshold": None} | given
+    model.decision = replace(model.decision, **given)
     if model.counts.any():
         model.decision.check(model.labels, model.counts)
 

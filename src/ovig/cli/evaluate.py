@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ovig.cli.inputs import add_reading_options, batches, open_input
+from ovig.cli.decision_options import add_positive_option
+from ovig.cli.inputs import FILE_HELP, add_reading_options, batches, open_input
 from ovig.cli.model_options import add_model_options, new_model
 from ovig.cli.outputs import add_json_option, print_json
 from ovig.cli.values import at_least
@@ -23,27 +24,31 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="labelled rows, or - for standard input")
+    add("file", metavar="FILE", help=f"labelled rows: {FILE_HELP}")
+    add("more", metavar="FILE", nargs="*", default=[], help="more of them")
     add("--shuffle", metavar="SEED", type=at_least(0), help="shuffle the rows first, in memory")
     add("--folds", metavar="K", type=at_least(2), help="cross-validate instead, learning once")
     add("--top-k", metavar="K", type=at_least(1), default=5, help="report up to top-K (default: 5)")
     add("--delay", metavar="N", type=at_least(0), default=0, help="labels come N rows late")
     add("--plot", metavar="FILE", help="draw the error over time, as .png, .svg or .pdf")
+    add_positive_option(parser)
     add_json_option(parser)
     add_model_options(parser)
     add_reading_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from ovig.cli.evaluation_report import print_evaluation
+    from ovig.cli.evaluation_report import print_evaluation, print_probabilities
     from ovig.evaluation.folds import cross_validate
+    from ovig.evaluation.metrics import about
     from ovig.evaluation.plot import check_plot
 
     if args.folds and (args.delay or args.plot):
         raise SettingError("--delay and --plot follow the rows in order, which --folds does not")
     if args.plot:
         check_plot(args.plot)
-    model, reader = new_model(args), open_input(args.file, args)
+    model = new_model(args)
+    reader = open_input([args.file, *args.more], args, model)
     if args.folds:
         # Folds go through the rows twice, and a pipe can be read only once.
         again = reader.size is not None and args.shuffle is None
@@ -53,10 +58,13 @@ def run(args: argparse.Namespace) -> None:
         more = {"folds": args.folds, "fold_errors": errors}
     else:
         result, more = _test_then_train(model, reader, args)
+    result = about(result, args.positive)
     if args.json:
         print_json({"model": model.name} | result.to_dict() | more)
     else:
         print_evaluation(model.name, result, more.get("fold_errors"), args.delay)
+        if args.positive is not None:
+            print_probabilities(result)
 
 
 def _test_then_train(
@@ -68,7 +76,7 @@ def _test_then_train(
 
     order, in_file_order = OrderWatch(), args.shuffle is None
     rows = order.watch(_rows(reader, args)) if in_file_order else _rows(reader, args)
-    result = run_prequential(model, rows, top_k=args.top_k, delay=args.delay)
+    result = run_prequential(model, rows, top_k=args.top_k, delay=args.delay, curves=True)
     sign = order.sign(result.curve) if in_file_order else None
     if sign and (hint := _hint(sign, model)):
         logging.getLogger("ovig").info("hint: %s %s", reader.name, hint)
@@ -83,7 +91,7 @@ def _hint(sign: "Sign", model: "Model") -> str | None:
             f"looks sorted by class ({sign.evidence}), so this error says little about new rows: "
             "try --shuffle 0 or --folds 10"
         )
-    if model.name == "adaptive" or model.settings.get("half_life"):
+    if model.name == "adaptive" or model.recipe.parameters.get("half_life"):
         return None
     return (
         f"looks drifting ({sign.evidence}): if its rows are in time order, try --model adaptive; "

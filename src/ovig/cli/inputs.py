@@ -3,16 +3,18 @@
 import argparse
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ovig.model.model import Model
     from ovig.reading import Batch, Reader
 
 _OPTIONS = (
     *("target", "ignore", "categorical", "missing", "header", "format", "delimiter"),
-    *("encoding", "decimal", "dates", "sheet", "on_error"),
+    *("encoding", "decimal", "dates", "sheet", "on_error", "sql"),
 )
+FILE_HELP = "a file, a folder, a quoted glob, a URL with --sql, or - for standard input"
 
 
 def add_reading_options(parser: argparse.ArgumentParser, *, live: bool = False) -> None:
@@ -38,6 +40,7 @@ def add_reading_options(parser: argparse.ArgumentParser, *, live: bool = False) 
         return
     add("--sheet", help="a workbook's sheet, by name or position")
     add("--on-error", choices=["stop", "skip"], help="at a row that cannot be read (default: stop)")
+    add("--sql", metavar="QUERY", help="read this query; FILE is a database's URL or a SQLite file")
 
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:
@@ -48,25 +51,57 @@ def reading_options(args: argparse.Namespace) -> dict[str, Any]:
     return given
 
 
-def open_input(path: str, args: argparse.Namespace, model: Any = None, **more: Any) -> "Reader":
-    """Open a file as the options say, and as `model`'s own file was read. `more` is for `read`."""
+def open_input(
+    paths: str | Sequence[str], args: argparse.Namespace, model: Any = None, **more: Any
+) -> "Reader":
+    """Open rows as the options say, and as `model`'s own were read. `more` is for `read`."""
     from ovig.errors import SettingError
     from ovig.reading import read
 
-    if path == "-" and sys.stdin.isatty():
+    paths = [paths] if isinstance(paths, str) else list(paths)
+    if "-" in paths and sys.stdin.isatty():
         raise SettingError("- stands for standard input, but nothing is piped in")
-    return read(path, like=model, **(reading_options(args) | more))
+    return read(paths, like=model, **(reading_options(args) | more))
 
 
-def batches(reader: "Reader", args: argparse.Namespace) -> Iterator["Batch"]:
-    """The reader's batches, with a line on what was understood, and progress on a terminal."""
-    log = logging.getLogger("ovig")
-    bar, told = None, None
+def learn_input(model: "Model", paths: Sequence[str], args: argparse.Namespace) -> str:
+    """Learn the rows, heeding any --once, --jobs or --scheduler. Gives their name."""
+    from ovig.model.intake import Intake
+
+    reader, given = open_input(paths, args, model), vars(args)
+    intake = Intake(model, reader, once=given.get("once", False))
+    if given.get("scheduler") or given.get("jobs", 1) > 1:
+        from ovig.cluster.files import learn_on_workers
+
+        learn_on_workers(intake, args.jobs, args.scheduler)
+    else:
+        for batch in batches(reader, args, intake.batches()):
+            model.learn(*batch.labelled)
+    intake.finish()
+    return reader.name
+
+
+def batches(
+    reader: "Reader", args: argparse.Namespace, chosen: Iterable["Batch"] | None = None
+) -> Iterator["Batch"]:
+    """The reader's batches, or those `chosen` of them, with progress on a terminal.
+
+    A line says what was understood, and another follows whenever that changes.
+    """
+    log, told, last = logging.getLogger("ovig"), set(), None
+
+    def tell(file: Any) -> None:
+        if (understood := (summary := file.summary()).removeprefix(file.name)) not in told:
+            told.add(understood)
+            log.info(summary)
+
+    if len(reader.files) > 1:
+        log.info("reading %s files", f"{len(reader.files):,}")
+    bar = None if getattr(args, "quiet", False) else _progress_bar(reader)
     try:
-        for batch in reader:
-            if told is None:
-                log.info(told := reader.summary())
-                bar = None if getattr(args, "quiet", False) else _progress_bar(reader)
+        for batch in reader if chosen is None else chosen:
+            if reader.file is not last:
+                tell(last := reader.file)
             yield batch
             if bar is not None:
                 bar.set_postfix_str(f"{reader.rows:,} rows", refresh=False)
@@ -74,8 +109,8 @@ def batches(reader: "Reader", args: argparse.Namespace) -> Iterator["Batch"]:
     finally:
         if bar is not None:
             bar.close()
-    if told not in (None, reader.summary()):  # A column that began empty has shown its kind.
-        log.info(reader.summary())
+    if last is not None:  # A column that began empty may have shown its kind.
+        tell(last)
 
 
 def _progress_bar(reader: "Reader") -> Any:

@@ -3,12 +3,10 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from ovig.cli.outputs import add_json_option, print_json, print_rows
+from ovig.cli.outputs import add_json_option, print_json, print_listing, print_rows
 
 if TYPE_CHECKING:
     from ovig.model.model import Model
-
-_MOST_LINES = 30
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,18 +26,25 @@ def run(args: argparse.Namespace) -> None:
 
 def describe(model: "Model") -> dict[str, Any]:
     """What there is to know of a model, as JSON values."""
-    separation = getattr(model.learner, "separation", None) if model.rows else None
+    from ovig.evaluation.importance import importances
+
+    guesses, shares = model.state.guesses, importances(model) if model.rows else None
     return {
         "model": model.name,
-        "settings": model.settings,
+        "settings": model.recipe.parameters,
         "rows": model.rows,
-        "position": model.position,
-        "target": model.source.get("target"),
+        "model_labelled": guesses and {"rows": guesses.rows, "weight": guesses.counts.sum().item()},
+        "position": model.position.rows,
+        "target": model.schema.conventions.target,
         "classes": model.labels,
         "class_rows": [int(n) if n.is_integer() else n for n in model.counts.tolist()],
         "columns": list(model.order),
-        "string_columns": list(model.columns.strings),
-        "separation": separation() if separation else {},
+        "string_columns": list(model.schema.columns.strings),
+        "separation": model.separation() if model.rows else {},
+        "importances": {}
+        if shares is None
+        else dict(zip(model.order, shares.tolist(), strict=True)),
+        "sources": [source._asdict() for source in model.state.sources],
     }
 
 
@@ -48,6 +53,8 @@ def _show(facts: dict[str, Any]) -> None:
     head = {
         "model": facts["model"] + (f" ({settings})" if settings else ""),
         "rows": f"{facts['rows']:,}",
+        "model-labelled": facts["model_labelled"]
+        and "{rows:,} more rows, which count as {weight:,.4g}".format(**facts["model_labelled"]),
         "target": facts["target"],
         "position": facts["position"] and f"{facts['position']:,} rows of a stream taken in",
     }
@@ -55,24 +62,25 @@ def _show(facts: dict[str, Any]) -> None:
 
     counts = sorted(zip(facts["classes"], facts["class_rows"], strict=True), key=lambda c: -c[1])
     classes = [(label, f"{n:,}", f"{n / (facts['rows'] or 1):.1%}") for label, n in counts]
-    _show_list(("class", "rows", "share"), classes, numeric_from=1)
+    print_listing(("class", "rows", "share"), classes, numeric_from=1)
 
-    strings, separation = set(facts["string_columns"]), facts["separation"]
+    strings = set(facts["string_columns"])
+    figures = {"importance": facts["importances"], "separation": facts["separation"]}
+    figures = {title: shares for title, shares in figures.items() if shares}
     columns = [
         (
             name,
             "string" if name in strings else "number",
-            f"{separation[name]:.3f}" if name in separation else "",
+            *(f"{shares[name]:.3f}" if name in shares else "" for shares in figures.values()),
         )
-        for name in sorted(facts["columns"], key=lambda name: -separation.get(name, 0))
+        for name in sorted(facts["columns"], key=lambda name: -facts["importances"].get(name, 0))
     ]
-    _show_list(("column", "kind", "separation" if separation else ""), columns, numeric_from=2)
-    if separation:
-        print("\nSeparation is how well a column alone tells the classes apart, from 0 to 1.")
-
-
-def _show_list(header: tuple[str, ...], rows: list[Any], numeric_from: int) -> None:
-    print()
-    print_rows([header, *rows[:_MOST_LINES]], numeric_from=numeric_from)
-    if len(rows) > _MOST_LINES:
-        print(f"and {len(rows) - _MOST_LINES:,} more, which --json lists")
+    print_listing(("column", "kind", *figures), columns, numeric_from=2)
+    if "importance" in figures:
+        print("\nImportance is a column's share of what they all say about the class.")
+    if "separation" in figures:
+        print("Separation is how well a column alone tells the classes apart, from 0 to 1.")
+    if sources := [(it["name"], it["fingerprint"], f"{it['rows']:,}") for it in facts["sources"]]:
+        print_listing(
+            ("source, latest first", "fingerprint", "rows"), sources[::-1], numeric_from=2
+        )

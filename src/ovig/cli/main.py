@@ -9,20 +9,24 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from io import TextIOWrapper
 from typing import Any, NoReturn
 
 from ovig import __version__
 from ovig.errors import DataWarning, OvigError, SettingError
+from ovig.wording import without_password
 
 COMMANDS = (
     *("evaluate", "learn", "predict", "inspect", "merge", "subtract", "unlearn", "stream"),
-    *("compare", "reproduce", "datasets"),
+    *("serve", "score", "drift", "edit", "diff", "suggest"),
+    *("compile", "compare", "reproduce", "datasets"),
 )
 _BAD_DATA, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        message = without_password(message)
         self.exit(_BAD_USAGE, f"{self.prog}: error: {message} (see '{self.prog} --help')\n")
 
 
@@ -60,11 +64,15 @@ def program() -> NoReturn:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and give its exit status."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        # As on standard error: a label that the terminal's encoding lacks is written as \u732b.
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     args = build_parser(words[:1] if words and words[0] in COMMANDS else COMMANDS).parse_args(words)
+    status = 0
     with _messages_on_stderr(args.quiet):
         try:
-            args.run(args)
+            status = args.run(args) or 0
             sys.stdout.flush()
         except BrokenPipeError:
             # The reader has all it wants, as with `| head`. Python would fail again at exit.
@@ -78,11 +86,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _fail("out of memory: try fewer columns or classes, or no --shuffle", _BAD_DATA)
         except KeyboardInterrupt:
             return _fail("interrupted", _INTERRUPTED)
-    return 0
+    return status
 
 
 def _fail(message: str, status: int) -> int:
-    print("ovig: error:", *message.splitlines(), file=sys.stderr)
+    print("ovig: error:", *without_password(message).splitlines(), file=sys.stderr)
     return status
 
 

@@ -4,8 +4,8 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from ovig.errors import SettingError
-from ovig.learners.registry import DEFAULT, MODELS
-from ovig.learners.settings import assignment
+from ovig.recipes.registry import DEFAULT, MODELS
+from ovig.recipes.settings import assignment
 
 if TYPE_CHECKING:
     from ovig.model.model import Model
@@ -62,19 +62,19 @@ def new_model(args: argparse.Namespace) -> "Model":
     """The empty model that the options ask for."""
     from ovig.model.model import Model
 
-    return Model(args.model or DEFAULT, **given_settings(args))
+    return Model.new(args.model or DEFAULT, **given_settings(args))
 
 
 def resumed_model(path: str, args: argparse.Namespace) -> "Model":
     """The model in a file. Options may repeat what it is, but not contradict it."""
     from ovig.model.file import load_model
-    from ovig.model.settings import complete, differences
+    from ovig.recipes.settings import differences
 
     model = load_model(path, given_settings(args).get("encoder"))
     if args.model not in (None, model.name):
         raise SettingError(f"{path} holds a {model.name} model, not {args.model}: drop --model")
-    asked = complete(model.name, model.settings | given_settings(args))
-    if changed := differences(model.settings, asked):
+    asked = model.recipe.complete(model.recipe.parameters | given_settings(args))
+    if changed := differences(model.recipe.parameters, asked):
         raise SettingError(f"{path} and the command line disagree: {changed}")
     return model
 

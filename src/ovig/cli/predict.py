@@ -1,7 +1,7 @@
 """Predict the class of each row of a file.
 
-Writes CSV with one row for each row read. Columns are matched to the model's by name, and the
-target column need not be there.
+Writes CSV, JSON Lines or Parquet, with one row for each row read. Columns are matched to the
+model's by name, and the target column need not be there.
 """
 
 import argparse
@@ -9,23 +9,26 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import TextIOWrapper
+from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import TextIO
 
 from ovig.cli.decision_options import add_decision_options, apply_decision
-from ovig.cli.inputs import add_reading_options, batches, open_input
+from ovig.cli.inputs import FILE_HELP, add_reading_options, batches, open_input
 from ovig.cli.model_options import add_encoder_option
 from ovig.cli.values import at_least, probability
 from ovig.errors import OvigError, SettingError
 
-_OTHER_FORMATS = (".parquet", ".xlsx", ".npy", ".tsv", ".gz", ".bz2", ".xz", ".zst", ".zip")
+_PARQUET = (".parquet", ".pq", ".parq")
+_OTHER_FORMATS = (".xlsx", ".npy", ".tsv", ".gz", ".bz2", ".xz", ".zst", ".zip")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file that `ovig learn` wrote")
-    parser.add_argument("file", metavar="FILE", help="the rows, or - for standard input")
+    parser.add_argument("file", metavar="FILE", help=f"the rows: {FILE_HELP}")
+    parser.add_argument("more", metavar="FILE", nargs="*", default=[], help="more of them")
     add = parser.add_argument_group("output").add_argument
-    add("-o", "--output", metavar="FILE", help="write here, not to standard output")
+    add("-o", "--output", metavar="FILE", help="write here, as .csv, .jsonl or .parquet")
     add("--proba", action="store_true", help="add p_CLASS, the probability of each class")
     add(
         "--top-k",
@@ -40,6 +43,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="RATE",
         help="add novel: 1 for a row unlike those learned, at this false-alarm rate, as in 0.01",
     )
+    add(
+        "--reasons",
+        type=at_least(1),
+        metavar="N",
+        help="add the N columns or words that speak most for the answer: reason_1, "
+        "reason_1_log_odds, ...",
+    )
     add("--keep", metavar="COLS", action="append", help="copy these columns, such as identifiers")
     add("--json", action="store_true", help="write JSON Lines, with the same names as keys")
     add_encoder_option(parser)
@@ -52,13 +62,25 @@ def run(args: argparse.Namespace) -> None:
     from ovig.cli.csv_output import csv_line, csv_lines
     from ovig.model.file import load_model
 
-    _check_output(args)
-    args.json |= Path(args.output or "").suffix.lower() in (".json", ".jsonl", ".ndjson")
+    suffix = Path(args.output or "").suffix.lower()
+    if suffix in _OTHER_FORMATS or (args.json and suffix in _PARQUET):
+        kinds = "JSON Lines with --json" if args.json else "CSV, JSON Lines or Parquet"
+        raise SettingError(f"-o {args.output}: answers are {kinds}, not {suffix}")
+    args.json |= suffix in (".json", ".jsonl", ".ndjson")
     model = load_model(args.model, args.encoder)
     apply_decision(model, args)
-    answers = Answers(model, args.proba, args.top_k, args.log_density, args.novelty)
-    reader = open_input(args.file, args, model, labelled=False, keep=args.keep or ())
+    answers = Answers(model, args.proba, args.top_k, args.log_density, args.novelty, args.reasons)
+    reader = open_input([args.file, *args.more], args, model, labelled=False, keep=args.keep or ())
     names = answers.names_after(reader.kept)
+    _check_output(args, [str(it.source) for it in reader.files])
+    if suffix in _PARQUET:
+        from ovig.cli.parquet_output import write_parquet
+
+        parts = (part for batch in batches(reader, args) for part in answers.in_parts(batch))
+        with _opened(args.output) as output:
+            none = answers.of_no_row(reader.kept)
+            write_parquet(output.buffer, names, chain([none], parts), reader.kept_types)
+        return
     # The header waits for the first rows, so that a file refused outright leaves no output.
     header = "" if args.json else csv_line(names)
     with _opened(args.output) as output:
@@ -72,18 +94,15 @@ def run(args: argparse.Namespace) -> None:
         output.write(header)
 
 
-def _check_output(args: argparse.Namespace) -> None:
-    suffix = Path(args.output or "").suffix.lower()
-    if suffix in _OTHER_FORMATS:
-        raise SettingError(f"-o {args.output}: answers are plain CSV or JSON Lines, not {suffix}")
+def _check_output(args: argparse.Namespace, inputs: list[str]) -> None:
     if args.output and Path(args.output).is_file():
-        for what, path in (("the model", args.model), ("the rows", args.file)):
+        for what, path in (("the model", args.model), *(("the rows", it) for it in inputs)):
             if Path(path).exists() and Path(path).samefile(args.output):
                 raise SettingError(f"-o {args.output} would overwrite {what}: name another file")
 
 
 @contextmanager
-def _opened(path: str | None) -> Iterator[IO[str]]:
+def _opened(path: str | None) -> Iterator[TextIO]:
     """UTF-8 text. A file is replaced only once every row is written."""
     from ovig.model.file import replacing
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from ovig.arrays import Floats, Ints
 from ovig.cli.csv_output import answer_header, csv_cell, csv_line
-from ovig.model.labels import Label
-from ovig.streaming.session import Kept
+from ovig.serving.lines import Kept
+from ovig.tables.labels import Label
 
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 

@@ -62,13 +62,13 @@ def conduct(
     plan: "Plan", args: argparse.Namespace, title: str, notes: Sequence[str], paper: bool = False
 ) -> None:
     """Make the runs that the folder's journal lacks, then write and print the results."""
+    from ovig.evaluation.page import Report
     from ovig.model.lock import writing
-    from ovig.study.page import Report
     from ovig.study.report import sections_of
     from ovig.study.runs import Failure
 
     folder: Path = args.output
-    _make_folder(folder, {run.dataset.path for run in plan.runs})
+    _make_folder(folder, {Path(run.dataset.path) for run in plan.runs})
     with writing(folder / _RESULTS):
         outcomes = _outcomes(plan.runs, folder, args)
         _write_tables(plan, outcomes, folder)
@@ -183,8 +183,8 @@ def _write(path: Path, text: str) -> None:
 def _print_errors(outcomes: "Outcomes") -> None:
     from statistics import fmean
 
+    from ovig.evaluation.page import shown
     from ovig.study.grid import Grid
-    from ovig.study.page import shown
 
     grid = Grid(outcomes)
 

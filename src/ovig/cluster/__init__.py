@@ -1,1 +1,1 @@
-"""Learning on many processes or machines, through Dask."""
+"""Learning on many processes or machines."""

@@ -1,141 +1,151 @@
-"""Learning files on a Dask cluster: each worker reads its own, and only models travel."""
+"""Learning files on workers: each reads its own share, and only models travel."""
 
 import logging
 import math
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from ovig.cluster.reduction import Shard, merged_in_tree
-from ovig.errors import DataError, DataWarning, OvigError, SettingError
-from ovig.extras import require
+from ovig.cluster.reduction import Shard
+from ovig.cluster.workers import workers_at
+from ovig.errors import DataWarning, SettingError
 from ovig.model import algebra
+from ovig.model.intake import Intake
 from ovig.model.model import Model
-from ovig.reading import Precedent, read
+from ovig.model.sources import Source
+from ovig.reading import Options
+from ovig.reading.file_reader import FileReader
+from ovig.reading.formats.base import Share
+from ovig.reading.left_out import LeftOut
+from ovig.reading.paths import DataFile
+from ovig.reading.streams import stored_size
+from ovig.tables.schema import Schema
+from ovig.wording import counted
 
 # More parts than workers even out their loads, and bound the work lost with a worker.
 # But each part costs a model to send and to merge.
 _PARTS_PER_WORKER = 4
-_CONNECT_SECONDS = 10
-_WORKER_CONFIG = {
-    # Dask has malloc hand back memory at once, and each block of rows then faults it in again.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
-    "distributed.worker.profile.enabled": False,
-}
 
 
-class _Part(NamedTuple):
-    path: str
-    row_groups: list[int] | None
+class _Piece(NamedTuple):
+    """A share of the file that has this `number` in the job."""
+
+    number: int
+    file: DataFile
+    share: Share
+    size: float
 
 
-def learn_on_cluster(
-    model: Model, paths: Sequence[str], options: dict[str, Any], jobs: int, scheduler: str | None
-) -> Model:
-    """`model` plus the files, learned at `scheduler`, or else by `jobs` local processes."""
-    algebra.additive(model)
-    distributed, log = require("distributed", "dask"), logging.getLogger("ovig")
-    if not all(Path(path).is_file() for path in paths):
-        raise SettingError("workers cannot share a pipe: give files, or learn in one process")
-    precedent = _precedent(model, paths, options)
-    row_groups = [read(path, like=precedent, **options).row_groups for path in paths]
-    if (most := sum(max(1, groups) for groups in row_groups)) < jobs:
-        log.warning("only files and Parquet row groups can be shared out: using %d of --jobs", most)
-    with _client(distributed, min(jobs, most), scheduler) as client:
-        workers = max(1, sum(client.nthreads().values()))
-        parts = _parts(paths, row_groups, math.ceil(_PARTS_PER_WORKER * workers / len(paths)))
-        log.info("learning %d parts on %d workers", len(parts), workers)
-        task, blank = require("dask", "dask").delayed(_learn_part, nout=2), model.blank()
-        shards, notes = zip(*(task(blank, p, precedent, options) for p in parts), strict=True)
-        total, *reports = client.compute([merged_in_tree(shards), *notes])
-        try:
-            finished = distributed.as_completed(reports, loop=client.loop)
-            for report in _with_progress(finished, len(parts)):
-                for note in report.result():
-                    warnings.warn(note, DataWarning, stacklevel=1)
-            return algebra.merge(model, total.result().model)
-        except distributed.KilledWorker as error:
-            raise OvigError("workers keep dying on one part: do they lack memory?") from error
+@dataclass
+class _Reading:
+    """What came of a file, or of a share of it."""
+
+    rows: int
+    left_out: LeftOut
+    fingerprint: str
 
 
-def _precedent(model: Model, paths: Sequence[str], options: dict[str, Any]) -> Precedent:
-    """Every worker must read alike, so the first rows settle the target and the columns' kinds."""
-    for path in paths:
-        reader = read(path, like=model if model.order else None, **options)
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
-            first = next(iter(reader), None)
-        if first is not None:
+class _Report(NamedTuple):
+    readings: list[tuple[int, _Reading]]
+    warnings: list[str]
+
+
+def learn_on_workers(intake: Intake, jobs: int, scheduler: str | None) -> None:
+    """Add the files to the model, learned at `scheduler`, or else by `jobs` local processes."""
+    from tqdm import tqdm
+
+    model, options, log = intake.model, intake.reader.options, logging.getLogger("ovig")
+    algebra.check_additive(model.recipe)
+    if intake.reader.size is None:
+        raise SettingError("workers cannot share a pipe or a query: learn it in one process")
+    files = intake.reader.files
+    if intake.once:
+        files = [it for it in files if not intake.skips(FileReader(it, options, model.schema))]
+    if (schema := _shared_schema(model, files, options)) is None:
+        return
+    readings: dict[int, _Reading] = {}
+    with workers_at(scheduler, jobs) as workers:
+        if scheduler:
+            files = [replace(it, source=Path(str(it.source)).absolute()) for it in files]
+        parts = _parts(files, options, schema, workers.count)
+        if len(parts) < jobs:
+            log.warning("this is too little to share out further: using %d of --jobs", len(parts))
+        busy = counted(min(workers.count, len(parts)), "worker")
+        log.info("learning %s on %s", counted(len(parts), "part"), busy)
+        wanted = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
+        with tqdm(total=len(parts), unit="part", leave=False, disable=not wanted) as bar:
+
+            def take(report: _Report) -> None:
+                bar.update()
+                _gather(report, readings)
+
+            tasks = [partial(_learn_part, model.blank(), it, options, schema) for it in parts]
+            total = workers.total(tasks, take).model
+    model.change(lambda state: algebra.merged(state, total.state))
+    for number, reading in sorted(readings.items()):
+        reading.left_out.warn()
+        intake.note(Source.of(reading.fingerprint, str(files[number].source), reading.rows))
+
+
+def _shared_schema(model: Model, files: Sequence[DataFile], options: Options) -> Schema | None:
+    """Every worker must read alike, so the first rows settle the target and the columns' kinds.
+
+    None if there are no rows.
+    """
+    for file in files:
+        reader = FileReader(file, options, model.schema)
+        if next(iter(reader), None) is not None:
             logging.getLogger("ovig").info(reader.summary())
-            return Precedent.of(model if model.order else reader)
-    raise DataError(f"there is no labelled row to learn in {', '.join(paths)}")
+            return model.schema if model.order else reader.schema
+    return None
 
 
-def _parts(paths: Sequence[str], row_groups: Sequence[int], pieces: int) -> list[_Part]:
-    parts = []
-    for path, groups in zip(paths, row_groups, strict=True):
-        place = str(Path(path).absolute())
-        if groups > 1:
-            runs = np.array_split(np.arange(groups), min(groups, pieces))
-            parts += [_Part(place, run.tolist()) for run in runs]
-        else:
-            parts.append(_Part(place, None))
+def _parts(
+    files: Sequence[DataFile], options: Options, schema: Schema, workers: int
+) -> list[list[_Piece]]:
+    """A large file is shared out, and small ones go together."""
+    sizes = [stored_size(file.source) or 1 for file in files]
+    usual = sum(sizes) / (_PARTS_PER_WORKER * workers)
+    parts: list[list[_Piece]] = []
+    room = 0.0
+    for number, (file, size) in enumerate(zip(files, sizes, strict=True)):
+        # Shares are even, so one for each worker is enough.
+        wanted = min(workers, math.floor(size / usual))
+        count = min(wanted, FileReader(file, options, schema).most_shares) if wanted > 1 else 1
+        for piece in (_Piece(number, file, Share(k, count), size / count) for k in range(count)):
+            if count > 1 or room < piece.size / 2:
+                parts.append([])
+                room = usual
+            parts[-1].append(piece)
+            room -= piece.size
     return parts
 
 
 def _learn_part(
-    blank: Model, part: _Part, precedent: Precedent, options: dict[str, Any]
-) -> tuple[Shard, list[str]]:
-    """The part's model, and the warnings that reading it gave."""
-    model = blank.blank()
+    blank: Model, pieces: Sequence[_Piece], options: Options, schema: Schema
+) -> tuple[Shard, _Report]:
+    model, readings, reported = blank.blank(), [], set[str]()
     with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
-        reader = read(part.path, like=precedent, row_groups=part.row_groups, **options)
-        for batch in reader:
-            model.learn(*batch.labelled)
-    return Shard(model, part.path), [str(warning.message) for warning in caught or ()]
+        for number, file, share, _ in pieces:
+            reader = FileReader(file, options, schema, share)
+            reader.reported = reported
+            for batch in reader.batches():
+                model.learn(*batch.labelled)
+            fingerprint = "" if share.first else reader.fingerprint()
+            readings.append((number, _Reading(reader.rows, reader.left_out, fingerprint)))
+    told = [str(warning.message) for warning in caught or ()]
+    return Shard(model, str(pieces[0].file.source)), _Report(readings, told)
 
 
-@contextmanager
-def _client(distributed: Any, jobs: int, scheduler: str | None) -> Iterator[Any]:
-    if scheduler:
-        try:
-            client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError, ImportError) as error:
-            raise OvigError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
-        with client:
-            if not client.nthreads():
-                logging.getLogger("ovig").warning("waiting for a worker to join %s", scheduler)
-                client.wait_for_workers(1)
-            yield client
-        return
-    with (
-        local_cluster(jobs) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
-def local_cluster(workers: int) -> Any:
-    """Single-threaded worker processes that listen on loopback alone, with no dashboard."""
-    with require("dask", "dask").config.set(_WORKER_CONFIG):
-        return require("distributed", "dask").LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            worker_dashboard_address=None,
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-        )
-
-
-def _with_progress(finished: Any, parts: int) -> Any:
-    from tqdm import tqdm
-
-    wanted = sys.stderr.isatty() and logging.getLogger("ovig").isEnabledFor(logging.INFO)
-    return tqdm(finished, total=parts, unit="part", leave=False, disable=not wanted)
+def _gather(report: _Report, readings: dict[int, _Reading]) -> None:
+    """Reports come in order, so a file's first share comes first."""
+    for message in report.warnings:
+        warnings.warn(message, DataWarning, stacklevel=1)
+    for number, reading in report.readings:
+        if (first := readings.setdefault(number, reading)) is not reading:
+            first.rows += reading.rows
+            first.left_out.add(reading.left_out)

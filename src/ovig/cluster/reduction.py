@@ -1,11 +1,10 @@
-"""Adding up the models of many parts, as a tree of Dask tasks."""
+"""Adding up the models of many parts."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ovig.errors import DataError
 from ovig.extras import require
-from ovig.model.algebra import merge
 from ovig.model.model import Model
 
 
@@ -16,21 +15,18 @@ class Shard(NamedTuple):
     name: str
 
 
-def merged_in_tree(shards: Sequence[Any]) -> Any:
-    """One delayed `Shard` from many.
+def added(one: Shard, other: Shard) -> Shard:
+    """The shard of both. It changes neither, so a task that is run again counts no row twice."""
+    try:
+        return Shard(one.model.merge(other.model), one.name)
+    except DataError as error:
+        raise DataError(f"the rows from {other.name} on do not fit those before: {error}") from None
 
-    No task changes its inputs, so Dask may run any of them again after losing a worker, and each
-    row still counts once.
-    """
-    add = require("dask", "dask").delayed(_add)
+
+def merged_in_tree(shards: Sequence[Any]) -> Any:
+    """One delayed `Shard` from many, as a tree of Dask tasks."""
+    add = require("dask", "dask").delayed(added)
     while len(shards) > 1:
         pairs = zip(shards[::2], shards[1::2], strict=False)
         shards = [*(add(*pair) for pair in pairs), *shards[len(shards) // 2 * 2 :]]
     return shards[0]
-
-
-def _add(one: Shard, other: Shard) -> Shard:
-    try:
-        return Shard(merge(one.model, other.model), one.name)
-    except DataError as error:
-        raise DataError(f"the rows from {other.name} on do not fit those before: {error}") from None

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ovig.arrays import Floats, Ints
-from ovig.model.alignment import align
-from ovig.model.labels import Label, sources
 from ovig.model.model import Model
-from ovig.tables.table import Table
+from ovig.tables.alignment import align
+from ovig.tables.labels import Label, indices_in
+from ovig.tables.table import Rows, Table
 
 _ONCE = np.ones(1)
 
@@ -24,16 +24,16 @@ class LateLabels:
         """How many rows of the oldest block."""
         self._waiting = 0
 
-    def test_then_train(self, table: Table, classes: Ints) -> Floats:
+    def test_then_train(self, rows: Rows) -> Floats:
         """As `Model.test_then_train`."""
-        model = self._model
+        model, (table, classes, _, _) = self._model, rows
         self._blocks.append((table, classes, model.labels))
         due = self._due()
         scores = np.full((len(table), len(model.labels)), -np.inf)
-        started = bool(model.counts.any())
+        started = model.has_rows
         for t in range(len(table)):
             if started:
-                scores[t] = model.learner.recent_scores(self._row(table, t))
+                scores[t] = model.lagging_scores(_row(table, t))
             self._waiting += 1
             if self._waiting > self._delay:
                 next(due)
@@ -51,18 +51,18 @@ class LateLabels:
         model = self._model
         while True:
             table, classes, labels = self._blocks[0]
-            table, classes = align(table, model.columns), sources(model.labels, labels)[classes]
+            table, classes = (
+                align(table, model.schema.columns),
+                indices_in(model.labels, labels)[classes],
+            )
             while (t := self._learned) < len(table):
-                model.learner.learn(self._row(table, t), classes[t : t + 1], _ONCE)
-                model.counts[classes[t]] += 1
+                model.add(Rows(_row(table, t), classes[t : t + 1], _ONCE))
                 self._learned, self._waiting = t + 1, self._waiting - 1
                 yield
             self._blocks.popleft()
             self._learned = 0
 
-    def _row(self, table: Table, t: int) -> Table:
-        rows = slice(t, t + 1)
-        numbers = table.numbers[rows]
-        if not (self._model.learner.sparse or isinstance(numbers, np.ndarray)):
-            numbers = numbers.toarray()
-        return Table(table.columns, numbers, tuple(column[rows] for column in table.strings))
+
+def _row(table: Table, t: int) -> Table:
+    rows = slice(t, t + 1)
+    return Table(table.columns, table.numbers[rows], tuple(c[rows] for c in table.strings))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -11,10 +12,8 @@ from ovig.errors import DataError
 from ovig.evaluation.metrics import Evaluation, Scorecard
 from ovig.evaluation.prequential import Labelled, in_blocks
 from ovig.hashing import mix
-from ovig.learners.base import Additive
-from ovig.model.algebra import merge
-from ovig.model.labels import sources
 from ovig.model.model import Model
+from ovig.tables.labels import indices_in
 from ovig.tables.table import Coded, Table
 
 
@@ -28,17 +27,17 @@ def cross_validate(
 ) -> tuple[Evaluation, list[float]]:
     """The figures over all rows, and each fold's error. The two iterables give the same rows."""
     start = time.perf_counter()
-    learn = _by_sums if isinstance(model.learner, Additive) else _one_by_one
+    learn = _by_sums if model.recipe.additive and not model.recipe.half_life else _one_by_one
     models, rows = learn(model, to_learn, folds)
     if rows < folds:
         raise DataError(f"{folds} folds need at least {folds} rows, but there are {rows}")
     labels = sorted({label for other_folds in models for label in other_folds.labels})
     for other_folds in models:
-        other_folds.arrange(labels, other_folds.columns)
-    overall, cards = Scorecard(top_k), [Scorecard(1) for _ in models]
+        other_folds.change(lambda state: state.reindexed(replace(state.schema, labels=labels)))
+    overall, cards = Scorecard(top_k), [Scorecard(1, room=0) for _ in models]
     for fold, table, truth in _dealt(to_test, folds):
-        scores = models[fold].log_probabilities(table)
-        classes = sources(labels, truth.values)[truth.codes]
+        scores = models[fold].predict(table).logs
+        classes = indices_in(labels, truth.values)[truth.codes]
         overall.add(scores, classes, labels)
         cards[fold].add(scores, classes, labels)
     return overall.result(time.perf_counter() - start), [card.result(0).error for card in cards]
@@ -69,6 +68,7 @@ def _by_sums(model: Model, batches: Iterable[Labelled], folds: int) -> tuple[lis
         if fold not in parts:
             parts[fold] = model.blank()
         parts[fold].learn(table, labels)
+    merge = Model.merge
     own = [parts[fold] for fold in sorted(parts)]
     after = list(accumulate(reversed(own[1:]), merge, initial=model.blank()))
     others = [merge(before, after.pop()) for before in accumulate(own[:-1], merge, initial=model)]

@@ -11,8 +11,8 @@ import numpy as np
 from ovig.arrays import Floats, Ints, pick
 from ovig.evaluation.metrics import stretches
 from ovig.evaluation.prequential import Labelled
-from ovig.model.alignment import name_sources
-from ovig.model.labels import Label
+from ovig.tables.alignment import name_indices
+from ovig.tables.labels import Label
 from ovig.tables.table import Table
 
 # Mistakes are not independent: on shuffled rows, OVIG's stale predictor has reached 6.
@@ -66,7 +66,7 @@ class OrderWatch:
         while self._rows > self._stride * _SAMPLE_ROWS:
             self._sample, self._stride = self._sample[::2], 2 * self._stride
         rows = slice(-first % self._stride, None, self._stride)
-        source = name_sources(table.columns.numbers, self._names)
+        source = name_indices(table.columns.numbers, self._names)
         values = pick(table.numbers[rows], source, 1, fill=np.nan)
         self._sample = np.vstack([self._sample, np.column_stack([classes[rows], values])])
 

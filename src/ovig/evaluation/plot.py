@@ -4,28 +4,20 @@ from pathlib import Path
 
 import numpy as np
 
-from ovig.errors import OvigError, SettingError
+from ovig.evaluation.drawing import check_output, new_axes, output
 from ovig.evaluation.metrics import Evaluation, stretches
-from ovig.extras import require
-from ovig.model.file import replacing
 
-_FORMATS = ("png", "svg", "pdf")
 _MOST_STRETCHES, _FEWEST_ROWS = 64, 20
 
 
 def check_plot(path: str) -> None:
     """Refuse now what `plot_error` would refuse after the rows have been read."""
-    if Path(path).suffix.lower()[1:] not in _FORMATS:
-        raise SettingError(f"{path}: a plot's name must end in .png, .svg or .pdf")
-    if not Path(path).parent.is_dir():
-        raise OvigError(f"cannot write {path}: its folder does not exist")
-    require("matplotlib.figure", "plot")
+    check_output(path, "plot", [".png", ".svg", ".pdf"])
 
 
 def plot_error(result: Evaluation, title: str, path: str) -> None:
     """Draw the error so far and in each stretch of rows, against the two baselines."""
-    figure = require("matplotlib.figure", "plot").Figure((8, 4.2), layout="constrained")
-    axes = figure.add_subplot()
+    axes = new_axes(4.2, 8)
     parts = min(_MOST_STRETCHES, max(1, result.rows // _FEWEST_ROWS))
     rows, mistakes = stretches(result.curve, parts)
     edges = np.cumsum([0, *rows])
@@ -40,9 +32,6 @@ def plot_error(result: Evaluation, title: str, path: str) -> None:
     axes.set_title(title, parse_math=False)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=4, frameon=False)
-    try:
-        with replacing(path) as file:
-            figure.savefig(file, format=Path(path).suffix.lower()[1:], dpi=150)
-    except OSError as error:
-        raise OvigError(f"cannot write {path}: {error.strerror or error}") from error
+    axes.figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    with output(path) as file:
+        axes.figure.savefig(file, format=Path(path).suffix.lower()[1:], dpi=150)

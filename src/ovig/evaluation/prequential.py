@@ -23,16 +23,21 @@ BLOCK_ROWS = 16384
 
 
 def run_prequential(
-    model: Model, batches: Iterable[Labelled], *, top_k: int = 5, delay: int = 0
+    model: Model,
+    batches: Iterable[Labelled],
+    *,
+    top_k: int = 5,
+    delay: int = 0,
+    curves: bool = False,
 ) -> Evaluation:
     """Run the model through the rows in the order given. It ends having learned them all.
 
-    A row is learned once `delay` more rows have been predicted.
+    A row is learned once `delay` more rows have been predicted. AUC needs `curves`.
     """
     for name, value, least in (("top_k", top_k, 1), ("delay", delay, 0)):
         if not isinstance(value, int | np.integer) or value < least:
             raise SettingError(f"{name} must be a whole number from {least}, not {value!r}")
-    start, card = time.perf_counter(), Scorecard(top_k)
+    start, card = time.perf_counter(), Scorecard(top_k) if curves else Scorecard(top_k, room=0)
     late, previous = LateLabels(model, delay), PreviousLabel(delay)
     step = late.test_then_train if delay else model.test_then_train
 
@@ -42,11 +47,10 @@ def run_prequential(
 
     for table, labels in batches:
         # Checks the whole batch before any of it is learned, and declares its classes.
-        table, classes, _ = model.admit(table, labels)
-        blocks = slices(len(table), BLOCK_ROWS)
+        blocks = model.admit(table, labels).blocks(BLOCK_ROWS)
         with trailing(worthwhile=len(blocks) > 1) as afterwards:
             for rows in blocks:
-                afterwards(partial(record, step(table[rows], classes[rows]), classes[rows]))
+                afterwards(partial(record, step(rows), rows.classes))
     late.finish()
     if not card.rows:
         raise DataError("there is no labelled row to evaluate on")

@@ -5,26 +5,26 @@ Scatters come as (classes, D, D), or as (classes, 1, D) when only the diagonal i
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints, Keys
-from ovig.kernels.compiling import inlined, kernel
+from ovig.arrays import Floats, Ints
+from ovig.kernels.compiling import in_place, inlined, kernel
 
 
 @inlined
-def fingerprint(bits: np.uint64) -> float:
+def fingerprint(value: float) -> float:
     """A number in [0, 1) that scrambles a float's bits. Both zeros give 0."""
+    bits = np.uint64(np.float64(value).view(np.int64))
     bits = np.uint64(0) if bits == np.uint64(0x8000000000000000) else bits
     bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
     return float(np.int32(bits >> np.uint64(40))) * 2.0**-24
 
 
 @kernel
-def fingerprints(values: Floats) -> Floats:
+def fingerprints_of(values: Floats) -> Floats:
     """The fingerprint of each value of a flat array."""
-    bits = values.view(np.uint64)
-    prints = np.empty(len(values))
+    marks = np.empty(len(values))
     for i in range(len(values)):
-        prints[i] = fingerprint(bits[i])
-    return prints
+        marks[i] = fingerprint(values[i])
+    return marks
 
 
 @inlined
@@ -55,7 +55,7 @@ def _powers_with(
     return finite(cubes + weight * away**3), finite(fourths + weight * away**4)
 
 
-@kernel
+@in_place
 def add_powers(
     total: Floats, sign: float, present: Floats, squares: Floats, powers: Floats, shift: Floats
 ) -> None:
@@ -69,7 +69,7 @@ def add_powers(
             total[k, 1, j] = finite(total[k, 1, j] + sign * fourths)
 
 
-@kernel
+@in_place
 def add_rows(
     rows: Floats,
     classes: Ints,
@@ -78,7 +78,7 @@ def add_rows(
     present: Floats,
     mean: Floats,
     scatter: Floats,
-    prints: Floats,
+    fingerprints: Floats,
     powers: Floats | None = None,
 ) -> bool:
     """Welford's update (eqs 20-21) with weights. Does nothing, and says so, if it meets a gap."""
@@ -87,8 +87,6 @@ def add_rows(
         for j in range(width):
             if np.isnan(rows[t, j]) or present[classes[t], j] != count[classes[t]]:
                 return False
-    bits: Keys = rows.view(np.uint64)
-    step = np.empty(width)
     for t in range(n):
         k, weight = classes[t], weights[t]
         share = weight / (count[k] + weight)
@@ -99,22 +97,21 @@ def add_rows(
                 powers[k, 0, j], powers[k, 1, j] = _powers_with(
                     count[k], scatter[k, j, j], powers[k, 0, j], powers[k, 1, j], away, weight
                 )
+        full = scatter.shape[1] == width
+        for i in range(width):
+            step = rows[t, i] - mean[k, i]
+            if full:
+                for j in range(width):
+                    scatter[k, i, j] += gain * (step * (rows[t, j] - mean[k, j]))
+            else:
+                scatter[k, 0, i] += gain * step * step
         count[k] += weight
         for j in range(width):
-            step[j] = rows[t, j] - mean[k, j]
-            mean[k, j] += share * step[j]
+            mean[k, j] += share * (rows[t, j] - mean[k, j])
             present[k, j] = count[k]
-            mark = fingerprint(bits[t, j])
-            prints[k, 0, j] += weight * mark
-            prints[k, 1, j] += weight * mark * mark
-        if scatter.shape[1] == width:
-            for i in range(width):
-                scaled = gain * step[i]
-                for j in range(width):
-                    scatter[k, i, j] += scaled * step[j]
-        else:
-            for j in range(width):
-                scatter[k, 0, j] += gain * step[j] * step[j]
+            mark = fingerprint(rows[t, j])
+            fingerprints[k, 0, j] += weight * mark
+            fingerprints[k, 1, j] += weight * mark * mark
     return True
 
 
@@ -127,13 +124,12 @@ def add_gapped_rows(
     present: Floats,
     mean: Floats,
     scatter: Floats,
-    prints: Floats,
+    fingerprints: Floats,
     powers: Floats | None,
     pairs: Floats,
 ) -> None:
     """`add_rows` for sums that have met a gap: move them to the new mean, then add the row."""
     width = rows.shape[1]
-    bits: Keys = rows.view(np.uint64)
     shift, centred, counted = np.empty(width), np.empty(width), np.empty(width)
     for t in range(len(rows)):
         k, weight = classes[t], weights[t]
@@ -142,7 +138,7 @@ def add_gapped_rows(
             shift[j] = centred[j] = counted[j] = 0.0
             if np.isnan(rows[t, j]):
                 continue
-            held, away, mark = present[k, j], rows[t, j] - mean[k, j], fingerprint(bits[t, j])
+            held, away, mark = present[k, j], rows[t, j] - mean[k, j], fingerprint(rows[t, j])
             if powers is not None:
                 powers[k, 0, j], powers[k, 1, j] = _powers_with(
                     held, scatter[k, j, j], powers[k, 0, j], powers[k, 1, j], away, weight
@@ -151,8 +147,8 @@ def add_gapped_rows(
             step = away * (weight / (held + weight)) if held > 0 else away
             mean[k, j] += step
             shift[j], centred[j], counted[j] = -step, away - step, weight
-            prints[k, 0, j] += weight * mark
-            prints[k, 1, j] += weight * mark * mark
+            fingerprints[k, 0, j] += weight * mark
+            fingerprints[k, 1, j] += weight * mark * mark
         for i in range(width):
             for j in range(i + 1):
                 both, of_i, of_j = pairs[k, 0, i, j], pairs[k, 1, i, j], pairs[k, 1, j, i]
@@ -172,19 +168,18 @@ def class_means(
     count: Floats,
     present: Floats,
     mean: Floats,
-    prints: Floats,
+    fingerprints: Floats,
 ) -> None:
     """Fill zeroed arrays with eq. 16, over the values that are there.
 
     Each sum is taken about its first value, so a constant column has exactly that mean.
     """
-    bits: Keys = rows.view(np.uint64)
     first = np.zeros(mean.shape)
     for t in range(rows.shape[0]):
         k, weight = classes[t], weights[t]
         count[k] += weight
-        row, row_bits, origin, total = rows[t], bits[t], first[k], mean[k]
-        seen, marks, squares = present[k], prints[k, 0], prints[k, 1]
+        row, origin, total = rows[t], first[k], mean[k]
+        seen, marks, squares = present[k], fingerprints[k, 0], fingerprints[k, 1]
         for j in range(len(row)):
             gap = np.isnan(row[j])
             value = 0.0 if gap else row[j]
@@ -194,7 +189,7 @@ def class_means(
             total[j] += counted * (value - origin[j])
         for j in range(len(row)):
             counted = 0.0 if np.isnan(row[j]) else weight
-            mark = fingerprint(row_bits[j])
+            mark = fingerprint(row[j])
             marks[j] += counted * mark
             squares[j] += counted * mark * mark
     for k in range(mean.shape[0]):
@@ -230,7 +225,7 @@ def centre(rows: Floats, chosen: Ints, weights: Floats, mean: Floats) -> Floats:
     return centred
 
 
-@kernel
+@in_place
 def add_centred_powers(centred: Floats, weights: Floats, powers: Floats) -> None:
     """Add the third and fourth powers of what `centre` gave to one class's sums."""
     for t in range(len(centred)):
@@ -241,7 +236,7 @@ def add_centred_powers(centred: Floats, weights: Floats, powers: Floats) -> None
             powers[1, j] = finite(powers[1, j] + square * value * value)
 
 
-@kernel
+@in_place
 def add_scatters(scatter: Floats, other: Floats, sign: float, gain: Floats, step: Floats) -> None:
     """Chan's rule, for each class: `scatter += sign·other + gain·step·stepᵀ`."""
     for k in range(scatter.shape[0]):

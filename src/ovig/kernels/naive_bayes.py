@@ -27,7 +27,7 @@ def gaussian_scores(
     present: Floats,
     mean: Floats,
     scatter: Floats,
-    prints: Floats,
+    fingerprints: Floats,
 ) -> Floats:
     """Score each row under diagonal moments, then learn it, unless `classes` is empty."""
     class_count, width = mean.shape
@@ -43,7 +43,9 @@ def gaussian_scores(
             scores[t, k] = offset[k] - 0.5 * min(distance, 1e300)
         if len(classes):
             one, k = slice(t, t + 1), classes[t]
-            add_rows(rows[one], classes[one], weights[one], count, present, mean, scatter, prints)
+            add_rows(
+                rows[one], classes[one], weights[one], count, present, mean, scatter, fingerprints
+            )
             offset[k] = _fit_class(count[k], scatter[k, 0], start, precision[k])
     return scores
 

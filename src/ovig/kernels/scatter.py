@@ -7,7 +7,7 @@ past the last column hold whatever followed in memory, and nothing is taken from
 import numpy as np
 
 from ovig.arrays import Floats, Ints
-from ovig.kernels.compiling import kernel
+from ovig.kernels.compiling import helper, kernel
 from ovig.kernels.lanes import (
     LINE,
     PANEL,
@@ -26,7 +26,7 @@ _TILE = 120
 _SPAN = (_TILE + 1) * PANEL
 
 
-@kernel
+@helper
 def _gather(rows: Floats, chosen: Ints, tile: Floats) -> None:
     width = rows.shape[1]
     panels = -(-width // PANEL)
@@ -40,29 +40,28 @@ def _gather(rows: Floats, chosen: Ints, tile: Floats) -> None:
                 tile[j // PANEL * _SPAN + t * PANEL + j % PANEL] = peek(rows, source + j)
 
 
-@kernel
+@helper
 def _sum_values(tile: Floats, weights: Floats, marks: Floats, sums: Floats) -> None:
     """Sum each column about its first value, then its fingerprints and their squares."""
     size = sums.shape[1]
     for first in range(0, size, PANEL):
         panel = first // PANEL * _SPAN
-        bits = tile[panel:].view(np.uint64)
         for i in range(len(weights) * PANEL):
-            marks[i] = fingerprint(bits[i])
+            marks[i] = fingerprint(peek(tile, panel + i))
         origin, values = load(tile, panel, PANEL), zeros(PANEL)
-        prints, squares = zeros(PANEL), zeros(PANEL)
+        fingerprints, squares = zeros(PANEL), zeros(PANEL)
         for t in range(len(weights)):
             weight, mark = peek(weights, t), load(marks, t * PANEL, PANEL)
             away = multiply_add(-1.0, origin, load(tile, panel + t * PANEL, PANEL))
             values = multiply_add(weight, away, values)
-            prints = multiply_add(weight, mark, prints)
+            fingerprints = multiply_add(weight, mark, fingerprints)
             squares = multiply_add(multiply_add(weight, mark, -0.0), mark, squares)
         store(sums, first, values)
-        store(sums, size + first, prints)
+        store(sums, size + first, fingerprints)
         store(sums, 2 * size + first, squares)
 
 
-@kernel
+@helper
 def _centre(tile: Floats, roots: Floats, sums: Floats) -> None:
     """Make each row √weight·(row - `sums[0]`), and sum its powers into the other two."""
     size = sums.shape[1]
@@ -80,7 +79,7 @@ def _centre(tile: Floats, roots: Floats, sums: Floats) -> None:
         store(sums, 2 * size + first, fourths)
 
 
-@kernel
+@helper
 def _add_products(tile: Floats, filled: int, products: Floats, rows: Floats, ahead: Ints) -> None:
     """Add the lower half of the tile's Gram matrix, fetching the rows `ahead` meanwhile."""
     width = rows.shape[1]
@@ -119,7 +118,7 @@ def add_tiles(
     present: Floats,
     mean: Floats,
     scatter: Floats,
-    prints: Floats,
+    fingerprints: Floats,
     powers: Floats,
 ) -> Ints:
     """Learn the rows, which `group_by_class` has ordered. Gives back those of tiles with a gap."""
@@ -154,8 +153,8 @@ def add_tiles(
                 shift = (mean[k, j] - own) * (weight / count[k]) if before > 0 else 0.0
                 mean[k, j] = sums[0, j] = mean[k, j] - shift if before > 0 else own
                 present[k, j] = count[k]
-                prints[k, 0, j] += sums[1, j]
-                prints[k, 1, j] += sums[2, j]
+                fingerprints[k, 0, j] += sums[1, j]
+                fingerprints[k, 1, j] += sums[2, j]
                 tile[place + filled * PANEL] = np.sqrt(before) * shift
                 squares = scatter[k, j, j] + products[j * size + j]
                 powers[k, 0, j], powers[k, 1, j] = moved_powers(

@@ -3,13 +3,13 @@
 import numpy as np
 
 from ovig.arrays import Floats, Ints
-from ovig.kernels.compiling import kernel
+from ovig.kernels.compiling import in_place, kernel
 
 # e to this power no longer changes a sum that holds a 1.
 _NEGLIGIBLE = -37.0
 
 
-@kernel
+@in_place
 def all_within(values: Floats, limit: float, gaps: bool) -> bool:
     """Whether every value of a flat array is at most `limit` in size, or a permitted NaN."""
     outside, missing, size = 0, 0, len(values) // 4
@@ -25,7 +25,7 @@ def all_within(values: Floats, limit: float, gaps: bool) -> bool:
     return outside == 0 and (gaps or missing == 0)
 
 
-@kernel
+@in_place
 def normalise(scores: Floats) -> None:
     """Turn each row of scores into log probabilities, in place."""
     for t in range(scores.shape[0]):

@@ -7,7 +7,7 @@ factors W as `pack_factors` lays them out.
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints
-from ovig.kernels.compiling import inlined, kernel
+from ovig.kernels.compiling import helper, inlined, kernel
 from ovig.kernels.lanes import PANEL, aligned, load, multiply_add, peek, poke, store, zeros
 
 # Standardised values stop here, so that their squares stay finite.
@@ -106,7 +106,7 @@ def whitened_lengths(
     return lengths, gaps
 
 
-@kernel
+@helper
 def _factor(matrix: Floats, chosen: Ints, factor: Floats) -> float:
     """The Cholesky factor of the chosen rows and columns, and the log of its determinant."""
     log_root = 0.0
@@ -169,3 +169,33 @@ def marginalise(
                     length += solved[i] ** 2
                 distances[t, k] = distances[t, k] - length if few else length
                 log_roots[t, k] = log_roots[t, k] + log_root if few else log_root
+
+
+@kernel
+def fill(offsets: Floats, gaps: Flags, precision: Floats) -> None:
+    """Replace the 0 in each gap by its conditional mean, for rows given as offsets from a mean."""
+    width = len(precision)
+    factor, solved = np.empty((width, width)), np.empty(width)
+    chosen, size = np.empty(width, np.int64), 0
+    for t in range(len(offsets)):
+        same = t > 0
+        for j in range(width):
+            same &= gaps[t, j] == gaps[t - 1, j]
+        if not same:
+            size = 0
+            for j in range(width):
+                chosen[size] = j
+                size += gaps[t, j]
+            _factor(precision, chosen[:size], factor)
+        for i in range(size):
+            rest = 0.0
+            for j in range(width):
+                rest -= precision[chosen[i], j] * offsets[t, j]
+            for j in range(i):
+                rest -= factor[i, j] * solved[j]
+            solved[i] = rest / factor[i, i]
+        for i in range(size - 1, -1, -1):
+            for j in range(i + 1, size):
+                solved[i] -= factor[j, i] * solved[j]
+            solved[i] /= factor[i, i]
+            offsets[t, chosen[i]] = solved[i]

@@ -1,10 +1,10 @@
 """The counts behind an evaluation, in one pass."""
 
 from ovig.arrays import Ints
-from ovig.kernels.compiling import kernel
+from ovig.kernels.compiling import in_place
 
 
-@kernel
+@in_place
 def tally(classes: Ints, predicted: Ints, places: Ints, confusion: Ints, ranks: Ints) -> None:
     """Count what `grade` found. The last column of `confusion` and the last of `ranks` take the
     rows with no prediction and those that are not ranked, which `grade` marks with -1.

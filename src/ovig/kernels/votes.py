@@ -1,22 +1,23 @@
-"""Turning the scores of the default model's heads into votes that can be added."""
+"""Turning the scores of the default model's heads into one score for each class."""
 
 import numpy as np
 
 from ovig.arrays import Floats
-from ovig.kernels.compiling import inlined, kernel
+from ovig.kernels.compiling import kernel
+
+DISCRIMINANT_SOFTNESS, GAUSSIAN_SOFTNESS = 1.65, 100.0
+"""A class this far behind a head's favourite falls further behind only by the logarithm."""
 
 
-@inlined
-def _add_softmax(scores: Floats, sharpness: float, weight: float, out: Floats) -> None:
-    """Add `weight` times the softmax of `sharpness` times the scores, which it overwrites."""
-    best, total = -np.inf, 0.0
+@kernel
+def add_softened(scores: Floats, softness: float, weight: float, out: Floats) -> None:
+    """Add `weight` times how far each score is below the best, shrunk beyond `softness`."""
+    best = -np.inf
     for k in range(len(out)):
         best = max(best, scores[k])
     for k in range(len(out)):
-        scores[k] = np.exp(sharpness * (scores[k] - best))
-        total += scores[k]
-    for k in range(len(out)):
-        out[k] += weight / total * scores[k]
+        if scores[k] < best:
+            out[k] -= weight * softness * np.log(1 + (best - scores[k]) / softness)
 
 
 @kernel
@@ -35,25 +36,39 @@ def simplex_level(estimates: Floats) -> float:
 
 @kernel
 def finish_votes(
-    waves: Floats, gaussian: Floats, log_shares: Floats, spare: Floats, mix: Floats, votes: Floats
+    votes: Floats,
+    waves: Floats,
+    numbers: Floats,
+    categories: Floats,
+    widths: Floats,
+    spare: Floats,
+    log_shares: Floats,
+    offsets: Floats,
+    weights: Floats,
+    gaussian_share: float,
 ) -> None:
-    """Add the waves' and the Gaussian head's votes to `votes`, and turn those into scores.
+    """Turn the cells' `votes` into scores, with the other heads' answers and a `Calibration`.
 
-    `mix` is the Gaussian head's sharpness and weight, the discriminant's, and the last sharpness.
+    `numbers` are the Gaussian head's scores from those alone, and `categories` what it adds.
     """
     classes = votes.shape[1]
     work = np.empty(classes)
     for t in range(len(votes)):
-        row = votes[t]
+        row, total = votes[t], 0.0
         for k in range(classes):
             work[k] = waves[t, k]
         level = simplex_level(work)
         for k in range(classes):
-            row[k] += max(work[k] - level, 0.0) + spare[k]
-            work[k] = gaussian[t, k]
-        _add_softmax(work, mix[0], mix[1], row)
+            # A hyperbola: the estimate where that is clearly positive, and never 0.
+            above = work[k] - level - widths[k]
+            far = np.sqrt(above**2 + widths[k] ** 2) + abs(above)
+            work[k] = (far if above >= 0 else widths[k] ** 2 / far) / 2 + spare[k]
+            total += work[k]
         for k in range(classes):
-            work[k] = mix[2] * waves[t, classes + k] + log_shares[k]
-        _add_softmax(work, 1.0, mix[3], row)
-        for k in range(classes):
-            row[k] = mix[4] * np.log(row[k])
+            row[k] = weights[1] * np.log(work[k] / total + weights[0] * row[k]) + offsets[k]
+            work[k] = waves[t, classes + k] + log_shares[k]
+        add_softened(work, DISCRIMINANT_SOFTNESS, weights[2], row)
+        add_softened(numbers[t], GAUSSIAN_SOFTNESS, weights[3], row)
+        add_softened(categories[t], GAUSSIAN_SOFTNESS, weights[4], row)
+        for k in range(classes if gaussian_share else 0):
+            row[k] += gaussian_share * (numbers[t, k] + categories[t, k] - row[k])

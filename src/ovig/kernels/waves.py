@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from ovig.arrays import Floats, Ints
-from ovig.kernels.compiling import inlined, kernel
+from ovig.kernels.compiling import in_place, inlined, kernel
+from ovig.kernels.lanes import peek, pluck, poke
 
 # Taylor coefficients of sin(πr)/r and cos(πr) in r², highest first. For |r| ≤ ½ they leave an
 # error under 1e-9, and unlike the library's functions they vectorise.
@@ -57,22 +58,32 @@ def powers(numbers: Floats) -> Floats:
 
 @kernel
 def oscillate(
-    sums: Floats, radial: Floats, categories: Ints, multipliers: Ints, sizes: Floats, out: Floats
+    along: Floats,
+    squares: Floats,
+    subsets: Ints,
+    radial: Floats,
+    categories: Ints,
+    multipliers: Ints,
+    sizes: Floats,
+    out: Floats,
 ) -> None:
     """Write each row's cosines, then its sines. Phases are in turns.
 
-    `sums` is `powers` summed over each wave's columns. A category's shift is a multiply-shift
-    hash, uniform within `sizes`; category 0, a gap, has none.
+    `along` sums the first two `powers` for each wave, and `squares`, which it overwrites, the
+    others for each of the `subsets` of columns that waves take. A category's shift is a
+    multiply-shift hash, uniform within `sizes`; category 0, a gap, has none.
     """
-    waves, half = len(radial), sums.shape[2]
-    phases = np.empty(waves)
+    waves, half = len(radial), len(subsets)
+    phases, logs = np.empty(waves), np.empty(squares.shape[2])
     for t in range(len(out)):
         for kind in range(2):
-            along, squares = sums[kind, t], sums[kind + 2, t]
-            some, slopes = phases[kind * half :], radial[kind * half :]
+            scales, first = squares[kind, t], kind * half
+            for s in range(len(scales)):
+                square = scales[s] + _LEAST_SQUARE
+                scales[s], logs[s] = 1 / math.sqrt(square), _log(square)
             for w in range(half):
-                square = squares[w] + _LEAST_SQUARE
-                some[w] = along[w] / math.sqrt(square) + slopes[w] * _log(square)
+                turns = peek(along, (kind * len(out) + t) * half + w) * pluck(scales, subsets[w])
+                poke(phases, first + w, turns + peek(radial, first + w) * peek(logs, subsets[w]))
         for j in range(len(sizes)):
             category = categories[t, j]
             for w in range(waves):
@@ -84,7 +95,7 @@ def oscillate(
             cosines[w], sines[w] = 1 - 2 * sine * sine, 2 * sine * cosine
 
 
-@kernel
+@in_place
 def add_to_classes(features: Floats, classes: Ints, weights: Floats, totals: Floats) -> None:
     """Add each row to its class's totals, and leave it scaled by the root of its weight."""
     for t in range(len(features)):
@@ -101,11 +112,9 @@ def weighted_scatter(
 ) -> Floats:
     """The lower half of the scatter of the `chosen` features (in rising order) times `gains`."""
     out = np.zeros((len(chosen), len(chosen)))
-    centre = mean[chosen]
     for i in range(len(chosen)):
-        source, target, pull, gain = products[chosen[i]], out[i], rows * centre[i], gains[i]
-        if len(chosen) < len(mean):  # Gathered apart, so that the next loop vectorises.
-            source = source[chosen[: i + 1]]
+        source, target, pull, gain = products[chosen[i]], out[i], rows * mean[chosen[i]], gains[i]
         for j in range(i + 1):
-            target[j] = (source[j] - pull * centre[j]) * gain * gains[j]
+            other = np.uint64(chosen[j])
+            target[j] = (source[other] - pull * mean[other]) * gain * gains[j]
     return out

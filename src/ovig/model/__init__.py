@@ -1,1 +1,1 @@
-"""A learner together with its labels and columns, and the file that stores it."""
+"""`Model`, the only thing that changes as rows come, and the file that stores it."""

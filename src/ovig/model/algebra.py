@@ -1,131 +1,179 @@
-"""Adding and subtracting models. Each function gives a new model and changes none."""
+"""Adding and subtracting the states of models."""
 
-import copy
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ovig.errors import DataError, PrecisionError, SettingError
-from ovig.learners.base import Additive
-from ovig.model import alignment, checks
-from ovig.model.labels import like
-from ovig.model.model import Model
-from ovig.model.settings import differences
-from ovig.model.sources import check_sources, joined_sources
-from ovig.statistics.weights import remaining
+from ovig.arrays import Floats
+from ovig.encoder.embedding import text_column
+from ovig.errors import DataError, DataWarning, PrecisionError, SettingError
+from ovig.model import admission, sources
+from ovig.model.state import State
+from ovig.recipes.base import Recipe
+from ovig.recipes.settings import differences
+from ovig.sums.base import Layout
+from ovig.sums.counts import remaining
+from ovig.sums.fields import NUMBER, STRING
+from ovig.tables import alignment
 from ovig.tables.columns import Columns
-from ovig.tables.table import Coded, Table
+from ovig.tables.conventions import check_alike
+from ovig.tables.labels import like
+from ovig.tables.schema import Schema
+
+_ROUNDING = 4 * float(np.finfo(np.float64).eps)
+# The error allowed in a weight, as a share of it. It keeps probabilities within 1e-6.
+_ALLOWED = 1e-7
+# Sums of whole weights are exact, but above this a fraction could hide in one.
+_LARGEST_EXACT = 2.0**44
 
 
-def merge(model: Model, other: Model) -> Model:
-    """The model of the rows of both."""
-    total, addend = _lined_up(model, other)
-    additive(total).add(additive(addend))
-    total.counts = total.counts + addend.counts
-    total.order = alignment.joined(model.order, other.order)
-    total.source = joined_sources(model.source, other.source)
-    return total
-
-
-def subtract(model: Model, other: Model) -> Model:
-    """The model of the rows of `model` that are not in `other`."""
-    rest, taken = _lined_up(model, other)
-    for k in np.flatnonzero(taken.counts > rest.counts * (1 + 1e-9)):
-        raise DataError(
-            f"these rows were never all learned: {taken.counts[k]:g} of them have the class "
-            f"{rest.labels[k]!r}, of which the model has {rest.counts[k]:g}"
-        )
-    unknown = alignment.absent(rest.columns.names, model.columns.names)
-    if unknown and not rest.columns.sparse:
-        raise DataError(f"these rows were never learned: the model has no column {unknown[0]!r}")
-    try:
-        additive(rest).subtract(additive(taken))
-    except PrecisionError as error:
-        raise _named_column(error, rest) from None
-    rest.counts = remaining(rest.counts, taken.counts)
-    return _without_traces(rest, taken)
-
-
-def unlearn(model: Model, table: Table, labels: Coded, weights: Any = None) -> Model:
-    """The model as if these rows had never come."""
-    taken = twin(model)
-    taken.learn(table, labels, weights)
-    return subtract(model, taken)
-
-
-def twin(model: Model) -> Model:
-    """A model with no rows that reads rows as `model` does, to gather what it is to lose."""
-    additive(model)
-    empty = model.blank()
-    empty.arrange(list(model.labels), model.columns)
-    empty.order, empty.source = model.order, model.source
-    return empty
-
-
-def additive(model: Model) -> Additive:
-    """The model's learner, if it is a sum over rows."""
-    if model.settings.get("half_life") is not None:
+def check_additive(recipe: Recipe) -> None:
+    """Refuse a model that is no sum over its rows."""
+    if recipe.half_life is not None:
         raise SettingError(
             f"with a half_life, a row's weight depends on how many rows came after it, so this "
-            f"{model.name} model cannot be split, merged or unlearned; learn it without one"
+            f"{recipe.name} model cannot be split, merged or unlearned; learn it without one"
         )
-    if not isinstance(model.learner, Additive):
+    if not recipe.additive:
         raise SettingError(
-            f"this {model.name} model depends on the order of its rows, so it is not a sum that "
-            "can be split, merged or unlearned; use lossless, gaussian, ovig, rpvi, onbg or nb"
+            f"this {recipe.name} model depends on the order of its rows, so it is not a sum that "
+            "can be split, merged or unlearned; use one such as lossless, boosted or gaussian"
         )
-    return model.learner
 
 
-def _lined_up(model: Model, other: Model) -> tuple[Model, Model]:
-    """A copy of `model`, and `other` or its copy, with the same classes and columns."""
-    if model.name != other.name:
-        raise DataError(f"the models differ: one is {model.name} and the other {other.name}")
-    additive(model)
-    encoder = model.encoder and other.encoder and model.encoder.shared_with(other.encoder)
-    renamed = {"encoder": model.settings["encoder"]} if encoder else {}
-    if difference := differences(model.settings, other.settings | renamed):
+def merged(one: State, other: State) -> State:
+    """The state of the rows of both. `one` is a draft, which it changes."""
+    total, addend = _lined_up(one, other)
+    total.memory.add(addend.memory)
+    order = alignment.joined(one.schema.order, other.schema.order)
+    ours, theirs = one.schema.conventions, other.schema.conventions
+    conventions = replace(ours.joined(theirs), cleaning=min(ours.cleaning, theirs.cleaning))
+    guesses = total.guesses or addend.guesses
+    if total.guesses and addend.guesses:
+        guesses = total.guesses.plus(addend.guesses)
+    return total._replace(
+        guessed=guesses,
+        sources=sources.added(one.sources, other.sources),
+        schema=replace(total.schema, order=order, conventions=conventions),
+        counts=total.counts + addend.counts,
+        rounding=np.hypot(total.rounding, addend.rounding),
+    )
+
+
+def subtracted(one: State, other: State) -> State:
+    """The state of the rows of `one` that are not in `other`. `one` is a draft, as above."""
+    rest, taken = _lined_up(one.guessing(None), other.guessing(None))
+    counts, rounding = _counts_left(rest, taken)
+    unknown = alignment.absent(rest.schema.columns.names, one.schema.columns.names)
+    if unknown and not rest.schema.columns.sparse:
+        raise DataError(f"these rows were never learned: the model has no column {unknown[0]!r}")
+    try:
+        slack = float(rounding[taken.counts > 0].max(initial=0))
+        rest.memory.subtract(taken.memory, slack)
+    except PrecisionError as error:
+        raise PrecisionError(error.column and text_column(error.column)) from None
+    except DataError as error:
+        weights = np.append(taken.counts, counts[taken.counts > 0])
+        if slack <= 1e5 * _ROUNDING * weights[weights > 0].min():
+            raise
+        raise DataError(f"{error}; or else far larger weights have cost the precision") from None
+    if one.guesses:
+        message = "the model-labelled rows are dropped too, since the rows taken out shaped them"
+        warnings.warn(message, DataWarning, stacklevel=2)
+    if not counts.any():
+        return State.empty(rest.recipe)
+    # The classes and columns whose last rows have gone leave no trace.
+    gone = (counts == 0) & (taken.counts > 0)
+    labels = [label for k, label in enumerate(rest.schema.labels) if not gone[k]]
+    schema = replace(_without_empty_columns(rest), labels=labels)
+    record = sources.removed(one.sources, other.sources)
+    return rest._replace(counts=counts, rounding=rounding, sources=record).reindexed(schema)
+
+
+def _counts_left(rest: State, taken: State) -> tuple[Floats, Floats]:
+    """Each class's weight after a subtraction, and the rounding error that it may have."""
+    held, less = rest.counts, taken.counts
+    inexact = (less > 0) & ((held % 1 + less % 1 > 0) | (held > _LARGEST_EXACT))
+    rounding = np.hypot(np.hypot(rest.rounding, taken.rounding), _ROUNDING * held * inexact)
+    for k in np.flatnonzero(less > held * (1 + 1e-9) + rounding):
+        raise DataError(
+            f"these rows were never all learned: {less[k]:g} of them have the class "
+            f"{rest.schema.labels[k]!r}, of which the model has {held[k]:g}"
+        )
+    left = remaining(held, less, rounding)
+    # A class that seems to have gone may still hold rows too light to show.
+    doubt = np.maximum(rounding, np.abs(held - less - left))
+    if ((less > 0) & (doubt > _ALLOWED * np.where(left > 0, left, left.sum() or np.inf))).any():
+        raise PrecisionError
+    return left, rounding
+
+
+def _lined_up(one: State, other: State) -> tuple[State, State]:
+    """Both with the same classes and columns."""
+    recipe, ours, theirs = _shared_recipe(one.recipe, other.recipe), one.schema, other.schema
+    check_alike(ours.conventions, ours.columns, theirs.conventions, theirs.columns)
+    if recipe.numbers_only and theirs.columns.numbers:
+        admission.check_same_columns(ours.columns, theirs.columns, recipe.name, learning=True)
+    columns = alignment.union(ours.columns, theirs.columns)
+    theirs = replace(theirs, labels=like(ours.labels, theirs.labels))
+    schema = replace(ours, columns=columns, labels=sorted({*ours.labels, *theirs.labels}))
+    one, other = one._replace(recipe=recipe), other._replace(recipe=recipe, schema=theirs)
+    # What a new column held in the other's rows, gaps or zeros, is for its own table to say.
+    sparse = theirs.columns.sparse if other.counts.any() else columns.sparse
+    if theirs.labels != schema.labels or theirs.columns != columns:
+        other = other.draft().reindexed(replace(schema, columns=replace(columns, sparse=sparse)))
+    return one.reindexed(schema)._replace(lagging=None), other
+
+
+def _shared_recipe(one: Recipe, other: Recipe) -> Recipe:
+    if one.name != other.name:
+        raise DataError(f"the models differ: one is {one.name} and the other {other.name}")
+    check_additive(one)
+    if one.version != other.version:
+        raise DataError(
+            f"the models keep different sums: one is version {one.version} of {one.name} and the "
+            f"other version {other.version}; learn both with one release of ovig"
+        )
+    if one.drawn_as != other.drawn_as:
+        name = min({*one.drawn_as.items()} ^ {*other.drawn_as.items()})[0]
+        raise DataError(
+            f"the models keep different sums: one learned the column {name!r} under another name; "
+            "add rows to that one with learn --resume, or merge before renaming"
+        )
+    if one.embedding and other.embedding:
+        encoder = one.embedding.encoder.shared_with(other.embedding.encoder)
+        one, other = one.with_encoder(encoder), other.with_encoder(encoder)
+    if difference := differences(one.parameters, other.parameters):
         raise DataError(f"the models' settings differ: {difference}")
-    check_sources(model.source, model.columns, other.source, other.columns)
-    if not model.learner.mixed and other.columns.numbers:
-        checks.check_same_columns(model.columns, other.columns, model.name, learning=True)
-    columns = alignment.union(model.columns, other.columns)
-    theirs = like(model.labels, other.labels)
-    labels = sorted({*model.labels, *theirs})
-    first = copy.deepcopy(model)
-    if encoder:
-        first.use_encoder(encoder)
-    first.arrange(labels, columns)
-    if other.labels == labels and other.columns == columns:
-        return first, other
-    second = copy.deepcopy(other)
-    if encoder:
-        second.use_encoder(encoder)
-    second.labels = theirs
-    sparse = other.columns.sparse if other.counts.any() else columns.sparse
-    second.arrange(labels, Columns(columns.numbers, columns.strings, sparse))
-    return first, second
+    return one
 
 
-def _named_column(error: PrecisionError, model: Model) -> PrecisionError:
-    """Only a learner knows whether its statistics' columns are the table's own."""
-    if isinstance(error.column, int) and additive(model).keeps_columns():
-        return PrecisionError(model.columns.numbers[error.column])
-    return error
+def _without_empty_columns(state: State) -> Schema:
+    memory, schema, recipe = state.memory, state.schema, state.recipe
+    held = memory.layout.columns
+    empty: set[str] = set()
+    filled: set[str] = set()
+    for axis, names in ((NUMBER, held.numbers), (STRING, held.strings)):
+        used = memory.used(axis)
+        if used is not None and not used.all():
+            for name, is_used in zip(names, used.tolist(), strict=True):
+                (filled if is_used else empty).add(text_column(name))
+    if not (empty := empty - filled):
+        return schema
 
-
-def _without_traces(rest: Model, taken: Model) -> Model:
-    """Drop the classes and columns whose last rows have gone."""
-    if not rest.counts.any():
-        return rest.blank()
-    emptied = (rest.counts == 0) & (taken.counts > 0)
-    labels = [label for label, gone in zip(rest.labels, emptied, strict=True) if not gone]
-    columns = rest.columns
-    if unused := set(additive(rest).empty_columns()):
-        numbers, strings, rest.order = (
-            tuple(name for name in names if name not in unused)
-            for names in (columns.numbers, columns.strings, rest.order)
+    def without(names: Any) -> Schema:
+        numbers, strings, order = (
+            tuple(name for name in each if name not in names)
+            for each in (schema.columns.numbers, schema.columns.strings, schema.order)
         )
-        columns = Columns(numbers, strings, columns.sparse)
-    rest.arrange(labels, columns)
-    return rest
+        columns = Columns(numbers, strings, schema.columns.sparse)
+        return Schema(columns, order, schema.labels, schema.conventions.only(columns))
+
+    # Sums that were dropped when the table grew wide cannot come back, so it has to stay wide.
+    narrower = Layout(len(schema.labels), recipe.columns_of(without(empty).columns))
+    dropped = (part for name, part in recipe.sums().parts.items() if name not in memory.parts)
+    if any(part.suits(narrower) for part in dropped):
+        empty &= {*recipe.columns_of(schema.columns).strings}
+    return without(empty)

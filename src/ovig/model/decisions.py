@@ -1,15 +1,18 @@
 """From probabilities to answers. All of it happens at prediction, so nothing is learned again."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ovig.arrays import Floats, Ints
-from ovig.errors import SettingError
-from ovig.model.alignment import listing
-from ovig.model.labels import Label
+from ovig.errors import DataError, SettingError
+from ovig.kernels.scores import normalise
+from ovig.tables.labels import Label, like
+from ovig.wording import listed
 
 ABSTAIN = -1
 """The class number of a row that gets no answer."""
@@ -25,6 +28,10 @@ class Decision:
     """{truth: {answer: cost}}, where a mistake left out costs 1, or a [truth, answer] matrix."""
     abstain: float | None = None
     """Give no answer where its probability is below this."""
+    threshold: float | None = None
+    """Answer `positive` from this probability up, and below it the likeliest other class."""
+    positive: Any = None
+    """The class that `threshold` is for. Of two classes, None means the greater."""
 
     def reweigh(self, scores: Floats, labels: Sequence[Label], counts: Floats) -> Floats:
         """Scores with the learned class shares swapped for `priors`, by Bayes' rule."""
@@ -38,16 +45,27 @@ class Decision:
 
     def choose(self, probabilities: Floats, labels: Sequence[Label], counts: Floats) -> Ints:
         """Each row's class of least expected cost, or `ABSTAIN`. A class with no row never wins."""
-        if self.costs is None:
+        if self.threshold is not None:
+            chosen = self._by_threshold(probabilities, labels, counts)
+        elif self.costs is None:
             chosen = probabilities.argmax(axis=1)
         else:
             expected = probabilities @ self._cost_matrix(labels)
             chosen = np.where(counts > 0, expected, np.inf).argmin(axis=1)
         if self.abstain is not None:
-            if not isinstance(self.abstain, int | float) or not 0 <= self.abstain <= 1:
-                raise SettingError(f"abstain must be a probability, not {self.abstain!r}")
-            chosen[probabilities[np.arange(len(chosen)), chosen] < self.abstain] = ABSTAIN
+            least = _probability(self.abstain, "abstain")
+            chosen[probabilities[np.arange(len(chosen)), chosen] < least] = ABSTAIN
         return np.asarray(chosen, np.int64)
+
+    def _by_threshold(self, probabilities: Floats, labels: Sequence[Label], counts: Floats) -> Ints:
+        if self.costs is not None:
+            raise SettingError("costs and threshold both choose the answer: give one of them")
+        if (k := positive_class(self.positive, labels)) is None:
+            raise SettingError(f"threshold needs a positive class: name one of {listed(labels)}")
+        ranks = np.where(counts > 0, probabilities, -2)
+        if counts[k]:
+            ranks[:, k] = np.where(ranks[:, k] >= _probability(self.threshold, "threshold"), 2, -1)
+        return np.asarray(ranks.argmax(axis=1))
 
     def check(self, labels: Sequence[Label], counts: Floats) -> None:
         """Raise now whatever predicting with these classes would."""
@@ -60,9 +78,11 @@ class Decision:
                 raise SettingError(f"priors must be 'balanced' or shares, not {priors!r}")
             return np.ones(len(labels))
         if isinstance(priors, Mapping):
-            given = {_place(label, labels, "priors"): share for label, share in priors.items()}
+            given = {
+                class_number(label, labels, "priors"): share for label, share in priors.items()
+            }
             if lacking := [label for k, label in enumerate(labels) if k not in given]:
-                raise SettingError(f"priors need a share for every class; add {listing(lacking)}")
+                raise SettingError(f"priors need a share for every class; add {listed(lacking)}")
             priors = [given[k] for k in range(len(labels))]
         shares = _numbers(priors, "priors", (len(labels),))
         if (shares < 0).any():
@@ -77,8 +97,38 @@ class Decision:
                 if not isinstance(row, Mapping):
                     raise SettingError("costs must map each true class to {answer: cost}")
                 for answer, cost in row.items():
-                    costs[_place(truth, labels, "costs")][_place(answer, labels, "costs")] = cost
+                    costs[class_number(truth, labels, "costs")][
+                        class_number(answer, labels, "costs")
+                    ] = cost
         return _numbers(costs, "costs", (len(labels), len(labels)))
+
+
+class Prediction(NamedTuple):
+    """The answers for some rows, with the classes that the model had at that moment."""
+
+    logs: Floats
+    """(rows, classes) log probabilities."""
+    labels: list[Label]
+    counts: Floats
+    decision: Decision
+
+    @classmethod
+    def of(
+        cls,
+        scores: Floats,
+        labels: list[Label],
+        counts: Floats,
+        decision: Decision,
+        weights: Floats,
+    ) -> "Prediction":
+        """From scores, which it may overwrite, and in which the classes have these `weights`."""
+        normalise(logs := np.ascontiguousarray(decision.reweigh(scores, labels, weights)))
+        return cls(logs, labels, counts, decision)
+
+    def decided(self) -> tuple[Floats, Ints]:
+        """The probabilities, and each row's class number or `ABSTAIN`."""
+        probabilities = np.exp(self.logs)
+        return probabilities, self.decision.choose(probabilities, self.labels, self.counts)
 
 
 def top_classes(probabilities: Floats, k: int) -> Ints:
@@ -88,11 +138,28 @@ def top_classes(probabilities: Floats, k: int) -> Ints:
     return np.argsort(-probabilities, axis=1, kind="stable")[:, :k]
 
 
-def _place(label: Any, labels: Sequence[Label], setting: str) -> int:
-    for place, known in enumerate(labels):
-        if label == known or str(label) == str(known):
-            return place
-    raise SettingError(f"{setting} name the class {label!r}; the model has {listing(labels)}")
+def class_number(label: Any, labels: Sequence[Label], setting: str) -> int:
+    """The place of the class that a setting names."""
+    with suppress(DataError, TypeError, ValueError):
+        return list(labels).index(like(labels, [label])[0])
+    raise SettingError(f"{setting}: the model has no class {label!r}, only {listed(labels)}")
+
+
+def positive_class(label: Any, labels: Sequence[Label]) -> int | None:
+    """The place of the class that is named, or else of the greater of two, as in scikit-learn."""
+    if label is not None:
+        return class_number(label, labels, "positive")
+    if len(labels) != 2:
+        return None
+    with suppress(ValueError):  # A file's labels are sorted as text: "+1" before "-1".
+        return 0 if float(str(labels[0])) > float(str(labels[1])) else 1
+    return 1
+
+
+def _probability(value: Any, setting: str) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise SettingError(f"{setting} must be a probability, not {value!r}")
+    return float(value)
 
 
 def _numbers(values: Any, setting: str, shape: tuple[int, ...]) -> Floats:

@@ -7,59 +7,94 @@ import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
 
 from ovig import limits
-from ovig.arrays import State
+from ovig.arrays import Arrays, nest, unnest
+from ovig.encoder.encoder import Encoder
 from ovig.errors import ModelFileError, OvigError
-from ovig.learners.registry import MODELS
 from ovig.model.decisions import Decision
-from ovig.model.encoder import Encoder
-from ovig.model.model import Model
-from ovig.model.settings import plain
+from ovig.model.guesses import Guesses
+from ovig.model.migration import from_format_1
+from ovig.model.model import Model, Position
+from ovig.model.sources import Source
+from ovig.model.state import State
+from ovig.recipes.registry import MODELS, recipe_class
+from ovig.recipes.settings import plain
 from ovig.tables.columns import Columns, Numbered
+from ovig.tables.conventions import Conventions
+from ovig.tables.schema import Schema
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = "model.json"
 # Where a zip has the name of its first member.
 _NAME_OFFSET = 30
 # What reading a damaged zip, array or header can raise.
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError),
-    *(ValueError, LookupError, TypeError, AttributeError, SyntaxError),
+    *(ValueError, LookupError, TypeError, AttributeError, SyntaxError, TokenError),
 )
 
 Location = str | os.PathLike[str]
 
 
-def save_model(model: Model, path: Location) -> None:
-    """Write the model. Whatever happens, `path` holds the old file or the whole new one."""
-    arrays = {name: np.asarray(a, order="C") for name, a in model.learner.state().items()}
+def save_model(
+    model: Model,
+    path: Location,
+    *,
+    solve: bool = True,
+    before_commit: Callable[[Path], None] | None = None,
+) -> None:
+    """Write the model. Whatever happens, `path` holds the old file or the whole new one.
+
+    A model that is slow to solve is solved first, unless `solve` leaves that to the file's reader.
+    `before_commit` is given the finished draft, just before that takes the path's place.
+    """
+    with model.lock:
+        if solve and model.recipe.slow_to_solve and model.has_rows:
+            model.predictor()
+        state, position = model.state, model.position
+    recipe, schema = state.recipe, state.schema
+    arrays = state.memory.arrays() | nest("solution", state.solution())
     header = {
         "ovig_format": FORMAT,
-        "model": model.name,
-        "settings": model.settings,
-        "classes": model.labels,
-        "counts": model.counts.tolist(),
-        "numbers": _names_out(model.columns.numbers),
-        "strings": model.columns.strings,
-        "sparse": model.columns.sparse,
-        "order": _names_out(model.order),
-        "source": model.source,
-        "position": model.position,
+        "model": recipe.name,
+        "version": recipe.version,
+        "settings": recipe.parameters,
+        "classes": schema.labels,
+        "counts": state.counts.tolist(),
+        "rounding": state.rounding.tolist(),
+        "numbers": _names_out(schema.columns.numbers),
+        "strings": schema.columns.strings,
+        "sparse": schema.columns.sparse,
+        "order": _names_out(schema.order),
+        "conventions": schema.conventions.to_json(),
+        "position": position.rows,
+        "last_row": position.checksum,
+        "changes": position.changes,
         "decision": plain(asdict(model.decision)),
     }
-    if model.encoder:
-        header["encoder"] = model.encoder.record()
+    if recipe.drawn_as:
+        header["drawn_as"] = recipe.drawn_as
+    if state.sources:
+        header["sources"] = state.sources
+    if recipe.embedding:
+        header["encoder"] = recipe.embedding.encoder.record()
+    if guesses := state.guesses:
+        counts = guesses.counts.tolist()
+        header["guesses"] = {"counts": counts, "rows": guesses.rows, "basis": guesses.basis}
+        arrays |= nest("guesses", guesses.memory.arrays())
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     header["sha256"] = _digest(header, arrays)
     try:
-        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        with replacing(path, before_commit) as file, zipfile.ZipFile(file, "w") as archive:
             # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
             archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
             for name, array in arrays.items():
@@ -70,7 +105,9 @@ def save_model(model: Model, path: Location) -> None:
 
 
 @contextmanager
-def replacing(path: Location) -> Iterator[IO[bytes]]:
+def replacing(
+    path: Location, before_commit: Callable[[Path], None] | None = None
+) -> Iterator[IO[bytes]]:
     """Write beside `path`, flush to the disk, then rename over it."""
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
@@ -83,7 +120,13 @@ def replacing(path: Location) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if before_commit:
+            before_commit(draft)
         draft.replace(target)
+        # Or a loss of power could undo the rename. Not every system can flush a folder.
+        with suppress(OSError), ExitStack() as stack:
+            stack.callback(os.close, folder := os.open(target.parent, os.O_RDONLY))
+            os.fsync(folder)
     finally:
         with suppress(OSError):
             draft.unlink()
@@ -156,6 +199,12 @@ def _read(archive: zipfile.ZipFile, path: Location) -> Model:
         raise OvigError("its checksum does not match")
     if header["model"] not in MODELS:
         raise ModelFileError(f"{path} holds the unknown model {header['model']!r}: upgrade ovig")
+    if header["ovig_format"] == 1:
+        header, arrays = from_format_1(header, arrays)
+    if header["version"] > recipe_class(header["model"]).version:
+        raise ModelFileError(
+            f"{path} holds the newer version {header['version']} of {header['model']}: upgrade ovig"
+        )
     return _build(header, arrays)
 
 
@@ -172,23 +221,33 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any:
     return array
 
 
-def _build(header: dict[str, Any], arrays: State) -> Model:
-    model = Model(header["model"], **header["settings"])
-    if model.encoder:
-        model.use_encoder(Encoder.recorded(header["encoder"]))
-    labels, counts = header["classes"], np.array(header["counts"], dtype=np.float64)
+def _build(header: dict[str, Any], arrays: Arrays) -> Model:
+    recipe = recipe_class(header["model"])(header["settings"], header["version"])
+    recipe.drawn_as = {name: str(was) for name, was in header.get("drawn_as", {}).items()}
+    if recipe.embedding:
+        recipe = recipe.with_encoder(Encoder.recorded(header["encoder"]))
+    labels = header["classes"]
+    counts, rounding = np.array([header["counts"], header["rounding"]], dtype=np.float64)
     if labels != sorted(set(labels)) or counts.shape != (len(labels),) or not (counts >= 0).all():
         raise OvigError("its classes and their counts do not agree")
-    numbers, strings = _names_in(header["numbers"]), tuple(header["strings"])
-    model.arrange(labels, Columns(numbers, strings, header["sparse"]))
-    model.learner.restore(arrays)
-    model.counts, model.order = counts, _names_in(header["order"])
-    model.source, model.decision = header["source"], Decision(**header["decision"])
-    model.position = int(header.get("position", 0))
-    return model
+    columns = Columns(_names_in(header["numbers"]), tuple(header["strings"]), header["sparse"])
+    conventions = Conventions.from_json(header["conventions"])
+    schema = Schema(columns, _names_in(header["order"]), labels, conventions)
+    state = State.empty(recipe, schema)._replace(counts=counts, rounding=rounding)
+    state.memory.restore(arrays)
+    record = (Source(str(a), str(b), rows + 0) for a, b, rows in header.get("sources", ()))
+    state = state._replace(sources=tuple(record))
+    if guessed := header.get("guesses"):
+        (memory := State.empty(recipe, schema).memory).restore(unnest("guesses", arrays))
+        weights = np.array(guessed["counts"], np.float64).reshape(counts.shape)
+        guesses = Guesses(memory, weights, int(guessed["rows"]), float(guessed["basis"]))
+        state = state.guessing(guesses)
+    state = state.with_solution(unnest("solution", arrays))
+    position = Position(int(header["position"]), header["last_row"], int(header.get("changes", 0)))
+    return Model(state, Decision(**header["decision"]), position)
 
 
-def _digest(header: dict[str, Any], arrays: State) -> str:
+def _digest(header: dict[str, Any], arrays: Arrays) -> str:
     """SHA-256 of the header without its digest, then of each array, in the order of the names."""
     digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):

@@ -6,13 +6,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ovig.errors import ModelFileError
+from ovig.model.file import remove_drafts
 
 
 @contextmanager
 def writing(path: str | os.PathLike[str]) -> Iterator[None]:
     """Hold the file's lock, from before reading it until after saving it, or refuse at once.
 
-    The operating system frees the lock of a process that dies, so none is ever stale.
+    The operating system frees the lock of a process that dies, so none is ever stale. A draft that
+    such a process left is deleted, since it may hold rows that are later to be erased.
     """
     from filelock import FileLock, Timeout
 
@@ -30,6 +32,7 @@ def writing(path: str | os.PathLike[str]) -> Iterator[None]:
     except OSError as error:
         raise ModelFileError(f"{path}: cannot save the model: {error.strerror}") from error
     try:
+        remove_drafts(target)
         yield
     finally:
         # filelock notices a lock file that went while it waited, so none need be left lying about.

@@ -1,52 +1,109 @@
-"""A learner with its labels and column names: what the command line and the adapters drive."""
+"""What the command line and the adapters drive."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints, pick
+from ovig.arrays import Arrays, Floats
+from ovig.encoder.embedding import text_column
 from ovig.errors import DataError, SettingError
-from ovig.kernels.scores import normalise
-from ovig.kernels.threads import slices
-from ovig.learners.fading import Fading
-from ovig.model import alignment, checks
-from ovig.model.decisions import Decision
-from ovig.model.encoder import Encoder
-from ovig.model.labels import Label, like, sources
-from ovig.model.settings import complete, new_learner
-from ovig.model.sources import joined_sources
-from ovig.tables.columns import Columns
-from ovig.tables.table import Coded, Table
+from ovig.model import admission, algebra
+from ovig.model.decisions import Decision, Prediction
+from ovig.model.journal import Journal
+from ovig.model.state import State
+from ovig.predictors.base import rows_until_due
+from ovig.recipes.base import Recipe
+from ovig.recipes.registry import recipe_class
+from ovig.tables.conventions import Conventions
+from ovig.tables.labels import Label
+from ovig.tables.schema import Schema
+from ovig.tables.table import Coded, Rows, Table
 
-# Sparse rows are made dense this many numbers at a time, for learners that need it.
-_DENSE_CELLS = 2**21
+T = TypeVar("T")
+
+# A model that moves with every row answers this many from its draft, to save making another.
+_FEW_ROWS = 64
+
+
+class Position(NamedTuple):
+    """Where `ovig stream` stands in its input, and `ovig serve` in its log."""
+
+    rows: int = 0
+    """Those that it has taken in, learned or not."""
+    checksum: int | None = None
+    """Of the last of them."""
+    changes: int = 0
+    """The number of the last logged change that the model holds."""
 
 
 class Model:
-    """Every call checks all its rows first, so one that is refused changes nothing."""
+    """The only thing that changes: under its lock, a row joins its journal or a state replaces it.
 
-    def __init__(self, name: str, /, **settings: Any) -> None:
-        self.name = name
-        self.settings = complete(name, settings)
-        encoder = self.settings.get("encoder")
-        self.encoder = None if encoder is None else Encoder(encoder)
-        self.learner = new_learner(name, self.settings, self.encoder)
-        self.labels: list[Label] = []
-        """Sorted. A label's place is its class number."""
-        self.counts = np.zeros(0)
-        """The weight of each class's rows."""
-        self.order: Sequence[str] = ()
-        """Every column's name, in the order first seen."""
-        self.source: dict[str, Any] = {}
-        """How the training file was read, so that later files are read alike."""
-        self.decision = Decision()
-        self.position = 0
-        """How many input rows `ovig stream` has taken in, learned or not."""
+    So a call happens whole or not at all. Any number of threads may use it: a prediction takes the
+    lock only to solve, and then runs beside the others and beside learning.
+    """
+
+    def __init__(
+        self, state: State, decision: Decision | None = None, position: Position | None = None
+    ) -> None:
+        self.journal = Journal(state)
+        self.decision, self.position = decision or Decision(), position or Position()
+        self.lock = threading.RLock()
+
+    @classmethod
+    def new(cls, name: str, /, **settings: Any) -> "Model":
+        """An empty model of the kind that `--model name` means."""
+        return cls(State.empty(recipe_class(name)(settings)))
+
+    def blank(self) -> "Model":
+        """A model of the same kind and settings that has seen nothing."""
+        cleaning = Conventions(cleaning=self.schema.conventions.cleaning)
+        return Model(State.empty(self.recipe, Schema(conventions=cleaning)))
+
+    def _with(self, state: State) -> "Model":
+        return Model(state, self.decision, self.position)
+
+    def __deepcopy__(self, _: Any) -> "Model":
+        return self._with(self.state._replace(lagging=None))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = self.state
+        bare = state._replace(predictor=None, lagging=None)
+        return _unpickled, (bare, state.solution(), self.decision, self.position)
 
     @property
-    def columns(self) -> Columns:
-        return self.learner.columns
+    def state(self) -> State:
+        """Of all the rows so far."""
+        journal = self.journal
+        return self._advance(Journal.settled) if journal.unsettled else journal.state
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.journal.state.recipe
+
+    @property
+    def schema(self) -> Schema:
+        return self.journal.state.schema
+
+    @property
+    def name(self) -> str:
+        return self.recipe.name
+
+    @property
+    def labels(self) -> list[Label]:
+        return self.schema.labels
+
+    @property
+    def order(self) -> Sequence[str]:
+        return self.schema.order
+
+    @property
+    def counts(self) -> Floats:
+        """The weight of each class's rows."""
+        with self.lock:
+            return self.journal.counts()
 
     @property
     def rows(self) -> int | float:
@@ -55,160 +112,234 @@ class Model:
         return int(total) if total.is_integer() else total
 
     @property
-    def current_counts(self) -> Floats:
-        """The weight that each class has in the scores: `counts`, unless a half-life fades it."""
-        return self.learner.counts if isinstance(self.learner, Fading) else self.counts
+    def has_rows(self) -> bool:
+        return bool(self.journal.state.counts.any())
 
-    def blank(self) -> "Model":
-        """A model of the same kind and settings that has seen nothing."""
-        empty = Model(self.name, **self.settings)
-        if self.encoder:
-            empty.use_encoder(self.encoder)
-        return empty
+    def _advance(self, step: Callable[[Journal], State]) -> State:
+        with self.lock:
+            self.journal = journal = Journal(step(self.journal))
+        return journal.state
 
-    def use_encoder(self, encoder: Encoder | str) -> None:
-        """Take the encoder from another folder or name. One with other weights is refused."""
-        if self.encoder is None:
-            raise SettingError(f"this {self.name} model was learned without an encoder")
-        found = encoder if isinstance(encoder, Encoder) else self.encoder.found_at(encoder)
-        self.encoder.become(found)
-        self.settings = self.settings | {"encoder": found.name}
-        if isinstance(self.learner, Fading):
-            self.learner.changed()
+    def change(self, step: Callable[[State], State]) -> None:
+        """Take up what `step` makes of a draft of the state, if all goes well."""
+        self._advance(lambda journal: step(journal.settled(journal.draft())))
+
+    def snapshot(self) -> "Model":
+        """The model as it is now, whatever it learns later. It shares the sums."""
+        with self.lock:
+            return self._with(self.state)
+
+    def solved(self) -> "Model":
+        """A snapshot with its predictor. The solve holds no lock, so learning goes on meanwhile."""
+        twin = self.snapshot()
+        if twin.has_rows:
+            state, solved = twin.state, twin._solved()
+            with self.lock:
+                if self.journal.state is state and not self.journal.waiting:
+                    self.journal = Journal(solved)
+        return twin
+
+    def bookmark(self) -> Callable[[], None]:
+        """A function that undoes all that is done from now on. Keep other writers out till then."""
+        journal, entries, position = self.journal, len(self.journal.waiting), self.position
+
+        def go_back() -> None:
+            self.journal, self.position = journal.up_to(entries), position
+
+        return go_back
+
+    def at_once(self, work: Callable[["Model"], T]) -> T:
+        """Run `work` on a copy, and take that up only if it all goes well."""
+        with self.lock:
+            result = work(twin := self.snapshot())
+            self.journal = twin.journal
+        return result
 
     def learn(
         self, table: Table, labels: Coded, weights: Any = None, *, declare: Iterable[Label] = ()
     ) -> None:
         """Learn the rows in order. `declare` names classes that may have no row yet."""
-        table, classes, weights = self.admit(table, labels, weights, declare)
-        for block, rows in self._blocks(table):
-            self.learner.learn(block, classes[rows], weights[rows])
-        self.counts += np.bincount(classes, weights, len(self.counts))
+        with self.lock:
+            schema, rows = admission.admit(
+                self.recipe, self.schema, table, labels, weights, declare
+            )
+            if schema is self.schema:
+                if len(rows.classes):
+                    self.add(rows)
+            elif wider := self.journal.widened(schema, rows):
+                self.journal = wider
+            else:
+                self.change(lambda state: state.reindexed(schema).learned(self.recipe.blocks(rows)))
 
-    def test_then_train(self, table: Table, classes: Ints) -> Floats:
-        """Score each row, then learn it. The rows and class numbers come from `admit`."""
-        scores = [
-            self.learner.test_then_train(block, classes[rows], np.ones(len(block)))
-            for block, rows in self._blocks(table)
-        ]
-        self.counts += np.bincount(classes, minlength=len(self.counts))
-        return _stacked(scores, len(self.labels))
+    def admit(self, table: Table, labels: Coded, declare: Iterable[Label] = ()) -> Rows:
+        """Check rows and make room for their classes and columns, but do not learn them yet."""
+        with self.lock:
+            schema, rows = admission.admit(self.recipe, self.schema, table, labels, None, declare)
+            if schema is not self.schema:
+                self.change(lambda state: state.reindexed(schema))
+        return rows
 
-    def admit(
-        self, table: Table, labels: Coded, weights: Any = None, declare: Iterable[Label] = ()
-    ) -> tuple[Table, Ints, Floats]:
-        """Check rows, make room for their classes and columns, and put them as a learner likes."""
-        checks.check_labels(table, labels)
-        if weights is None:
-            weights = np.ones(len(table))
+    def add(self, rows: Rows) -> None:
+        """Learn rows that fit the schema as it is. The caller holds the lock."""
+        recipe = self.recipe
+        if recipe.takes(rows.table):
+            self.add_block(rows)
+        elif len(rows.classes) <= _FEW_ROWS:
+            self.add_block(Rows.joined([*recipe.blocks(rows)]))
         else:
-            weights = checks.checked_weights(table, weights)
-            if not weights.all():
-                kept = np.flatnonzero(weights)
-                table, labels, weights = table[kept], labels[kept], weights[kept]
-        labels = labels.compact()
-        incoming = like(self.labels, labels.values)
-        known = self.labels or incoming
-        every_label = sorted({*self.labels, *incoming, *like(known, declare)})
-        columns = self._columns_with(table) if len(table) else self.columns
-        aligned = self._checked(table, columns)
-        if self.encoder or self.settings.get("text"):
-            checks.check_text(table, columns, self.settings, first=not self.order)
-        if self.encoder:
-            self.encoder.open()
-        self.arrange(every_label, columns)
-        if len(table):
-            self.order = alignment.joined(self.order, table.names)
-            if table.source:
-                self.source = joined_sources(self.source, table.source)
-        return aligned, sources(self.labels, incoming)[labels.codes], weights
+            self.change(lambda state: state.learned(recipe.blocks(rows)))
 
-    def _columns_with(self, table: Table) -> Columns:
-        given = table.columns
-        if given == self.columns and table.order is None and self.order:
-            return self.columns
-        if self.learner.mixed:
-            return alignment.union(self.columns, alignment.filled_columns(table))
-        checks.check_only_numbers(table, self.name)
-        given = Columns(table.names if table.order else given.numbers, (), given.sparse)
-        checks.check_same_columns(self.columns, given, self.name, learning=True)
-        if not (given.numbers or self.columns.numbers):
-            raise DataError(f"{self.name} needs at least one column besides the target")
-        return alignment.union(self.columns, given)
+    def add_block(self, rows: Rows) -> None:
+        """`add` for rows that the recipe `takes`."""
+        if not self.journal.took(rows):
+            self.change(lambda state: state.learned([rows]))
 
-    def _checked(self, table: Table, columns: Columns) -> Table:
-        aligned = alignment.align(table, columns)
-        checks.check_numbers(aligned, self.name, gaps=self.learner.mixed)
-        return aligned
+    def test_then_train(self, rows: Rows) -> Floats:
+        """Score each of the rows from `admit`, then learn it. Chunking changes no score."""
+        with self.lock:
+            step = self._by_row if self.journal.by_row else self._in_stretches
+            scores = [step(block) for block in self.recipe.blocks(rows)]
+        return scores[0] if len(scores) == 1 else np.concatenate(scores)
 
-    def arrange(self, labels: list[Label], columns: Columns) -> None:
-        """Take up exactly these classes and columns, keeping what is known of each."""
-        old = self.columns
-        same_columns = columns is old or columns == old
-        if same_columns and labels == self.labels:
-            return
-        checks.check_size(self.learner, self.name, len(labels), columns)
-        if not same_columns:
-            numbers = alignment.name_sources(old.numbers, columns.numbers)
-            self.learner.arrange_columns(columns, numbers, sources(old.strings, columns.strings))
-        if labels != self.labels:
-            source = sources(self.labels, labels)
-            self.learner.arrange_classes(source)
-            self.labels, self.counts = labels, pick(self.counts, source, 0)
-
-    def _blocks(self, table: Table) -> Iterable[tuple[Table, slice]]:
-        if not len(table):
-            return ()
-        if self.learner.sparse or isinstance(table.numbers, np.ndarray):
-            return ((table, slice(None)),)
-        parts = slices(len(table), max(1, _DENSE_CELLS // max(1, table.numbers.shape[1])))
-        blocks = ((table[rows], rows) for rows in parts)
-        return ((Table(table.columns, b.dense(), b.strings), rows) for b, rows in blocks)
-
-    def log_probabilities(self, table: Table, *, recent: bool = False) -> Floats:
-        """(rows, classes). With `recent`, the predictor may lag the rows: see `Solved`."""
-        scorer = self.learner.recent_scores if recent else self.learner.scores
-        scores = _stacked(self._ask(scorer, table), len(self.labels))
-        scores = self.decision.reweigh(scores, self.labels, self.current_counts)
-        scores = np.ascontiguousarray(scores)
-        normalise(scores)
+    def _by_row(self, rows: Rows) -> Floats:
+        journal, recipe = self.journal, self.recipe
+        draft: Any = journal.draft()
+        if recipe.half_life is None:
+            scores = recipe.test_then_train(draft, rows)
+        else:
+            scores = np.concatenate(draft.in_steps(rows, recipe.test_then_train))
+        if not journal.took(rows, draft):
+            self.journal = Journal(journal.settled(draft).counted(rows))
         return scores
 
-    def probabilities(self, table: Table, *, recent: bool = False) -> Floats:
-        """(rows, classes), in the order of `labels`."""
-        logs = self.log_probabilities(table, recent=recent)
-        return np.exp(logs, out=logs)
+    def _in_stretches(self, rows: Rows) -> Floats:
+        """Each stretch of rows is answered by one lagging predictor."""
+        scores, start = np.full((len(rows.classes), len(self.labels)), -np.inf), 0
+        while start < len(scores):
+            lagging, size = self._solved(lagging=True).lagging if self.has_rows else None, 1
+            if lagging is not None:
+                most = lagging.due - self.journal.clock
+                size = rows_until_due(rows.classes[start:], lagging.seen, most)
+            block = rows.part(slice(start, start := start + size))
+            if lagging is not None:
+                scores[start - size : start] = lagging.scores(block.table)
+            self.add_block(block)
+        return scores
 
-    def choose(self, probabilities: Floats) -> Ints:
-        """Each row's class number by `decision`, or `decisions.ABSTAIN`."""
-        return self.decision.choose(probabilities, self.labels, self.counts)
+    def merge(self, other: "Model") -> "Model":
+        """A new model of the rows of both."""
+        return self._with(algebra.merged(self.state.draft(), other.state))
 
-    def log_density(self, table: Table) -> Floats:
-        """log p(x) for each row."""
-        return np.concatenate([[], *self._ask(self.ability("log_density"), table)])
+    def subtract(self, other: "Model") -> "Model":
+        """A new model of the rows of this one that are not in `other`."""
+        return self._with(algebra.subtracted(self.state.draft(), other.state))
 
-    def novelty(self, table: Table) -> Floats:
-        """For each row, the share of ordinary rows that would look at least as strange."""
-        return np.concatenate([[], *self._ask(self.ability("novelty"), table)])
+    def twin(self) -> "Model":
+        """A model with no rows that reads rows as this one does, to gather what it is to lose."""
+        algebra.check_additive(self.recipe)
+        return Model(State.empty(self.recipe, self.schema))
 
-    def ability(self, name: str) -> Callable[..., Any]:
-        """A method that only some learners have."""
-        if not hasattr(self.learner, name):
-            what = name.replace("_", " ")
+    def unlearn(self, table: Table, labels: Coded, weights: Any = None) -> None:
+        """Become the model that never saw these rows."""
+        with self.lock:
+            taken = self.twin()
+            taken.learn(table, labels, weights)
+            self.change(lambda state: algebra.subtracted(state, taken.state))
+
+    def refresh(self) -> None:
+        """Bring a conservative predictor up to its sums."""
+
+        def refreshed(state: State) -> State:
+            if state.recipe.half_life is not None:
+                state.memory.rescale()
+            state.recipe.unfaded(state.memory).refresh()
+            return state._replace(lagging=None)
+
+        self.change(refreshed)
+
+    def use_encoder(self, name: str) -> None:
+        """Take the encoder from another folder or name. One with other weights is refused."""
+        if self.recipe.embedding is None:
+            raise SettingError(f"this {self.name} model was learned without an encoder")
+        recipe = self.recipe.with_encoder(self.recipe.embedding.encoder.found_at(name))
+        self._advance(lambda journal: journal.settled()._replace(recipe=recipe))
+
+    def _solved(self, *, lagging: bool = False) -> State:
+        """A state with the predictor of all the rows, or else with one that is not yet due."""
+
+        def ready(journal: Journal) -> bool:
+            state = journal.state
+            if lagging:
+                return state.lagging is not None and journal.clock < state.lagging.due
+            return state.predictor is not None and not journal.unsettled
+
+        if ready(journal := self.journal):
+            return journal.state
+        with self.lock:
+            if not self.has_rows:
+                raise DataError("the model has learned no row yet")
+            if ready(self.journal):
+                return self.journal.state
+            state = self.state
+            return self._advance(lambda _: state.caught_up() if lagging else state.solved())
+
+    def predict(self, table: Table, *, lagging: bool = False) -> Prediction:
+        """The probabilities of rows. With `lagging`, from a predictor that may be a bit behind."""
+        if self.journal.by_row and self.journal.waiting and 0 < len(table) <= _FEW_ROWS:
+            with self.lock:
+                table = admission.conform(self.recipe, self.schema, table)
+                return self.prediction(self.journal.scores(table, exact=not lagging))
+        if lagging:
+            with self.lock:
+                state, weights = self._solved(lagging=True), self.journal.weights()
+        else:
+            state = self._solved()
+            weights = Journal(state).weights()
+        predictor: Any = state.lagging if lagging else state.predictor
+        scores = _ask(state, predictor.scores, table, len(weights))
+        return Prediction.of(scores, state.schema.labels, state.counts, self.decision, weights)
+
+    def lagging_scores(self, table: Table) -> Floats:
+        """For a few rows that fit the schema as it is. The caller holds the lock."""
+        journal = self.journal
+        recipe, lagging = journal.state.recipe, journal.state.lagging
+        if journal.by_row and journal.waiting:
+            return journal.scores(table)
+        if lagging is None or journal.clock >= lagging.due:
+            lagging = self._solved(lagging=True).lagging
+        return recipe.ask(lagging.scores, table)  # type: ignore[union-attr]
+
+    def prediction(self, scores: Floats) -> Prediction:
+        """What `decision` makes of the model's scores. The caller holds the lock."""
+        state = self.journal.state
+        weights = state.counts if self.decision.priors is None else self.journal.weights()
+        return Prediction.of(scores, state.schema.labels, state.counts, self.decision, weights)
+
+    def predictor(self) -> Any:
+        """The predictor of all the rows so far."""
+        return self._solved().predictor
+
+    def ask(self, question: str, table: Table) -> Floats:
+        """Each row's "log_density" or "novelty", which only some predictors have."""
+        state = self._solved()
+        if not hasattr(state.predictor, question):
+            what = question.replace("_", " ")
             raise SettingError(f"the model {self.name} has no {what}; lossless and gaussian do")
-        method: Callable[..., Any] = getattr(self.learner, name)
-        return method
+        return _ask(state, getattr(state.predictor, question), table)
 
-    def _ask(self, question: Callable[[Table], Floats], table: Table) -> list[Floats]:
-        if not self.counts.any():
-            raise DataError("the model has learned no row yet")
-        if table.columns is not self.columns and table.columns != self.columns and len(table):
-            alignment.union(self.columns, alignment.filled_columns(table))
-            if not self.learner.mixed:
-                given = Columns(table.names, (), table.columns.sparse)
-                checks.check_same_columns(self.columns, given, self.name, learning=False)
-        return [question(block) for block, _ in self._blocks(self._checked(table, self.columns))]
+    def separation(self) -> dict[str, float]:
+        """How well each column alone tells the classes apart, where the predictor knows."""
+        shares: dict[str, list[float]] = {}
+        for name, share in getattr(self.predictor(), "separation", dict)().items():
+            shares.setdefault(text_column(name), []).append(share)
+        return {name: sum(each) / len(each) for name, each in shares.items()}
 
 
-def _stacked(scores: list[Floats], classes: int) -> Floats:
-    return scores[0] if len(scores) == 1 else np.concatenate([np.zeros((0, classes)), *scores])
+def _ask(state: State, question: Callable[[Table], Floats], table: Table, *shape: int) -> Floats:
+    table = admission.conform(state.recipe, state.schema, table)
+    return state.recipe.ask(question, table) if len(table) else np.zeros((0, *shape))
+
+
+def _unpickled(state: State, solution: Arrays, *rest: Any) -> Model:
+    # joblib maps large arrays read-only, which the kernels that can also learn refuse.
+    return Model(state.draft().with_solution(solution), *rest)

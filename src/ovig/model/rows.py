@@ -1,77 +1,95 @@
-"""A model driven a row at a time, by dicts: what river and `ovig stream` share.
+"""A model driven a row at a time, by dicts: what river, the pipe and the server share.
 
-`Model.admit` costs more than learning a row does. So a row that brings no new class or column is
-checked here and goes straight to the learner. Any other goes through the model, which makes room
-for it or words its refusal.
+Making a table of a row costs more than learning it does. So the cells of a row that brings nothing
+new go through the schema's converter one by one, and straight on to the sums. Any other row goes
+the way of a table, which makes room for it or words its refusal.
 """
 
 import math
+import struct
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
 from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ovig.arrays import Floats
 from ovig.errors import DataError, DataWarning, SettingError
-from ovig.kernels.scores import normalise
 from ovig.limits import LARGEST_VALUE, WEIGHT_RANGE
-from ovig.model.decisions import ABSTAIN
-from ovig.model.labels import Label, like
+from ovig.model.admission import conform
+from ovig.model.decisions import ABSTAIN, Prediction
 from ovig.model.model import Model
-from ovig.tables.columns import Columns
-from ovig.tables.frames import to_labels, to_table
-from ovig.tables.table import GAP, Coded, Table
+from ovig.tables.converter import MOST_DAYS, PYTHON, Converter, Door
+from ovig.tables.frames import column_name, stored, to_labels
+from ovig.tables.labels import Label, like
+from ovig.tables.raw import coded
+from ovig.tables.table import GAP, Coded, Rows, Table
+from ovig.tables.types import CellError
+from ovig.wording import listed
 
 Row: TypeAlias = Mapping[Any, Any]
-Cells: TypeAlias = tuple[Sequence[Any], Sequence[str | None]]
-"""A checked row's numbers and strings, in the order of the model's columns."""
+Values: TypeAlias = tuple[Sequence[Any], Sequence[str | None]]
+"""A converted row's numbers and strings, in the order of the model's columns."""
+Place: TypeAlias = Callable[[int], str]
+"""Words a row's place in its batch, for an error."""
 
 _FIRST = np.zeros(1, np.int64)
 _NO_STRING = Coded(np.full(1, GAP), ())
 _ONCE = np.ones(1)
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 4096, 100
 
 
-def column_name(key: Any) -> str:
-    """Keys 0, 1, ... are an array's columns, which ovig calls x1, x2, ..."""
-    return f"x{key + 1}" if isinstance(key, int | np.integer) and key >= 0 else str(key)
+def this_row(_: int) -> str:
+    return "this row"
 
 
 class RowByRow:
-    """With `sparse`, a number that a row leaves out is 0 and no gap. With `sort`, new columns
-    join in the order of their names, so that not even rounding depends on the order of the keys.
-    """
+    """`to_table` makes a raw table of rows. With `sparse`, rows are as a bag of words is."""
 
-    def __init__(self, model: Model, sparse: bool = False, sort: bool = False) -> None:
-        self.model, self._sparse, self._sort = model, sparse, sort
+    def __init__(
+        self,
+        model: Model,
+        to_table: Callable[[Sequence[Row]], Table],
+        door: Door = PYTHON,
+        sparse: bool = False,
+    ) -> None:
+        self.model, self._to_table, self._door, self._sparse = model, to_table, door, sparse
         self._keys: dict[str, Any] = {}
+        """The key that rows have for a column, where that is not its name."""
         self._warned = False
-        self._lay_out()
+        self._add = model.add if model.recipe.embedding else model.add_block
+        self.lay_out()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.model, self._sparse, self._sort)
+        return type(self), (self.model, self._to_table, self._door, self._sparse)
 
-    def _lay_out(self) -> None:
-        """Work out what holds until the model's classes or columns change."""
+    def lay_out(self) -> None:
+        """Work out what holds until the model's schema changes, or a class has its first row."""
         model = self.model
-        self._columns, self._labels = model.columns, model.labels
-        self.classes: dict[Any, int] = {
-            label: k for k, label in enumerate(model.labels) if model.counts[k]
-        }
+        self._schema = schema = model.schema
+        both = enumerate(zip(schema.labels, model.counts, strict=True))
+        self.classes: dict[Any, int] = {label: k for k, (label, count) in both if count}
         """The class number of each label that has a row."""
-        self._class_arrays = list(np.arange(len(model.labels)).reshape(-1, 1))
-        numbers, strings = (
-            [self._keys.get(name, name) for name in names]
-            for names in (self._columns.numbers, self._columns.strings)
-        )
-        self._number_places = {key: place for place, key in enumerate(numbers)}
-        self._string_places = {key: place for place, key in enumerate(strings)}
+        self._class_arrays = list(np.arange(len(schema.labels)).reshape(-1, 1))
+        self._converter = Converter(schema.columns, schema.conventions, self._door)
+        names = schema.columns.numbers, schema.columns.strings
+        numbers, strings = ([self._keys.get(name, name) for name in each] for each in names)
+        self._places = {key: place for place, key in enumerate([*numbers, *strings])}
+        self._names, self._split = schema.columns.names, len(numbers)
+        # Twice as quick as NumPy's own conversion.
+        self._fill: Callable[..., None] = struct.Struct(f"{len(numbers)}d").pack_into
         self._numbers_of, self._strings_of = getter(numbers), getter(strings)
-        self._width = len(numbers) + len(strings)
-        self._last: tuple[Cells | None, Any] = None, None
-        decision = model.decision
-        self._plain = all(value is None for value in vars(decision).values())
+        self._categories: list[dict[str, str | None]] = [{} for _ in strings]
+        """For each string column, what some of its cells were found to mean."""
+        self._dates = {n for n, kind in schema.conventions.types.items() if kind.kind == "date"}
+        self._quick = -1 if self._dates or self._converter.sentinels else len(self._places)
+        implied = self._door.kind == "python" and model.recipe.numbers_only
+        self.zeros = self._sparse or schema.columns.sparse or implied
+        """Whether a number that a row leaves out is 0, rather than a gap."""
+        self._last: tuple[Any, Any, Table | None] = None, None, None
+        self._plain = all(value is None for value in vars(model.decision).values())
         self.ready = bool(self.classes) and (self._plain or self._can_decide())
         """Whether the model can answer."""
 
@@ -87,142 +105,213 @@ class RowByRow:
         self._warned = False
         return True
 
-    def cells(self, x: Row) -> Cells | None:
-        """The row as the learner may have it, or None if the model has to look at it first."""
-        if len(x) == self._width and type(x) is dict:
+    def values(self, x: Row) -> Values | None:
+        """The row as the sums may have it, or None if it has to go the way of a table."""
+        if self.model.journal.state.schema is not self._schema:
+            self.lay_out()
+        if len(x) == self._quick and type(x) is dict:
             try:
                 numbers = self._numbers_of(x)
                 # One call refuses text, None, NaN and any value that is too large.
                 if math.hypot(*numbers) <= LARGEST_VALUE:
-                    strings = self._strings_of(x)
-                    if not strings or all(type(text) is str and text for text in strings):
-                        return numbers, strings
+                    if not self._categories:
+                        return numbers, ()
+                    return numbers, [*map(dict.__getitem__, self._categories, self._strings_of(x))]
             except (KeyError, TypeError, ValueError, OverflowError):
                 pass
-        return self._cells_with_gaps(x)
+        try:
+            values = self._converted(x)
+        except (CellError, DataError):
+            values = None
+        if self._converter.changed and self._converter.shows_more():
+            self.lay_out()  # Only a row that is learned may settle anything.
+            return None
+        return values
 
-    def _cells_with_gaps(self, x: Row) -> Cells | None:
-        mixed, zeros = self.model.learner.mixed, self._sparse or self._columns.sparse
-        numbers = [0.0 if zeros else math.nan] * len(self._number_places)
-        strings: list[str | None] = [None] * len(self._string_places)
-        for key, given in x.items():
-            value = _plain(key, given)
-            if value is None and not mixed:
+    def _converted(self, x: Row) -> Values | None:
+        split, converter = self._split, self._converter
+        zeros, gaps = self.zeros, not self.model.recipe.numbers_only
+        values: list[Any] = [0.0 if zeros else math.nan] * split + [None] * len(self._categories)
+        for key, cell in x.items():
+            if (place := self._places.get(key)) is None:
+                if gaps and stored(cell)[0] in converter.marks:
+                    continue
                 return None
-            if value is None:
-                if key in self._number_places:
-                    numbers[self._number_places[key]] = math.nan
-            elif isinstance(value, str):
-                if key not in self._string_places:
+            if place >= split:
+                known = self._categories[place - split]
+                if type(cell) is str and cell in known:
+                    values[place] = known[cell]
+                    continue
+                values[place] = converter.cell(self._names[place], stored(cell)[0])
+                short = type(cell) is str and len(cell) <= _LONGEST_REMEMBERED
+                if short and len(known) < _MOST_REMEMBERED:
+                    known[cell] = values[place]
+                continue
+            if type(cell) is not float or self._quick < 0:
+                cell = converter.cell(self._names[place], stored(cell)[0])
+            if cell is None or cell != cell:
+                values[place] = math.nan
+                if not gaps:
                     return None
-                strings[self._string_places[key]] = value
-            elif key in self._number_places and abs(value) <= LARGEST_VALUE:
-                numbers[self._number_places[key]] = value
+            elif abs(cell) <= (MOST_DAYS if self._names[place] in self._dates else LARGEST_VALUE):
+                values[place] = cell
             else:
                 return None
-        return (numbers, strings) if mixed or zeros or len(x) == self._width else None
+        whole = gaps or zeros or len(x) == len(self._places)
+        return (values[:split], values[split:]) if whole else None
 
-    def _table(self, cells: Cells) -> Table:
-        # A row is mostly learned right after it is predicted.
-        last, table = self._last
-        if cells != last:
-            numbers, strings = cells
-            coded = tuple([Coded(_FIRST, (text,)) if text else _NO_STRING for text in strings])
-            table = Table(self._columns, np.fromiter(numbers, float, len(numbers))[None], coded)
-            self._last = cells, table
-        return table  # type: ignore[no-any-return]
+    def _table(self, values: Values) -> Table:
+        numbers, texts = values
+        self._fill(row := np.empty((1, self._split)), 0, *numbers)
+        strings = [Coded(_FIRST, (it,)) if it else _NO_STRING for it in texts] if texts else ()
+        return Table(self._schema.columns, row, tuple(strings))
 
-    def _unchecked_table(self, x: Row) -> Table:
-        """The row with its own columns, for the model to check."""
-        values = {column_name(key): _plain(key, value) for key, value in x.items()}
-        if len(values) < len(x):
-            raise DataError(f"two of the keys {list(x)!r} name the same column")
-        order = tuple(sorted(values) if self._sort else values)
-        texts = tuple(name for name in order if isinstance(values[name], str))
-        names = tuple(name for name in order if not isinstance(values[name], str))
-        numbers = np.array([[values[name] for name in names]], float)
-        columns = Columns(names, texts, self._sparse or self.model.columns.sparse)
-        strings = tuple(Coded(_FIRST, (values[name],)) for name in texts)
-        return Table(columns, numbers, strings, order, None, _this_row)
+    def _ordinary(self, x: Row) -> Table | None:
+        """The table of a row that has `values`. A row is mostly learned right after it is asked."""
+        last, copy, table = self._last
+        try:
+            if x is last and x == copy and self.model.journal.state.schema is self._schema:
+                return table
+        except ValueError:  # An array among its values does not say whether it is equal.
+            pass
+        if (values := self.values(x)) is None:
+            return None
+        self._last = x, {**x}, (table := self._table(values))
+        return table
+
+    def _joined(self, run: Sequence[Values]) -> Table:
+        if len(run) == 1:
+            return self._table(run[0])
+        numbers, strings = zip(*run, strict=True)
+        columns = tuple(map(coded, zip(*strings, strict=True)))
+        return Table(self._schema.columns, np.array(numbers, float), columns)
+
+    def all_ordinary(self, xs: Sequence[Row]) -> Table | None:
+        """The table of rows that all have `values`."""
+        run = [*takewhile(bool, map(self.values, xs))]
+        return self._joined(run) if len(run) == len(xs) else None  # type: ignore[arg-type]
+
+    def table(self, xs: Sequence[Row], place: Place, *, learning: bool) -> Table:
+        """Some rows with the model's columns. If `learning`, with any new ones too."""
+        model, table = self.model, self.all_ordinary(xs)
+        if table is not None:
+            return table
+        table = self._read(xs, place, learning=learning)
+        return table if learning else conform(model.recipe, model.schema, table)
+
+    def _read(self, xs: Sequence[Row], place: Place = this_row, *, learning: bool) -> Table:
+        """Rows by way of a table. Their keys are noted, so that the next can go the quick way."""
+        schema, given = self.model.schema, {key: 0 for x in xs for key in x}
+        known = schema.columns.kinds
+        if self.zeros and len(xs) > 1:
+            zeros = {key: 0 for key in given if known.get(key) != "string"}
+            xs = [{**zeros, **x} for x in xs]
+        raw = self._to_table(xs)
+        raw = replace(raw, columns=replace(raw.columns, sparse=self.zeros), describe=place)
+        titles = schema.titles(raw)
+        keys = {titles.get(name := column_name(key), name): key for key in given}
+        for name in {*map(column_name, given)}.difference(raw.names) & known.keys():
+            raise DataError(f"{raw.place(0)}, column {name!r}: this is no number, string or date")
+        if (
+            not learning
+            and keys
+            and not self._sparse
+            and known.keys().isdisjoint([*keys, *raw.names])
+        ):
+            message = f"the row has none of the model's columns, only {listed(raw.names)}"
+            warnings.warn(message, DataWarning, stacklevel=4)
+        if any(self._keys.get(name, name) != key for name, key in keys.items()):
+            self._keys |= keys
+            self.lay_out()
+        return schema.read(raw, self._door, learning=learning)
 
     def learn(self, x: Row, label: Any, weight: float = 1.0) -> None:
         """Learn one row, or raise `DataError` and change nothing."""
-        try:
-            k = self.classes.get(label)
-            ordinary = weight == 1 or WEIGHT_RANGE[0] <= weight <= WEIGHT_RANGE[1]
-        except (TypeError, ValueError):
-            raise DataError(
-                f"a row takes one label and one weight, not {label!r} and {weight!r}"
-            ) from None
         model = self.model
-        if k is not None and ordinary and (cells := self.cells(x)):
+        with model.lock:
+            table = self._ordinary(x)
+            try:
+                k = self.classes.get(label)
+                ordinary = weight == 1 or WEIGHT_RANGE[0] <= weight <= WEIGHT_RANGE[1]
+            except (TypeError, ValueError):
+                raise DataError(
+                    f"a row takes one label and one weight, not {label!r} and {weight!r}"
+                ) from None
+            if k is None or not ordinary or table is None:
+                boxed = np.empty(1, object)
+                boxed[0] = label
+                self.learn_table(self._read([x], learning=True), to_labels(boxed), weight)
+                if weight >= WEIGHT_RANGE[0]:
+                    self.class_of(label)
+                return
             weights = _ONCE if weight == 1 else np.full(1, weight, float)
-            model.learner.learn(self._table(cells), self._class_arrays[k], weights)
-            model.counts[k] += weight
-            return
-        boxed = np.empty(1, object)
-        boxed[0] = label
-        known = np.count_nonzero(model.counts)
-        model.learn(self._unchecked_table(x), to_labels(boxed), weight)
-        keys = {column_name(key): key for key in x if not isinstance(key, str)}
-        if not keys.items() <= self._keys.items() or np.count_nonzero(model.counts) > known:
-            self._keys |= keys
-            self._lay_out()
-        elif model.columns is not self._columns:
-            self._lay_out()
-        if isinstance(label, str) and weight >= WEIGHT_RANGE[0]:  # "1" may stand for the class 1.
-            self.classes[label] = self.classes[like(model.labels, [label])[0]]
+            self._add(Rows(table, self._class_arrays[k], weights, True))
+
+    def learn_many(
+        self, xs: Sequence[Row], labels: Sequence[str], place: Place, *, as_table: bool
+    ) -> None:
+        """`learn` for several rows. `as_table` is for conventions that the rows do not show."""
+        with self.model.lock:
+            table = None if as_table else self.all_ordinary(xs)
+            if table is None or not all(map(self.classes.__contains__, labels)):
+                self.learn_table(self._read(xs, place, learning=True), coded(labels))
+                return
+            classes = np.array([*map(self.classes.__getitem__, labels)], np.int64)
+            self.model.add(Rows(table, classes, np.ones(len(xs)), True))
 
     def learn_table(self, table: Table, labels: Coded, weights: Any = None) -> None:
-        """Learn many rows at once."""
-        self.model.learn(table, labels, weights)
-        self._lay_out()
+        """Learn rows that may bring new classes and columns."""
+        model = self.model
+        with model.lock:
+            seen = np.count_nonzero(model.counts)
+            model.learn(table, labels, weights)
+            if model.schema is not self._schema or np.count_nonzero(model.counts) > seen:
+                self.lay_out()
 
-    def probabilities(self, x: Row) -> Floats | None:
-        """(1, classes), from a predictor that may lag the rows. None until there is one."""
-        if not self.ready:
-            return None
-        if cells := self.cells(x):
-            return self._from_scores(self.model.learner.recent_scores(self._table(cells)))
-        return self.model.probabilities(self._unchecked_table(x), recent=True)
+    def class_of(self, label: Any) -> Label:
+        """The class of a label that was learned. "1" may stand for the class 1."""
+        if label not in self.classes:
+            self.classes[label] = self.classes[like(self._schema.labels, [label])[0]]
+        return self._schema.labels[self.classes[label]]
+
+    def prediction(self, x: Row) -> Prediction | None:
+        """From a predictor that may lag the rows. None until there is one."""
+        model = self.model
+        with model.lock:
+            table = self._ordinary(x)
+            if not self.ready:
+                return None
+            if table is None:
+                return model.predict(self._read([x], learning=False), lagging=True)
+            return model.prediction(model.lagging_scores(table))
 
     def predict(self, x: Row) -> Label | None:
         """The row's class. None until there is a predictor, or where the model abstains."""
-        if self._plain and self.ready and (cells := self.cells(x)):
-            return self._labels[self.model.learner.recent_scores(self._table(cells)).argmax()]
-        probabilities = self.probabilities(x)
-        chosen = ABSTAIN if probabilities is None else self.model.choose(probabilities)[0]
-        return None if chosen == ABSTAIN else self._labels[chosen]
+        model = self.model
+        with model.lock:
+            if self._plain and self.ready and (table := self._ordinary(x)) is not None:
+                return self._schema.labels[model.lagging_scores(table).argmax()]
+        prediction = self.prediction(x)
+        chosen = ABSTAIN if prediction is None else prediction.decided()[1][0]
+        return None if prediction is None or chosen == ABSTAIN else prediction.labels[chosen]
 
-    def answer_run(self, run: Sequence[Cells], classes: Sequence[int] | None) -> Floats:
-        """The probabilities of rows that passed `cells`, as if they came one by one. With
-        `classes`, each is learned after its answer. The model must be `ready`.
+    def answer_run(self, run: Sequence[Values], classes: Sequence[int] | None) -> Prediction:
+        """The answers to rows from `values`, as if they came one by one. With `classes`, each is
+        learned after its answer. The model must be `ready`.
         """
         model = self.model
         if len(run) > 1 and classes and model.decision.priors is not None:
             # Priors replace the class shares, which move with every row.
-            parts = (self.answer_run([one], [k]) for one, k in zip(run, classes, strict=True))
-            return np.concatenate(list(parts))
-        if len(run) == 1:
-            table = self._table(run[0])
-        else:
-            numbers, strings = zip(*run, strict=True)
-            coded = tuple(map(_coded, zip(*strings, strict=True)))
-            table = Table(self._columns, np.array(numbers, float), coded)
+            parts = [self.answer_run([one], [k]) for one, k in zip(run, classes, strict=True)]
+            return parts[-1]._replace(logs=np.concatenate([part.logs for part in parts]))
+        table = self._joined(run)
         if classes and len(run) > 1:
-            return self._from_scores(model.test_then_train(table, np.array(classes, np.int64)))
-        probabilities = self._from_scores(model.learner.recent_scores(table))
+            rows = Rows(table, np.array(classes, np.int64), np.ones(len(run)), True)
+            return model.prediction(model.test_then_train(rows))
+        prediction = model.prediction(model.lagging_scores(table))
         if classes:
-            model.learner.learn(table, self._class_arrays[classes[0]], _ONCE)
-            model.counts[classes[0]] += 1
-        return probabilities
-
-    def _from_scores(self, scores: Floats) -> Floats:
-        model = self.model
-        scores = model.decision.reweigh(scores, self._labels, model.current_counts)
-        scores = np.array(scores, order="C")
-        normalise(scores)
-        return np.exp(scores, out=scores)
+            model.add(Rows(table, self._class_arrays[classes[0]], _ONCE, True))
+        return prediction
 
 
 def getter(keys: list[Any]) -> Callable[[Any], Sequence[Any]]:
@@ -230,33 +319,3 @@ def getter(keys: list[Any]) -> Callable[[Any], Sequence[Any]]:
     if len(keys) > 1:
         return itemgetter(*keys)
     return (lambda x: (x[keys[0]],)) if keys else (lambda _: ())
-
-
-def _plain(key: Any, value: Any) -> float | str | None:
-    """A cell as a float, a string or None for a gap, by the rules for a cell of a data frame."""
-    if isinstance(value, str):
-        return str(value) or None
-    if value is None:
-        return None
-    try:
-        if not isinstance(value, float | int):
-            boxed = np.empty((1, 1), object)
-            boxed[0, 0] = value
-            value = to_table(boxed).numbers[0, 0]
-        number = float(value)
-    except OverflowError:
-        return math.inf
-    except DataError:
-        place = f"{_this_row(0)}, column {column_name(key)!r}"
-        raise DataError(f"{place}: a {type(value).__name__} is no number, string or date") from None
-    return None if math.isnan(number) else number
-
-
-def _coded(texts: Iterable[str | None]) -> Coded:
-    index: dict[str, int] = {}
-    codes = [index.setdefault(text, len(index)) if text else GAP for text in texts]
-    return Coded(np.array(codes, np.int64), list(index))
-
-
-def _this_row(_: int) -> str:
-    return "this row"

@@ -1,52 +1,59 @@
-"""What models remember of the files that they learned, and whether two such records agree."""
+"""The record of what a model has learned from, by which a retried job is noticed."""
 
-from collections.abc import Mapping
-from typing import Any
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+from typing import NamedTuple, TypeAlias
 
-from ovig.errors import DataError
-from ovig.reading.cells import name_key
-from ovig.tables.columns import Columns
+from ovig.errors import DataWarning
+from ovig.limits import MAX_SOURCES
+from ovig.wording import listed
 
-Source = Mapping[str, Any]
-
-
-def joined_sources(old: Source, new: Source) -> dict[str, Any]:
-    """The first file's layout, with the conventions of both."""
-    if not (old and new):
-        return {**old, **new}
-    both = {key: sorted({*old.get(key, ()), *new.get(key, ())}) for key in ("ignored", "missing")}
-    spellings = {**old.get("spellings", {}), **new.get("spellings", {})}
-    decimal = new.get("decimal") or old.get("decimal")
-    return {**new, **old, **both, "spellings": spellings, "decimal": decimal}
+_LONGEST_NAME = 80
 
 
-def check_sources(one: Source, its: Columns, other: Source, theirs: Columns) -> None:
-    """Refuse two models whose files one reader would not have read as two parts of one table."""
-    if not (one and other) or its.sparse or theirs.sparse:
-        return
-    targets = one.get("target"), other.get("target")
-    if targets[0] in theirs.names or targets[1] in its.names:
-        raise DataError(f"the models' targets differ: {targets[0]!r} and {targets[1]!r}")
-    for name in sorted({*its.numbers} & {*theirs.numbers}):
-        kinds = _quantity(one, name), _quantity(other, name)
-        # A bare number may be in kg, as within one file; but it is no date, and 45 is not 45%.
-        bare = "plain numbers" in kinds and not {"dates", "numbers in %"} & {*kinds}
-        in_both = all(name in source.get("layout", ()) for source in (one, other))
-        if kinds[0] != kinds[1] and in_both and not bare:
-            raise DataError(
-                f"column {name!r} holds {kinds[0]} in one model, and {kinds[1]} in the other"
-            )
-    only_here = {name_key(name): name for name in {*its.names} - {*theirs.names}}
-    for name in sorted({*theirs.names} - {*its.names}):
-        if twin := only_here.get(name_key(name)):
-            raise DataError(
-                f"one model has the column {twin!r} and the other {name!r}, and a model depends "
-                "on its columns' exact names: spell it one way, and learn that file again"
-            )
+class Source(NamedTuple):
+    """A file, a query's result or a merged model. Only its fingerprint identifies it."""
+
+    fingerprint: str
+    name: str
+    rows: float
+    """As it was learned."""
+
+    @classmethod
+    def of(cls, fingerprint: str, path: str, rows: float) -> "Source":
+        """Without the folders, whose names may be private, or cells of a partition key."""
+        return cls(fingerprint, PurePath(path).name[:_LONGEST_NAME], rows)
 
 
-def _quantity(source: Source, name: str) -> str:
-    spelling = source.get("spellings", {}).get(name, {})
-    if spelling.get("kind") == "date":
-        return "dates"
-    return f"numbers in {spelling['unit']}" if spelling.get("unit") else "plain numbers"
+Sources: TypeAlias = tuple[Source, ...]
+"""Oldest first. One that was learned twice is there twice."""
+
+
+def added(record: Sources, more: Iterable[Source]) -> Sources:
+    """The record of both, as far as it has room. It warns of any that now counts again."""
+    seen, again = {it.fingerprint for it in record}, []
+    for source in (more := tuple(more)):
+        again += [source.name] * (source.fingerprint in seen)
+        seen.add(source.fingerprint)
+    if again:
+        message = f"the rows of {listed(again, 3)} were counted already, and now count again"
+        warnings.warn(f"{message} (learn and merge have --once)", DataWarning, stacklevel=2)
+    return (record + more)[-MAX_SOURCES:]
+
+
+def removed(record: Sources, less: Iterable[Source]) -> Sources:
+    """The record without the latest entry for each of `less`."""
+    going, kept = Counter(it.fingerprint for it in less), []
+    for source in reversed(record):
+        going[source.fingerprint] -= 1
+        if going[source.fingerprint] < 0:
+            kept.append(source)
+    return tuple(reversed(kept))
+
+
+def among(record: Sources, sources: Sequence[Source]) -> Sources:
+    """Those of `sources` that the record has."""
+    known = {it.fingerprint for it in record}
+    return tuple(it for it in sources if it.fingerprint in known)

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from ovig.reading.batch import Batch
-from ovig.reading.options import Options, Precedent
+from ovig.reading.options import Options
 from ovig.reading.reader import Reader
 from ovig.reading.streams import PathOrStream
 
-__all__ = ["Batch", "Options", "Precedent", "Reader", "read"]
+__all__ = ["Batch", "Options", "Reader", "read"]
 
 
 def read(
-    source: PathOrStream,
+    source: PathOrStream | Sequence[PathOrStream],
     *,
     target: str | int | None = None,
     ignore: Sequence[str | int] = (),
@@ -30,30 +30,64 @@ def read(
     sheet: str | int | None = None,
     on_error: str = "stop",
     row_groups: Sequence[int] | None = None,
+    sql: str | None = None,
 ) -> Reader:
     """Open a table, to be read in flat memory: `for X, y in read(path): model.partial_fit(X, y)`.
 
     Columns are given by name, or by position counted from 1 (-1 is the last). Whatever is left at
     None is worked out from the file.
 
-    Args:
-        source: A path, "-" for standard input, or an open file. It may be compressed.
-        target: The column of labels. By default the last, or the one that `like` learned.
-        ignore: Columns to leave out, such as identifiers.
-        categorical: Columns to read as strings even if they hold numbers.
-        keep: Columns to carry along, as typed, in `Batch.kept`.
-        missing: Further marks for a gap, such as "-999".
-        labelled: False for rows to predict: no target is needed, and no row is dropped.
-        like: A model, or a reader that has been read. Columns get its names, kinds and conventions.
-        header: Whether the first row of the table holds names.
-        format: "csv", "arff", "libsvm", "jsonl", "parquet", "xlsx" or "npy".
-        delimiter: One character, "tab", or "space" for any run of spaces.
-        encoding: The name of a text encoding.
-        decimal: "." or ",".
-        dates: "day-first" or "month-first", for dates such as 01/02/2024.
-        sheet: A workbook's sheet, by name or position.
-        on_error: "stop" at a row that cannot be read, or "skip" and count such rows.
-        row_groups: The row groups of a Parquet file to read, counted from 0.
+    Parameters
+    ----------
+    source
+        A file, a folder, a glob, "-" for standard input or an open file; or a list of them.
+        Files may be compressed. With `sql`, a database's URL.
+    target
+        The column of labels. By default the last, or the one that `like` learned.
+    ignore
+        Columns to leave out, such as identifiers.
+    categorical
+        Columns to read as strings even if they hold numbers.
+    keep
+        Columns to carry along, as typed, in `Batch.kept`.
+    missing
+        Further marks for a gap, such as "-999".
+    labelled
+        False for rows to predict: no target is needed, and no row is dropped.
+    like
+        A model, or a reader that has been read. Columns get its names, kinds and conventions.
+    header
+        Whether the first row of the table holds names.
+    format
+        "csv", "arff", "libsvm", "jsonl", "parquet", "xlsx" or "npy".
+    delimiter
+        One character, "tab", or "space" for any run of spaces.
+    encoding
+        The name of a text encoding.
+    decimal
+        "." or ",".
+    dates
+        "day-first" or "month-first", for dates such as 01/02/2024.
+    sheet
+        A workbook's sheet, by name or position.
+    on_error
+        "stop" at a row that cannot be read, or "skip" and count such rows.
+    row_groups
+        The row groups of a Parquet file to read, counted from 0.
+    sql
+        A query whose result is the table. It needs the `sql` extra.
+
+    Returns
+    -------
+    Reader
+        It yields batches, which unpack as `X, y`. `whole()` gives all the rows as one batch.
+
+    Examples
+    --------
+    >>> import io, ovig
+    >>> X, y = ovig.read(io.BytesIO(b"kg;pet\\n4,5;cat\\n30,2;dog\\n")).whole()
+    >>> ovig.GaussianClassifier().fit(X, y).predict([{"kg": 28}]).tolist()
+    ['dog']
     """
     options = Options(
         target=target,
@@ -71,5 +105,7 @@ def read(
         sheet=sheet,
         on_error=on_error,
         row_groups=row_groups,
+        sql=sql,
     )
-    return Reader(source, options, Precedent.of(like))
+    sources: Any = source if isinstance(source, list | tuple) else [source]
+    return Reader(sources, options, like)

@@ -1,16 +1,19 @@
 """Rows as a reader gives them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from ovig.arrays import Flags, Matrix
+from ovig.arrays import Flags
 from ovig.errors import SettingError
-from ovig.reading.cells import text_of
-from ovig.tables.columns import Columns, Numbered
-from ovig.tables.table import GAP, Coded, Table
+from ovig.tables import alignment
+from ovig.tables.cells import text_of
+from ovig.tables.table import Coded, Table, stacked
+
+_LINE_BITS = 40
 
 
 @dataclass(frozen=True)
@@ -62,51 +65,45 @@ def texts(column: Coded) -> list[str | None]:
 
 
 def join(batches: Sequence[Batch]) -> Batch:
-    """One batch of all the rows. Columns only ever join a file, so the last batch has them all."""
+    """One batch of all the rows, with every column that any of them has."""
     last = batches[-1]
     if len(batches) == 1:
         return last
     tables = [batch.table for batch in batches]
-    columns = last.table.columns
-    parts = [_widened(table, columns) for table in tables]
-    if columns.sparse:
-        from scipy import sparse
-
-        numbers = sparse.vstack(parts, format="csr")
-    else:
-        numbers = np.concatenate(parts)
-    by_name = [dict(zip(t.columns.strings, t.strings, strict=True)) for t in tables]
-    sizes = [len(table) for table in tables]
-    strings = tuple(_joined([s.get(name) for s in by_name], sizes) for name in columns.strings)
-    origins = np.concatenate([table.origins for table in tables if table.origins is not None])
+    # Columns only ever join a file, so its last batch has them all, in the file's order.
+    columns = reduce(alignment.union, (table.columns for table in reversed(tables)))
+    aligned = [alignment.align(table, columns) for table in tables]
+    files = {place: at for at, place in enumerate(dict.fromkeys(t.describe for t in tables))}
+    origins = [
+        t.origins + (files[t.describe] << _LINE_BITS) for t in tables if t.origins is not None
+    ]
+    table = Table(
+        columns,
+        stacked([table.numbers for table in aligned]),
+        tuple(map(Coded.joined, zip(*(table.strings for table in aligned), strict=True))),
+        reduce(alignment.joined, (table.names for table in tables)),
+        np.concatenate(origins),
+        _Places(tuple(files)),
+        last.table.conventions,
+    )
+    labels = [batch.labels for batch in batches if batch.labels is not None]
+    kept = map(Coded.joined, zip(*(batch.kept.values() for batch in batches), strict=True))
     unreadable = [batch.unreadable for batch in batches if batch.unreadable is not None]
     return Batch(
-        replace(last.table, numbers=numbers, strings=strings, origins=origins),
-        None if last.labels is None else _joined([batch.labels for batch in batches], sizes),
+        table,
+        Coded.joined(labels) if labels else None,
         last.target,
-        {name: _joined([batch.kept.get(name) for batch in batches], sizes) for name in last.kept},
+        dict(zip(last.kept, kept, strict=True)),
         np.concatenate(unreadable) if unreadable else None,
     )
 
 
-def _widened(table: Table, columns: Columns) -> Matrix:
-    own, wanted, numbers = table.columns.numbers, columns.numbers, table.numbers
-    if own == wanted:
-        return numbers
-    if isinstance(own, Numbered) and isinstance(wanted, Numbered):
-        indices = numbers.indices + own.numbers.start - wanted.numbers.start
-        return type(numbers)((numbers.data, indices, numbers.indptr), (len(table), len(wanted)))
-    positions = {name: position for position, name in enumerate(wanted)}
-    widened = np.full((len(table), len(wanted)), np.nan)
-    widened[:, [positions[name] for name in own]] = numbers
-    return widened
+@dataclass(frozen=True)
+class _Places:
+    """Words an origin whose high bits say which file it is in."""
 
+    files: tuple[Callable[[int], str], ...]
 
-def _joined(columns: Sequence[Coded | None], sizes: Sequence[int]) -> Coded:
-    index: dict[str, int] = {}
-    codes = []
-    for column, size in zip(columns, sizes, strict=True):
-        column = column or Coded(np.full(size, GAP), [])
-        new = [index.setdefault(value, len(index)) for value in column.values]
-        codes.append(np.array([*new, GAP], np.int64)[column.codes])
-    return Coded(np.concatenate(codes), list(index))
+    def __call__(self, origin: int) -> str:
+        file, line = divmod(origin, 1 << _LINE_BITS)
+        return self.files[file](line)

@@ -5,10 +5,12 @@ import warnings
 
 from ovig.errors import DataWarning
 from ovig.limits import MAX_CLASSES
-from ovig.reading.cells import clean, label, shown, text_of
-from ovig.reading.formats.base import Cells
-from ovig.reading.numbers import parse_number
+from ovig.tables.cells import clean, label, text_of
+from ovig.tables.labels import label_key
+from ovig.tables.numbers import parse_number
+from ovig.tables.raw import Cells
 from ovig.tables.table import Coded
+from ovig.wording import shown
 
 _FEWEST_SUSPECT_CLASSES = 20
 
@@ -52,7 +54,8 @@ class LabelWatch:
         if alike != tidy:
             how = "differ only by case" if alike.casefold() == tidy.casefold() else "look alike"
             how = how if number is None else "are the same number"
-            self._warn(how, f"{shown(alike)} and {shown(tidy)} {how}, and are read as two classes")
+            classes = "one class" if label_key(alike) == label_key(tidy) else "two classes"
+            self._warn(how, f"{shown(alike)} and {shown(tidy)} {how}, and are read as {classes}")
 
     def _judge_variety(self) -> None:
         classes = len(self._first_raw)

@@ -1,12 +1,10 @@
-"""What the user can say about a file, and what a model remembers of the file it learned."""
+"""What the user can say about a file."""
 
 import codecs
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ovig.errors import SettingError
-from ovig.tables.columns import Columns
 
 FORMATS = ("csv", "arff", "libsvm", "jsonl", "parquet", "xlsx", "npy")
 WHITESPACE = " "
@@ -42,6 +40,7 @@ class Options:
     sheet: str | int | None = None
     on_error: str = "stop"
     row_groups: Sequence[int] | None = None
+    sql: str | None = None
 
     def __post_init__(self) -> None:
         tidy = vars(self)
@@ -64,23 +63,3 @@ class Options:
             except (LookupError, UnicodeError):
                 raise SettingError(f"{self.encoding!r} is not a known text encoding") from None
             tidy["encoding"] = codecs.lookup(self.encoding).name
-
-
-@dataclass(frozen=True)
-class Precedent:
-    """How earlier rows were read, so that a new file is read to match. It can be pickled."""
-
-    columns: Columns = field(default_factory=Columns)
-    order: Sequence[str] = ()
-    source: Mapping[str, Any] = field(default_factory=dict)
-    """What `Reader.source` gave. Empty for a model that learned from arrays or frames."""
-
-    @classmethod
-    def of(cls, like: Any) -> "Precedent":
-        """From a model, a `Reader` that has been read, or None."""
-        if like is None:
-            return cls()
-        like = getattr(like, "_model", like)  # An estimator stands for the model inside it.
-        if not all(hasattr(like, name) for name in ("columns", "order", "source")):
-            raise SettingError(f"like must be a model or a reader, not {type(like).__name__}")
-        return cls(like.columns or Columns(), like.order or (), like.source or {})

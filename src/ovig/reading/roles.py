@@ -5,9 +5,10 @@ import warnings
 from collections.abc import Iterable, Sequence
 
 from ovig.errors import DataError, DataWarning, SettingError
-from ovig.reading.cells import counted, listed, name_key, shown, unnamed
 from ovig.reading.formats.base import Format
+from ovig.tables.cells import name_key, unnamed
 from ovig.tables.columns import numbered
+from ovig.wording import counted, listed, shown
 
 _POSITIONS = re.compile(r"(-?\d{1,9})|(\d{1,9})-(\d{1,9})", re.ASCII)
 # pandas and R write row numbers first, with no name. This is what pandas calls them next time.
@@ -16,41 +17,45 @@ _STRING_OPTIONS = "--text or --categorical"
 
 
 class Roles:
-    """Columns are known here by the names that the format gave them."""
+    """Columns are known here by the names that the format gave them.
 
-    def __init__(self, file: Format) -> None:
-        self._file, self._options, self._precedent = file, file.options, file.precedent
+    Partition `keys` are columns too, but have no position.
+    """
+
+    def __init__(self, file: Format, keys: Sequence[str] = ()) -> None:
+        self._file, self._options, self._schema = file, file.options, file.schema
         self._where = file.stream.name
-        self._titles = {name: name for name in file.names}
+        self._titles = {name: name for name in (*file.names, *keys)}
         """What the user and the model call each column."""
         self.features: dict[str, str] = {}
         """Each feature's name in the tables, in the file's order."""
         self.unknown: list[str] = []
         """Columns left out because the model has never seen them."""
-        source = self._precedent.source
-        self._model_names = () if file.all_sparse else self._precedent.order
+        conventions = self._schema.conventions
+        self._model_names = () if file.all_sparse else self._schema.order
         self._exact = set(self._model_names)
         self._loose: dict[str, str] | None = None
         self._taken = self._exact & set(file.names)
         self._by_position: str | None = None
         if self._model_names and not (file.named and self._shares_names()):
-            self._title_by_position()
+            self._title_by_position(keys)
+        self._taken = self._taken | self._exact.intersection(keys)
         self.target = self._find_target()
-        self._ignored_keys = {name_key(name) for name in source.get("ignored", ())}
+        self._ignored_keys = {name_key(name) for name in conventions.ignored}
         self.ignored = self._find(self._options.ignore, "--ignore", needed=not self._model_names)
         if not file.named and not self._model_names:
             features = [name for name in file.names if name not in (self.target, *self.ignored)]
             self._titles |= zip(features, numbered(len(features)), strict=True)
-        self.kept = self._find(self._options.keep, "--keep")
+        self.kept = self._find(self._options.keep, "--by, --id or --keep")
         self.categorical = self._find(self._options.categorical, _STRING_OPTIONS)
         if self.target in self.ignored:
             raise SettingError(f"{shown(self.title(self.target))} is the target, and is ignored")
         self._admitted: set[str] = set()
-        self.admit(file.names)
+        self.admit([*file.names, *keys])
         if not self.features and not file.all_sparse and not file.open_ended:
             raise DataError(
-                f"{self._where} has no column to learn from, only {listed(file.names)}: "
-                "if it should have more, pass --delimiter"
+                f"{self._where} has no column to learn from, only {listed(file.names)}"
+                + ": if it should have more, pass --delimiter" * (not file.stores_numbers)
             )
 
     def title(self, name: str) -> str:
@@ -70,7 +75,7 @@ class Roles:
             known = self._in_model(title)
             if not known and (name_key(title) in self._ignored_keys or self._is_unwanted(name)):
                 self.ignored.append(name)
-            elif known or self._options.labelled or not self._precedent.order:
+            elif known or self._options.labelled or not self._schema.order:
                 self.features[name] = known or title
             elif name not in self.kept:
                 self.unknown.append(title)
@@ -121,20 +126,21 @@ class Roles:
             f"and the model has {listed(self._model_names)}; if it has no header, pass --no-header"
         )
 
-    def _title_by_position(self) -> None:
+    def _title_by_position(self, keys: Sequence[str]) -> None:
         """Name the columns as in the model's own file, with or without its target and ignored."""
-        source, options, names = self._precedent.source, self._options, self._file.names
-        target = source.get("target") or "target"
+        conventions, options, names = self._schema.conventions, self._options, self._file.names
+        target = conventions.target or "target"
         aside = self._find(options.ignore, "--ignore", needed=False)
         if options.target is not None:
             aside += self._find([options.target], "--target", needed=False)
         kept = self._find(options.keep, "--keep", needed=False)
-        whole = source.get("layout") or [*self._model_names, target]
-        layouts: list[Sequence[str]] = [whole, [*self._model_names, target]]
-        layouts.insert(1, [n for n in whole if n == target or n not in source.get("ignored", ())])
+        features = [name for name in self._model_names if name not in keys]
+        whole = conventions.layout or [*features, target]
+        layouts: list[Sequence[str]] = [whole, [*features, target]]
+        layouts.insert(1, [n for n in whole if n == target or n not in conventions.ignored])
         if not options.labelled or options.target is not None:
             layouts.insert(1, [name for name in whole if name != target])
-            layouts.append(self._model_names)
+            layouts.append(features)
         for left_out in (aside, aside + kept):
             rest = [name for name in names if name not in left_out]
             for layout in reversed(layouts) if aside else layouts:
@@ -161,7 +167,7 @@ class Roles:
             if options.labelled and file.named and title in self._exact:
                 raise DataError(f"--target {shown(title)} is one of the model's features")
             return found[0] if found else None
-        remembered = self._precedent.source.get("target")
+        remembered = self._schema.conventions.target
         if self._by_position or file.all_sparse:
             return self._by_position or file.target
         if remembered is not None and (name := self._by_name(remembered)):
@@ -174,7 +180,7 @@ class Roles:
         if self._model_names and name_key(target) in map(name_key, self._model_names):
             wanted = "its target" if remembered is None else shown(remembered)
             raise DataError(f"{self._where} has the model's columns but not {wanted}: use --target")
-        if remembered is not None and self._precedent.source.get("header", True):
+        if remembered is not None and self._schema.conventions.header is not False:
             raise DataError(
                 f"{self._where} has no column {shown(remembered)}, the model's target: "
                 "name the target with --target"
@@ -198,10 +204,11 @@ class Roles:
             if names is None and lists and "," in str(reference):
                 names = self._find(str(reference).split(","), option, needed=needed)
             may_come = self._file.open_ended and option in ("--ignore", _STRING_OPTIONS)
-            if names is None and needed and not may_come:
+            may_lack = option == _STRING_OPTIONS and reference in self._exact
+            if names is None and needed and not (may_come or may_lack):
                 raise SettingError(
                     f"{option} {reference}: {self._where} has no such column; give a position from "
-                    f"1 to {len(self._titles)}"
+                    f"1 to {len(self._file.names)}"
                     + (f", or one of {listed(self._titles.values(), 12)}" * self._file.named)
                 )
             found += names or []

@@ -5,24 +5,46 @@ import gzip
 import io
 import lzma
 import os
+import re
 import sys
 import tempfile
 import weakref
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
+import xxhash
+
 from ovig.errors import DataError, OvigError
-from ovig.reading.cells import listed
+from ovig.wording import listed
 
 PathOrStream: TypeAlias = str | os.PathLike[str] | IO[Any]
 
 PIECE_BYTES = 2**20
 _PEEK_BYTES = 2**16
 _ZIP = b"PK\x03\x04"
+
+
+def _open_zstd(file: IO[bytes]) -> Any:
+    import pyarrow as pa
+
+    return pa.CompressedInputStream(file, "zstd")
+
+
+# Some zstd writers start with a skippable frame, which has one of 16 numbers.
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _open_zstd,
+}
+_MOST_LAYERS = 4
+# Folders, and what a desktop adds to an archive.
+_NOT_A_MEMBER = re.compile(r"^__MACOSX|(^|/)(|\.DS_Store|\._.*|Thumbs\.db|desktop\.ini)$")
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
@@ -38,33 +60,47 @@ def library_errors(name: str, what: str) -> Iterator[None]:
         raise DataError(f"{name} is damaged, or is not {what}: {cause}") from error
 
 
+def stored_size(source: PathOrStream) -> int | None:
+    """The bytes of an ordinary file, or else None."""
+    if not isinstance(source, str | os.PathLike) or source == "-":
+        return None
+    path = Path(source)
+    return path.stat().st_size if path.is_file() else None
+
+
 class Stream:
     """Bytes whose start can be looked at any number of times before they are read through."""
 
     def __init__(self, source: PathOrStream) -> None:
         self.bytes_read = 0
         """How far into the file, as it is stored, reading has come."""
-        self.size: int | None = None
+        self.size = stored_size(source)
+        self._digest: str | None = None
         self._path: Path | None = None
+        self._packed = False
         self._given: Any
         if isinstance(source, str) and source == "-":
             self.name, self._given = "standard input", getattr(sys.stdin, "buffer", sys.stdin)
         elif isinstance(source, str | os.PathLike):
-            self.name, self._path = os.fspath(source), Path(source).expanduser()
-            if self._path.is_file():
-                self.size = self._path.stat().st_size
+            self.name, self._path = os.fspath(source), Path(source)
         elif hasattr(source, "read"):
             self.name, self._given = str(getattr(source, "name", "the stream")), source
         else:
             raise DataError(f"expected a path or an open file, not {type(source).__name__}")
         # A pipe cannot be opened again, so what has been peeked at is kept to be read later.
         self._pipe: Iterator[bytes] | None = None if self.repeatable else self._unpack(_PEEK_BYTES)
+        self._unread: Iterator[bytes] = self._pipe or iter(())
         self._peeked: list[bytes] = []
 
     @property
     def repeatable(self) -> bool:
         """Whether it can be read through more than once."""
         return self.size is not None
+
+    @property
+    def held_bytes(self) -> int:
+        """How much of a pipe has been peeked at, and waits in memory."""
+        return sum(map(len, self._peeked))
 
     def pieces(self, *, peek: bool = False) -> Generator[bytes, None, None]:
         """The unpacked bytes from the start. With `peek`, they can be asked for again."""
@@ -82,26 +118,39 @@ class Stream:
                 self._peeked.append(piece)
             yield piece
 
+    def digest(self) -> str:
+        """The XXH3 of the unpacked bytes. It costs a pass unless they have been read through."""
+        if self._digest is None:
+            deque(self.pieces() if self.repeatable else self._unread, 0)
+        return str(self._digest)
+
     def head(self) -> bytes:
         """The first bytes, unpacked."""
-        with closing(self.pieces(peek=True)) as pieces:
-            head = next(pieces, b"")
-        if head.startswith(_ZIP) and not self.repeatable:  # An archive's index is at its end.
-            self.seekable_path()
-            return self.head()
-        return head
+        for _ in range(_MOST_LAYERS):
+            with closing(self.pieces(peek=True)) as pieces:
+                head = next(pieces, b"")
+            if not head.startswith(_ZIP) or self._is_plain_file:
+                return head
+            self.seekable_path()  # An archive's index is at its end.
+        raise DataError(f"{self.name} is packed many times over: unpack it first")
+
+    @property
+    def _is_plain_file(self) -> bool:
+        return self.repeatable and not self._packed
 
     def seekable_path(self) -> Path:
-        """A plain file with the unpacked bytes, for the formats that are read from the end."""
-        if self._path is not None and self.repeatable:
-            with self._path.open("rb") as file:
-                if self.head().startswith(file.read(8)):
-                    return self._path
+        """A plain file with the unpacked bytes, for the formats that are read from the end.
+
+        `head` must have been asked for.
+        """
+        if self._path is not None and self._is_plain_file:
+            return self._path
         with tempfile.NamedTemporaryFile(prefix="ovig-", delete=False) as copy:
             path = Path(copy.name)
             weakref.finalize(self, path.unlink, missing_ok=True)
             copy.writelines(self.pieces())
-        self._path, self.size = path, path.stat().st_size
+        self._path, self.size, self._packed = path, path.stat().st_size, False
+        self._digest = None  # What is left may be an archive.
         return path
 
     def _unpack(self, piece_bytes: int) -> Iterator[bytes]:
@@ -109,40 +158,38 @@ class Stream:
             try:
                 file = stack.enter_context(self._path.open("rb")) if self._path else self._given
             except OSError as error:
-                hint = " (download it first)" if "://" in self.name else ""
-                raise DataError(f"cannot read {self.name}: {error.strerror}{hint}") from None
+                raise DataError(f"cannot read {self.name}: {error.strerror}") from None
             try:
-                stored = _Counted(file)
-                unpacked = stack.enter_context(self._unpacker(stored, file))
+                stored = layer = _Counted(file)
+                for _ in range(_MOST_LAYERS):
+                    inner = self._unpacker(layer, file if layer is stored else None)
+                    if inner is None:
+                        break
+                    layer, self._packed = _Counted(stack.enter_context(inner)), True
+                unpacked, digest = io.BufferedReader(layer), xxhash.xxh3_64()
                 while piece := unpacked.read(piece_bytes):
                     self.bytes_read = stored.count
+                    digest.update(piece)
                     yield piece
+                self._digest = digest.hexdigest()
             except _DAMAGE as error:
                 raise DataError(f"{self.name} is damaged or cut short: {error}") from None
 
-    def _unpacker(self, stored: "_Counted", file: IO[bytes]) -> Any:
-        buffered, magic = io.BufferedReader(stored), stored.magic
-        if magic.startswith(b"\x1f\x8b"):
-            return gzip.open(buffered)
-        if magic.startswith(b"BZh") and magic[4:10] in (b"1AY&SY", b"\x17rE8P\x90"):
-            return bz2.open(buffered)
-        if magic.startswith(b"\xfd7zXZ"):
-            return lzma.open(buffered)
-        if magic.startswith(b"\x28\xb5\x2f\xfd"):
-            import pyarrow as pa
-
-            return pa.CompressedInputStream(buffered, "zstd")
-        if magic.startswith(_ZIP) and self.repeatable:
+    def _unpacker(self, layer: "_Counted", file: IO[bytes] | None) -> Any:
+        """What is packed in a layer, or None. `file` is given for the outermost one."""
+        for magic, unpacker in _UNPACKERS.items():
+            if re.match(magic, layer.magic):
+                return unpacker(io.BufferedReader(layer))
+        if layer.magic.startswith(_ZIP) and file and self.repeatable:
             with library_errors(self.name, "a zip or xlsx file"):
-                return self._only_member(file) or buffered
-        return buffered
+                return self._only_member(file)
+        return None
 
     def _only_member(self, file: IO[bytes]) -> IO[bytes] | None:
         """The one file in a zip archive, or None for a workbook, which is an archive too."""
         position = file.tell()
         archive = zipfile.ZipFile(file)
-        names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
-        names = [name for name in names if not name.endswith("/")]
+        names = [name for name in archive.namelist() if not _NOT_A_MEMBER.search(name)]
         if "[Content_Types].xml" in names:
             file.seek(position)
             return None

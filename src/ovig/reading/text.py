@@ -1,29 +1,18 @@
 """Bytes in any usual encoding as chunks of whole lines, in UTF-8 with \\n for each line end."""
 
 import codecs
-import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ovig.errors import DataError
 from ovig.limits import MAX_LINE_BYTES
+from ovig.reading.charsets import guess_code_page, unicode_encoding
 from ovig.reading.streams import PIECE_BYTES, Stream
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-# Western text has an accent here and there. Whole words of high bytes are another script.
-_OTHER_SCRIPT = re.compile(rb"[\xc0-\xff][\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]")
-_HIGH_RUN = re.compile(rb"[\x80-\xff]+")
-_HIGH_WORD = re.compile(rb"(?<![a-zA-Z\x80-\xff])[\x80-\xff]{2,}+(?![a-zA-Z])")
-_NOT_ASCII_OR_BAD = re.compile("[^\0-\x7f\ufffd]")
+_CHUNKS_TO_GUESS_FROM = 4
 
 
 class Chunk(NamedTuple):
@@ -32,15 +21,29 @@ class Chunk(NamedTuple):
     data: bytes
     first_line: int
     line_count: int
+    number: int = 0
+    """Its place among the file's chunks."""
 
     def lines(self) -> list[str]:
         return self.data.decode().split("\n")[:-1]
+
+    def below(self, count: int) -> "Chunk":
+        """The chunk without its first lines."""
+        data = self.data.split(b"\n", count)[-1]
+        return Chunk(data, self.first_line + count, self.line_count - count, self.number)
 
 
 def is_aside(line: str) -> bool:
     """Whether a line is blank, a comment, a code fence or the frame of a table."""
     line = line.strip(" \t\0\x1a\ufeff")
     return not line or line.startswith(("#", "//", "```", "+--"))
+
+
+def _with_plain_line_ends(data: bytes) -> bytes:
+    codes = np.frombuffer(data, np.uint8)
+    if data.endswith(b"\r") or ((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))).any():
+        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.translate(None, b"\r")  # Unlike replace, it is no slower for short lines.
 
 
 def line_too_long(name: str, line: int) -> DataError:
@@ -51,24 +54,46 @@ def line_too_long(name: str, line: int) -> DataError:
 
 
 class Text:
-    """A stream of text. `encoding` overrides the guess; `fallback` replaces cp1252 in it."""
+    """A stream of text. Unless `encoding` names it, it is UTF-8 or else a guessed code page.
 
-    def __init__(self, stream: Stream, encoding: str | None, fallback: str | None = None) -> None:
+    `named_before` replaces that guess, and `guessed_before` is favoured by it.
+    """
+
+    def __init__(
+        self,
+        stream: Stream,
+        encoding: str | None,
+        named_before: str | None = None,
+        guessed_before: str | None = None,
+    ) -> None:
         self.stream = stream
         self.name = stream.name
-        head = stream.head()
-        marked = next((c for mark, c in _BYTE_ORDER_MARKS.items() if head.startswith(mark)), None)
-        self.encoding = marked or encoding or _unmarked_utf16(head)
+        self.encoding = encoding or unicode_encoding(stream.head())
         """None for as long as every byte has been ASCII."""
         self._guessing = self.encoding is None
-        self._fallback = fallback
+        self._named_before, self._guessed_before = named_before, guessed_before
+
+    @property
+    def guessed(self) -> str | None:
+        """The code page, if one had to be guessed."""
+        return self.encoding if self._guessing and self.encoding != "utf-8" else None
 
     def chunks(self, *, peek: bool = False, size: int = PIECE_BYTES) -> Iterator[Chunk]:
-        """The text from its start, in chunks of about `size` bytes."""
+        """The text from its start, in chunks of about `size` bytes. Blank chunks are left out."""
+        for chunk in self._undecoded(peek, size):
+            if not chunk.data.isascii():
+                data = chunk.data.removeprefix(codecs.BOM_UTF8)
+                yield chunk._replace(data=self._as_utf8(data, chunk.first_line))
+            elif not chunk.data.isspace():
+                yield chunk
+            elif peek and self.stream.held_bytes > MAX_LINE_BYTES:
+                return
+
+    def _undecoded(self, peek: bool, size: int) -> Iterator[Chunk]:
         pieces: Iterator[bytes] = self.stream.pieces(peek=peek)
         if not self._guessing and self.encoding != "utf-8":
             pieces = self._transcoded(pieces)
-        line, held, held_bytes = 1, [], 0
+        number, line, held, held_bytes = 0, 1, [], 0
         for piece in chain(pieces, [b""]):
             held.append(piece)
             held_bytes += len(piece)
@@ -86,22 +111,17 @@ class Text:
             else:
                 return
             if b"\r" in data:
-                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            if not data.isascii():
-                data = self._as_utf8(data.removeprefix(codecs.BOM_UTF8), line)
+                data = _with_plain_line_ends(data)
             # Several times faster than bytes.count.
             count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-            yield Chunk(data, line, count)
-            line += count
+            yield Chunk(data, line, count, number)
+            number, line = number + 1, line + count
 
     def chunks_from(self, line: int, size: int = PIECE_BYTES) -> Iterator[Chunk]:
-        """The same without the lines above `line`."""
+        """The same as `chunks`, without the lines above `line`."""
         for chunk in self.chunks(size=size):
-            above = line - chunk.first_line
-            if above <= 0:
-                yield chunk
-            elif above < chunk.line_count:
-                yield Chunk(chunk.data.split(b"\n", above)[-1], line, chunk.line_count - above)
+            if line - chunk.first_line < chunk.line_count:
+                yield chunk.below(max(line - chunk.first_line, 0))
 
     def lines(self, *, peek: bool = False) -> Iterator[tuple[int, str]]:
         """Each line with its number."""
@@ -130,31 +150,24 @@ class Text:
             return data.decode(self.encoding).encode()
         except UnicodeDecodeError as error:
             line += data.count(b"\n", 0, error.start)
-        if self.encoding is not None or not (self._fallback or _is_western(data)):
-            raise self._undecodable(line)
-        self.encoding = self._fallback or "cp1252"
-        return self._as_utf8(data, line)
+        if self.encoding is None:
+            self.encoding = self._named_before or self._guess(data, line)
+            if self.encoding:
+                return self._as_utf8(data, line)
+        raise self._undecodable(line)
+
+    def _guess(self, data: bytes, line: int) -> str | None:
+        """The first accent of a file says little, so more of the file is asked if it can be."""
+        as_utf8 = data.decode(errors="replace")
+        if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) >= 2 * as_utf8.count("\ufffd"):
+            return None  # UTF-8 with some damage, which any code page would garble throughout.
+        if self.stream.repeatable:
+            first = islice(self._undecoded(False, PIECE_BYTES), _CHUNKS_TO_GUESS_FROM)
+            data += b"".join(chunk.data for chunk in first)
+        return guess_code_page(data, self._guessed_before, f"{self.name}, line {line}")
 
     def _undecodable(self, line: int) -> DataError:
         return DataError(
             f"{self.name}, line {line}: this is not {self.encoding or 'utf-8'} text: "
             "name its encoding, as in --encoding cp1251 or --encoding shift-jis"
         )
-
-
-def _is_western(data: bytes) -> bool:
-    words, runs = len(_HIGH_WORD.findall(data)), len(_HIGH_RUN.findall(data))
-    return 2 * words <= runs and not _OTHER_SCRIPT.search(data) and not _mostly_utf8(data)
-
-
-def _mostly_utf8(data: bytes) -> bool:
-    """Whether this is UTF-8 with some damage, which cp1252 would garble throughout."""
-    text = data.decode(errors="replace")
-    return len(_NOT_ASCII_OR_BAD.findall(text)) >= text.count("\ufffd")
-
-
-def _unmarked_utf16(head: bytes) -> str | None:
-    even, odd = head[0:1000:2], head[1:1000:2]
-    if odd.count(0) > max(len(odd) / 2, 10 * even.count(0)):
-        return "utf-16-le"
-    return "utf-16-be" if even.count(0) > max(len(even) / 2, 10 * odd.count(0)) else None

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ovig.reading.cells import counted
+from ovig.evaluation.page import Cell, Listing, Picture, Section, shown, with_spread
 from ovig.study import figures, published
 from ovig.study.grid import Grid
-from ovig.study.page import Cell, Listing, Picture, Section, shown, with_spread
+from ovig.wording import counted
 
 _ARROWS = {"win": "↑", "draw": "", "loss": "↓"}
 

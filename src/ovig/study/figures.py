@@ -1,35 +1,16 @@
 """The report's drawings, as SVG. They hold model names alone: a set's name goes in the caption."""
 
-import io
-from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
-from typing import Any, NamedTuple, ParamSpec
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ovig.extras import require
+from ovig.evaluation.drawing import COLOURS, GREY, new_axes, svg
 from ovig.study.published import METHODS
 
-_STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "ovig",
-    "font.size": 10,
-    "font.sans-serif": ["DejaVu Sans"],
-    "text.parse_math": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "legend.fontsize": 9,
-}
-_COLOURS = (
-    "#0072b2 #e69f00 #009e73 #cc79a7 #56b4e9 #8c6d31 #d55e00 #111111 #7b3294 #a6a600 #e7298a "
-    "#1b6b5f #666699"
-)
 _MARKERS = "osD^v<>P*Xph"
-_BAR, _PAPER, _GREY = "#7fb2d9", "#8a5200", "#7a828e"
-
-Arguments = ParamSpec("Arguments")
+_BAR, _PAPER = "#7fb2d9", "#8a5200"
 
 
 class Line(NamedTuple):
@@ -39,27 +20,8 @@ class Line(NamedTuple):
     paper: ArrayLike | None = None
 
 
-def _svg(draw: Callable[Arguments, Any]) -> Callable[Arguments, bytes]:
-    """Run `draw`, which gives its axes, in the report's style whatever the user's own is."""
-
-    @wraps(draw)
-    def drawn(*args: Arguments.args, **kwargs: Arguments.kwargs) -> bytes:
-        buffer = io.BytesIO()
-        with require("matplotlib.style", "study").context(["default", _STYLE]):
-            figure = draw(*args, **kwargs).figure
-            figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-        return buffer.getvalue()
-
-    return drawn
-
-
-def _axes(height: float, width: float = 5.4) -> Any:
-    figure = require("matplotlib.figure", "study").Figure((width, height), layout="constrained")
-    return figure.add_subplot()
-
-
 def _row_axes(rows: int) -> Any:
-    axes = _axes(1.2 + 0.3 * rows)
+    axes = new_axes(1.2 + 0.3 * rows)
     axes.invert_yaxis()
     return axes
 
@@ -69,7 +31,7 @@ def _legend_above(axes: Any) -> None:
         axes.figure.legend(loc="outside upper center", ncols=4)
 
 
-@_svg
+@svg
 def bars(
     label: str,
     values: Mapping[str, float],
@@ -84,7 +46,7 @@ def bars(
     if paper:
         axes.plot(list(paper.values()), list(paper), "D", color=_PAPER, ms=5, label="the paper")
     if majority is not None:
-        axes.axvline(majority, color=_GREY, ls=":", label="majority class")
+        axes.axvline(majority, color=GREY, ls=":", label="majority class")
     if log:
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter("")
@@ -93,7 +55,7 @@ def bars(
     return axes
 
 
-@_svg
+@svg
 def verdicts(control: str, tallies: Mapping[str, Sequence[int]]) -> Any:
     """Wins, draws and losses against each rival, stacked."""
     axes = _row_axes(len(tallies))
@@ -109,7 +71,7 @@ def verdicts(control: str, tallies: Mapping[str, Sequence[int]]) -> Any:
     return axes
 
 
-@_svg
+@svg
 def lines(
     series: Mapping[str, Line],
     majority: Line,
@@ -121,19 +83,18 @@ def lines(
 
     Learning `curves` are small, and have no markers and a logarithmic x.
     """
-    axes = _axes(2.6, 4.4) if curves else _axes(3.5)
-    colours = _COLOURS.split()
+    axes = new_axes(2.6, 4.4) if curves else new_axes(3.5)
     places = [*METHODS, *(model for model in models if model not in METHODS)]
     for model, line in series.items():
         place = places.index(model)
-        colour, marker = colours[place % len(colours)], _MARKERS[place % len(_MARKERS)]
+        colour, marker = COLOURS[place % len(COLOURS)], _MARKERS[place % len(_MARKERS)]
         style = {"color": colour, "lw": 1.3, "ms": 4, "marker": "" if curves else marker}
         axes.plot(line.x, line.y, label=model, **style)
         if line.spread is not None:
             axes.errorbar(line.x, line.y, line.spread, fmt="none", color=colour, lw=0.7, capsize=2)
         if line.paper is not None:
             axes.plot(line.x, line.paper, "--", color=colour, lw=0.8)
-    axes.plot(majority.x, majority.y, ":", color=_GREY, label="majority")
+    axes.plot(majority.x, majority.y, ":", color=GREY, label="majority")
     if curves:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -145,7 +106,7 @@ def lines(
     return axes
 
 
-@_svg
+@svg
 def critical_difference(ranks: Mapping[str, float], difference: float) -> Any:
     """Each model at its mean rank, and a bar across every group that cannot be told apart."""
     ordered = sorted(ranks, key=ranks.__getitem__)
@@ -164,9 +125,9 @@ def critical_difference(ranks: Mapping[str, float], difference: float) -> Any:
     axes.annotate(label, (1, top - 0.5), (0, 6), textcoords="offset points", fontsize=9)
     for place, (low, high) in enumerate(groups, start=1):
         axes.plot([low - 0.03, high + 0.03], [top + 0.5 * place] * 2, color="black", lw=3)
-    axes.vlines(values, top, range(len(values)), color=_GREY, lw=0.7)
-    axes.hlines(range(len(values)), 0, values, color=_GREY, lw=0.7)
-    axes.plot(values, range(len(values)), "o", color=_COLOURS.split()[0])
+    axes.vlines(values, top, range(len(values)), color=GREY, lw=0.7)
+    axes.hlines(range(len(values)), 0, values, color=GREY, lw=0.7)
+    axes.plot(values, range(len(values)), "o", color=COLOURS[0])
     axes.set_yticks(range(len(values)), [f"{model}  {ranks[model]:.2f}" for model in ordered])
     axes.set(xlabel="mean rank (1 is best)", xlim=(0.8, max(len(values), 1 + difference) + 0.2))
     axes.set_ylim(len(values) - 0.5, top - 1.6)

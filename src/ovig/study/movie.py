@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ovig.evaluation.page import Cell, Listing, Picture, Section, shown, with_spread
 from ovig.study import figures, published
 from ovig.study.grid import Grid
-from ovig.study.page import Cell, Listing, Picture, Section, shown, with_spread
 from ovig.study.published import MOVIE_SET
 
 _TOPS = [1, 2, 3, 4, 5]

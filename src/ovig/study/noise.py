@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ovig.evaluation.page import Cell, Listing, Picture, Section, shown, with_spread
 from ovig.study import figures, published
 from ovig.study.grid import Grid
-from ovig.study.page import Cell, Listing, Picture, Section, shown, with_spread
 from ovig.study.plans import NOISE_LEVELS
 from ovig.study.runs import FOLDS, Outcome, Run
 

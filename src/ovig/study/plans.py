@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ovig.errors import DataError
+from ovig.reading.paths import matches
 from ovig.study import published
 from ovig.study.runs import FOLDS, Dataset, Run
 
@@ -89,11 +90,16 @@ def set_name(path: Path) -> str:
     return _SUFFIX.sub("", path.name, count=1) or path.name
 
 
-def named_datasets(paths: Sequence[Path], options: dict[str, Any]) -> list[Dataset]:
-    """A set for each file. Files of the same name go by their paths."""
+def named_datasets(sources: Sequence[str], options: dict[str, Any]) -> list[Dataset]:
+    """A set for each file, folder or database. Files of the same name go by their paths."""
+    if "sql" in options:
+        return [Dataset.of(f"query {n}", url, options) for n, url in enumerate(sources, 1)]
+    paths = [
+        Path(it) for source in sources for it in ([source] if source == "-" else matches(source))
+    ]
     paths = list({path.resolve(): path for path in paths}.values())
     for path in paths:
-        if str(path) == "-" or (path.exists() and not path.is_file()):
+        if str(path) == "-" or not (path.is_file() or path.is_dir()):
             raise DataError(f"{path} is not an ordinary file, and a study reads each file often")
     names = [set_name(path) for path in paths]
     return [

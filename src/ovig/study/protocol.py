@@ -14,10 +14,10 @@ from numba.core import event
 from ovig.arrays import Ints
 from ovig.errors import DataError, DataWarning, OvigError
 from ovig.evaluation.prequential import Labelled, run_prequential, shuffled
-from ovig.model.labels import sources
 from ovig.model.model import Model
 from ovig.reading import read
 from ovig.study.runs import FOLDS, Dataset, Failure, Outcome, Result, Run, split_model
+from ovig.tables.labels import indices_in
 from ovig.tables.table import Coded, Table
 
 _CURVE_POINTS = 40
@@ -26,7 +26,7 @@ _CURVE_POINTS = 40
 def new_model(description: str) -> Model:
     """The model that a `Run` names, with nothing learned."""
     name, settings = split_model(description)
-    return Model(name, **settings)
+    return Model.new(name, **settings)
 
 
 def perform(run: Run) -> Outcome:
@@ -89,12 +89,12 @@ def _noisy_fold(run: Run, model: Model, table: Table, labels: Coded) -> Result:
     noisy = mislabel(labels.codes[training], len(labels.values), run.noise or 0.0, run.seed)
     with _stopwatch() as seconds:
         model.learn(table[training], Coded(noisy, labels.values))
-        answers = model.choose(model.probabilities(table[test]))
+        answers = model.predict(table[test]).decided()[1]
     truth = labels.codes[test]
     return Result(
         *_shape(table, labels),
         majority=float(np.mean(truth != np.bincount(labels.codes).argmax())),
-        error=float(np.mean(answers != sources(model.labels, labels.values)[truth])),
+        error=float(np.mean(answers != indices_in(model.labels, labels.values)[truth])),
         seconds=seconds(),
     )
 

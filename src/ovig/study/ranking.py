@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ovig.evaluation.page import Cell, Listing, Picture, Section, shown
 from ovig.study import figures, published
 from ovig.study.grid import Grid
-from ovig.study.page import Cell, Listing, Picture, Section, shown
 from ovig.study.significance import (
     FEWEST_SHUFFLES,
     LEVEL,

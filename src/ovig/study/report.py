@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from ovig.evaluation.page import Section
 from ovig.study import comparison, ranking
 from ovig.study.grid import Grid
 from ovig.study.movie import movie_section
 from ovig.study.noise import noise_section
-from ovig.study.page import Section
 from ovig.study.plans import Plan
 from ovig.study.runs import Outcome, Result, Run
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ovig.errors import SettingError
-from ovig.learners.settings import assignment
+from ovig.reading import read
+from ovig.recipes.settings import assignment
 
 FOLDS = 10
 
@@ -26,16 +27,21 @@ def split_model(description: str) -> tuple[str, dict[str, Any]]:
 @dataclass(frozen=True)
 class Dataset:
     name: str
-    path: Path
+    path: Path | str = field(repr=False)
+    """A file or a folder, or else a database's URL, which may hold a password."""
     options: dict[str, Any] = field(compare=False)
     """The keyword arguments of `ovig.read`."""
     digest: str
     """Of its bytes and options: results of a file that has since changed are not reused."""
 
     @classmethod
-    def of(cls, name: str, path: Path, options: dict[str, Any]) -> "Dataset":
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256")
+    def of(cls, name: str, path: Path | str, options: dict[str, Any]) -> "Dataset":
+        if isinstance(path, Path) and not path.is_dir():
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256")
+        else:
+            prints = [file.fingerprint() for file in read(path, **options).opened()]
+            digest = hashlib.sha256("".join(prints).encode())
         digest.update(json.dumps(options, sort_keys=True).encode())
         return cls(name, path, options, digest.hexdigest()[:20])
 

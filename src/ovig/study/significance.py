@@ -43,11 +43,27 @@ def wilcoxon(control: ArrayLike, rival: ArrayLike) -> Duel:
     """The signed-rank test on errors paired by shuffle, and what it means for `control`.
 
     As in the paper, a significant difference goes to whichever had the lower error more often.
+    Zero differences are dropped, equal ones share their ranks, and p is two-sided and exact.
     """
     gains = np.round(np.subtract(rival, control), _DECIMALS)
     gains = gains[gains != 0]
-    p = float(stats.wilcoxon(gains).pvalue) if len(gains) > 1 else 1.0
+    p = _signed_rank_p(gains)
     return Duel(p, verdict(p, np.sign(gains).sum()))
+
+
+def _signed_rank_p(gains: Floats) -> float:
+    """The share of all ways to sign the ranks whose sum is as far from the middle as this one's.
+
+    With ties, SciPy's method depends on its version and on the number of pairs.
+    """
+    ranks = np.rint(2 * stats.rankdata(np.abs(gains))).astype(int)  # Shared ranks may be halves.
+    lesser = min(ranks[gains > 0].sum(), ranks[gains < 0].sum())
+    chances = np.zeros(lesser + 1)  # Of each sum up to that one.
+    chances[0] = 1
+    for rank in ranks:
+        chances[rank:] += chances[:-rank].copy()
+        chances /= 2
+    return min(1.0, 2 * float(chances.sum()))
 
 
 @dataclass(frozen=True)

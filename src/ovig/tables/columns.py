@@ -56,6 +56,8 @@ class Columns:
     strings: tuple[str, ...] = ()
     sparse: bool = False
     """Whether a number column that is not listed stands for zeros, rather than gaps."""
+    drawn_as: tuple[tuple[str, str], ...] = ()
+    """Columns renamed after learning, each with the name that its key still comes from."""
 
     @property
     def names(self) -> Sequence[str]:
@@ -63,9 +65,18 @@ class Columns:
         return (*self.numbers, *self.strings) if self.strings else self.numbers
 
     @cached_property
+    def kinds(self) -> dict[str, str]:
+        """For each name, "number" or "string"."""
+        return dict.fromkeys(self.numbers, "number") | dict.fromkeys(self.strings, "string")
+
+    @cached_property
     def number_keys(self) -> Keys:
-        return name_keys(self.numbers)
+        return self._keys(self.numbers)
 
     @cached_property
     def string_keys(self) -> Keys:
-        return name_keys(self.strings)
+        return self._keys(self.strings)
+
+    def _keys(self, names: Sequence[str]) -> Keys:
+        was = dict(self.drawn_as)
+        return name_keys([was.get(name, name) for name in names] if was else names)

@@ -1,25 +1,37 @@
-"""Arrays, sparse matrices and data frames as tables, and targets as labels."""
+"""Python's arrays, matrices, frames and records as raw tables, and its targets as labels.
+
+They are only taken apart here, with the type that each column declares. `Schema.read` gives the
+cells their meaning.
+"""
 
 import datetime
 import numbers as number_types
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from ovig.arrays import Floats
 from ovig.errors import DataError
 from ovig.tables.columns import Columns, numbered
-from ovig.tables.table import GAP, Coded, Table
+from ovig.tables.conventions import Conventions
+from ovig.tables.raw import Declared, coded, coded_numbers, flattened, recode, stored_cell
+from ovig.tables.table import Coded, Table
+from ovig.tables.types import DATE, FLAG, NUMBER, STRING, ColumnType
 
 _DAY = np.timedelta64(1, "D")
 
 
+class CellTypeError(DataError, TypeError):
+    """A cell holds some other object. scikit-learn expects a TypeError for that."""
+
+
 def to_table(X: Any) -> Table:
-    """Rows as a table. Dates count days from 1970; an empty string is a gap."""
+    """Rows as a raw table."""
     if isinstance(X, Table):
         return X
     if _is(X, "pandas", "DataFrame"):
@@ -27,20 +39,52 @@ def to_table(X: Any) -> Table:
     if _is(X, "scipy.sparse", "sparray") or _is(X, "scipy.sparse", "spmatrix"):
         return _from_sparse(X)
     if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
-        return _from_arrow(X)
+        from ovig.tables import arrow
+
+        return _assembled(len(X), arrow.declared_columns(X))
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        return _assembled(len(X), _from_records(X))
     array = _as_array(X, "X")
     _check_shape(array)
     names = numbered(array.shape[1])
-    if array.dtype.kind in "biuf":
+    if array.dtype.kind in "iuf" and not _has_long_integers(array):
         return Table(Columns(names), np.ascontiguousarray(array, dtype=np.float64))
-    cells = (_from_array(name, array[:, j]) for j, name in enumerate(names))
-    return _assemble(len(array), names, cells)
+    columns = (_from_array(name, array[:, j]) for j, name in enumerate(names))
+    return _assembled(len(array), columns, names)
+
+
+def column_name(key: Any) -> str:
+    """A record's keys 0, 1, ... are an array's columns, which ovig calls x1, x2, ..."""
+    return f"x{key + 1}" if isinstance(key, int | np.integer) and key >= 0 else str(key)
+
+
+def stored(cell: Any) -> tuple[str | float, ColumnType | None]:
+    """A Python value as a raw cell, with the type that it declares: None for a gap."""
+    if isinstance(cell, str):
+        return str(cell), STRING if cell else None
+    if isinstance(cell, bool | np.bool_):
+        return str(bool(cell)), FLAG
+    if _is_gap(cell):
+        return "", None
+    if isinstance(cell, datetime.timedelta | np.timedelta64):
+        return float(np.timedelta64(cell) / _DAY), NUMBER
+    if isinstance(cell, number_types.Integral):
+        return stored_cell(int(cell)) if abs(int(cell)) < 1e308 else "inf", NUMBER
+    if isinstance(cell, number_types.Real | Decimal):
+        return float(cell), NUMBER
+    if isinstance(cell, datetime.datetime) and cell.tzinfo:
+        cell = cell.astimezone(datetime.UTC).replace(tzinfo=None)
+    if isinstance(cell, datetime.date | datetime.time | np.datetime64):
+        return str(cell).removesuffix(" 00:00:00"), DATE
+    raise CellTypeError(f"the argument must be a string or a real number, not {cell!r}")
 
 
 def to_labels(y: Any) -> Coded:
     """A target as labels: all strings, or all whole numbers or booleans."""
     if isinstance(y, Coded):
         return y
+    if (arrow := _as_arrow(y)) is not None and hasattr(arrow.type, "index_type"):
+        y = arrow.cast(arrow.type.value_type)  # NumPy would take a null for the first category.
     array = _as_array(y, "y")
     if array.ndim != 1:
         raise DataError(f"y should be a 1d array of labels, but it has shape {array.shape}")
@@ -50,20 +94,20 @@ def to_labels(y: Any) -> Coded:
         if high - low < 1024 and high < 2**63:
             return Coded(array.astype(np.int64) - low, range(low, high + 1))
     if array.dtype.kind == "O":
-        labels = _code(None if _is_gap(label) else label for label in array)
+        labels = coded(array.tolist())
     else:
         values, codes = np.unique(array, return_inverse=True)
-        codes = np.where(values != values, GAP, np.arange(len(values)))[codes]
         labels = Coded(codes, list(values))
-    plain = [label.item() if isinstance(label, np.generic) else label for label in labels.values]
-    _check_labels(Coded(labels.codes, plain))
-    return Coded(labels.codes, plain)
+    plain = (it.item() if isinstance(it, np.generic) else it for it in labels.values)
+    labels = recode(Coded(labels.codes, list(plain)), lambda it: None if _is_gap(it) else it)
+    _check_labels(labels)
+    return labels
 
 
 def _check_labels(labels: Coded) -> None:
     texts = sum(isinstance(label, str) for label in labels.values)
     for code, label in enumerate(labels.values):
-        if isinstance(label, str) or label != label:
+        if isinstance(label, str):
             continue
         if texts:
             cause = "is not a string, though other labels are"
@@ -80,6 +124,22 @@ def _check_labels(labels: Coded) -> None:
 def _is(value: Any, module: str, name: str) -> bool:
     """isinstance, without importing a library that the caller has not used."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _is_gap(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell
+    if isinstance(cell, float | np.floating | np.datetime64 | np.timedelta64):
+        return bool(cell != cell)
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType")
+
+
+def _as_arrow(column: Any) -> Any:
+    """The Arrow array that a column is, or that a pandas series wraps; else None."""
+    if _is(getattr(column, "dtype", None), "pandas", "ArrowDtype"):
+        return getattr(column, "array", column).__arrow_array__()
+    is_arrow = _is(column, "pyarrow", "ChunkedArray") or _is(column, "pyarrow", "Array")
+    return column if is_arrow else None
 
 
 def _as_array(values: Any, name: str) -> Any:
@@ -100,11 +160,17 @@ def _check_shape(X: Any) -> None:
     if len(X.shape) != 2:
         raise DataError(
             f"X must have rows and columns, but its shape is {X.shape}. Reshape your data with "
-            "X.reshape(1, -1) for one row, or X.reshape(-1, 1) for one column. Records or "
-            "sentences go in a data frame, and a lazy frame must be collected"
+            "X.reshape(1, -1) for one row, or X.reshape(-1, 1) for one column. A record goes in a "
+            "list, sentences go in a data frame, and a lazy frame must be collected"
         )
     if X.dtype.kind == "c":
         raise DataError("Complex data not supported")
+
+
+def _has_long_integers(array: Any) -> bool:
+    """A float would lose digits of them, which matter if they are a model's categories."""
+    wide = array.dtype.kind in "iu" and array.dtype.itemsize == 8 and array.size
+    return bool(wide and max(int(array.max()), -int(array.min())) > 2**53)
 
 
 def _from_sparse(X: Any) -> Table:
@@ -120,118 +186,113 @@ def _from_sparse(X: Any) -> Table:
 
 def _from_pandas(frame: Any) -> Table:
     names: Sequence[str] = tuple(map(str, frame.columns))
-    if list(frame.columns) == list(range(len(names))):
-        names = numbered(len(names))
-    _check_names(names)
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes):
-        return Table(Columns(names), np.ascontiguousarray(frame.to_numpy(np.float64)))
-    cells = (_from_series(name, frame.iloc[:, j]) for j, name in enumerate(names))
-    return _assemble(len(frame), names, cells)
+    unnamed = list(frame.columns) == list(range(len(names)))
+    names = numbered(len(names)) if unnamed else _distinct(names)
+    kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in frame.dtypes}
+    if kinds <= {*"iuf"}:
+        numbers = np.ascontiguousarray(frame.to_numpy(np.float64))
+        if kinds == {"f"} or not (np.abs(numbers) >= 2**53).any():
+            return Table(Columns(names), numbers)
+    series = zip(names, (column for _, column in frame.items()), strict=True)
+    columns = [column for each in series for column in _from_series(*each)]
+    return _assembled(
+        len(frame), columns, names if len(columns) == len(names) and unnamed else None
+    )
 
 
-def _from_series(name: str, series: Any) -> Floats | Coded:
+def _from_series(name: str, series: Any) -> Iterable[Declared]:
+    if (array := _as_arrow(series)) is not None:
+        from ovig.tables import arrow
+
+        return arrow.declared_columns({name: array})
     if series.dtype.name == "category" or series.dtype.name.startswith("str"):
         codes, values = series.factorize()
-        return _strings(codes, values.tolist())
-    if series.dtype.kind in "biuf":
-        return np.asarray(series.to_numpy(np.float64, na_value=np.nan))
+        return [(name, Coded(codes, [*map(_category, values.tolist())]), STRING)]
     if series.dtype.kind == "M" and series.dt.tz is not None:
         series = series.dt.tz_convert(None)
-    return _from_array(name, series.to_numpy())
+    if series.dtype.kind in "biuf" and not isinstance(series.dtype, np.dtype):  # It can hold NA.
+        numbers = series.to_numpy(np.float64, na_value=np.nan)
+        if not (np.abs(numbers) >= 2**53).any():
+            return [(name, numbers, FLAG if series.dtype.kind == "b" else NUMBER)]
+        series = series.astype(object)
+    cells = series.to_numpy()
+    first = (
+        next((cell for cell in cells if not _is_gap(cell)), None) if cells.dtype == object else 0
+    )
+    if isinstance(first, dict | list | np.ndarray):
+        return _from_records([{} if _is_gap(cell) else {name: cell} for cell in cells])
+    return [_from_array(name, cells)]
 
 
-def _from_arrow(frame: Any) -> Table:
-    import pyarrow as pa
-
-    table = pa.table(frame)
-    index = (table.schema.pandas_metadata or {}).get("index_columns", ())
-    names = tuple(name for name in table.column_names if name not in index)
-    _check_names(names)
-
-    def convert(name: str) -> Floats | Coded:
-        column, kind = table[name], table[name].type
-        if pa.types.is_dictionary(kind) or "string" in str(kind).split("<")[0]:
-            column = column.combine_chunks()
-            column = column if pa.types.is_dictionary(kind) else column.dictionary_encode()
-            codes = column.indices.cast(pa.int64()).fill_null(GAP).to_numpy()
-            return _strings(codes, column.dictionary.to_pylist())
-        return _from_array(name, column.to_numpy())
-
-    return _assemble(table.num_rows, names, map(convert, names))
+def _category(value: Any) -> str | float:
+    """pandas' categories may be any objects, such as intervals."""
+    return stored(value)[0] if isinstance(value, bool | int | float) else str(value)
 
 
-def _check_names(names: Sequence[str]) -> None:
+def _from_records(records: Iterable[Mapping[Any, Any]]) -> Iterator[Declared]:
+    rows, lengths = [], dict[str, int]()
+    for at, record in enumerate(records):
+        named = {column_name(key): value for key, value in record.items()}
+        if len(named) < len(record):
+            raise DataError(f"row {at}: two of the keys {list(record)!r} name the same column")
+        if isinstance(row := flattened(named, lengths, lambda value: value), str):
+            raise DataError(f"row {at}: {row}")
+        rows.append(row)
+    for name in dict.fromkeys(key for row in rows for key in row):
+        yield _from_objects(name, [row.get(name) for row in rows])
+
+
+def _from_array(name: str, cells: Any) -> Declared:
+    kind = cells.dtype.kind
+    if kind in "biuf":
+        numbers = coded_numbers(cells) if _has_long_integers(cells) else cells.astype(np.float64)
+        return name, numbers, FLAG if kind == "b" else NUMBER
+    if kind in "Mm":
+        days = (cells - np.datetime64(0, "D") if kind == "M" else cells) / _DAY
+        return name, np.asarray(days), DATE if kind == "M" else NUMBER
+    name, column, declared = _from_objects(name, cells.tolist())
+    if kind == "U":
+        # Such an array has lost its cells' types, so a column of numerals was a column of numbers.
+        with suppress(ValueError):
+            np.where(cells == "", "nan", cells).astype(np.float64)
+            declared = NUMBER
+    return name, column, declared
+
+
+def _from_objects(name: str, values: list[Any]) -> Declared:
+    types = set(map(type, values)) - {type(None)}
+    if types <= {str}:
+        return name, coded(values), STRING
+    if types <= {float, int}:
+        with suppress(OverflowError):
+            numbers = np.array(values, float)
+            if int not in types or not (np.abs(numbers) >= 2**53).any():
+                return name, numbers, NUMBER
+    cells, declared = [], set()
+    for row, value in enumerate(values):
+        try:
+            cell, kind = stored(value)
+        except CellTypeError as error:
+            raise CellTypeError(f"row {row}, column {name!r}: {error}") from None
+        cells.append(cell)
+        declared.add(kind)
+    only, *others = declared - {None} or [NUMBER]
+    # Text among numbers is held to be a number, so that the cell at fault is named.
+    mixed = DATE if declared - {None} == {DATE, STRING} else NUMBER
+    return name, coded(cells), mixed if others or only is None else only
+
+
+def _distinct(names: Sequence[str]) -> Sequence[str]:
     for name, times in Counter(names).items():
         if times > 1:
             raise DataError(f"{times} columns of X are named {name!r}")
+    return names
 
 
-def _from_array(name: str, cells: Any) -> Floats | Coded:
-    if cells.dtype.kind in "biuf":
-        return np.asarray(cells, dtype=np.float64)
-    if cells.dtype.kind in "Mm":
-        return np.asarray(
-            (cells - np.datetime64(0, "D") if cells.dtype.kind == "M" else cells) / _DAY
-        )
-    if cells.dtype.kind == "U":
-        # Such an array has lost its cells' types, so a column of numerals was a column of numbers.
-        try:
-            return np.asarray(np.where(cells == "", "nan", cells), dtype=np.float64)
-        except ValueError:
-            pass
-    values = [None if _is_gap(cell) else cell for cell in cells.tolist()]
-    is_text = [isinstance(cell, str) for cell in values if cell is not None]
-    if is_text and all(is_text):
-        return _code(values)
-    return np.array([_number(cell, name, row) for row, cell in enumerate(values)], dtype=np.float64)
-
-
-def _is_gap(cell: Any) -> bool:
-    if isinstance(cell, str):
-        return not cell
-    if isinstance(cell, float | np.floating):
-        return bool(cell != cell)
-    return cell is None or type(cell).__name__ in ("NAType", "NaTType")
-
-
-def _number(cell: Any, name: str, row: int) -> float:
-    if cell is None:
-        return np.nan
-    if isinstance(cell, number_types.Real | np.bool_ | Decimal):
-        return float(cell)
-    if isinstance(cell, datetime.date):
-        moment = cell
-        if isinstance(cell, datetime.datetime) and cell.tzinfo:
-            moment = cell.astimezone(datetime.UTC).replace(tzinfo=None)
-        return float((np.datetime64(moment) - np.datetime64(0, "D")) / _DAY)
-    place = f"row {row}, column {name!r}"
-    if isinstance(cell, str):
-        raise DataError(f"{place}: {cell!r} is text in a column that also holds numbers")
-    raise CellTypeError(f"{place}: the argument must be a string or a real number, not {cell!r}")
-
-
-class CellTypeError(DataError, TypeError):
-    """A cell holds some other object. scikit-learn expects a TypeError for that."""
-
-
-def _code(cells: Iterable[Any]) -> Coded:
-    seen: dict[Any, int] = {}
-    codes = [GAP if cell is None else seen.setdefault(cell, len(seen)) for cell in cells]
-    return Coded(np.array(codes, np.int64), list(seen))
-
-
-def _strings(codes: Any, values: list[Any]) -> Coded:
-    """Categories as strings. 1 and 1.0 are one category, since a gap turns ints into floats."""
-    whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
-    distinct = _code(None if _is_gap(value) else str(value) for value in whole)
-    return Coded(np.append(distinct.codes, GAP)[codes], distinct.values)
-
-
-def _assemble(rows: int, names: Sequence[str], cells: Iterable[Floats | Coded]) -> Table:
-    by_name = dict(zip(names, cells, strict=True))
-    strings = {name: column for name, column in by_name.items() if isinstance(column, Coded)}
-    number_names = tuple(name for name in names if name not in strings) if strings else names
-    numbers = np.empty((rows, len(number_names)))
-    for j, name in enumerate(number_names):
-        numbers[:, j] = cast(Floats, by_name[name])
-    return Table(Columns(number_names, tuple(strings)), numbers, tuple(strings.values()), names)
+def _assembled(rows: int, columns: Iterable[Declared], order: Sequence[str] | None = None) -> Table:
+    columns = list(columns)
+    usual = {True: STRING, False: NUMBER}
+    types = {n: kind for n, cells, kind in columns if kind is not usual[isinstance(cells, Coded)]}
+    order = order or _distinct(tuple(name for name, _, _ in columns))
+    table = Table.of(rows, {name: cells for name, cells, _ in columns}, order)
+    return replace(table, conventions=Conventions(types)) if types else table

@@ -5,32 +5,35 @@ SciPy's reader and liac-arff are not used: neither takes KEEL, and the first loa
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 
 from ovig.arrays import Matrix
-from ovig.reading.cells import clean, column_names, counted, name_key, shown
-from ovig.reading.formats.arff_header import read_header, split_at_spaces, split_cells, unquote
+from ovig.reading.formats.arff_header import (
+    Attribute,
+    cell_value,
+    read_header,
+    split_at_spaces,
+    split_cells,
+    split_weight,
+)
 from ovig.reading.formats.base import Block, Format, Request, block_of_rows, block_rows, in_groups
 from ovig.reading.formats.chunk_parser import ChunkParser, Plan, parsed_ahead
 from ovig.reading.formats.dialect import UNCLOSED_QUOTE, Cut
-from ovig.reading.spelling import CellError, Spelling
 from ovig.reading.text import Chunk
-from ovig.tables.table import Coded
+from ovig.tables.cells import GAP_MARKS, clean, column_names, name_key
+from ovig.tables.table import GAP, Coded
+from ovig.tables.types import CellError, ColumnType
+from ovig.wording import counted, shown
 
-_WEIGHT = re.compile(r",\s*\{\s*([0-9.eE+-]+)\s*\}$")
 _PAIR = re.compile(
     r"""\s*+(\d{1,9})\s++('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^,'"}][^,}]*+)\s*+(?:,|(?=\}))""",
     re.ASCII,
 )
-_NUMBER = Spelling(decimal=".")
+_NUMBER = ColumnType(decimal=".")
 _SPARSE_END = re.compile(r"\s*\}\s*(%.*)?")
-_JAVA_FIELD = re.compile(r"'([^']*)'|([a-zA-Z])\2*|%")
-_STRPTIME = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "H": "%H"}
-_STRPTIME |= {"h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "E": "%a", "Z": "%z"}
-_STRPTIME |= {"X": "%z", "%": "%%"}
+_ZEROS = {"number": "0", "date": "1970-01-01T00:00", "string": ""}
 
 Pairs = dict[int, str]
 """A sparse row: the cell at each position that it gives."""
@@ -52,12 +55,9 @@ class Arff(Format):
         for name, attribute in zip(self.names, header.attributes, strict=True):
             # Weka writes the words of a text so. As strings they would not be sparse.
             binary = self.sparse and attribute.levels == ("0", "1")
-            self.declared[name] = Spelling("number" if binary else attribute.kind)
+            self.declared[name] = ColumnType("number" if binary else attribute.kind)
         # A cell that a sparse row leaves out holds 0, or the first of its attribute's values.
-        self._defaults = [
-            "0" if attribute.kind == "number" else next(iter(attribute.levels), "")
-            for attribute in header.attributes
-        ]
+        self._defaults = [next(iter(it.levels), _ZEROS[it.kind]) for it in header.attributes]
         self._parser = ChunkParser(self.names, ",", self.options.missing, quote="'")
         self._weighted = False
         self._take_roles()
@@ -87,38 +87,44 @@ class Arff(Format):
             blocks = (part for c, b in parsed for part in ([b] if b else self._dense_blocks(c)))
         for block in blocks:
             for name, attribute in zip(self.names, self._header.attributes, strict=True):
-                if attribute.date_format and isinstance(cells := block.columns.get(name), Coded):
-                    dates = _in_iso(cells.values, attribute.date_format)
-                    block.columns[name] = Coded(cells.codes, dates)
+                if isinstance(cells := block.columns.get(name), Coded):
+                    block.columns[name] = _as_declared(cells, attribute)
             yield block
 
     def _parse_at_once(self, chunk: Chunk, plan: Plan) -> Block | None:
-        unusual = any(mark in chunk.data for mark in (b'"', b"\\", b"%", b"{", b"''"))
-        return None if unusual else self._parser.parse(chunk, plan)
+        has_gaps = b"?" in chunk.data
+        unusual = (b'"', b"\\", b"%", b"{", b"''", *[b"'?'"] * has_gaps)
+        if any(mark in chunk.data for mark in unusual):
+            return None
+        block = self._parser.parse(chunk, plan)
+        if block and has_gaps:
+            texts = {name: it for name, it in block.columns.items() if isinstance(it, Coded)}
+            block.columns |= {name: _with_gaps(it, {"?"}) for name, it in texts.items()}
+        return block
 
     def _rows(self, chunk: Chunk) -> Iterator[tuple[int, Cut | Pairs]]:
         for number, line in enumerate(chunk.lines(), chunk.first_line):
             if line := _data(line):
-                if line.endswith("}") and (weight := _WEIGHT.search(line)):
-                    line = line[: weight.start()]
-                    if weight[1] not in ("1", "1.0") and not self._weighted:
-                        self._weighted = True
-                        self.warn(
-                            f", line {number}: row weights are not used; each row counts once"
-                        )
+                line, weight = split_weight(line)
+                if weight != 1 and not self._weighted:
+                    self._weighted = True
+                    self.warn(f", line {number}: row weights are not used; each row counts once")
                 yield number, self._pairs(line) if line.startswith("{") else self._cells(line)
 
     def _cells(self, line: str) -> Cut:
-        width, cells = len(self.names), split_cells(line)
+        width = len(self.names)
+        most = 2 * width + 2
+        cells = split_cells(line, most)
         if cells and len(cells) == width + 1 and not cells[-1]:
             cells.pop()
         if cells and len(cells) == width:
-            return cells
-        if "," not in line and len(spaced := split_at_spaces(line)) == width:
-            return spaced
+            return [*map(cell_value, cells)]
+        if "," not in line and len(spaced := split_at_spaces(line, most)) == width:
+            return [*map(cell_value, spaced)]
         if cells is None:
             return UNCLOSED_QUOTE
-        return f"{counted(len(cells), 'cell')} where the header has {counted(width, 'attribute')}"
+        given = counted(len(cells), "cell") + " or more" * (len(cells) == most)
+        return f"{given} where the header has {counted(width, 'attribute')}"
 
     def _pairs(self, line: str) -> Pairs | str:
         pairs, position = {}, 1
@@ -126,7 +132,7 @@ class Arff(Format):
             index, position = int(match[1]), match.end()
             if index in pairs or index >= len(self.names):
                 return f"index {index} is given twice, or is past the last attribute"
-            pairs[index] = unquote(match[2])
+            pairs[index] = cell_value(match[2])
         if not _SPARSE_END.fullmatch(line, position):
             return f"{shown(line[position:])} is not an index and a value, or a closing brace"
         return pairs
@@ -166,7 +172,7 @@ class Arff(Format):
     ) -> Matrix:
         from scipy import sparse
 
-        gaps = {*self.precedent.source.get("missing", ()), *self.options.missing}
+        gaps = {*self.schema.conventions.missing, *self.options.missing}
         values, indices, starts = [], [], [0]
         for row, (_, cells) in enumerate(rows):
             pairs = cells if isinstance(cells, dict) else dict(enumerate(cells))
@@ -186,19 +192,20 @@ def _data(line: str) -> str:
     return "" if line.startswith(("%", "```")) else line
 
 
-def _in_iso(texts: Sequence[str], java_format: str) -> list[str]:
-    """Dates in a declared format, respelled. One that does not fit it is left to be judged."""
+def _as_declared(cells: Coded, attribute: Attribute) -> Coded:
+    """Dates in ISO form, and strings with their gaps."""
+    if form := attribute.date_format:
+        # One that does not fit its format is left to be judged like a date in any other file.
+        return Coded(cells.codes, [form.in_iso(clean(text)) or text for text in cells.values])
+    if attribute.kind != "string":
+        return cells
+    # <null> is KEEL's gap. A mark such as NA is one where the header does not list it as a value.
+    marks = GAP_MARKS - {"?"} if attribute.levels else frozenset({"", "<null>"})
+    return _with_gaps(cells, marks.difference(attribute.levels))
 
-    def directive(field: re.Match[str]) -> str:
-        if field[1] is not None:
-            return field[1].replace("%", "%%")
-        return _STRPTIME.get(field[0]) or _STRPTIME.get(field[0][0], field[0])
 
-    def respelled(text: str) -> str:
-        try:
-            return datetime.strptime(clean(text), pattern).isoformat()
-        except (ValueError, re.error):
-            return text
-
-    pattern = _JAVA_FIELD.sub(directive, java_format)
-    return list(map(respelled, texts))
+def _with_gaps(cells: Coded, marks: Set[str]) -> Coded:
+    gaps = [code for code, text in enumerate(cells.values) if clean(text) in marks]
+    if not gaps:
+        return cells
+    return Coded(np.where(np.isin(cells.codes, gaps), GAP, cells.codes), cells.values).compact()

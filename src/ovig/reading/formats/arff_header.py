@@ -3,19 +3,25 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from ovig.errors import DataError
-from ovig.reading.cells import clean, shown
+from ovig.limits import MAX_COLUMNS
+from ovig.reading.formats.java_dates import DateFormat
+from ovig.tables.cells import clean
+from ovig.wording import shown
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _CELL = re.compile(rf"""\s*+({_QUOTED}|[^,'"%][^,%]*+|)\s*+(,|%.*|$)""")
 _SPACED_CELL = re.compile(rf"{_QUOTED}|[^\s,]+")
 _ATTRIBUTE = re.compile(
-    rf"({_QUOTED}|[^{{]+?)\s*(?:\{{(.*)\}}|(?<=[\s'\"])"
-    r"(numeric|real|integer|string|date|relational)\b\s*(\[.*\]|['\"].*['\"]|[yMd]\S*)?)\s*(?:%.*)?",
+    rf"({_QUOTED}|[^{{]+?)\s*(?:\{{(.*)\}}|(?<=[\s'\"])(numeric|real|integer|string|date|relational)"
+    r"\b\s*(\[.*\]|['\"].*['\"]|[yYMdEHh][^\s{]*)?)\s*(?:%.*)?",
     re.IGNORECASE,
 )
+_WEIGHT = r"\{\s*+([-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)\s*+\}\s*+(?:%.*)?$"
+_WEIGHTED = re.compile(rf"""((?:{_QUOTED}|[^%{{'"]++|(?!{_WEIGHT})[{{'"])++){_WEIGHT}""")
 _KEYWORD = re.compile(r"@([a-z]+)\s*(.*)", re.IGNORECASE)
 _ESCAPE = re.compile(r"\\(.)")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
@@ -30,7 +36,7 @@ class Attribute(NamedTuple):
     """"number", "date" or "string"."""
     levels: tuple[str, ...] = ()
     """The values of a nominal attribute."""
-    date_format: str = ""
+    date_format: DateFormat | None = None
 
 
 @dataclass
@@ -50,20 +56,32 @@ def unquote(cell: str) -> str:
     return _ESCAPE.sub(lambda escape: _ESCAPED.get(escape[1], escape[1]), cell[1:-1])
 
 
-def split_cells(line: str) -> list[str] | None:
-    """The cells between commas, up to any comment. None if a quote is out of place."""
+def cell_value(cell: str) -> str:
+    """A cell of the data without its quotes. Only a bare ? is a gap, which becomes empty."""
+    return "" if cell.strip() == "?" else unquote(cell)
+
+
+def split_cells(line: str, most: int = MAX_COLUMNS) -> list[str] | None:
+    """The first cells between commas, still quoted. None if a quote is out of place."""
     cells, position = [], 0
     while match := _CELL.match(line, position):
-        cells.append(unquote(match[1]))
-        if match[2] != ",":
+        cells.append(match[1])
+        if match[2] != "," or len(cells) == most:
             return cells
         position = match.end()
     return None
 
 
-def split_at_spaces(line: str) -> list[str]:
+def split_at_spaces(line: str, most: int = MAX_COLUMNS) -> list[str]:
     """Weka takes spaces and tabs for commas."""
-    return [unquote(cell) for cell in _SPACED_CELL.findall(line)]
+    cells = (match[0] for match in islice(_SPACED_CELL.finditer(line), most))
+    return list(takewhile(lambda cell: cell[0] != "%", cells))
+
+
+def split_weight(line: str) -> tuple[str, float]:
+    """A row or a declaration without the {weight} that may end it, and that weight."""
+    match = _WEIGHTED.match(line) if "}" in line else None
+    return (match[1].rstrip().removesuffix(","), float(match[3])) if match else (line, 1.0)
 
 
 def read_header(lines: Iterable[tuple[int, str]], file: str) -> Header:
@@ -82,7 +100,7 @@ def read_header(lines: Iterable[tuple[int, str]], file: str) -> Header:
             header.attributes.append(_attribute(rest, f"{file}, line {number}"))
         elif keyword in ("input", "inputs", "output", "outputs"):
             listed = header.inputs if keyword.startswith("in") else header.outputs
-            listed += split_cells(rest) or ()
+            listed += map(unquote, split_cells(rest) or ())
         elif keyword == "relation":
             labels = _LABEL_COUNT.search(rest[:_LONGEST_NAME])
             header.label_count = int(labels[1]) if labels else 1
@@ -95,7 +113,9 @@ def read_header(lines: Iterable[tuple[int, str]], file: str) -> Header:
 
 
 def _attribute(text: str, place: str) -> Attribute:
-    match = _ATTRIBUTE.fullmatch(text) if "{" in text or len(text) < _LONGEST_NAME else None
+    # Braces at the end are the attribute's weight if it has a type without them.
+    readings = (it for it in (split_weight(text)[0], text) if "{" in it or len(it) < _LONGEST_NAME)
+    match = next(filter(None, map(_ATTRIBUTE.fullmatch, readings)), None)
     if not match:
         raise DataError(
             f"{place}: {shown(text)} is not a name and a type such as numeric or {{a,b}}"
@@ -104,8 +124,12 @@ def _attribute(text: str, place: str) -> Attribute:
     if kind == "relational":
         raise DataError(f"{place}: {shown(name)} holds a table in each row: flatten it first")
     if kind == "date":
-        return Attribute(name, kind, date_format=unquote(match[4] or ""))
+        try:
+            return Attribute(name, kind, (), DateFormat(unquote(match[4])) if match[4] else None)
+        except ValueError as error:
+            raise DataError(f"{place}: the date format of {shown(name)} {error}") from None
     if kind == "string":
-        levels = split_cells(match[2]) or split_at_spaces(match[2]) if match[2] else ()
-        return Attribute(name, kind, tuple(levels))
+        listed = match[2] or ""
+        levels = split_cells(listed) or split_at_spaces(listed) if listed else ()
+        return Attribute(name, kind, tuple(map(unquote, levels)))
     return Attribute(name, "number")

@@ -3,31 +3,39 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import islice
-from types import NoneType
-from typing import Any, Protocol, TypeAlias, cast
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ovig.arrays import Flags, Floats, Ints, Matrix
+from ovig.arrays import Flags, Ints, Matrix
 from ovig.errors import DataError, DataWarning
 from ovig.limits import MAX_DENSE_COLUMNS
 from ovig.reading.formats.layout import Layout
-from ovig.reading.options import Options, Precedent
-from ovig.reading.spelling import Spelling
+from ovig.reading.options import Options
 from ovig.reading.streams import Stream
 from ovig.reading.text import Text
-from ovig.tables.table import Coded
-
-Cells: TypeAlias = Floats | Coded
-"""A column of a block. Coded values are raw text, or numbers where the format stores them so."""
+from ovig.tables.raw import Cells, coded
+from ovig.tables.schema import Schema
+from ovig.tables.types import ColumnType
 
 BLOCK_CELLS = 2**18
+BLOCK_BYTES = 2**24
 BLANK = "a row with every cell empty"
+
+
+class Share(NamedTuple):
+    """Of a file's chunks or row groups, every `readers`th from `first` on."""
+
+    first: int = 0
+    readers: int = 1
+
+    def has(self, number: int) -> bool:
+        return number % self.readers == self.first
+
+
+WHOLE = Share()
 
 
 @dataclass
@@ -37,11 +45,16 @@ class Block:
     columns: dict[str, Cells]
     origins: Ints
     faults: dict[int, str] = field(default_factory=dict)
-    """Why each row that could not be cut into cells could not. Such a row holds gaps."""
+    """Why each row that could not be cut into cells could not. Such a row holds gaps.
+
+    A fault of one cell starts with its column, as in ", column 'a': ".
+    """
     sparse: Matrix | None = None
     sparse_names: Sequence[str] = ()
     passed_over: dict[int, str] = field(default_factory=dict)
     """By origin, what each row was that the format took for no data."""
+    mine: bool = True
+    """False for rows of another share, which are given only until the request is `settled`."""
 
     def take(self, chosen: Flags) -> "Block":
         """The chosen rows, among which are all that have a fault."""
@@ -59,6 +72,11 @@ class Request(Protocol):
     """What the reader needs of each column. The answers may change from block to block."""
 
     decimal: str | None
+    share: Share
+
+    @property
+    def settled(self) -> bool:
+        """Whether every column has shown its type."""
 
     def wants(self, name: str) -> bool:
         """False if the column may be left out."""
@@ -81,27 +99,29 @@ class Format(ABC):
     """Whether blocks hold their numbers as a sparse matrix."""
     all_sparse = False
     """Whether that matrix holds every feature, so that `names` has only the target."""
-    typed = False
-    """Whether numbers are stored as numbers, so that they show no decimal mark."""
+    stores_numbers = quotes_text = False
+    """As for a `Door`."""
     row_groups = 0
+    most_shares = 1
+    """A format with more than one heeds a request's `share`."""
     delimiter: str | None = None
     decimal: str | None = None
     """The decimal mark, if the format or the first rows show it."""
     target: str | None = None
     """The target, if the file names one."""
 
-    def __init__(
-        self, stream: Stream, text: Text | None, options: Options, precedent: Precedent
-    ) -> None:
-        self.stream, self.options, self.precedent = stream, options, precedent
+    def __init__(self, stream: Stream, text: Text | None, options: Options, schema: Schema) -> None:
+        self.stream, self.options, self.schema = stream, options, schema
         self._text = text
         self.names: list[str] = []
-        self.declared: dict[str, Spelling] = {}
+        self.declared: dict[str, ColumnType] = {}
         """The columns whose kind the file states."""
         self.notes: list[str] = []
         """Guesses that the user should hear of."""
         self.unused: set[str] = set()
         """Columns that the file itself says are no features."""
+        self.arrow_types: dict[str, Any] = {}
+        """Where the file states one."""
         self.inspect()
 
     @property
@@ -113,6 +133,10 @@ class Format(ABC):
     def encoding(self) -> str | None:
         return self._text.encoding if self._text else None
 
+    @property
+    def guessed_encoding(self) -> str | None:
+        return self._text.guessed if self._text else None
+
     @abstractmethod
     def inspect(self) -> None:
         """Work out the layout from the start of the file."""
@@ -121,11 +145,15 @@ class Format(ABC):
     def blocks(self, request: Request) -> Iterator[Block]:
         """Every row, in blocks of bounded size."""
 
+    def digest(self) -> str:
+        """A hash of the content."""
+        return self.stream.digest()
+
     def check_width(self, width: int) -> None:
         if width > MAX_DENSE_COLUMNS:
             raise DataError(
-                f"{self.stream.name} has {width:,} columns, past the limit of "
-                f"{MAX_DENSE_COLUMNS:,} for this format: write it as LIBSVM"
+                f"{self.stream.name} is past the limit of {MAX_DENSE_COLUMNS:,} columns "
+                "for this format: write it as LIBSVM"
             )
 
     def adopt(self, layout: Layout, origins: Sequence[int]) -> None:
@@ -155,33 +183,6 @@ def in_groups(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
         yield group
 
 
-def coded(cells: Iterable[Any]) -> Coded:
-    index: dict[Any, int] = {}
-    codes = np.array([index.setdefault(cell, len(index)) for cell in cells], np.int64)
-    return Coded(codes, list(index))
-
-
-def stored_cells(values: Sequence[Any], as_text: bool) -> Cells:
-    """A column of Python strings, numbers and None, from a format that tells them apart."""
-    if not as_text and {int, float, NoneType}.issuperset(map(type, values)):
-        with suppress(OverflowError):
-            return np.array(values, float)
-    return coded(map(stored_cell, values))
-
-
-def stored_cell(value: Any) -> str | float:
-    """A whole number stays text where a float would lose digits of it."""
-    if value is None or value != value:
-        return ""
-    return str(value) if isinstance(value, int) and abs(value) > 2**53 else cast(float, value)
-
-
-@lru_cache(16)
-def item_names(vector: str, length: int) -> tuple[str, ...]:
-    """The columns that a vector becomes."""
-    return tuple(f"{vector}.{item}" for item in range(1, length + 1))
-
-
 def block_of_rows(names: Sequence[str], rows: Sequence[tuple[int, Sequence[Any] | str]]) -> Block:
     """A block from (origin, cells) pairs. A row that has a fault gives that instead of cells."""
     faults = {row: cells for row, (_, cells) in enumerate(rows) if isinstance(cells, str)}
@@ -190,9 +191,3 @@ def block_of_rows(names: Sequence[str], rows: Sequence[tuple[int, Sequence[Any] 
     columns = list(zip(*whole_rows, strict=True)) or [()] * len(names)
     origins = np.array([origin for origin, _ in rows], np.int64)
     return Block(dict(zip(names, map(coded, columns), strict=True)), origins, faults)
-
-
-def coded_numbers(numbers: NDArray[Any]) -> Coded:
-    """Stored numbers, for a column that is wanted as text."""
-    distinct, codes = np.unique(numbers, return_inverse=True)
-    return Coded(codes, [*map(stored_cell, distinct.tolist())])

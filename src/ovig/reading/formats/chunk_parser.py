@@ -12,11 +12,12 @@ import pyarrow as pa
 from pyarrow import csv
 
 from ovig.arrays import Ints
-from ovig.reading.cells import GAP_MARKS
-from ovig.reading.formats import arrow
-from ovig.reading.formats.base import Block, Cells, Request
+from ovig.reading.formats.base import WHOLE, Block, Request, Share
 from ovig.reading.streams import PIECE_BYTES
 from ovig.reading.text import Chunk
+from ovig.tables import arrow
+from ovig.tables.cells import GAP_MARKS
+from ovig.tables.raw import Cells
 
 _FAILED_COLUMN = re.compile(r"column #(\d+)")
 _TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -32,6 +33,8 @@ class Plan(NamedTuple):
     wanted: tuple[int, ...]
     """The positions of the columns to give."""
     decimal: str | None
+    share: Share
+    """The chunks that are to be parsed at all."""
 
 
 Parse: TypeAlias = Callable[[Chunk, Plan], Block | None]
@@ -56,7 +59,7 @@ class ChunkParser:
     def parse(self, chunk: Chunk, plan: Plan) -> Block | None:
         """None unless every row is well formed. A column with text in it stays text."""
         as_text, width = set(plan.as_text), len(self.names)
-        lines = self._lines_outside_quotes(chunk) if width > 1 else None
+        lines = self.lines_outside_quotes(chunk) if width > 1 else None
         if lines is None:
             return None
         for attempt in range(4):
@@ -84,7 +87,7 @@ class ChunkParser:
             )
         return Block(columns, chunk.first_line + lines)
 
-    def _lines_outside_quotes(self, chunk: Chunk) -> Ints | None:
+    def lines_outside_quotes(self, chunk: Chunk) -> Ints | None:
         """The lines that start a row, counted from 0. None unless quotes enclose whole cells.
 
         pyarrow would keep a padded quote, and would let a stray one swallow the rows below it.
@@ -127,7 +130,7 @@ class ChunkParser:
             len(names) - 1,
         )
         as_text = frozenset(at for at in wanted if request.wants_text(names[at]))
-        return Plan(as_text, wanted, request.decimal)
+        return Plan(as_text, wanted, request.decimal, request.share if request.settled else WHOLE)
 
 
 def _places(data: bytes, character: str) -> Ints:

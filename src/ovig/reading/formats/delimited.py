@@ -5,22 +5,28 @@ which is slower, forgives more, and knows the line of each fault.
 """
 
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import compress, count, islice
+from typing import cast
 
 import numpy as np
 
 from ovig.errors import DataError
-from ovig.limits import MAX_LINE_BYTES
-from ovig.reading.cells import clean
-from ovig.reading.formats.base import Block, Cells, Format, Request
+from ovig.limits import MAX_DENSE_COLUMNS, MAX_LINE_BYTES
+from ovig.reading.formats.base import Block, Format, Request
 from ovig.reading.formats.chunk_parser import ChunkParser, Plan, parsed_ahead
-from ovig.reading.formats.dialect import Cut, guess_delimiter, guess_quote, split_rows
-from ovig.reading.formats.furniture import block_without_furniture, is_total_word
+from ovig.reading.formats.dialect import guess_delimiter, guess_quote, split_rows
 from ovig.reading.formats.layout import SAMPLE_ROWS, find_layout
+from ovig.reading.formats.non_data import Row, block_of_data, is_total_word
 from ovig.reading.options import WHITESPACE
-from ovig.reading.text import Chunk, is_aside, line_too_long
+from ovig.reading.text import Chunk, is_aside
+from ovig.tables.cells import clean
+from ovig.tables.raw import Cells
 from ovig.tables.table import Coded
+from ovig.tables.types import PADDED_CODE
 
 _TITLES = {
     ",": "CSV",
@@ -33,17 +39,21 @@ _DATABASE_LINE = re.compile(r"\(\d+ rows?( affected)?\)|[-+=]{3,}")
 _SAMPLE_BYTES = 2**18
 # No text holds this, so it leaves a one-column file uncut.
 _NO_DELIMITER = "\x1f"
+# Each share looks through the whole file for its own rows, which more of them would not repay.
+_MOST_SHARES = 16
+_NO_ROWS = Block({}, np.zeros(0, np.int64), mine=False)
 
 
 class Delimited(Format):
     def inspect(self) -> None:
-        lines = self._first_lines()
+        numbered = self._first_lines()
+        numbers, lines = list(numbered), list(numbered.values())
         self._mark = self._find_delimiter(lines)
         self.delimiter = None if self._mark == _NO_DELIMITER else self._mark
         self._quote = guess_quote(lines, self._mark)
         self.title = _TITLES.get(self.delimiter or ",", f"table parted by {self._mark!r}")
         rows = [
-            (index + 1, cells)
+            (numbers[index], cells)
             for index, cells in islice(
                 split_rows(lines, self._mark, quote=self._quote), 2 * SAMPLE_ROWS
             )
@@ -52,10 +62,11 @@ class Delimited(Format):
         if not rows:
             raise DataError(f"{self.stream.name} has no row that can be read as a table")
         self.check_width(max(len(cells) for _, cells in rows))
-        blanks = {at + 1 for at, line in enumerate(lines) if not line.strip(f'{self._mark} \t"')}
-        below_blanks = [at for at, (line, _) in enumerate(rows) if line - 1 in blanks]
+        blanks = (not line.strip(f'{self._mark} \t"') for line in lines)
+        set_off = set(compress(numbers[1:], blanks))
+        below_blanks = [at for at, (line, _) in enumerate(rows) if line in set_off]
         sample = [cells for _, cells in rows]
-        layout = find_layout(sample, self.options, self.precedent, self._mark, below_blanks)
+        layout = find_layout(sample, self.options, self.schema, self._mark, below_blanks)
         self.adopt(layout, [line for line, _ in rows])
         self.decimal = layout.decimal
         self._first_line = 1
@@ -66,14 +77,24 @@ class Delimited(Format):
         self._parser = ChunkParser(
             self.names, self._mark, self.options.missing, self._quote, empty_columns
         )
-        self._textual = set(range(len(self.names))) - layout.numeric
+        self.most_shares = min((self.stream.size or 0) // self._parser.chunk_bytes, _MOST_SHARES)
+        # A float would not show that a code such as 01234 has been taken for a number.
+        padded = {
+            j for row in sample for j, it in enumerate(row) if PADDED_CODE.fullmatch(it.strip())
+        }
+        self._textual = set(range(len(self.names))) - (layout.numeric - padded)
 
-    def _first_lines(self) -> list[str]:
-        lines: list[str] = []
+    def _first_lines(self) -> dict[int, str]:
+        """By number. Past the usual size of a sample, one blank line stands for a run of them."""
+        lines: dict[int, str] = {}
         size = filled = 0
-        for _, line in self.text.lines(peek=True):
-            lines.append(line)
-            size, filled = size + len(line) + 1, filled + bool(line)
+        blank = False
+        for number, line in self.text.lines(peek=True):
+            was_blank, blank = blank, not line.strip()
+            if blank and was_blank and len(lines) > 2 * SAMPLE_ROWS:
+                continue
+            lines[number] = line
+            size, filled = size + len(line) + 1, filled + (not blank)
             if filled > SAMPLE_ROWS or size > (_SAMPLE_BYTES if filled > 8 else MAX_LINE_BYTES):
                 break
         return lines
@@ -84,23 +105,45 @@ class Delimited(Format):
             lines[0] = ""
         if self.options.delimiter or (hint and hint[1] not in '"\0'):
             return self.options.delimiter or (hint[1] if hint else "")
-        known = self.precedent.order
+        known = self.schema.order
         guess = guess_delimiter(lines)
         if len(known) == 1 and not self.options.labelled and guess == WHITESPACE:
-            guess = guess if self.precedent.source.get("delimiter") == WHITESPACE else None
+            guess = guess if self.schema.conventions.delimiter == WHITESPACE else None
         return guess or _NO_DELIMITER
 
     def blocks(self, request: Request) -> Iterator[Block]:
         chunks = self.text.chunks_from(self._first_line, self._parser.chunk_bytes)
-        parsed = parsed_ahead(chunks, self._parse_at_once, lambda: self._parser.plan(request))
-        later = (chunk for chunk, _ in parsed)
+        filler = f"{self._mark} \t\n".encode()
+        parsed = parsed_ahead(
+            (chunk for chunk in chunks if chunk.data.lstrip(filler)),
+            self._parse_at_once,
+            lambda: self._parser.plan(request),
+        )
+        held: deque[Chunk] = deque()  # Looked through for a closing quote, and not yet read.
+        rest_of_cell = partial(self._rest_of_cell, held, (chunk for chunk, _ in parsed))
+
+        def finished(chunk: Chunk, block: Block | None) -> Block:
+            # Every share follows the quotes of every chunk, so all agree on where each row starts.
+            mine = request.share.has(chunk.number)
+            if block is None and not mine and request.settled:
+                deque(split_rows(chunk.lines(), self._mark, rest_of_cell, self._quote), 0)
+                return _NO_ROWS
+            return replace(block or self._cut_by_row(chunk, rest_of_cell), mine=mine)
+
         for chunk, block in parsed:
-            yield block or block_without_furniture(self.names, [*self._cut_by_row(chunk, later)])
+            yield finished(chunk, block)
+            while held:
+                chunk = held.popleft()
+                yield finished(chunk, self._parse_at_once(chunk, self._parser.plan(request)))
 
     def _parse_at_once(self, chunk: Chunk, plan: Plan) -> Block | None:
         data, mark = chunk.data, self._mark
+        if not plan.share.has(chunk.number) and self._quote.encode() not in data:
+            return _NO_ROWS
         if not mark.isascii() or (mark == WHITESPACE and b'"' in data):
             return None
+        if not plan.share.has(chunk.number):
+            return None if self._parser.lines_outside_quotes(chunk) is None else _NO_ROWS
         if mark == WHITESPACE:
             data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
         if plan.decimal is None and mark == ";" and b"." in data:
@@ -109,9 +152,9 @@ class Delimited(Format):
         elif chunk.first_line == self._first_line:
             plan = plan._replace(as_text=plan.as_text | self._textual)
         block = self._parser.parse(chunk._replace(data=data), plan)
-        return None if block is None or self._may_have_furniture(data, block.columns) else block
+        return None if block is None or self._may_have_non_data(data, block.columns) else block
 
-    def _may_have_furniture(self, data: bytes, columns: dict[str, Cells]) -> bool:
+    def _may_have_non_data(self, data: bytes, columns: dict[str, Cells]) -> bool:
         """A quick look, at one column where it can be, for what only `_cut_by_row` sorts out."""
         mark, last = self._mark, columns[self.names[-1]]
         if is_total_word(_last_line(data).lstrip(f'{mark}" ').partition(mark)[0].strip('"')):
@@ -126,24 +169,45 @@ class Delimited(Format):
         blank_line = rb'\n[%s" ]*\n' % re.escape(mark.encode())
         return has_empty_cell and bool(re.search(blank_line, b"\n" + data))
 
-    def _cut_by_row(self, chunk: Chunk, later: Iterator[Chunk]) -> Iterator[tuple[int, Cut]]:
-        lines = chunk.lines()
+    def _rest_of_cell(self, held: deque[Chunk], later: Iterator[Chunk]) -> list[str]:
+        """The next lines, up to the one that closes an open quote. None if it is a stray one.
 
-        def more(start: int) -> list[str]:
-            if sum(map(len, lines[start:])) > MAX_LINE_BYTES:
-                raise line_too_long(self.stream.name, chunk.first_line + start)
-            following = next(later, None)
-            return following.lines() if following else []
+        The search is in the chunks' bytes, since lines and cells take many times their room.
+        """
+        quote, size = self._quote.encode(), 0
+        inside = re.compile(b"(?:[^%s]++|%s)*+" % (quote, 2 * quote))
+        borders = (b"\n", self._mark.encode(), *[b"\t"] * (self._mark == WHITESPACE))
+        for at in count():
+            if at == len(held):
+                held.extend(islice(later, 1))
+            if at == len(held) or size > MAX_LINE_BYTES:
+                return []
+            data = held[at].data
+            size += len(data)
+            if (end := cast(re.Match[bytes], inside.match(data)).end()) < len(data):
+                break
+        if not data.startswith(borders, end + 1):
+            return []
+        lines = [line for _ in range(at) for line in held.popleft().lines()]
+        last, taken = held.popleft(), data.count(b"\n", 0, end) + 1
+        if taken < last.line_count:
+            held.appendleft(last.below(taken))
+        return lines + last.lines()[:taken]
 
-        width = len(self.names)
-        for index, cells in split_rows(lines, self._mark, more, self._quote):
-            if isinstance(cells, list) and (len(cells) != width or width == 1):
+    def _cut_by_row(self, chunk: Chunk, rest_of_cell: Callable[[], list[str]]) -> Block:
+        lines, width = chunk.lines(), len(self.names)
+        rows: list[Row] = []
+        for index, cells in split_rows(lines, self._mark, rest_of_cell, self._quote):
+            if len(cells) > MAX_DENSE_COLUMNS:
+                cells = f"more than {MAX_DENSE_COLUMNS:,} cells where the table has {width:,}"
+            elif isinstance(cells, list) and (len(cells) != width or width == 1):
                 blank = not clean(lines[index])
                 if (blank and width > 1) or _is_remark(cells, "" if width > 1 else "```"):
                     continue
                 # In a single column a blank line may have been a gap, so it has to be noted.
                 cells = [] if blank else self._fit(cells)
-            yield chunk.first_line + index, cells
+            rows.append((chunk.first_line + index, cells))
+        return block_of_data(self.names, rows)
 
     def _fit(self, cells: list[str]) -> list[str]:
         """A row with too many or too few cells, mended if only empty ones are at fault."""

@@ -6,9 +6,10 @@ from itertools import islice
 
 from ovig.errors import DataError
 from ovig.reading.formats.base import Format
-from ovig.reading.options import Options, Precedent
-from ovig.reading.streams import Stream
+from ovig.reading.options import Options
+from ovig.reading.streams import PathOrStream, Stream
 from ovig.reading.text import Text, is_aside
+from ovig.tables.schema import Schema
 
 # Imported when needed: most of them bring a library that is slow to load.
 _CLASSES = {
@@ -24,7 +25,7 @@ _BINARY = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx", b"\x93NUMPY": "npy"}
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file: save it as plain xlsx or CSV",
     b"ARROW1\0": "an Arrow or Feather file: save it as Parquet",
-    b"SQLite format": "a SQLite database: export a table as CSV",
+    b"SQLite format": "a SQLite database: give a query with --sql",
     b"\x89HDF": "an HDF5 file: save the table as Parquet",
     b"\x80\x04\x95": "a pickle, which could run code: save the table as Parquet",
     b"\x80\x05\x95": "a pickle, which could run code: save the table as Parquet",
@@ -42,7 +43,12 @@ _JSON_START = re.compile(
 _CONTROL_CHARACTERS = re.compile("[\x02-\x08\x0e-\x19]")
 
 
-def open_format(stream: Stream, options: Options, precedent: Precedent) -> Format:
+def open_format(source: PathOrStream, options: Options, schema: Schema) -> Format:
+    if options.sql is not None:
+        from ovig.reading.formats.sql import Query
+
+        return Query(source, options, schema)
+    stream = Stream(source)
     head = stream.head()
     if not head:
         raise DataError(f"{stream.name} is empty")
@@ -56,13 +62,14 @@ def open_format(stream: Stream, options: Options, precedent: Precedent) -> Forma
     if name not in _BINARY.values():
         if b"\0\0\0\0\0" in head[:1000] and len(_CONTROL_CHARACTERS.findall(str(head, "latin-1"))):
             raise DataError(f"{stream.name} is not text, Parquet, xlsx or npy")
-        text = Text(stream, options.encoding, precedent.source.get("encoding"))
+        earlier = schema.conventions.encoding, schema.conventions.guessed_encoding
+        text = Text(stream, options.encoding, *earlier)
     if name is None:
         assert text is not None
         name = "csv" if options.delimiter else _text_format(text)
     module, _, class_name = _CLASSES[name].partition(".")
     format_class = getattr(importlib.import_module(f"{__package__}.{module}"), class_name)
-    opened: Format = format_class(stream, text, options, precedent)
+    opened: Format = format_class(stream, text, options, schema)
     return opened
 
 

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-from ovig.limits import MAX_LINE_BYTES
+from ovig.limits import MAX_DENSE_COLUMNS, MAX_LINE_BYTES
 from ovig.reading.options import WHITESPACE
-from ovig.reading.spelling import is_value
 from ovig.reading.text import is_aside
+from ovig.tables.types import is_value
 
 # In the order in which they win a tie: a file with tabs or semicolons may hold commas as well.
 _CANDIDATES = ("\t", ";", "|", ",")
@@ -19,6 +19,7 @@ _ALL_CLOSED = re.compile(_WHOLE_CELLS)
 # A quote that stands alone is more likely a ditto mark than the start of a cell.
 _LEFT_OPEN = re.compile(_WHOLE_CELLS + r'"(?!\s)(?:[^"]|"")*+')
 _MOST_SPACED_LINES = 100
+_ENDS_TO_GUESS_FROM = 2**21
 UNCLOSED_QUOTE = "a quote is opened and not closed"
 
 Cut = list[str] | str
@@ -33,12 +34,13 @@ def split_line(line: str, delimiter: str) -> Cut:
 def split_rows(
     lines: list[str],
     delimiter: str,
-    more: Callable[[int], list[str]] = lambda _: [],
+    more: Callable[[], list[str]] = list,
     quote: str = '"',
 ) -> Iterator[tuple[int, Cut]]:
     """Each row's cells, with the index of its first line.
 
-    When a quoted cell runs past the last line, `more(index)` is asked for further lines.
+    When a quoted cell runs past the last line, `more()` is asked for further lines. A row with
+    more than `MAX_DENSE_COLUMNS` cells is cut short, one cell past that limit.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     position = 0
@@ -47,7 +49,7 @@ def split_rows(
         nonlocal position
         while True:
             if position == len(lines):
-                lines.extend(more(start))
+                lines.extend(more())
                 if position == len(lines):
                     return
             position += 1
@@ -58,11 +60,12 @@ def split_rows(
         cells: Cut
         if quote not in line:
             position += 1
-            cells = line.split(None if delimiter == WHITESPACE else delimiter)
+            cells = line.split(None if delimiter == WHITESPACE else delimiter, MAX_DENSE_COLUMNS)
         elif delimiter == WHITESPACE:
             text, count = _spaced_row(feed())
             position = start + count
-            cells = [q.replace('""', '"') or bare for q, bare in _SPACED_CELL.findall(text)]
+            found = islice(_SPACED_CELL.finditer(text), MAX_DENSE_COLUMNS + 1)
+            cells = [cell[2] or cell[1].replace('""', '"') for cell in found]
         else:
             try:
                 rows = csv.reader(
@@ -73,7 +76,7 @@ def split_rows(
                 # Only a well-formed cell may span lines, or one stray quote would swallow rows.
                 position = start + 1
                 cells = _split_leniently(line, delimiter, quote)
-        yield start, cells
+        yield start, cells[: MAX_DENSE_COLUMNS + 1] if len(cells) > MAX_DENSE_COLUMNS else cells
 
 
 def _spaced_row(lines: Iterator[str]) -> tuple[str, int]:
@@ -108,7 +111,7 @@ def _split_leniently(line: str, delimiter: str, quote: str) -> Cut:
 
 def guess_quote(lines: Sequence[str], delimiter: str) -> str:
     """A single quote if it encloses cells as in Weka's CSV, and no double quote does."""
-    text, border = "\n".join(["", *lines, ""]), re.escape(delimiter) + "\n"
+    text, border = "\n".join(["", *map(_ends, lines), ""]), re.escape(delimiter) + "\n"
     if delimiter not in ",;" or re.search(f'[{border}] *"', text):
         return '"'
     opened = re.findall(rf"(?<=[{border}]) *'(?:(?:[^'\\\n]|\\.|'')*+('(?= *[{border}])))?", text)
@@ -117,7 +120,7 @@ def guess_quote(lines: Sequence[str], delimiter: str) -> str:
 
 def guess_delimiter(lines: Sequence[str]) -> str | None:
     """The delimiter that cuts the lines most evenly, or None if they are one column."""
-    lines = [line for line in lines if not is_aside(line)] or lines
+    lines = [*map(_ends, [line for line in lines if not is_aside(line)] or lines)]
     shares = {mark: _evenness(lines, mark) for mark in _CANDIDATES}
     tied = [mark for mark in _CANDIDATES if shares[mark] == max(shares.values())]
     best = tied[0]
@@ -126,6 +129,12 @@ def guess_delimiter(lines: Sequence[str]) -> str | None:
     if _is_spaced_table(lines, shares[best], best):
         return WHITESPACE
     return best if shares[best] > 0.5 else None
+
+
+def _ends(line: str) -> str:
+    """A line, or the two ends of a huge one: it is cut many times over in guessing."""
+    keep = _ENDS_TO_GUESS_FROM
+    return line if len(line) <= 2 * keep else line[:keep] + line[-keep:]
 
 
 def _widths(lines: Sequence[str], delimiter: str) -> list[int]:

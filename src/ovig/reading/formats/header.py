@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Collection
 from itertools import pairwise
 
-from ovig.reading.cells import is_number_gap, name_key
-from ovig.reading.numbers import parse_number
-from ovig.reading.options import Options, Precedent
-from ovig.reading.spelling import is_value
+from ovig.reading.options import Options
+from ovig.tables.cells import is_number_gap, name_key
+from ovig.tables.numbers import parse_number
+from ovig.tables.schema import Schema
+from ovig.tables.types import is_value
 
 _MOST_ROWS_ABOVE = 50
 _MOST_TITLES = 5
@@ -29,7 +30,7 @@ def _distinct_names(row: list[str]) -> int:
 class Sample:
     """The first rows of a file, and what its columns look like below any titles."""
 
-    def __init__(self, rows: list[list[str]], options: Options, precedent: Precedent) -> None:
+    def __init__(self, rows: list[list[str]], options: Options, schema: Schema) -> None:
         self.rows, self._forced = rows, options.header
         lower = rows[min(len(rows) // 2, _MOST_ROWS_ABOVE) :]
         self.width = Counter(map(len, reversed(lower))).most_common(1)[0][0]
@@ -43,12 +44,12 @@ class Sample:
             if cells and 2 * sum(map(is_value, cells)) >= len(cells):
                 self.numeric.add(at)
         asked = [options.target, *options.ignore, *options.categorical, *options.keep]
-        known = [*precedent.order[: 2 * self.width], precedent.source.get("target"), *asked]
+        known = [*schema.order[: 2 * self.width], schema.conventions.target, *asked]
         self._known = {name_key(n) for n in known if isinstance(n, str) and not is_value(n)}
         self._known -= {"first", "last"}
-        self._expected = list(precedent.source.get("layout") or precedent.order[: self.width + 1])
-        self._has_precedent = bool(precedent.order)
-        self._precedent_named = precedent.source.get("header", True)
+        self._expected = list(schema.conventions.layout or schema.order[: self.width + 1])
+        self._has_model = bool(schema.order)
+        self._model_named = schema.conventions.header is not False
 
     def find_header(self, below_blanks: Collection[int]) -> tuple[int | None, int]:
         """The index of the header, if there is one, and that of the first row of data."""
@@ -161,7 +162,7 @@ class Sample:
             return (words >= len(values) and not self._recurring(row)) or self._is_scale(row)
         if words:
             return True
-        if self._has_precedent and not self._precedent_named:
+        if self._has_model and not self._model_named:
             return False
         if self.numeric and all(is_number_gap(row[at]) for at in self.numeric if at < len(row)):
             return not self._recurring(row) and not any(map(is_number_gap, row[1:]))

@@ -7,33 +7,24 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from types import NoneType
 from typing import Any, cast
 
 import numpy as np
 
 from ovig.errors import DataError
 from ovig.limits import MAX_LINE_BYTES
-from ovig.reading.cells import column_names, counted, shown
-from ovig.reading.formats.base import (
-    Block,
-    Format,
-    Request,
-    block_rows,
-    in_groups,
-    item_names,
-    stored_cells,
-)
+from ovig.reading.formats.base import Block, Format, Request, block_rows, in_groups
 from ovig.reading.formats.layout import SAMPLE_ROWS
 from ovig.reading.text import Chunk, is_aside, line_too_long
+from ovig.tables.cells import column_names
+from ovig.tables.raw import flattened, item_names, stored_cells
+from ovig.wording import shown
 
 Record = tuple[int, dict[str, Any] | str]
 """A line's number, and its object or why it has none."""
 
 _BETWEEN = re.compile(r"(?:[\s,\[\]]+|(?://|#|```).*)*+")
 _NOT_AN_OBJECT = 'each row must be a JSON object, such as {"size": 3, "label": "a"}'
-_SCALARS = {str, int, float, NoneType}
-_NUMBERS = {int, float, NoneType}
 _SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 _RECORDS_AT_ONCE = 8192
 _DECODER = json.JSONDecoder(strict=False)
@@ -41,7 +32,7 @@ _DECODER = json.JSONDecoder(strict=False)
 
 class JsonLines(Format):
     title = "JSON Lines"
-    open_ended = typed = True
+    open_ended = stores_numbers = quotes_text = True
 
     def inspect(self) -> None:
         self._titles: dict[str, str] = {}
@@ -110,7 +101,8 @@ class JsonLines(Format):
         """Objects laid out in any way. After a fault there is no telling where the next begins."""
         text, line = "", 1
         for chunk in chain(chunks, [None]):
-            text += chunk.data.decode() if chunk else ""
+            if chunk:
+                line, text = chunk.first_line - text.count("\n"), text + chunk.data.decode()
             records: list[Record] = []
             position = 0
             while True:
@@ -137,31 +129,6 @@ class JsonLines(Format):
             if len(text) > MAX_LINE_BYTES:
                 raise line_too_long(self.stream.name, line)
             yield records
-
-
-def flattened(
-    record: dict[str, Any] | str, lengths: dict[str, int], prefix: str = ""
-) -> dict[str, Any] | str:
-    """The record with only strings, numbers and None in it, or why it cannot be."""
-    if isinstance(record, str) or (not prefix and _SCALARS.issuperset(map(type, record.values()))):
-        return record
-    flat: dict[str, Any] = {}
-    for key, value in record.items():
-        key = prefix + key
-        if isinstance(value, dict) and key.count(".") < 20:
-            inner = flattened(value, lengths, f"{key}.")
-            if isinstance(inner, str):
-                return inner
-            flat |= inner
-        elif isinstance(value, list) and _NUMBERS.issuperset(map(type, value)):
-            length = lengths.setdefault(key, len(value)) if value else 0
-            if len(value) != length:
-                items = counted(len(value), "number")
-                return f"{shown(key)} has {items} where earlier rows have {length:,}"
-            flat.update(zip(item_names(key, length), value, strict=True))
-        else:
-            flat[key] = value if type(value) in _SCALARS else json.dumps(value, ensure_ascii=False)
-    return flat
 
 
 def parse_record(line: str) -> dict[str, Any] | str:

@@ -4,13 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
-from ovig.reading.cells import clean, column_names, counted, shown, unnamed
 from ovig.reading.formats.header import Sample, is_rule
-from ovig.reading.options import Options, Precedent
-from ovig.reading.spelling import proven_decimal
+from ovig.reading.options import Options
+from ovig.tables.cells import clean, column_names, unnamed
+from ovig.tables.schema import Schema
+from ovig.tables.types import proven_decimal
+from ovig.wording import counted, shown
 
 SAMPLE_ROWS = 200
+# Such as 12 and 1.234, which are passed over only because that is quicker than parsing them.
+_TELLS_NO_DECIMAL = re.compile(r"-?(\d+|[1-9]\d?\d?[.,]\d{3})")
 _COMMENT_MARK = re.compile(r"^#+ +(?=\S)")
 
 
@@ -33,7 +38,7 @@ class Layout:
 def find_layout(
     rows: Sequence[Sequence[str]],
     options: Options,
-    precedent: Precedent,
+    schema: Schema,
     delimiter: str = "",
     below_blanks: Collection[int] = (),
 ) -> Layout:
@@ -41,14 +46,14 @@ def find_layout(
 
     Blank rows are left out of `rows`; `below_blanks` has the indexes of those that followed one.
     """
-    sample = Sample([[clean(cell) for cell in row] for row in rows], options, precedent)
+    sample = Sample([[clean(cell) for cell in row] for row in rows], options, schema)
     header, start = sample.find_header(below_blanks)
     body = sample.rows[start:]
     used = Counter(_used_width(row) for row in body)
     if header is None:
         width = sample.width
         # A delimiter at the end of each line makes no column, unless one is known to be there.
-        if options.target is None and width != len(precedent.source.get("layout", ())):
+        if options.target is None and width != len(schema.conventions.layout or ()):
             width = min(width, max(used, default=width))
         names = [unnamed(position) for position in range(width)]
     else:
@@ -73,7 +78,7 @@ def find_layout(
         next(at for at, cell in enumerate(row) if cell) for row in sample.rows[above:] if any(row)
     )
     margin = 0 if header is None else min(indents, default=0)
-    decimal = proven_decimal(numbers)
+    decimal = proven_decimal(filterfalse(_TELLS_NO_DECIMAL.fullmatch, numbers))
     return Layout(names, header is not None, start, sample.numeric, margin, decimal, notes, doubts)
 
 

@@ -12,11 +12,12 @@ from scipy import sparse
 from ovig.arrays import Floats, Ints
 from ovig.errors import DataError
 from ovig.limits import MAX_COLUMNS
-from ovig.reading.cells import listed, shown
-from ovig.reading.formats import arrow
-from ovig.reading.formats.base import Block, Format, Request, coded
+from ovig.reading.formats.base import Block, Format, Request
 from ovig.reading.text import Chunk
+from ovig.tables import arrow
 from ovig.tables.columns import Numbered
+from ovig.tables.raw import coded
+from ovig.wording import listed, shown
 
 _REMARKS = re.compile(rb"#.*|```.*|\bqid:\d+")
 _PAIR = re.compile(rb"\d{1,18}:[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|\d{1,18}:(nan|NaN)")
@@ -29,16 +30,17 @@ class Libsvm(Format):
 
     def inspect(self) -> None:
         self.names = ["label"]
-        known = self.precedent.columns.numbers
+        known = self.schema.columns.numbers
         self._indices = known.numbers if isinstance(known, Numbered) else range(1, 1)
-        model = self.precedent.order
+        model = self.schema.order
         if model and not isinstance(model, Numbered) and not {"x1", "x2"} & set(model):
             raise DataError(
                 f"{self.stream.name} is LIBSVM, whose columns have no names, and the model's are "
                 f"{listed(model)}: use a format with a header"
             )
-        from_libsvm = self.precedent.source.get("layout") == []
+        from_libsvm = self.schema.conventions.layout == ()
         self._counts_from_one = bool(model) and not from_libsvm and model[0] != "x0"
+        self._least = MAX_COLUMNS
         self._measured = not self.stream.repeatable
 
     def blocks(self, request: Request) -> Iterator[Block]:
@@ -51,6 +53,15 @@ class Libsvm(Format):
             block = self._block(chunk)
             if len(block.origins):
                 yield block
+        known = self.schema.columns.numbers
+        if isinstance(known, Numbered) and self._least != known.numbers.start:
+            # A file that counts from 1 shows it only by an index just past the model's last.
+            past = self._indices.stop == known.numbers.stop + 1
+            if self._least == 0 or (past and known.numbers.start == 0):
+                self.warn(
+                    f" seems to number its columns from {min(self._least, 1)}, and the model's "
+                    f"file did from {known.numbers.start}: write both with the same zero_based"
+                )
 
     def _block(self, chunk: Chunk) -> Block:
         origins, labels, rows = _split(chunk)
@@ -90,7 +101,8 @@ class Libsvm(Format):
 
     def _matrix(self, indices: Ints, values: Floats, starts: Ints) -> Any:
         if len(indices):
-            first = min(self._indices.start, int(indices.min()))
+            self._least = min(self._least, int(indices.min()))
+            first = min(self._indices.start, self._least)
             self._indices = range(first, max(self._indices.stop, int(indices.max()) + 1))
         shape = (len(starts) - 1, len(self._indices))
         matrix = sparse.csr_array((values, indices - self._indices.start, starts), shape, copy=True)

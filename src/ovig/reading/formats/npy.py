@@ -6,24 +6,17 @@ from typing import Any
 import numpy as np
 
 from ovig.errors import DataError
-from ovig.reading.cells import column_names, unnamed
-from ovig.reading.formats.base import (
-    Block,
-    Cells,
-    Format,
-    Request,
-    block_rows,
-    coded_numbers,
-    item_names,
-)
+from ovig.reading.formats.base import BLOCK_BYTES, Block, Format, Request, block_rows
 from ovig.reading.streams import library_errors
+from ovig.tables.cells import column_names, unnamed
+from ovig.tables.raw import Cells, coded_numbers, item_names
 from ovig.tables.table import Coded
 
 
 class Npy(Format):
     title = "npy"
     place = "row"
-    typed = True
+    stores_numbers = True
 
     def inspect(self) -> None:
         name = self.stream.name
@@ -57,7 +50,8 @@ class Npy(Format):
             return np.load(self._path, mmap_mode="r", allow_pickle=False)
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        step = 2 * block_rows(len(self.names))
+        row_bytes = self._mapped()[:1].nbytes
+        step = min(2 * block_rows(len(self.names)), BLOCK_BYTES // max(row_bytes, 1) + 1)
         for start in range(0, self._rows, step):
             # Mapped anew each time, so that pages already read do not stay in memory.
             rows = np.array(self._mapped()[start : start + step])

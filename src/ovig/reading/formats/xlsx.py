@@ -9,28 +9,44 @@ from contextlib import closing, contextmanager
 from itertools import islice, repeat
 from typing import Any
 
+import xxhash
+
 from ovig.errors import DataError, SettingError
 from ovig.extras import require
-from ovig.reading.cells import clean, listed, name_key, shown, text_of
-from ovig.reading.formats.base import Block, Format, Request, block_rows, in_groups, stored_cell
-from ovig.reading.formats.furniture import block_without_furniture
+from ovig.reading.formats.base import Block, Format, Request, block_rows, in_groups
 from ovig.reading.formats.layout import SAMPLE_ROWS, find_layout
+from ovig.reading.formats.non_data import block_of_data, is_total_word
 from ovig.reading.streams import PIECE_BYTES, library_errors
+from ovig.tables.cells import clean, name_key, text_of
+from ovig.tables.raw import stored_cell
+from ovig.wording import listed, shown
 
 Row = tuple[int, list[Any]]
 """A row's number and its cells."""
 
 _LAST_ROW = 2**20
 # A formula that a program wrote and no spreadsheet has worked out. Empty text is a result.
-_UNCOMPUTED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f\b[^<]*+(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
+_FORMULA = rb'<c (?![^>]*t="str")[^>]*><f\b[^<]*+(?:</f>)?'
+_NO_RESULT = re.compile(_FORMULA + rb"(?:<v ?/>|<v></v>)?</c>")
+# XlsxWriter and others store 0 instead, and ask for the workbook to be worked out on opening.
+_ZERO_RESULT = re.compile(_FORMULA + rb"<v>0(?:\.0)?</v>")
+_NOT_WORKED_OUT = re.compile(rb'fullCalcOnLoad="(1|true)"|calcOnSave="(0|false)"')
+_ZEROS = (0, "00:00:00")
+_NOT_A_DATE_PART = re.compile(r'"[^"]*"|\[[^]]*\]|\\.')
+# Later than this, what is shown as a time is a moment whose date is hidden, not a length of time.
+_LAST_YEAR_OF_A_TIME = 1930
 # A sheet this many times smaller than another is taken for notes.
 _NOTES = 5
+
+
+class _Error(str):
+    """What a failed formula shows, such as #REF!."""
 
 
 class Xlsx(Format):
     title = "xlsx"
     place = "row"
-    typed = True
+    stores_numbers = True
 
     def inspect(self) -> None:
         self._path = self.stream.seekable_path()
@@ -45,9 +61,12 @@ class Xlsx(Format):
         texts = [[*map(text_of, _padded(cells, width)[self._margin :])] for _, cells in sample]
         numbers = [number for number, _ in sample]
         below_blanks = [at for at in range(1, len(sample)) if numbers[at] > numbers[at - 1] + 1]
-        layout = find_layout(texts, self.options, self.precedent, below_blanks=below_blanks)
+        layout = find_layout(texts, self.options, self.schema, below_blanks=below_blanks)
         self.adopt(layout, numbers)
         self._rows_above = sample[layout.start - 1][0] if layout.start else 0
+
+    def digest(self) -> str:
+        return xxhash.xxh3_64_hexdigest((super().digest() + self._sheet).encode())
 
     @contextmanager
     def _workbook(self, *, formulas: bool = False) -> Iterator[Any]:
@@ -73,7 +92,7 @@ class Xlsx(Format):
             return str(chosen), _sample(book[chosen])
         visible = [name for name in names if book[name].sheet_state == "visible"] or names
         samples = {name: _sample(book[name]) for name in visible}
-        known = {name_key(str(name)) for name in (*self.precedent.order[:50], self.options.target)}
+        known = {name_key(str(name)) for name in (*self.schema.order[:50], self.options.target)}
         known -= {"none"}
         fitting = [name for name in visible if _mentions(samples[name], known)] or visible
         sizes = {
@@ -86,15 +105,15 @@ class Xlsx(Format):
 
     def blocks(self, request: Request) -> Iterator[Block]:
         for rows in in_groups(self._table_rows(request), block_rows(len(self.names))):
-            yield block_without_furniture(self.names, rows)
+            yield block_of_data(self.names, rows)
 
     def _table_rows(self, request: Request) -> Iterator[tuple[int, list[Any] | str]]:
         start, stop = self._margin, self._margin + len(self.names)
-        warned = False
+        warned, missing = False, {*self.schema.conventions.missing, *self.options.missing}
         with self._workbook() as book:
             last = book[self._sheet].max_row or _LAST_ROW
-            for (number, cells), formulas in zip(
-                _rows(book[self._sheet]), self._formulas(), strict=False
+            for (number, cells), lacking in zip(
+                _rows(book[self._sheet]), self._lacking_results(), strict=False
             ):
                 if number <= self._rows_above:
                     continue
@@ -104,49 +123,80 @@ class Xlsx(Format):
                     self.warn(
                         f", row {number}: cells beside the table, under no name, are passed over"
                     )
-                cells = _padded(cells, stop)[start:]
-                lacking = [
-                    name
-                    for name, cell, formula in zip(
-                        self.names, cells, formulas[start:], strict=False
-                    )
-                    if cell == "" and formula != "" and request.wants(name)
-                ]
-                yield number, _no_result(lacking[0]) if lacking else cells
+                cells, faults = _padded(cells, stop)[start:], []
+                suspect = lacking or _Error in map(type, cells)
+                for at, name in enumerate(self.names) if suspect else ():
+                    if isinstance(cells[at], _Error) and cells[at] in {"#N/A", *missing}:
+                        cells[at] = ""
+                    elif isinstance(cells[at], _Error) and request.wants(name):
+                        faults.append(_failed(name, cells[at]))
+                    elif start + at in lacking and request.wants(name):
+                        faults.append(_no_result(name))
+                yield number, faults[0] if faults else cells
 
-    def _formulas(self) -> Iterator[list[Any]]:
-        """Each row as it was typed, if some formula lacks a result. That reads as an empty cell."""
-        if not self._has_uncomputed_formula():
-            yield from repeat([])
-        with self._workbook(formulas=True) as book:
-            yield from (cells for _, cells in _rows(book[self._sheet]))
-
-    def _has_uncomputed_formula(self) -> bool:
+    def _lacking_results(self) -> Iterator[list[int]]:
+        """For each row, the positions of the formulas that have never been worked out."""
         with zipfile.ZipFile(self._path) as archive:
-            for name in archive.namelist():
-                with archive.open(name) as part:
-                    tail = b""
-                    while "worksheets/" in name and (piece := part.read(PIECE_BYTES)):
-                        if b"<f" in tail + piece and _UNCOMPUTED.search(tail + piece):
-                            return True
-                        tail = piece[-10_000:]
-        return False
+            empty = _holds(archive, "worksheets/", _NO_RESULT)
+            zeros = _holds(archive, "workbook.xml", _NOT_WORKED_OUT)
+            zeros = zeros and _holds(archive, "worksheets/", _ZERO_RESULT)
+        if not (empty or zeros):
+            yield from repeat([])
+        # A writer may have been given a column's results. Then a 0 among them is a true one.
+        rows = self._results() if zeros else ()
+        given = {at for row in rows for at, cell in row.items() if cell not in ("", *_ZEROS)}
+        for row in self._results():
+            yield [
+                at
+                for at, cell in row.items()
+                if (empty and cell == "") or (zeros and cell in _ZEROS and at not in given)
+            ]
+
+    def _results(self) -> Iterator[dict[int, Any]]:
+        """For each row, the stored result of each formula by position. Totals are not data."""
+        with self._workbook() as book, self._workbook(formulas=True) as typed:
+            for (_, cells), (_, formulas) in zip(
+                _rows(book[self._sheet]), _rows(typed[self._sheet]), strict=True
+            ):
+                results = {at: cell for at, cell in enumerate(cells) if cell != formulas[at]}
+                is_total = results and any(is_total_word(cells[at]) for at in _filled(cells)[:1])
+                yield {} if is_total else results
+
+
+def _holds(archive: zipfile.ZipFile, parts: str, pattern: re.Pattern[bytes]) -> bool:
+    """Whether a pattern is in the XML of the parts that have this in their names."""
+    quick_sign = b"<f" if pattern.pattern.startswith(_FORMULA) else b""
+    for name in archive.namelist():
+        with archive.open(name) as part:
+            tail = b""
+            while parts in name and (piece := part.read(PIECE_BYTES)):
+                if quick_sign in tail + piece and pattern.search(tail + piece):
+                    return True
+                tail = piece[-10_000:]
+    return False
 
 
 def _no_result(name: str) -> str:
     return f"the formula in {shown(name)} has no saved result: open the workbook and save it again"
 
 
+def _failed(name: str, error: str) -> str:
+    return (
+        f", column {shown(name)}: {shown(error)} is a formula's error: "
+        "mend it, or name it as a gap with --missing"
+    )
+
+
 def _rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # Some programs state a size that is too small.
-    rows = islice(sheet.iter_rows(values_only=True), _LAST_ROW)
+    rows = islice(sheet.iter_rows(), _LAST_ROW)
     number = 0
     while True:
         with warnings.catch_warnings(action="ignore"):  # Of features that openpyxl drops.
-            group = list(islice(rows, 256))
+            group = [[*map(_cell, cells)] for cells in islice(rows, 256)]
         if not group:
             return
-        yield from enumerate(([*map(_cell, values)] for values in group), number + 1)
+        yield from enumerate(group, number + 1)
         number += len(group)
 
 
@@ -154,15 +204,33 @@ def _sample(sheet: Any) -> list[Row]:
     return list(islice((row for row in _rows(sheet) if _filled(row[1])), SAMPLE_ROWS))
 
 
-def _cell(value: Any) -> str | float:
+def _cell(cell: Any) -> str | float:
     """A number, or text as the sheet shows it."""
+    value = cell.value
+    kind = type(value)
+    if kind is str and cell.data_type == "e":
+        return _Error(value)
+    if kind is float or kind is str or (kind is int and abs(value) <= 2**53):  # Most are.
+        return value  # type: ignore[no-any-return]
+    if value is None or kind is int:
+        return stored_cell(value)
+    if isinstance(value, datetime.datetime) and value.year < _LAST_YEAR_OF_A_TIME:
+        value = _as_time(cell) or value
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.date | datetime.time):
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, datetime.timedelta):
         return value / datetime.timedelta(days=1)
-    return stored_cell(value) if isinstance(value, int | float | None) else str(value)
+    return str(value)
+
+
+def _as_time(cell: Any) -> datetime.datetime | None:
+    """A time past 24 hours, which openpyxl dates from 1900, dated from 1970 as 06:00 is."""
+    if re.search("[dy]|mmm", _NOT_A_DATE_PART.sub("", cell.number_format), re.IGNORECASE):
+        return None
+    days = require("openpyxl.utils.datetime", "xlsx").to_excel(cell.value, cell.parent.parent.epoch)
+    return datetime.datetime(1970, 1, 1) + datetime.timedelta(days)
 
 
 def _filled(cells: list[Any]) -> list[int]:

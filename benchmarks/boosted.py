@@ -1,0 +1,251 @@
+"""`boosted` beside LightGBM and CatBoost: accuracy, gaps, scale, and what its counts give away.
+
+python -m benchmarks.boosted [tables] [paper] [gaps] [scale] [read_back]
+"""
+
+import json
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import (
+    geometric_mean,
+    in_parallel,
+    names_in,
+    print_errors,
+    print_table,
+    read_set,
+    run_measured,
+)
+from ovig import BoostedClassifier, LosslessClassifier
+from ovig.kernels.histograms import snap
+from ovig.kernels.threads import thread_count
+from ovig.model.admission import conform
+from ovig.predictors.standins import StandIns
+from ovig.sums.grid import keys_of
+from ovig.tables.frames import to_table
+
+# The model's constants were tuned on these tables, and on `tuned_paper_sets`.
+TUNED = ("adult", "covertype-15k", "diamonds-cut", "eeg-eye-state", "hr-analytics")
+TUNED += ("nyc-flights", "telco-churn")
+MOST_ROWS, CHUNKS = 60_000, 10
+WIDTH, CHUNK_ROWS = 14, 50_000
+
+
+def tuned_paper_sets() -> set[str]:
+    return {*names_in("paper")[::2], "letter"}
+
+
+def split(name: str) -> tuple:
+    """The first three quarters of a seeded shuffle to learn from, and the rest to test on."""
+    folder = next(f for f in ("tables", "mixed", "paper") if name in names_in(f))
+    X, labels = (part[:MOST_ROWS].reset_index(drop=True) for part in read_set(folder, name, 0))
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    cut = len(X) * 3 // 4
+    kept = labels.isin(labels[:cut]).to_numpy()
+    X, y = X[kept], np.unique(labels[kept], return_inverse=True)[1]
+    return X[:cut], y[:cut], X[cut:], y[cut:]
+
+
+def log_loss(chances: np.ndarray, y: np.ndarray) -> float:
+    return float(-np.log(np.clip(chances[np.arange(len(y)), y], 1e-6, 1)).mean())
+
+
+def error(chances: np.ndarray, y: np.ndarray) -> float:
+    return float((chances.argmax(axis=1) != y).mean())
+
+
+def lightgbm(X, y, test, chunks: int = 1) -> np.ndarray:
+    """Its defaults. In chunks, each adds its share of the 100 trees."""
+    from lightgbm import LGBMClassifier
+
+    model = None
+    for rows in np.array_split(np.arange(len(y)), chunks):
+        more = LGBMClassifier(n_estimators=100 // chunks, verbose=-1, n_jobs=thread_count())
+        model = more.fit(X.iloc[rows], y[rows], init_model=model)
+    return model.predict_proba(test)
+
+
+def catboost(X, y, test) -> np.ndarray:
+    from catboost import CatBoostClassifier
+
+    strings = list(X.select_dtypes("category"))
+    X, test = (f.assign(**{name: f[name].cat.codes for name in strings}) for f in (X, test))
+    quiet = {"verbose": False, "allow_writing_files": False, "thread_count": thread_count()}
+    return CatBoostClassifier(300, **quiet).fit(X, y, cat_features=strings).predict_proba(test)
+
+
+def histogram_bytes(model: BoostedClassifier) -> int:
+    return model._model.state.memory["histograms"].nbytes
+
+
+def table_line(name: str) -> list[float]:
+    X, y, test, truth = split(name)
+    model = BoostedClassifier().fit(X, y)
+    # The rows are shuffled, so the first are a reservoir sample.
+    kept = histogram_bytes(model) // (8 * X.shape[1] + 8)
+    answers = [
+        lightgbm(X, y, test),
+        model.predict_proba(test),
+        catboost(X, y, test),
+        lightgbm(X, y, test, CHUNKS),
+        lightgbm(X[:kept], y[:kept], test),
+        LosslessClassifier().fit(X, y).predict_proba(test),
+    ]
+    base, *others = (log_loss(chances, truth) for chances in answers)
+    return [base, *(loss / base for loss in others)]
+
+
+def tables() -> None:
+    """LightGBM's hold-out log loss, and the others' as ratios to it."""
+    lines = dict(in_parallel(table_line, sorted(["adult", *names_in("tables")])))
+    held_back = [name for name in lines if name not in TUNED]
+    rows = [[name, "tuned" if name in TUNED else "held back", *lines[name]] for name in lines]
+    for half, names in (("tuned", TUNED), ("held back", held_back), ("all", lines)):
+        means = map(geometric_mean, zip(*(lines[name][1:] for name in names), strict=True))
+        rows.append(["**geometric mean**", half, "", *means])
+    rivals = ["`boosted`", "CatBoost", "LightGBM in chunks", "on a reservoir", "`lossless`"]
+    cells = ([f"{cell:.3f}" if isinstance(cell, float) else cell for cell in row] for row in rows)
+    print_table(["set", "half", "LightGBM's log loss", *rivals], cells)
+
+
+def paper_line(name: str) -> list[float]:
+    X, y, test, truth = split(name)
+    models = BoostedClassifier(), LosslessClassifier()
+    return [error(model.fit(X, y).predict_proba(test), truth) for model in models]
+
+
+def paper() -> None:
+    """Hold-out error on the paper's sets."""
+    lines, tuned = dict(in_parallel(paper_line, names_in("paper"))), tuned_paper_sets()
+    for half, wanted in (("tuned", True), ("held back", False)):
+        own = {name: line for name, line in lines.items() if (name in tuned) == wanted}
+        print_errors([f"set ({half})", "`boosted`", "`lossless`"], own)
+
+
+def gap_line(name: str) -> list:
+    X, y, test, truth = split(name)
+    model = BoostedClassifier().fit(X, y)
+    whole = [column for column in X if X[column].notna().all()]
+    blanked = (test.assign(**{column: test[column].where(truth < 0)}) for column in whole)
+    with_gaps = (error(model.predict_proba(rows), truth) for rows in blanked)
+    gap, worst = max(zip(with_gaps, whole, strict=True))
+    refit = BoostedClassifier().fit(X.drop(columns=worst), y).predict_proba(test)
+    errors = error(model.predict_proba(test), truth), gap, error(refit, truth)
+    return [worst, *(f"{value:.3f}" for value in errors), f"{gap - errors[2]:+.3f}"]
+
+
+def gaps() -> None:
+    """The error when the column that matters most, and never had a gap, is all gaps."""
+    lines = in_parallel(gap_line, [*sorted(["adult", *names_in("tables")]), "chess-krvk", "letter"])
+    header = ["set", "column", "with it", "as gaps", "refitted without it", "cost"]
+    name, line = max(lines, key=lambda it: float(it[1][-1]))
+    print_table(header, ([name, *line] for name, line in [*lines, (f"**worst: {name}**", line)]))
+
+
+def made_up(rows: int, seed: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Chunks of correlated numbers, some skewed and some whole, with a noisy, curved boundary."""
+    rng = np.random.default_rng(seed)
+    for start in range(0, rows, CHUNK_ROWS):
+        z = rng.normal(size=(min(CHUNK_ROWS, rows - start), WIDTH))
+        z[:, 1:] += 0.5 * z[:, :-1]
+        odds = z[:, 0] * z[:, 3] + 2 * np.sin(2 * z[:, 5]) + z[:, 7] * (z[:, 9] > z[:, 11])
+        odds += np.abs(z[:, 12]) - 1 + z[:, 1:7].sum(axis=1) / 4
+        z[:, :4], z[:, 10:] = np.exp(z[:, :4]), np.rint(3 * z[:, 10:])
+        yield z, (odds > rng.logistic(size=len(z))).astype(int)
+
+
+def run_at_scale(who: str, rows: int, kept: int, report: Path) -> None:
+    """One process's work. Making the rows is not timed."""
+    test, truth = map(np.concatenate, zip(*made_up(2 * CHUNK_ROWS, seed=1), strict=True))
+    learning, size = 0.0, 0
+    if who == "boosted":
+        model = BoostedClassifier()
+        BoostedClassifier().fit(test[:50, :3], truth[:50]).predict(test[:9, :3])  # Loads the code.
+        for X, y in made_up(rows):
+            start = time.perf_counter()
+            model.partial_fit(X, y)
+            learning += time.perf_counter() - start
+        start, size = time.perf_counter(), histogram_bytes(model)
+        model.predict(test[:1])
+    else:
+        from lightgbm import LGBMClassifier
+
+        X, y = np.empty((kept, WIDTH)), np.empty(kept, np.int8)
+        for at, (numbers, labels) in zip(range(0, kept, CHUNK_ROWS), made_up(kept), strict=True):
+            X[at : at + len(labels)], y[at : at + len(labels)] = numbers, labels
+        start = time.perf_counter()
+        model = LGBMClassifier(verbose=-1, n_jobs=thread_count()).fit(X, y)
+    solving = time.perf_counter() - start
+    loss = log_loss(model.predict_proba(test), truth)
+    report.write_text(json.dumps([learning, solving, loss, size]))
+
+
+def scale() -> None:
+    """Seconds and peak memory on made-up rows of 14 columns, each in a process of its own."""
+    lines = []
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.json")
+        for rows in (100_000, 1_000_000, 10_000_000):
+            kept = sample = rows
+            for who in ("boosted", "LightGBM", "LightGBM on a reservoir"):
+                if who.endswith("reservoir") and (kept := min(rows, sample)) == rows:
+                    continue
+                job = f"run_at_scale({who!r}, {rows}, {kept}, Path({str(report)!r}))"
+                code = f"from benchmarks.boosted import *; {job}"
+                _, peak = run_measured([sys.executable, "-c", code])
+                counting, solving, loss, size = json.loads(report.read_text())
+                sample = size // (8 * WIDTH + 8) if size else sample
+                speed = kept / (counting or solving)
+                label = f"**{rows:,}**" if rows != 1_000_000 else f"{rows:,}"
+                lines.append([label, who, counting or "", solving, speed, peak, f"{loss:.4f}"])
+    header = ["rows", "model", "counting, s", "trees, s", "rows a second", "peak MB", "log loss"]
+    print_table(header, lines)
+
+
+def share_read_back(X, y, memory: float) -> list[str]:
+    """The share of the rows that one draw of stand-ins has, in every column's bin of the pairs,
+    and the same share for as many rows that were not learned: what chance alone would give.
+    """
+    half = len(y) // 2
+    model = BoostedClassifier(memory=memory).fit(X[:half], y[:half])._model
+    histograms = model.state.memory["histograms"]
+    standins, levels = StandIns(histograms), histograms.for_solving().marginals[2].grid.levels
+
+    def rows_of(keys: np.ndarray) -> Counter:
+        return Counter(zip(*map(snap, keys, levels), strict=True))
+
+    drawn = rows_of(standins.grid.edges[standins.grid.starts[:-1, None] + standins.draw(0)])
+    tables = (conform(model.recipe, model.schema, to_table(part)) for part in (X[:half], X[half:]))
+    real = (rows_of(keys_of(table, histograms.order)) for table in tables)
+    return [f"{(rows & drawn).total() / half:.0%}" for rows in real]
+
+
+def read_back() -> None:
+    """Each cell has the share of learned rows that is read back, and that of other rows."""
+    import pandas as pd
+
+    sets = {"**generated**": pd.DataFrame(np.vstack([X for X, _ in made_up(200_000)]))}
+    labels = {"**generated**": np.concatenate([y for _, y in made_up(200_000)])}
+    for name in ("bank-marketing", "covertype-15k", "diabetes-130", "nyc-flights"):
+        sets[name], labels[name] = read_set("tables", name, 0)
+    lines = []
+    for name, X in sets.items():
+        for memory in (256, 4):
+            sizes = (2 * rows for rows in (100, 1000, 10_000, 100_000))
+            shares = (
+                share_read_back(X[:n], labels[name][:n], memory) for n in sizes if n <= len(X)
+            )
+            lines.append([name, memory, *(" / ".join(pair) for pair in shares), "", ""][:6])
+    print_table(["set", "`memory`", "100 rows", "1,000", "10,000", "100,000"], lines)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (tables, paper, gaps, scale, read_back)}
+    for chosen in sys.argv[1:] or parts:
+        parts[chosen]()

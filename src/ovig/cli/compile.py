@@ -1,0 +1,65 @@
+"""Compile the models' loops now, so that no later run has to, as for a container image.
+
+The code goes to the folder that NUMBA_CACHE_DIR names, or else beside ovig's own.
+"""
+
+import argparse
+import io
+import logging
+import random
+import tempfile
+from contextlib import chdir, redirect_stdout
+from pathlib import Path
+
+from ovig.cli.main import build_parser
+from ovig.recipes.registry import DEFAULT, MODELS
+
+# Few rows and many go through different loops.
+_SIZES = {"few.csv": 60, "many.csv": 1500}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        action="append",
+        choices=list(MODELS),
+        metavar="NAME",
+        help=f"a kind of model, as for `learn`; may be repeated (default: {DEFAULT})",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from ovig.recipes.registry import recipe_class
+
+    log = logging.getLogger("ovig")
+    for name in args.model or [DEFAULT]:
+        recipe, level = recipe_class(name), log.level
+        lines = [
+            f"evaluate few.csv --model {name}",
+            f"learn few.csv -o m.ovig --model {name}",
+            "learn many.csv -o m.ovig --resume",
+            *("predict m.ovig few.csv --reasons 1", "score m.ovig many.csv"),
+            *["unlearn m.ovig few.csv -o rest.ovig"] * recipe.additive,
+        ]
+        log.setLevel(logging.ERROR)
+        for mixed in {False, not recipe.numbers_only}:
+            with tempfile.TemporaryDirectory() as folder, chdir(folder):
+                for file, rows in _SIZES.items():
+                    Path(file).write_text(_sample(rows, mixed))
+                with redirect_stdout(io.StringIO()):
+                    for words in map(str.split, lines):
+                        command = build_parser(words[:1]).parse_args(words)
+                        command.run(command)
+        log.setLevel(level)
+        log.info("compiled %s", name)
+
+
+def _sample(rows: int, mixed: bool) -> str:
+    """A CSV file of numbers; if `mixed`, with gaps, a constant, categories and text too."""
+    lines, draw = ["same,kind,note," * mixed + "a,b,c,class"], random.Random(0).gauss
+    for t in range(rows):
+        k, gap = t % 3, mixed and t % (rows // 3) == 7
+        numbers = ("" if gap and j else f"{draw(k, 1):.3f}" for j in range(3))
+        more = f"1,{'' if gap else 'wxyz'[t % 4]},this is a note of class {k},"
+        lines.append(more * mixed + ",".join([*numbers, f"class {k}"]))
+    return "\n".join(lines)

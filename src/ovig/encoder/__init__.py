@@ -1,0 +1,1 @@
+"""Sentence encoders, which turn text columns into number columns."""

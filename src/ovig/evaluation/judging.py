@@ -1,0 +1,56 @@
+"""`score` and `drift` from the rows to the report, for the command line and Python alike."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from ovig.errors import SettingError
+from ovig.evaluation.drift import Drift, DriftWatch
+from ovig.evaluation.metrics import Evaluation
+from ovig.evaluation.report import check_report, write_report
+from ovig.evaluation.scoring import Scorer
+from ovig.model.file import Location
+from ovig.model.model import Model
+from ovig.reading import Batch
+from ovig.tables.labels import Label
+from ovig.tables.table import Coded, Table
+
+
+def score_rows(
+    model: Model,
+    batches: Iterable[tuple[Table, Coded, Coded | None]],
+    positive: Label | None = None,
+    report: Location | None = None,
+    rows_from: str = "",
+) -> Evaluation:
+    """Grade tables, each with its labels and any groups. A report also shows how they drifted."""
+    scorer, watch = Scorer(model, positive), None
+    if report is not None:
+        check_report(report)
+        with suppress(SettingError):  # The page does without, for a model that cannot tell.
+            watch = DriftWatch(model)
+    for table, labels, groups in batches:
+        scorer.add(table, labels, groups)
+        if watch:
+            watch.add(table)
+    result = scorer.result()
+    if report is not None:
+        write_report(report, model, rows_from, result, watch.result() if watch else None)
+    return result
+
+
+def watch_rows(
+    model: Model, batches: Iterable[Batch], report: Location | None = None, rows_from: str = ""
+) -> Drift:
+    """Compare rows with those that the model learned."""
+    if report is not None:
+        check_report(report)
+    watch = DriftWatch(model)
+    for batch in batches:
+        skipped = batch.unreadable
+        watch.add(batch.table if skipped is None else batch.table[np.flatnonzero(~skipped)])
+    result = watch.result()
+    if report is not None:
+        write_report(report, model, rows_from, None, result)
+    return result

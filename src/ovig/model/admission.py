@@ -1,0 +1,200 @@
+"""What rows must satisfy before a model's sums see them. Nothing here changes anything."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ovig import limits
+from ovig.arrays import Floats
+from ovig.errors import DataError, DataWarning
+from ovig.kernels.scores import all_within
+from ovig.limits import LARGEST_VALUE, WEIGHT_RANGE
+from ovig.recipes.base import Recipe
+from ovig.sums.base import Layout, Memory
+from ovig.tables import alignment
+from ovig.tables.alignment import absent
+from ovig.tables.columns import Columns
+from ovig.tables.labels import Label, indices_in, like
+from ovig.tables.schema import Schema
+from ovig.tables.table import GAP, Coded, Rows, Table
+from ovig.wording import listed
+
+_TRY_MIXED = "the models lossless and gaussian take"
+
+
+def admit(
+    recipe: Recipe,
+    schema: Schema,
+    table: Table,
+    labels: Coded,
+    weights: Any = None,
+    declare: Iterable[Label] = (),
+) -> tuple[Schema, Rows]:
+    """The schema with room for these rows, and the rows with its columns and class numbers."""
+    check_labels(table, labels)
+    if weights is None:
+        weights = np.ones(len(table))
+    else:
+        weights = checked_weights(table, weights)
+        if not weights.all():
+            kept = np.flatnonzero(weights)
+            table, labels, weights = table[kept], labels[kept], weights[kept]
+    table, labels = schema.read(table, learning=True), labels.compact()
+    incoming = like(schema.labels, labels.values)
+    every_label = sorted(
+        {*schema.labels, *incoming, *like(sorted({*schema.labels, *incoming}), declare)}
+    )
+    columns = _columns_with(recipe, schema, table) if len(table) else schema.columns
+    aligned = _aligned(recipe, table, columns)
+    if recipe.embedding or recipe.parameters.get("text"):
+        check_text(table, columns, recipe.parameters, first=not schema.order)
+    if recipe.embedding:
+        recipe.embedding.encoder.open()
+    new: dict[str, Any] = {"labels": every_label, "columns": columns}
+    if len(table):
+        new["order"] = alignment.joined(schema.order, table.names)
+        new["conventions"] = schema.conventions.joined(table.conventions).only(columns)
+    if new := {name: value for name, value in new.items() if value != getattr(schema, name)}:
+        schema = replace(schema, **new)
+    return schema, Rows(aligned, indices_in(every_label, incoming)[labels.codes], weights)
+
+
+def conform(recipe: Recipe, schema: Schema, table: Table) -> Table:
+    """Rows to predict, with the schema's columns."""
+    table = schema.read(table, learning=False)
+    if table.columns is not schema.columns and table.columns != schema.columns and len(table):
+        alignment.union(schema.columns, alignment.filled_columns(table))
+        if recipe.numbers_only:
+            given = Columns(table.names, (), table.columns.sparse)
+            check_same_columns(schema.columns, given, recipe.name, learning=False)
+    return _aligned(recipe, table, schema.columns)
+
+
+def _columns_with(recipe: Recipe, schema: Schema, table: Table) -> Columns:
+    known, given = schema.columns, table.columns
+    if given == known and table.order is None and schema.order:
+        return known
+    if not recipe.numbers_only:
+        return alignment.union(known, alignment.filled_columns(table))
+    check_only_numbers(table, recipe.name)
+    given = Columns(table.names if table.order else given.numbers, (), given.sparse)
+    check_same_columns(known, given, recipe.name, learning=True)
+    if not (given.numbers or known.numbers):
+        raise DataError(f"{recipe.name} needs at least one column besides the target")
+    return alignment.union(known, given)
+
+
+def _aligned(recipe: Recipe, table: Table, columns: Columns) -> Table:
+    aligned = alignment.align(table, columns)
+    check_numbers(aligned, recipe.name, gaps=not recipe.numbers_only)
+    return aligned
+
+
+def check_numbers(table: Table, model: str, *, gaps: bool) -> None:
+    """Refuse infinity, a value too large to square, and a gap unless `gaps`."""
+    numbers = table.numbers
+    dense = isinstance(numbers, np.ndarray)
+    values = numbers.reshape(-1) if dense else numbers.data
+    if all_within(values, LARGEST_VALUE, gaps):
+        return
+    cell = int(np.argmax((np.abs(values) > LARGEST_VALUE) | (np.isnan(values) & (not gaps))))
+    if dense:
+        row, column = divmod(cell, numbers.shape[1])
+    else:
+        row, column = int(np.searchsorted(numbers.indptr, cell, "right")) - 1, numbers.indices[cell]
+    place = f"{table.place(row)}, column {table.columns.numbers[int(column)]!r}"
+    if np.isnan(values[cell]):
+        raise DataError(f"{place}: {model} cannot take a gap (NaN); {_TRY_MIXED} gaps")
+    raise DataError(f"{place}: {values[cell]:g} is too large; numbers may reach ±{LARGEST_VALUE:g}")
+
+
+def check_only_numbers(table: Table, model: str) -> None:
+    """Refuse a string column, at its first string."""
+    for name, column in zip(table.columns.strings, table.strings, strict=True):
+        for row in np.flatnonzero(column.codes != GAP)[:1]:
+            raise DataError(
+                f"{table.place(row)}, column {name!r}: {model} takes only numbers, not "
+                f"{column.values[column.codes[row]]!r}; {_TRY_MIXED} categories"
+            )
+
+
+def check_same_columns(known: Columns, given: Columns, model: str, *, learning: bool) -> None:
+    """A model without gaps needs all its columns, and learns no others, unless absent means 0."""
+    if given.sparse or not known.numbers:
+        return
+    if lacking := absent(known.numbers, given.numbers):
+        raise DataError(
+            f"{model} needs every column that it has learned; absent: {listed(lacking)}"
+        )
+    if learning and not known.sparse and (extra := absent(given.numbers, known.numbers)):
+        raise DataError(f"{model} cannot take new columns: {listed(extra)}; {_TRY_MIXED} them")
+
+
+def check_text(table: Table, columns: Columns, settings: Mapping[str, Any], *, first: bool) -> None:
+    """Text must be strings. A stream may lack it for a while, so its absence is only a warning."""
+    named = settings["text"] or []
+    for name in named:
+        if name not in columns.strings and name in columns.numbers:
+            raise DataError(f"column {name!r} is named as text, but holds numbers")
+    if not first or len(table) < 2:
+        return
+    if lacking := absent(named, table.names):
+        message = f"text names {listed(lacking)}, but the columns are {listed(table.names)}"
+        warnings.warn(message, DataWarning, stacklevel=2)
+    elif not (named or columns.strings):
+        warnings.warn("there is no text column for the encoder to read", DataWarning, stacklevel=2)
+
+
+def check_labels(table: Table, labels: Coded) -> None:
+    """Every row needs a label."""
+    if len(labels.codes) != len(table):
+        raise DataError(
+            f"inconsistent numbers of samples: {len(table)} rows, but {len(labels.codes)} labels"
+        )
+    if len(table) and labels.codes.min() == GAP:
+        row = int(np.argmin(labels.codes))
+        raise DataError(f"{table.place(row)}: the label is missing (NaN, None or empty)")
+
+
+def checked_weights(table: Table, weights: Any) -> Floats:
+    """One weight for each row; a single number stands for all."""
+    try:
+        given = np.asarray(weights, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise DataError("the row weights must be numbers") from None
+    if given.ndim == 0:
+        given = np.full(len(table), given)
+    if given.shape != (len(table),):
+        raise DataError(f"there are {len(table)} rows, but the weights have shape {given.shape}")
+    least, most = WEIGHT_RANGE
+    for row in np.flatnonzero(~((given >= 0) & (given <= most)))[:1]:
+        raise DataError(
+            f"{table.place(row)}: a weight must be from 0 to {most:g}, not {given[row]}"
+        )
+    return np.where(given < least, 0.0, given)
+
+
+def check_size(model: str, memory: Memory, layout: Layout) -> None:
+    """Refuse a model past the limits, before any of it is allocated."""
+    classes, columns = layout.classes, layout.columns
+    if classes > limits.MAX_CLASSES:
+        raise DataError(
+            f"{classes:,} classes are more than the limit of {limits.MAX_CLASSES:,}: is the target "
+            "an identifier or a measurement? Name the right one, or group its values"
+        )
+    width = len(columns.numbers) + len(columns.strings)
+    if width > limits.MAX_COLUMNS:
+        raise DataError(
+            f"{width:,} columns are more than the limit of {limits.MAX_COLUMNS:,}: "
+            "hash them to fewer"
+        )
+    needed = memory.bytes_needed(layout)
+    if needed > limits.MAX_MODEL_BYTES:
+        raise DataError(
+            f"{model} would need {needed / 1e9:,.1f} GB for {classes:,} classes of {width:,} "
+            f"columns, over the limit of {limits.MAX_MODEL_BYTES / 1e9:.1f} GB: use fewer columns "
+            "or classes, or a model for wide rows (lossless, gaussian, rpvi)"
+        )

@@ -1,0 +1,135 @@
+"""All that a model has learned, as one value that never changes."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ovig.arrays import Arrays, Floats, pick
+from ovig.model.admission import check_size
+from ovig.model.guesses import Guesses
+from ovig.model.sources import Sources
+from ovig.predictors.base import Lagging, Predictor
+from ovig.recipes.base import Recipe
+from ovig.sums.base import Layout
+from ovig.sums.fields import CLASS, NUMBER, STRING, Indices
+from ovig.tables.alignment import name_indices
+from ovig.tables.labels import indices_in
+from ovig.tables.schema import Schema
+from ovig.tables.table import Rows
+
+
+class State(NamedTuple):
+    """Only a state whose `memory` is a draft, and which nobody else has yet, may be changed."""
+
+    recipe: Recipe
+    schema: Schema
+    memory: Any
+    """What the recipe keeps of the rows."""
+    counts: Floats
+    """The weight of each class's rows."""
+    rounding: Floats
+    """The error that subtracting fractional weights may have left in each class's counts."""
+    clock: int = 0
+    """Counts the rows that are learned, for `lagging` to fall due."""
+    predictor: Predictor | None = None
+    """Of all the rows, if it has been solved."""
+    lagging: Lagging | None = None
+    guessed: Guesses | None = None
+    """Read it through `guesses`."""
+    sources: Sources = ()
+
+    @classmethod
+    def empty(cls, recipe: Recipe, schema: Schema | None = None) -> "State":
+        """With no row, and room for the classes and columns of `schema`."""
+        state = cls(recipe, Schema(), recipe.start(), np.zeros(0), np.zeros(0))
+        return state if schema is None else state.reindexed(schema)
+
+    @property
+    def guesses(self) -> Guesses | None:
+        """The model-labelled rows, until the labelled ones have outgrown them."""
+        return None if self.guessed is None or self.guessed.outgrown(self.counts) else self.guessed
+
+    def guessing(self, guesses: Guesses | None) -> "State":
+        """The same with these in place of its `guesses`."""
+        if guesses is self.guessed:
+            return self
+        return self._replace(guessed=guesses, predictor=None, lagging=None)
+
+    def sums(self) -> Any:
+        """What a predictor is solved from."""
+        sums = self.recipe.unfaded(self.memory, exact=True)
+        return sums if self.guesses is None else self.guesses.added_to(sums)
+
+    def draft(self) -> "State":
+        """The same with a copy of its memory, to change."""
+        return self._replace(memory=self.memory.copy(), predictor=None)
+
+    def reindexed(self, schema: Schema) -> "State":
+        """Give a draft the classes and columns of `schema`, keeping what is known of each."""
+        state, layout, indices = self.ahead(schema)
+        if indices:
+            self.memory.reindex(layout, indices)
+            state = state._replace(guessed=self.guesses and self.guesses.reindexed(layout, indices))
+        return state
+
+    def ahead(self, schema: Schema) -> "tuple[State, Layout, Indices]":
+        """`reindexed` but for the sums, and what those would need to follow."""
+        old, new = (self.recipe.columns_of(each.columns) for each in (self.schema, schema))
+        state, indices = self._replace(schema=schema), {}
+        if new is not old and new != old:
+            indices[NUMBER] = name_indices(old.numbers, new.numbers)
+            indices[STRING] = name_indices(old.strings, new.strings)
+            state = state._replace(lagging=self.lagging and self.lagging.widened(old, self.clock))
+        if schema.labels != self.schema.labels:
+            indices[CLASS] = classes = indices_in(self.schema.labels, schema.labels)
+            state = state._replace(
+                counts=pick(self.counts, classes, 0),
+                rounding=pick(self.rounding, classes, 0),
+                lagging=state.lagging and state.lagging.reindexed(classes),
+            )
+        layout = Layout(len(schema.labels), new)
+        if indices:
+            check_size(self.recipe.name, self.memory, layout)
+        return state, layout, indices
+
+    def learned(self, blocks: Iterable[Rows]) -> "State":
+        """Teach a draft some rows, as the recipe's `blocks` gives them."""
+        state = self
+        for rows in blocks:
+            self.memory.learn(rows)
+            state = state.counted(rows)
+        return state
+
+    def counted(self, rows: Rows) -> "State":
+        """For a draft whose memory has just learned these rows."""
+        counts = self.counts + np.bincount(rows.classes, rows.weights, len(self.counts))
+        lagging = self.lagging and self.lagging.after(rows.classes, self.clock)
+        return self._replace(counts=counts, clock=self.clock + len(rows.classes), lagging=lagging)
+
+    def solved(self) -> "State":
+        """The same with its `predictor`."""
+        if self.predictor is not None:
+            return self
+        return self._replace(predictor=self.recipe.solve(self.sums()))
+
+    def solution(self) -> Arrays:
+        """What is worth keeping of `predictor`: nothing, unless it was slow to solve."""
+        worth_it = self.recipe.slow_to_solve and self.predictor is not None
+        return self.recipe.saved(self.predictor) if worth_it else {}
+
+    def with_solution(self, arrays: Arrays) -> "State":
+        """The same with the `predictor` that gave this `solution`."""
+        if not arrays:
+            return self
+        return self._replace(predictor=self.recipe.restored(self.sums(), arrays))
+
+    def caught_up(self) -> "State":
+        """The same with a new `lagging` predictor."""
+        recipe, sums = self.recipe, self.recipe.unfaded(self.memory)
+        state = self.solved() if recipe.half_life is None else self._replace(predictor=None)
+        predictor = recipe.solve(sums) if state.predictor is None else state.predictor
+        if not recipe.lag:
+            return state._replace(lagging=Lagging(predictor, self.clock + 1, self.counts > 0))
+        due = self.clock + recipe.rows_between_solves(sums, predictor)
+        return state._replace(lagging=Lagging(predictor, due, sums.counts > 0))

@@ -1,0 +1,1 @@
+"""Functions of sums. A predictor is solved once and never changes, so threads can share it."""

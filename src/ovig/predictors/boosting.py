@@ -1,0 +1,146 @@
+"""Gradient boosting from histograms: fitting trees to stand-in rows.
+
+Work is counted in rough nanoseconds of one core. No clock is read, or results would differ.
+The constants were tuned on the sets that benchmarks/boosted.py marks as tuned.
+"""
+
+import logging
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from ovig.arrays import Flags, Floats, Ints, Shorts
+from ovig.hashing import mix, uniform
+from ovig.kernels.scores import normalise
+from ovig.kernels.threads import map_threads
+from ovig.predictors.boosted import BoostedTrees
+from ovig.predictors.features import Features, choose_features
+from ovig.predictors.standins import StandIns
+from ovig.predictors.trees import Forest, Growth, grow, has_few_gaps
+from ovig.sums.grid import GAP_KEY
+from ovig.sums.histograms import Histograms
+
+_HELD_OUT, _PILOT_LEAVES, _MOST_ROUNDS, _LONGER = 7, 31, 600, 1.4
+_PILOT_WORK, _DRAWS_WORK, _SPARES_WORK = 8e9, 12e9, 20e9
+_MOST_DRAWS, _MOST_SPARES, _LEAST_HARM = 4, 8, 0.012
+_WORTH_TELLING = 5_000
+_log = logging.getLogger("ovig")
+
+
+class Pilot(NamedTuple):
+    """The first forest. One draw is as noisy as the real rows were, so holding some of it out
+    shows, as real rows would, how much there is to learn.
+    """
+
+    features: Features
+    bins: Shorts
+    """Its draw."""
+    forest: Forest
+    growth: Growth
+    """For the forests of the other draws."""
+    work: float
+    """Of one of those."""
+    harms: Floats
+    """What a gap costs in each column that has too few to learn from."""
+
+
+def solve_trees(histograms: Histograms) -> BoostedTrees:
+    """Fit trees to the histograms, with a progress bar on a terminal."""
+    standins = StandIns(histograms)
+    base = np.full(len(histograms.totals), -np.inf)
+    base[standins.classes] = standins.log_weights
+    plain = BoostedTrees(histograms.order, standins.classes, base, float(standins.rows.sum()))
+    if len(standins.classes) < 2 or not len(histograms.order):
+        return plain
+    if len(standins.y) >= _WORTH_TELLING:
+        _log.info("fitting trees to %s stand-in rows", f"{len(standins.y):,}")
+    quiet, form = _log.level > logging.INFO or None, "fitting trees {percentage:3.0f}%|{bar}|"
+    with tqdm(total=1.001, bar_format=form, delay=1, leave=False, disable=quiet) as bar:
+        pilot = _pilot(standins, lambda share: bar.update(share / 4))
+        forests, spares = _forests(standins, pilot, lambda share: bar.update(share * 3 / 4))
+    return plain._replace(features=pilot.features, forests=forests, spares=spares)
+
+
+def _pilot(standins: StandIns, advance: Callable[[float], object]) -> Pilot:
+    bins, y = standins.draw(0), standins.y
+    features = choose_features(standins, bins)
+    rows = features.of_standins(standins, bins)
+    trees = 1 if len(standins.classes) == 2 else len(standins.classes)
+    round_work = 4.0 * trees * (len(y) + 1000) * (rows.shape[1] + 20)
+    rounds = int(np.clip(min(_PILOT_WORK / round_work, len(y) / 2), 30, _MOST_ROUNDS))
+    rate = float(np.clip(25 / rounds, 0.1, 0.3))
+    held_out = (np.arange(len(y)) - np.searchsorted(y, y)) % _HELD_OUT == _HELD_OUT - 1
+    trial = Growth(rounds, _PILOT_LEAVES, rate)
+    forest, best = grow(rows, y, trial, 0, held_out, lambda: advance(1 / rounds))
+
+    # A pilot that went on learning asks for larger trees, which then need fewer rounds.
+    leaves = int(np.clip(_PILOT_LEAVES * best * rate / 10, 6, 127))
+    growth = Growth(math.ceil(_LONGER * best * math.sqrt(_PILOT_LEAVES / leaves)), leaves, rate)
+    work = growth.rounds * round_work * math.sqrt(leaves / _PILOT_LEAVES)
+    gaps = np.array([standins.keys(bins, j) == GAP_KEY for j in range(len(bins))])
+    harms = _harms(forest, features, rows[held_out], y[held_out], has_few_gaps(gaps.T))
+    return Pilot(features, bins, forest, growth, work, harms)
+
+
+def _forests(
+    standins: StandIns, pilot: Pilot, advance: Callable[[float], object]
+) -> tuple[tuple[Forest, ...], Ints]:
+    """As `BoostedTrees.forests` and `spares`."""
+    y, features, growth, harms = standins.y, pilot.features, pilot.growth, pilot.harms
+    most = min(_MOST_DRAWS, 1 + len(y) // 100)
+    draws = int(np.clip(_DRAWS_WORK / (pilot.work + standins.work), 1, most))
+    groups = _grouped(harms, int(np.clip(_SPARES_WORK / pilot.work, 4, _MOST_SPARES)))
+    hasty = Growth(math.ceil(growth.rounds / 2.5), growth.leaves, 2 * growth.rate)
+    step = 1 / (draws * growth.rounds + len(groups) * hasty.rounds)
+
+    def drawn(seed: int) -> Floats:
+        is_spare = seed > draws
+        rows = features.of_standins(standins, pilot.bins if is_spare else standins.draw(seed))
+        if is_spare:
+            group = groups[seed - draws - 1]
+            shares = harms[group].cumsum()
+            choice = np.searchsorted(shares, uniform(mix(seed, np.arange(len(y)))) * shares[-1])
+            for place, column in enumerate(group):
+                rows[np.ix_(choice == place, features.using(column))] = np.nan
+        return rows
+
+    def forest(seed: int) -> Forest:
+        pace = hasty if seed > draws else growth
+        return grow(drawn(seed), y, pace, seed, None, lambda: advance(step))[0]
+
+    grown = list(map_threads(forest, range(1, 1 + draws + len(groups))))
+    spares = [(column, n) for n, group in enumerate(groups, 1) for column in group]
+    spares.sort(key=lambda spare: harms[spare[0]])
+    main = Forest.mean([pilot.forest, *grown[:draws]])
+    return (main, *grown[draws:]), np.array(spares, np.int64).reshape(-1, 2)
+
+
+def _harms(forest: Forest, features: Features, rows: Floats, y: Ints, columns: Flags) -> Floats:
+    """By how much a gap in each of `columns` raises the Brier score of these rows."""
+    harms, step, classes = np.zeros(len(columns)), len(y) // 1000 + 1, int(forest.outputs.max()) + 1
+    if len(y) < 30 or len(columns) < 2:
+        return harms
+    rows, y = np.ascontiguousarray(rows[::step]), y[::step]
+
+    def brier(rows: Floats) -> float:
+        scores = forest.scores(rows, classes)
+        normalise(scores)
+        return float(np.square(np.exp(scores) - (y[:, None] == np.arange(classes))).sum() / len(y))
+
+    whole = brier(rows)
+    for j in np.flatnonzero(columns).tolist():
+        harms[j] = round(brier(np.where(features.using(j), np.nan, rows)) - whole, 4)
+    return harms
+
+
+def _grouped(harms: Floats, most: int) -> list[list[int]]:
+    """The columns that need a spare forest, in at most `most` groups of about equal harm."""
+    groups: list[list[int]] = [[] for _ in range(most)]
+    # Stand-ins can understate a harm, so lesser ones take any groups that are left over.
+    needy, doubtful = (np.count_nonzero(harms > least) for least in (_LEAST_HARM, _LEAST_HARM / 3))
+    for j in np.argsort(-harms, kind="stable")[: max(needy, min(doubtful, most))].tolist():
+        min(groups, key=lambda group: sum(harms[group].tolist())).append(j)
+    return [group for group in groups if group]

@@ -1,0 +1,180 @@
+"""What the trees split on: numbers, differences of related numbers, and categories' class rates."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ovig.arrays import Arrays, Flags, Floats, Ints, Shorts
+from ovig.kernels.histograms import snap
+from ovig.predictors.standins import StandIns
+from ovig.sums.grid import GAP_KEY, Grid, numbers_of
+
+NUMBER = -1
+_MOST_RATES, _FOLDS = 8, 5
+# A column of more categories, or of fewer rows for each, could be learned by heart from its rates.
+_FEW_CATEGORIES, _ROWS_A_CATEGORY = 32, 20
+_LEAST_CORRELATION, _MOST_DIFFERENCES = 0.3, 32
+
+
+class Features(NamedTuple):
+    """Feature f comes from the columns `first[f]` and `second[f]`, which may be the same.
+
+    Where `slots[f]` is `NUMBER` it is first − `slopes[f]` × second. Otherwise it is that slot of
+    `rates` for the category. Feature j < columns comes from column j alone.
+    """
+
+    grid: Grid
+    first: Ints
+    second: Ints
+    slopes: Floats
+    slots: Ints
+    rates: Floats
+    """(bins, slots): how far a category's share of some classes is above theirs; then its rows."""
+    many: Flags
+    """The columns of many categories. A new one is an average one there, and a gap elsewhere."""
+
+    def of_keys(self, keys: Floats) -> Floats:
+        """(rows, features) from (columns, rows). Numbers are rounded as the stand-ins' were."""
+        numbers, rates = np.empty_like(keys), {}
+        for j, column in enumerate(keys):
+            if self.slots[j] == NUMBER:
+                numbers[j] = snap(column, self.grid.levels[j])
+            else:
+                bins, new = self.grid.locate(j, column), self.many[j] & (column != GAP_KEY)
+                known = self.rates[self.grid.starts[j] + bins]
+                rates[j] = np.where(bins[:, None] >= 0, known, np.where(new, 0, np.nan)[:, None])
+                numbers[j] = 0
+        return self._assembled(numbers.shape[1], numbers_of(numbers), rates)
+
+    def of_standins(self, standins: StandIns, bins: Shorts) -> Floats:
+        """(rows, features). Where categories are many, a row's rates leave out its own fold."""
+        numbers = (numbers_of(self.grid.column(j))[column] for j, column in enumerate(bins))
+        rates = {}
+        folds, classes = np.arange(bins.shape[1]) % _FOLDS, len(standins.classes)
+        for j in np.flatnonzero(standins.is_category).tolist():
+            rates[j] = self.rates[self.grid.starts[j] + bins[j]]
+            if self.many[j]:
+                counts = _counts(standins, j)
+                for fold in range(_FOLDS):
+                    rows = folds == fold
+                    cells = bins[j, rows].astype(np.int64) * classes + standins.y[rows]
+                    own = np.bincount(cells, minlength=counts.size).reshape(counts.shape)
+                    rates[j][rows, :-1] = _rates(counts, own)[bins[j, rows], :-1]
+        return self._assembled(bins.shape[1], numbers, rates)
+
+    def _assembled(self, rows: int, numbers: Iterable[Floats], rates: dict[int, Floats]) -> Floats:
+        features = np.zeros((rows, len(self.slots)))
+        for j, column in enumerate(numbers):
+            features[:, j] = column
+        recipes = (array.tolist() for array in (self.first, self.second, self.slopes, self.slots))
+        for f, (a, b, slope, slot) in enumerate(zip(*recipes, strict=True)):
+            if slot != NUMBER:
+                features[:, f] = rates[a][:, slot]
+            elif f != a:
+                features[:, f] = features[:, a] - (slope * features[:, b] if slope else 0)
+        return features
+
+    def using(self, column: int) -> Flags:
+        """The features that a gap in this column takes away."""
+        uses: Flags = (self.first == column) | (self.second == column)
+        return uses
+
+    def arrays(self) -> Arrays:
+        arrays = self._asdict() | self.grid._asdict()
+        del arrays["grid"]
+        return arrays
+
+    @classmethod
+    def restored(cls, arrays: Arrays, width: int) -> "Features":
+        """From `arrays` for `width` columns; one that cannot be right raises `ValueError`."""
+        whole = ("starts", "levels", "first", "second", "slots")
+        starts, levels, first, second, slots = (arrays[name].astype(np.int64) for name in whole)
+        edges, slopes, rates = (arrays[n].astype(np.float64) for n in ("edges", "slopes", "rates"))
+        grid, many = Grid(edges, starts, levels), arrays["many"].astype(bool).reshape(width)
+        grid.check(width)
+        sources = np.array([first, second])
+        sound = (
+            first.shape == slopes.shape == slots.shape == (len(slots),)
+            and np.array_equal(first[:width], np.arange(width))
+            and ((sources >= 0) & (sources < width)).all()
+            and (grid.sizes > 0).all()
+            and rates.shape == (len(edges), rates.shape[-1])
+            and ((slots >= NUMBER) & (slots < rates.shape[1])).all()
+            and ((slots == NUMBER) == (slots[first] == NUMBER)).all()
+        )
+        if not sound:
+            raise ValueError("the trees' features do not fit the columns")
+        return cls(grid, first, second, slopes, slots, rates, many)
+
+
+def choose_features(standins: StandIns, bins: Shorts) -> Features:
+    """The features for these counts, with one draw to show which numbers are related."""
+    grid, is_category = standins.grid, standins.is_category
+    slots = _rated_classes(len(standins.classes)) + 1
+    rates = np.zeros((len(grid.edges), slots))
+    recipes = [(j, j, 0.0, 0 if category else NUMBER) for j, category in enumerate(is_category)]
+    for j in np.flatnonzero(is_category).tolist():
+        rates[grid.starts[j] : grid.starts[j + 1]] = _rates(_counts(standins, j), 0)
+        recipes += [(j, j, 0.0, slot) for slot in range(1, slots) if grid.sizes[j] > 2]
+    varied = np.flatnonzero(~is_category & (grid.sizes > 2))
+    numbers = [numbers_of(standins.keys(bins, j)) for j in varied.tolist()]
+    for a, b, slope in _related(numbers, standins.y):
+        recipes.append((varied[a], varied[b], slope, NUMBER))
+    many = is_category & (grid.sizes > min(_FEW_CATEGORIES, len(standins.y) / _ROWS_A_CATEGORY))
+    first, second, slopes, chosen = (np.array(part) for part in zip(*recipes, strict=True))
+    return Features(grid, first, second, slopes, chosen, rates, many)
+
+
+def _rated_classes(classes: int) -> int:
+    return 1 if classes == 2 else min(classes, _MOST_RATES)
+
+
+def _counts(standins: StandIns, j: int) -> Floats:
+    """(categories, classes). Their sums are exact, since they are 64ths."""
+    starts = standins.grid.starts
+    return standins.counts[:, starts[j] : starts[j + 1]].T.astype(np.float64, order="C")
+
+
+def _rates(counts: Floats, left_out: Ints | int) -> Floats:
+    """One column's part of `Features.rates`, for the classes that it tells most about.
+
+    The shares shrink by as much as chance explains their spread (a beta-binomial, by moments).
+    """
+    rows, total = counts.sum(axis=1, keepdims=True), counts.sum() + 1
+    shares = (counts.sum(axis=0) + 1 / counts.shape[1]) / total
+    chi = (np.square(counts - rows * shares) / np.maximum(rows, 1) / shares).cumsum(axis=0)[-1]
+    excess = chi.cumsum()[-1] / (len(chi) - 1) - (len(counts) - 1)
+    pairs = total - np.square(rows).cumsum()[-1] / total - (len(counts) - 1)
+    prior_rows = np.clip(max(pairs, 1) / max(excess, 1e-9) - 1, 2, 1e4)
+    best = np.argsort(-chi, kind="stable")[: _rated_classes(len(chi))] if len(chi) > 2 else [1]
+    kept = np.maximum(counts - left_out, 0)
+    kept_rows = kept.sum(axis=1, keepdims=True)
+    return np.hstack([(kept[:, best] - kept_rows * shares[best]) / (kept_rows + prior_rows), rows])
+
+
+def _related(numbers: list[Floats], y: Ints) -> list[tuple[int, int, float]]:
+    """The pairs that correlate most within classes, each with the slope of its main axis.
+
+    Trees need many splits to follow a narrow diagonal, and one to cut across it.
+    """
+    centred, spans = np.zeros((len(numbers), len(y))), np.ones(len(numbers))
+    for j, column in enumerate(numbers):
+        known = np.sort(column[~np.isnan(column)])
+        tail = len(known) // 500 + 1
+        if len(known) > 2 * tail and known[-1 - tail] > known[tail]:
+            low, high, there = known[tail], known[-1 - tail], ~np.isnan(column)
+            spans[j] = high - low
+            # Whole numbers, so that BLAS adds their products exactly.
+            steps = np.rint((np.clip(column[there], low, high) - low) / spans[j] * 4096)
+            means = np.bincount(y[there], steps) / np.maximum(np.bincount(y[there]), 1)
+            centred[j, there] = steps - np.rint(means)[y[there]]
+    scatter = centred @ centred.T
+    spreads = np.sqrt(np.diag(scatter) + 1)
+    a, b = np.triu_indices(len(numbers), 1)
+    correlations = scatter[a, b] / (spreads[a] * spreads[b])
+    with np.errstate(over="ignore", invalid="ignore"):
+        slopes = np.sign(correlations) * (spreads[a] / spreads[b]) * (spans[a] / spans[b])
+    best = np.argsort(-np.abs(correlations), kind="stable")[: min(len(numbers), _MOST_DIFFERENCES)]
+    best = best[(np.abs(correlations[best]) > _LEAST_CORRELATION) & (np.abs(slopes[best]) < 1e100)]
+    return list(zip(a[best], b[best], slopes[best], strict=True))

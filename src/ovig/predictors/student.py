@@ -1,0 +1,181 @@
+"""A Student-t density for each class, over the number columns."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ovig.arrays import Flags, Floats, Ints
+from ovig.hashing import mix, normal
+from ovig.kernels import student as kernels
+from ovig.kernels.scores import normalise
+from ovig.kernels.threads import map_threads, slices
+from ovig.predictors.covariances import class_covariances, inverse_factors, overall_spread
+from ovig.sums.moments import Moments
+from ovig.sums.pooled import PooledMoments
+
+TAILS = 6.0
+"""The degrees of freedom. Real classes have heavy tails however many rows they have."""
+
+_SLAB_CELLS = 2**16
+_DRAWS = 1000
+
+
+class Distances(NamedTuple):
+    """How far rows are from each class, over the columns that each row has."""
+
+    squared: Floats
+    """(rows, K) Mahalanobis distances under the classes' covariances."""
+    columns: Ints | int
+    """How many columns each row has: (rows, 1), or one number when there is no gap."""
+    log_peaks: Floats
+    """The log density at each class's mean, in the data's units: (rows, K) or (1, K)."""
+
+
+def _log_constant(columns: int) -> float:
+    gammas = math.lgamma((TAILS + columns) / 2) - math.lgamma(TAILS / 2)
+    return gammas - columns / 2 * math.log((TAILS - 2) * math.pi)
+
+
+class StudentClasses:
+    """The density of each class. Constant columns are set aside."""
+
+    def __init__(self, moments: Moments | PooledMoments) -> None:
+        self.spread = spread = overall_spread(moments)
+        self.width, classes = len(spread.used), len(moments.count)
+        self.covariances = class_covariances(moments, spread)
+        self.stretch = 1 + 1 / np.maximum(moments.count, 1)
+        """A mean from n rows is itself off by 1/n of the covariance."""
+        # Shaped as one row of scores, because NumPy is slow to broadcast.
+        self._steepness = 1 / ((TAILS - 2) * self.stretch[None])
+        self._moments, self._shares = moments, moments.count / moments.count.sum()
+        self._units = (spread.used, spread.centre, 1 / spread.deviation)
+        self._slab = max(512, _SLAB_CELLS // (self.width + classes) // 64 * 64)
+
+        inverses = inverse_factors(self.covariances)
+        self._shared = len(inverses) < classes
+        origins = np.zeros((1, self.width)) if self._shared else spread.means
+        self._factors = kernels.pack_factors(inverses, origins)
+        self._log_roots = -np.log(np.einsum("gii->gi", inverses)).sum(axis=1)
+        log_volumes = self._log_roots + np.log(spread.deviation).sum()
+        log_volumes = log_volumes + self.width / 2 * np.log(self.stretch)
+        self._log_peaks = _log_constant(self.width) - log_volumes[None]
+
+        whitened = spread.means.reshape(len(inverses), classes // len(inverses), self.width)
+        whitened = whitened @ inverses.swapaxes(1, 2)
+        self._pulls = (whitened @ inverses).reshape(classes, self.width)
+        self._offsets = (whitened**2).sum(axis=2).reshape(classes)
+
+    def log_densities(self, rows: Floats, tails: float = TAILS) -> Floats:
+        """(rows, K) log p(numbers | class), in the data's units, with gaps integrated out.
+
+        With other `tails` they are off by a constant for each row.
+        """
+        if len(rows) <= self._slab:
+            return self._log_densities(rows, tails)
+        scores, slabs = np.empty((len(rows), len(self.stretch))), slices(len(rows), self._slab)
+        parts = map_threads(lambda slab: self._log_densities(rows[slab], tails), slabs)
+        for slab, part in zip(slabs, parts, strict=True):
+            scores[slab] = part
+        return scores
+
+    def _log_densities(self, rows: Floats, tails: float) -> Floats:
+        scores, columns, log_peaks = self.distances(rows)
+        scores *= self._steepness if tails == TAILS else 1 / ((tails - 2) * self.stretch)
+        np.log1p(scores, out=scores)
+        scores *= -(tails + columns) / 2
+        scores += log_peaks
+        return scores
+
+    def distances(self, rows: Floats) -> Distances:
+        """From each of these C-ordered rows to each class."""
+        squared, gapped = kernels.whitened_lengths(rows, *self._units, self._factors)
+        if not (gapped or self._shared):
+            return Distances(squared, self.width, self._log_peaks)
+        points = kernels.standardise(rows, *self._units)
+        if self._shared:
+            # |W(x - m)|² = |Wx|² - 2x·WᵀWm + |Wm|², so the classes share the costly term.
+            squared = np.maximum(squared - 2 * (points @ self._pulls.T) + self._offsets, 0)
+        if not gapped:
+            return Distances(squared, self.width, self._log_peaks)
+
+        gaps = np.ascontiguousarray(np.isnan(rows)[:, self.spread.used])
+        order = np.flatnonzero(gaps.any(axis=1))
+        order = order[np.lexsort(np.packbits(gaps[order], axis=1).T)]
+        log_roots = np.zeros_like(squared) + self._log_roots
+        model = (self.spread.means, self._pulls, self.covariances, self._precisions)
+        kernels.marginalise(points, gaps, order, *model, squared, log_roots)
+        columns = self.width - gaps.sum(axis=1, keepdims=True)
+        log_roots += (~gaps @ np.log(self.spread.deviation))[:, None]
+        log_peaks = self._log_constants[columns] - log_roots - columns / 2 * np.log(self.stretch)
+        return Distances(np.maximum(squared, 0), columns, log_peaks)
+
+    def filled(self, rows: Floats, wanted: Flags, scores: Floats) -> Floats:
+        """With the expected value in each wanted gap, given the rest and the classes' `scores`."""
+        spread, moments = self.spread, self._moments
+        constants = moments.mean[moments.present.argmax(axis=0), range(rows.shape[1])]
+        filled = np.where(wanted, constants, rows)
+        some = np.flatnonzero(wanted.any(axis=1))
+        normalise(logs := scores[some])
+        means, gaps = np.exp(logs) @ spread.means, np.isnan(rows[some]).take(spread.used, axis=1)
+        offsets = np.where(gaps, 0, kernels.standardise(rows[some], *self._units) - means)
+        kernels.fill(offsets, gaps, self._pooled_precision)
+        place = np.ix_(some, spread.used)
+        expected = spread.centre + spread.deviation * (means + offsets)
+        filled[place] = np.where(wanted[place], expected, rows[place])
+        return filled
+
+    def explained(self) -> Floats:
+        """The share of each used column's variance that a regression on the others explains."""
+        between = self.spread.means.T * self._shares @ self.spread.means
+        total = np.linalg.inv(self._pooled_precision) + between
+        shares: Floats = 1 - 1 / (total.diagonal() * np.linalg.inv(total).diagonal())
+        return shares
+
+    @cached_property
+    def departure(self) -> float:
+        """From 0 for normal columns to 1: the Jarque-Bera statistic a row, capped, on average."""
+        moments, used = self._moments, self.spread.used
+        if not (self.width and isinstance(moments, Moments) and moments.powers is not None):
+            return 1.0
+        present, unit = np.maximum(moments.present[:, used], 1e-300), self.spread.deviation
+        variances = moments.squares()[:, used] / present / unit**2 + 1e-4
+        with np.errstate(all="ignore"):  # Fourth powers can overflow, and then count as 1.
+            third, fourth = (moments.powers[:, i, used] / present / unit ** (3 + i) for i in (0, 1))
+            statistics = third**2 / variances**3 / 6 + (fourth / variances**2 - 3) ** 2 / 24
+        # Unlearning an outlier leaves rounding in place of its column's higher powers.
+        statistics[moments.rounding[:, used] > 1e-9 * present * variances * unit**2] = 0
+        return float(self._shares @ np.fmin(statistics, 1).mean(axis=1))
+
+    @cached_property
+    def unexplained(self) -> float:
+        """The Brier score on rows drawn from Gaussian classes, over that of knowing the shares."""
+        spread, seen = self.spread, np.flatnonzero(self._shares)
+        shares, keys = self._shares[seen], self._moments.layout.columns.number_keys[spread.used]
+        # Draws and factors go by the columns' names, so that their order does not matter.
+        order, loss = np.argsort(keys), 0.0
+        draws = normal(mix(keys[order], np.arange(-(-_DRAWS // len(seen)))[:, None]))
+        rows = np.zeros((len(draws), self._moments.mean.shape[1]))
+        for place, k in enumerate(seen):
+            root = np.linalg.cholesky(self.covariances[0 if self._shared else k][order][:, order])
+            points = spread.means[k, order] + draws @ root.T
+            rows[:, spread.used[order]] = spread.centre[order] + spread.deviation[order] * points
+            normalise(logs := self.log_densities(rows).take(seen, axis=1) + np.log(shares))
+            errors = np.exp(logs) - (np.arange(len(seen)) == place)
+            loss += shares[place] * (errors**2).sum() / len(draws)
+        return float(loss / (1 - shares @ shares + 1e-9))
+
+    @cached_property
+    def _pooled_precision(self) -> Floats:
+        weights = np.ones(1) if self._shared else self._shares
+        return np.asarray(np.linalg.inv(np.tensordot(weights, self.covariances, 1)), float)
+
+    @cached_property
+    def _precisions(self) -> Floats:
+        inverses = inverse_factors(self.covariances)
+        return inverses.swapaxes(1, 2) @ inverses
+
+    @cached_property
+    def _log_constants(self) -> Floats:
+        return np.array([_log_constant(columns) for columns in range(self.width + 1)])

@@ -1,0 +1,189 @@
+"""Boosted trees as plain arrays: grown by LightGBM, but checked and walked without it."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovig.arrays import Arrays, Flags, Floats, Ints, Singles
+from ovig.kernels.trees import BOTH, LEFT, RIGHT, walk
+
+_TYPES = (np.int64, np.int64, np.int32, np.int32, np.float64, np.uint8, np.float32)
+# With fewer gaps than this to learn from, a gap goes both ways.
+_FEW_GAPS, _FEW_GAPS_SHARE = 20, 0.02
+
+
+class Forest(NamedTuple):
+    """Tree t has the nodes `roots[t]:roots[t + 1]`, and adds to the score of class `outputs[t]`."""
+
+    roots: Ints
+    outputs: Ints
+    features: NDArray[np.int32]
+    children: NDArray[np.int32]
+    """The left child, counted from the root, with the right one after it; 0 for a leaf."""
+    values: Floats
+    """A leaf's score, or the greatest value that goes left."""
+    gaps: NDArray[np.uint8]
+    """`LEFT`, `RIGHT`, or `BOTH` in proportion to the children's covers."""
+    covers: Singles
+    """The stand-ins that reached each node."""
+
+    def scores(self, features: Floats, classes: int) -> Floats:
+        """(rows, classes)"""
+        scores = np.zeros((len(features), classes))
+        walk(*self, features, scores)
+        return scores
+
+    @classmethod
+    def mean(cls, forests: Sequence["Forest"]) -> "Forest":
+        """The forest whose scores are the mean of theirs."""
+        roots = np.cumsum([0, *(size for forest in forests for size in np.diff(forest.roots))])
+        parts = (np.concatenate(part) for part in list(zip(*forests, strict=True))[1:])
+        joined = cls(roots, *parts)
+        joined.values[joined.children == 0] /= len(forests)
+        return joined
+
+    def arrays(self) -> Arrays:
+        return self._asdict()
+
+    @classmethod
+    def restored(cls, arrays: Arrays, features: int, classes: int) -> "Forest":
+        """From `arrays`. One that could lead a walk astray raises `ValueError`."""
+        named = zip(cls._fields, _TYPES, strict=True)
+        forest = cls(*(arrays[name].astype(kind).reshape(-1) for name, kind in named))
+        roots, outputs, splits, children, values, gaps, covers = forest
+        sizes = np.diff(roots)
+        sound = (
+            len(roots) == len(outputs) + 1
+            and roots[0] == 0
+            and ((roots >= 0) & (roots <= len(values))).all()
+            and (sizes > 0).all()
+            and all(len(array) == roots[-1] for array in forest[2:])
+            and ((outputs >= 0) & (outputs < classes)).all()
+            and ((splits >= 0) & (splits < features) & (gaps <= BOTH)).all()
+            and ((covers > 0) & (covers < 1e30)).all()
+            and (np.abs(values[children == 0]) < 1e30).all()
+        )
+        if sound:
+            inner = np.flatnonzero(children)
+            tree = np.searchsorted(roots, inner, "right") - 1
+            left = roots[tree] + children[inner]
+            # Children follow their parent and have only that one, so every walk is short.
+            sound = ((left > inner) & (left + 1 < roots[tree + 1])).all()
+            sound = sound and np.bincount(np.append(left, left + 1)).max(initial=0) <= 1
+        if not sound:
+            raise ValueError("a tree's nodes do not fit together")
+        return forest
+
+
+class Growth(NamedTuple):
+    """How much to grow."""
+
+    rounds: int
+    leaves: int
+    rate: float
+
+
+def has_few_gaps(gaps: Flags) -> Flags:
+    """For each column of `gaps`, (rows, columns): whether they are too few to learn from."""
+    few: Flags = gaps.sum(axis=0) < min(_FEW_GAPS, _FEW_GAPS_SHARE * len(gaps))
+    return few
+
+
+def grow(
+    features: Floats,
+    y: Ints,
+    growth: Growth,
+    seed: int,
+    held_out: Flags | None = None,
+    each_round: Callable[[], object] = lambda: None,
+) -> tuple[Forest, int]:
+    """Fit LightGBM, and give the trees with their rounds. `held_out` rows decide when to stop."""
+    import lightgbm
+
+    classes, width = int(y.max()) + 1, features.shape[1]
+    settings: dict[str, Any] = {
+        "objective": "binary" if classes == 2 else "multiclass",
+        "num_class": 1 if classes == 2 else classes,
+        "num_leaves": growth.leaves,
+        "learning_rate": growth.rate,
+        "min_data_in_leaf": int(np.clip(math.sqrt(len(y)) / 5, 1, 20)),
+        "min_data_in_bin": 1,
+        "bin_construct_sample_cnt": 50_000,
+        "lambda_l2": 1.0,
+        # Newton's step for a rare class can be huge.
+        "max_delta_step": 2.0,
+        "feature_fraction": min(1.0, max(0.6, 7 / width)),
+        "feature_fraction_bynode": 0.8,
+        "seed": seed,
+        # Forests grow side by side instead, which no number of threads can change.
+        "num_threads": 1,
+        "deterministic": True,
+        "force_col_wise": True,
+        "verbosity": -1,
+    }
+    # LightGBM takes anything under 1e-35 for zero, so tiny features are raised by a power of two.
+    sizes = np.maximum(np.fmax.reduce(features, initial=0), -np.fmin.reduce(features, initial=0))
+    powers = np.frexp(sizes)[1]
+    powers[powers > -64] = 0
+    both_ways = has_few_gaps(np.isnan(features))
+    features = np.ldexp(features, -powers) if powers.any() else features
+    rows = lightgbm.Dataset(features, y, params=settings).construct()
+    del features  # The bins take an eighth of the room.
+    if held_out is None or not held_out.any():
+        booster, checked = lightgbm.Booster(settings, rows), False
+    else:
+        learned, unseen = (rows.subset(np.flatnonzero(f).tolist()) for f in (~held_out, held_out))
+        booster, checked = lightgbm.Booster(settings, learned), True
+        booster.add_valid(unseen, "held out")
+    best, least = 1, math.inf
+    for done in range(1, growth.rounds + 1):
+        booster.update()
+        each_round()
+        # Rounded, so that a last bit seldom decides.
+        loss = round(booster.eval_valid()[0][2], 6) if checked else -done
+        if loss < least:
+            best, least = done, loss
+        elif done > best * 1.1 + 1.5 / growth.rate:
+            break
+    text = booster.model_to_string(num_iteration=best)
+    forest = read_lightgbm(text, classes, both_ways)
+    np.ldexp(forest.values, powers[forest.features], out=forest.values, where=forest.children > 0)
+    return forest, best
+
+
+def read_lightgbm(text: str, classes: int, both_ways: Flags) -> Forest:
+    """The trees of a LightGBM model's text. A gap in the features `both_ways` goes both ways."""
+    lines: dict[str, list[str]] = {}
+    for line in text[: text.index("end of trees")].splitlines():
+        name, _, numbers = line.partition("=")
+        lines.setdefault(name, []).append(numbers)
+
+    def field(name: str, kind: type = np.int64) -> NDArray[Any]:
+        return np.fromstring(" ".join(filter(None, lines[name])), kind, sep=" ")
+
+    leaves = field("num_leaves")
+    trees, roots = np.arange(len(leaves)), np.append(0, (2 * leaves - 1).cumsum())
+    first_leaf, owner = leaves.cumsum() - leaves, np.repeat(trees, leaves - 1)
+    first_split = (first_leaf - trees)[owner]
+    # The children of a tree's split number s are its nodes 2s + 1 and 2s + 2.
+    left = 2 * (np.arange(len(owner)) - first_split) + 1
+    split_at, leaf_at = roots[owner], np.repeat(roots[:-1], leaves)
+    for side, name in enumerate(("left_child", "right_child")):
+        child, node = field(name), roots[owner] + left + side
+        split_at[(first_split + child)[child >= 0]] = node[child >= 0]
+        leaf_at[(first_leaf[owner] + ~child)[child < 0]] = node[child < 0]
+
+    outputs = np.ones_like(trees) if classes == 2 else trees % classes
+    forest = Forest(roots, outputs, *(np.zeros(roots[-1], kind) for kind in _TYPES[2:]))
+    forest.features[split_at] = splits = field("split_feature")
+    forest.children[split_at] = left
+    forest.values[split_at] = np.clip(field("threshold", np.float64), -1e300, 1e300)
+    forest.values[leaf_at] = field("leaf_value", np.float64)
+    learned = np.where(field("decision_type") & 2, LEFT, RIGHT)
+    forest.gaps[split_at] = np.where(both_ways[splits], BOTH, learned)
+    forest.covers[split_at], forest.covers[leaf_at] = field("internal_count"), field("leaf_count")
+    np.maximum(forest.covers, 1, out=forest.covers)
+    return forest

@@ -1,0 +1,82 @@
+"""The wave head's predictor: the ridge's estimates, and a discriminant built on them."""
+
+import numpy as np
+
+from ovig.arrays import Floats, Ints
+from ovig.kernels.threads import ONE_BLAS_THREAD, slices
+from ovig.predictors import ridge
+from ovig.predictors.gaps import NO_COLUMN
+from ovig.sums.wave_map import FEATURES, WAVES, wave_map
+from ovig.sums.waves import TILE_ROWS, WaveSums
+
+# No direction's residual is taken to be smaller than this share of its variance.
+_LEAST_RESIDUAL = 2e-3
+
+
+class WaveHead:
+    """Answers for the classes that have rows, from the waves that do not take `left_out`."""
+
+    def __init__(self, sums: WaveSums, counts: Floats, left_out: int) -> None:
+        self._map, seen = wave_map(sums.layout.columns), counts > 0
+        rows = float(counts.sum())
+        shares = counts[seen] / rows
+        waves = ~self._map.taken[left_out] if left_out != NO_COLUMN else np.ones(WAVES, bool)
+        with ONE_BLAS_THREAD:
+            fit = ridge.fit(sums.products, sums.totals[seen], counts[seen], waves)
+        inflation = float(ridge.inflation(fit.freedom, rows))
+
+        blind = max(1 - float(shares @ shares), 0) + 0.1 / rows
+        explained = (fit.slopes * fit.credit).sum(axis=0) / rows
+        residual = max(blind - float(explained.sum()), 0.1 / rows)
+        self.loss = min(residual * inflation, blind)
+        """The Brier score to expect on new rows."""
+        self.unexplained = self.loss / blind
+        """That score, as a share of the score of knowing only the classes' shares."""
+        self.freedom = fit.freedom
+        self.spreads = np.sqrt(np.maximum(fit.squares / rows, 1e-12 * shares**2))
+        """The standard deviation of each class's estimates."""
+        left = np.maximum(1 - explained / (shares * (1 - shares) + 1e-12), 1e-6)
+        self.ripples = self.spreads * np.sqrt(left)
+        """The scale of their errors around 0, where waves cannot lie flat."""
+        noise = np.sqrt(left * shares * (1 - shares) * (fit.freedom + 1) / rows)
+        self.noise = np.minimum(noise, self.spreads)
+        """How far another sample of rows would move them."""
+
+        slopes, offsets = _discriminant(fit, shares, rows, inflation)
+        self._slopes = np.hstack([fit.slopes, slopes])
+        self._offsets = np.append(shares, offsets) - fit.mean @ self._slopes
+
+    def answers(self, numbers: Floats, categories: Ints) -> Floats:
+        """(rows, 2 · classes): estimates of the probabilities, which sum to 1 but may be
+        negative, then the discriminant's log likelihoods, up to a constant for each row.
+        """
+        count, classes = len(numbers), len(self._offsets) // 2
+        if count <= TILE_ROWS:
+            both: Floats = self._map.features(numbers, categories) @ self._slopes
+        else:
+            both, features = np.empty((count, 2 * classes)), np.empty((TILE_ROWS, FEATURES))
+            for tile in slices(count, TILE_ROWS):
+                room = features[: tile.stop - tile.start]
+                made = self._map.features(numbers[tile], categories[tile], room)
+                np.matmul(made, self._slopes, out=both[tile])
+        both += self._offsets
+        return both
+
+
+def _discriminant(
+    fit: ridge.Ridge, shares: Floats, rows: float, inflation: float
+) -> tuple[Floats, Floats]:
+    """Gaussian classes around the ridge's estimates, as wide as they will be on new rows.
+
+    The estimates alone let a class between two others be masked by them; this does not. Along a
+    direction that leaves the share r unexplained, a class with the code θ has estimates with the
+    mean (1 - r)θ and the variance r(1 - r).
+    """
+    roots = np.sqrt(shares)
+    slopes, credit = fit.slopes / roots, fit.credit / roots
+    basis = np.linalg.qr(slopes.T)[0] if len(shares) > FEATURES else np.eye(len(shares))
+    explained, turn = np.linalg.eigh((slopes @ basis).T @ (credit @ basis) / rows)
+    residuals = np.clip((1 - explained + 0.5 / rows) * inflation, _LEAST_RESIDUAL, 1)
+    directions = basis @ turn
+    codes = directions / roots[:, None]
+    return (slopes @ directions / residuals) @ codes.T, codes**2 @ (1 - 1 / residuals) / 2

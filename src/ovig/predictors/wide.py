@@ -1,0 +1,149 @@
+"""The default model's head for wide rows: a linear discriminant, shrunk by the evidence.
+
+It needs no sums of its own. It is solved from the class means and the overall scatter that the
+Gaussian model keeps, with a gap counted as its column's mean.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from ovig.arrays import Floats
+from ovig.kernels.threads import slices
+from ovig.predictors.categories import CategoryClasses
+from ovig.predictors.covariances import likeliest, overall_spread, ridge_path
+from ovig.predictors.gaussian import GaussianPredictor
+from ovig.sums.categories import CategoryCounts
+from ovig.sums.numbers import NumberSums, dense_blocks
+from ovig.sums.pooled import PooledMoments
+from ovig.tables.table import Table
+
+# Wide columns tend to share a unit, in which a rare word rightly counts for less than a common
+# one. One whose spread is further than this from the typical is taken to have a unit of its own.
+_SPREAD_RANGE = 4.0
+# The ridge penalties that the evidence weighs, for each row learned.
+_PENALTIES = np.power(2.0, np.arange(-12, 9), dtype=np.float64)
+# The columns are weighted by the very rows that the evidence is taken on, which flatters them.
+_CAUTION = 1.4
+# Classes that lie far apart have their rare confusions far out in tails that are not Gaussian.
+_FAR_APART, _TAILS = 6.0, 10.0
+_ROWS_AT_ONCE = 4096
+
+
+class WidePredictor:
+    """The discriminant, joined by the Gaussian classes while each has a covariance of its own."""
+
+    def __init__(self, numbers: NumberSums, categories: CategoryCounts) -> None:
+        self._sums, self._columns = (numbers, categories), numbers.layout.columns
+        self._discriminant = Discriminant(PooledMoments.of(numbers.moments))
+        self._shapes = None if isinstance(numbers.moments, PooledMoments) else self.gaussian
+        if self._shapes is not None:
+            self._categories = self._shapes.categories
+        else:
+            self._categories = CategoryClasses(categories) if self._columns.strings else None
+
+    @cached_property
+    def gaussian(self) -> GaussianPredictor:
+        """Where the classes share a covariance, only `log_density` and `novelty` need it."""
+        return GaussianPredictor(*self._sums)
+
+    def scores(self, table: Table) -> Floats:
+        """As `Predictor.scores`."""
+        blocks = (block for _, block in dense_blocks(table.numbers, self._columns))
+        parts = (block[rows] for block in blocks for rows in slices(len(block), _ROWS_AT_ONCE))
+        chances = np.concatenate([self._probabilities(part) for part in parts])
+        scores: Floats = np.where(self._discriminant.seen, np.log(chances + 1e-300), -np.inf)
+        if self._categories is not None:
+            self._categories.add_log_likelihoods(table.strings, scores)
+        return scores
+
+    def _probabilities(self, rows: Floats) -> Floats:
+        linear, apart = self._discriminant.probabilities(rows), self._discriminant.apart
+        if self._shapes is None:
+            return linear
+        logits = self._shapes.numbers.log_densities(rows) + self._shapes.log_priors
+        # Where the classes overlap, their covariances differ mostly by noise.
+        share = 0.5 * (apart + 2) / (apart + 8)
+        return (1 - share) * linear + share * _tempered(logits, 3 * apart)
+
+
+class Discriminant:
+    """A linear discriminant whose covariance is shrunk as far as the evidence says."""
+
+    def __init__(self, moments: PooledMoments) -> None:
+        spread = overall_spread(moments)
+        self._used, self._centre = spread.used, spread.centre
+        self.seen = seen = moments.count > 0
+        counts = moments.count[seen]
+        self._shares = counts / counts.sum()
+        self._slopes, self._offsets = np.zeros((len(spread.used), len(counts))), 0 * counts
+        if len(spread.used) and len(counts) > 1:
+            sums = (moments.present[:, spread.used] * spread.means)[seen].T
+            gains = _gains(spread.deviation, sums, counts)
+            scatter = moments.total.scatter[0][np.ix_(spread.used, spread.used)]
+            scatter *= gains / spread.deviation
+            scatter *= (gains / spread.deviation)[:, None]
+            sums *= gains[:, None]
+            slopes = _slopes(scatter, sums, counts)
+            self._offsets = (slopes * sums / counts).sum(axis=0) / 2
+            self._slopes = slopes * (gains / spread.deviation)[:, None]
+        self.apart = 2 * float(self._shares @ self._offsets)
+        """The mean squared Mahalanobis distance of the classes from their centre."""
+
+    def probabilities(self, rows: Floats) -> Floats:
+        """(rows, classes)"""
+        centred = rows[:, self._used] - self._centre
+        centred[np.isnan(centred)] = 0
+        linear = centred @ self._slopes
+        curved = _tempered(linear - self._offsets + np.log(self._shares), self.apart)
+        # Where classes overlap, the first-order form is the safer: one rare word cannot rule it.
+        straight = _normalised(self._shares * np.maximum(1 + linear, 0.1))
+        share = 0.5 / (1 + self.apart)
+        chances = np.zeros((len(rows), len(self.seen)))
+        chances[:, self.seen] = (1 - share) * curved + share * straight
+        return chances
+
+
+def _tempered(logits: Floats, apart: float) -> Floats:
+    """A softmax with heavy tails, and the cooler the further apart the classes are."""
+    behind = (logits.max(axis=1, keepdims=True) - logits) / np.sqrt(1 + apart / _FAR_APART)
+    return _normalised((1 + behind / _TAILS) ** -_TAILS)
+
+
+def _normalised(chances: Floats) -> Floats:
+    shares: Floats = chances / chances.sum(axis=1, keepdims=True)
+    return shares
+
+
+def _gains(deviation: Floats, sums: Floats, counts: Floats) -> Floats:
+    """How large each standardised column's slope is expected to be; their mean square is 1."""
+    logs = np.log(deviation)
+    relative = np.clip(np.exp(logs - np.median(logs)), 1 / _SPREAD_RANGE, _SPREAD_RANGE)
+    telling = (sums**2).sum(axis=1) / counts.sum()
+    gains: Floats = relative * (telling + telling.mean() + 1e-9) ** 0.25
+    return gains / float(np.sqrt(np.mean(gains**2)))
+
+
+def _slopes(scatter: Floats, sums: Floats, counts: Floats) -> Floats:
+    """Each class's mean, over the shrunk covariance within classes. It overwrites `scatter`."""
+    from scipy.linalg import cho_factor, cho_solve
+
+    penalty = _CAUTION * _likeliest_penalty(scatter, sums, counts)
+    means = sums / counts
+    scatter -= means @ sums.T
+    np.einsum("ii->i", scatter)[:] += penalty
+    factor = cho_factor(scatter.T, overwrite_a=True, check_finite=False)
+    slopes: Floats = counts.sum() * cho_solve(factor, means, check_finite=False)
+    return slopes
+
+
+def _likeliest_penalty(scatter: Floats, sums: Floats, counts: Floats) -> float:
+    """By the marginal likelihood of a ridge regression of the one-hot classes on the columns."""
+    rows, width = counts.sum(), len(scatter)
+    if width == 1:
+        return float(rows * _PENALTIES[0])
+    values, fits, _ = ridge_path(scatter.T, sums, rows * _PENALTIES)
+    residuals = np.maximum(rows - counts @ counts / rows - fits, 0) + 1e-12 * rows
+    volumes = np.log1p(values / (rows * _PENALTIES[:, None])).sum(axis=1)
+    evidence = -max(rows - 1, 0) * np.log(residuals) - volumes
+    return float(rows * likeliest(_PENALTIES, evidence / 2))

@@ -1,0 +1,247 @@
+"""The result of a query, fetched through SQLAlchemy a batch at a time."""
+
+import io
+import json
+import os
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import chain
+from pathlib import Path
+from types import NoneType
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pyarrow as pa
+
+from ovig.arrays import Keys
+from ovig.errors import DataError, MissingExtraError, SettingError
+from ovig.extras import require
+from ovig.hashing import mix, text_keys
+from ovig.reading.formats.base import BLOCK_BYTES, Block, Format, Request, block_rows
+from ovig.reading.options import Options
+from ovig.reading.streams import PathOrStream, Stream
+from ovig.tables.cells import column_names
+from ovig.tables.dates import iso_days
+from ovig.tables.frames import CellTypeError, stored
+from ovig.tables.raw import Cells, coded, coded_numbers, flattened, stored_cells
+from ovig.tables.schema import Schema
+from ovig.tables.table import Coded
+from ovig.tables.types import DATE, NUMBER, STRING, ColumnType
+from ovig.wording import is_url, without_password
+
+_FIRST_ROWS = 256
+# An @ that is not written %40 would turn the rest of a password into a host, to be named in errors.
+_BARE_AT = re.compile(r"(://[^:/]*:[^@]*@|password=)[^@&]*@")
+_ARROW_TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_(), date: pa.date32()}
+
+
+class Query(Format):
+    """The driver gives Python's values, whose types stand for the database's."""
+
+    place = "row"
+    stores_numbers = True
+
+    def __init__(self, source: PathOrStream, options: Options, schema: Schema) -> None:
+        self._url = _url(source)
+        self.title = self._url.get_backend_name()
+        stream = Stream(io.BytesIO())
+        stream.name = "the query"
+        super().__init__(stream, None, options, schema)
+
+    def inspect(self) -> None:
+        self._lengths: dict[str, int] = {}
+        self._typed: set[str] = set()
+        self._digest: str | None = None
+        batches = self._fetched()
+        first = next(batches)
+        self._pending: Iterator[Sequence[Any]] | None = chain([first], batches)
+        self.names = list(leaves := self._leaves(first, {}))
+        self.arrow_types = {name: _arrow_type(values) for name, values in leaves.items()}
+        self.check_width(len(self.names))
+        # JSON may bring new keys in later rows, and an array may begin as null.
+        self.open_ended = self.names != self._selected
+        self.target = next((name for name in reversed(self._selected) if name in self.names), None)
+
+    def _fetched(self) -> Iterator[Sequence[Any]]:
+        """At least one batch, in a transaction that is never committed."""
+        with self._errors():
+            engine = require("sqlalchemy", "sql").create_engine(self._url)
+            try:
+                with engine.connect() as connection:
+                    connection.execution_options(stream_results=True, no_parameters=True)
+                    result = connection.exec_driver_sql(self.options.sql)
+                    self._selected = column_names(result.keys())
+                    yield (rows := result.fetchmany(_FIRST_ROWS))
+                    while rows := rows and result.fetchmany(self._rows_after(rows)):
+                        yield rows
+            finally:
+                engine.dispose()
+
+    def _rows_after(self, rows: Sequence[Any]) -> int:
+        """Fewer if they are long."""
+        sample = rows[:: 1 + len(rows) // 16]
+        row_bytes = len(repr([*map(tuple, sample)]))
+        long = max(len(it) if isinstance(it, str | bytes) else 0 for row in sample for it in row)
+        most = BLOCK_BYTES // 4 // max(row_bytes // len(sample), long)
+        return max(1, min(block_rows(len(self.names)) // 2, most))
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        """No error is chained, since a driver's may hold the password."""
+        try:
+            yield
+        except ImportError as error:
+            raise MissingExtraError(f"{self.title} needs a driver: {error}") from None
+        except Exception as error:  # A driver may raise anything at an option that it dislikes.
+            cause = str(getattr(error, "orig", None) or error).partition("\nLINE")[0]
+            for password in filter(None, (self._url.password, self._url.query.get("password"))):
+                cause = re.sub(rf"(?<!\w){re.escape(str(password))}(?!\w)", "***", cause)
+            cause = " ".join(without_password(cause).split())
+            raise DataError(f"the query on {self.title} failed: {cause}") from None
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        for block in self._blocks():
+            for name, cells in block.columns.items():
+                if not isinstance(cells, Coded) and request.wants_text(name):
+                    block.columns[name] = coded_numbers(cells)
+            yield block
+
+    def _blocks(self) -> Iterator[Block]:
+        batches, self._pending = self._pending or self._fetched(), None
+        total = done = 0
+        for rows in filter(None, batches):
+            block = Block({}, np.arange(done + 1, done + 1 + len(rows)))
+            keys = np.zeros(len(rows), np.uint64)
+            for name, values in self._leaves(rows, block.faults).items():
+                block.columns[name] = cells = self._cells(name, values)
+                keys += _cell_keys(name, cells)
+            total, done = total + int(mix(keys).sum()), done + len(rows)
+            yield block
+        self._digest = f"{total % 2**64:016x}"
+
+    def digest(self) -> str:
+        """A sum over the rows, since a database promises no order."""
+        if self._digest is None:
+            deque(self._blocks(), 0)
+        return str(self._digest)
+
+    def _leaves(self, rows: Sequence[Any], faults: dict[int, str]) -> dict[str, Sequence[Any]]:
+        """Each column's values. An array's items and a JSON object's fields become columns."""
+        columns = zip(*rows, strict=True) if rows else [()] * len(self._selected)
+        leaves: dict[str, Sequence[Any]] = {}
+        for name, values in zip(self._selected, columns, strict=True):
+            if {list, dict}.isdisjoint(map(type, values)):
+                leaves[name] = values
+                continue
+            records: list[Mapping[str, Any]] = []
+            for row, value in enumerate(values):
+                if isinstance(value, list):
+                    value = [float(it) if isinstance(it, Decimal) else it for it in value]
+                record = flattened({} if value is None else {name: value}, self._lengths, _same)
+                if isinstance(record, str):
+                    faults[row], record = record, {}
+                records.append(record)
+            for key in dict.fromkeys(chain.from_iterable(records)):
+                leaves[key] = [record.get(key) for record in records]
+        gaps = [None] * len(rows)
+        return leaves | {name: gaps for name in self.names if name not in leaves}
+
+    def _cells(self, name: str, values: Sequence[Any]) -> Cells:
+        """The first values that are not null declare the column's type."""
+        types = {*map(type, values)} - {NoneType}
+        kinds: set[ColumnType | None] = {NUMBER}
+        if types <= {int, float, Decimal}:
+            cells: Cells = np.array(values, float)
+            if types != {float} and (np.abs(cells) >= 2**53).any():  # type: ignore[arg-type]
+                cells = stored_cells([*map(_exact, values)], as_text=True)
+        elif types == {str}:
+            cells, kinds = coded(values), {STRING}
+            # SQLite has no type for dates, and writes them so.
+            undecided = self.title == "sqlite" and name not in self._typed
+            if undecided and any(cells.values) and iso_days(cells.values) is not None:
+                kinds = {DATE}
+        else:
+            found, declared = zip(*map(_stored, values), strict=True)
+            cells, kinds = coded(found), {*declared} - {None}
+        if types and name not in self._typed:
+            self._typed.add(name)
+            if len(kinds) == 1 and (kind := kinds.pop()) not in (NUMBER, None):
+                self.declared[name] = kind
+        return cells
+
+
+def _url(source: PathOrStream) -> Any:
+    """As SQLAlchemy has it. A path is a SQLite file, which is opened only to be read."""
+    sqlalchemy = require("sqlalchemy", "sql")
+    text = os.fspath(source) if isinstance(source, os.PathLike) else source
+    if not isinstance(text, str) or not (is_url(text) or Path(text).is_file()):
+        raise SettingError(
+            "--sql needs a SQLite file that exists, or a URL such as postgresql://user@host/database"
+        )
+    if is_url(text) and _BARE_AT.search(text):
+        raise SettingError("the URL has an @ too many: in a password, write it as %40")
+    try:
+        if is_url(text):
+            url = sqlalchemy.make_url(re.sub("^postgres:", "postgresql:", text))
+        else:
+            url = sqlalchemy.URL.create("sqlite", database=text)
+    except (sqlalchemy.exc.ArgumentError, ValueError):
+        raise SettingError("the URL is not like postgresql://user@host:5432/database") from None
+    if url.get_backend_name() != "sqlite" or "uri" in url.query:
+        return url
+    if not Path(url.database or "").is_file():
+        raise DataError(f"{url.database}: no such file")
+    return url.set(database=f"file:{quote(url.database)}", query={"mode": "ro", "uri": "true"})
+
+
+def _arrow_type(values: Sequence[Any]) -> Any:
+    """The one in which `predict` writes a kept column back, or None for text."""
+    examples = {type(value): value for value in values if value is not None}
+    if len(examples) != 1:
+        return None
+    kind, value = examples.popitem()
+    return (
+        pa.timestamp("us", value.tzinfo and "UTC") if kind is datetime else _ARROW_TYPES.get(kind)
+    )
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _exact(number: Any) -> Any:
+    """A whole NUMERIC as an int, all of whose digits are kept."""
+    if isinstance(number, Decimal):
+        whole = number.is_finite() and number == number.to_integral_value()
+        return int(number) if whole else float(number)
+    return number
+
+
+def _stored(value: Any) -> tuple[str | float, ColumnType | None]:
+    """As for a frame. Anything else, such as a UUID, is a category."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str), STRING
+    if isinstance(value, bytes | memoryview):
+        return value.hex(), STRING
+    try:
+        return stored(value)
+    except CellTypeError:
+        return str(value), STRING
+
+
+def _cell_keys(name: str, cells: Cells) -> Keys:
+    """A hash of each cell, whatever else is in its batch. A gap has 0."""
+    if isinstance(cells, Coded):
+        texts = np.array([isinstance(it, str) for it in cells.values], bool)
+        numbers = np.array([np.nan if isinstance(it, str) else it for it in cells.values], float)
+        hashed = mix(text_keys([name]), text_keys(map(str, cells.values)))
+        hashed[np.array([it == "" for it in cells.values], bool)] = 0
+        each = np.where(texts, hashed, _cell_keys(name, numbers))
+        return np.append(each, np.uint64(0))[cells.codes]
+    keys = mix(text_keys([name]), (cells + 0.0).view(np.uint64))
+    return np.where(np.isnan(cells), np.uint64(0), keys)

@@ -1,0 +1,1 @@
+"""The model for streams that drift, and its experts."""

@@ -1,0 +1,37 @@
+"""`--model gaussian`: Student-t classes; fast; any table."""
+
+import math
+
+import numpy as np
+
+from ovig.errors import SettingError
+from ovig.predictors.gaussian import GaussianPredictor
+from ovig.recipes.base import Recipe
+from ovig.recipes.settings import TextSettings
+from ovig.sums.base import Sums
+from ovig.sums.categories import CategoryCounts
+from ovig.sums.numbers import NumberSums
+
+# Past this many classes × columns³ a solve takes seconds, so the predictor lags further.
+_COSTLY_SOLVE, _COSTLY_LAG = 2**29, 0.2
+
+
+class Gaussian(Recipe):
+    """Moments for the number columns, and counts for the string columns."""
+
+    Settings = TextSettings
+    takes_sparse = True
+
+    def sums(self) -> Sums:
+        if self.settings.text and self.settings.encoder is None:
+            raise SettingError("gaussian reads text only through an encoder; lossless needs none")
+        return Sums(numbers=NumberSums(), categories=CategoryCounts())
+
+    def solve(self, sums: Sums) -> GaussianPredictor:
+        return GaussianPredictor(sums["numbers"], sums["categories"])
+
+    def rows_between_solves(self, sums: Sums, predictor: GaussianPredictor) -> int:
+        groups = min(len(predictor.numbers.covariances), int(np.count_nonzero(sums.counts)))
+        if groups * predictor.numbers.width**3 > _COSTLY_SOLVE:
+            return max(1, math.ceil(_COSTLY_LAG * float(sums.rows)))
+        return super().rows_between_solves(sums, predictor)

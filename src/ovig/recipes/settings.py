@@ -1,0 +1,88 @@
+"""Reading and checking a model's settings. A check gives the value back, or says what may be."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from os import PathLike, fspath
+from typing import Any
+
+from ovig.errors import SettingError
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TextSettings:
+    """Which columns are free text, and the sentence encoder that reads them, if any."""
+
+    text: str | Sequence[str] | None = None
+    encoder: str | PathLike[str] | None = None
+
+
+def plain(value: Any) -> Any:
+    """Arrays and tuples as lists, paths as strings, NumPy's numbers as Python's."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, PathLike):
+        return fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:
+    """The settings that differ, in words; empty if none does."""
+    return "; ".join(
+        f"{name} is {one.get(name)!r} in one and {other.get(name)!r} in the other"
+        for name in dict.fromkeys([*one, *other])
+        if one.get(name) != other.get(name)
+    )
+
+
+def assignment(text: str) -> tuple[str, Any] | None:
+    """The name and value in NAME=VALUE, or None if it has no "=". A value is JSON, or else text."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        return None
+    try:
+        return name.replace("-", "_"), json.loads(value)
+    except ValueError:
+        return name.replace("-", "_"), value
+
+
+def number(name: str, value: Any, above: float = 0, below: float = math.inf) -> float:
+    """A real number strictly between the bounds."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not above < float(value) < below:
+        bounds = f"above {above:g}" + (f" and below {below:g}" if below < math.inf else "")
+        raise SettingError(f"{name} must be a number {bounds}, not {value!r}")
+    return float(value)
+
+
+def whole(name: str, value: Any, least: int = 1, most: int = 2**63 - 1) -> int:
+    """A whole number from `least` to `most`."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise SettingError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)
+
+
+def check_half_life(rows: Any) -> float | None:
+    """A half-life, or None."""
+    if rows is None:
+        return None
+    if isinstance(rows, bool) or not isinstance(rows, Real) or not 1 <= float(rows) <= 1e15:
+        raise SettingError(
+            f"half_life must be a number of rows from 1 to 1e15, or None, not {rows!r}"
+        )
+    return float(rows)
+
+
+def text_columns(text: Any) -> list[str]:
+    """The names that the setting `text` gives, each once, sorted."""
+    names = [text] if isinstance(text, str) else [] if text is None else text
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise SettingError(f"text must be a column's name or a list of names, not {text!r}")
+    return sorted(set(names))

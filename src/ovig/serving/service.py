@@ -1,0 +1,382 @@
+"""The core of the pipe and the server: it pairs labels with answers, learns, measures and saves.
+
+A change is made to the model and logged in the store as one step, which either can undo by failing.
+The model file names the last change that it holds, so after a crash the rest are made again.
+"""
+
+import json
+import logging
+import threading
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ovig.errors import DataError, DataWarning, ModelFileError, OvigError
+from ovig.kernels.threads import slices
+from ovig.model.file import Location, save_model
+from ovig.model.model import Model
+from ovig.model.rows import Place, Row, RowByRow, this_row
+from ovig.serving.checkpoints import Checkpoints
+from ovig.serving.measures import Grade, Measures
+from ovig.serving.records import Answer, Answered, Notation, Record, fills
+from ovig.serving.store import Known, Store, store_path
+from ovig.tables.cells import name_key
+from ovig.tables.labels import Label, label_key, like
+from ovig.tables.raw import coded
+from ovig.wording import counted, listed, shown
+
+SWEEP_SECONDS = 1.0
+
+Reply = Callable[[dict[str, Any]], None]
+"""Is given a change's counts inside the store's transaction, so that it can keep a receipt."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the user has asked of a pipe or a server."""
+
+    window: int
+    checkpoint_rows: int
+    checkpoint_seconds: float
+    pending_seconds: float
+    classes: Sequence[str] = ()
+    """If there are any, no other label may become a class."""
+    ids: bool = False
+    """Whether rows with an ID wait for their labels."""
+    durable: bool = False
+    """Whether all changes are logged and flushed. A pipe logs only the rows with an ID: the others
+    would count twice when its input is replayed."""
+    read_only: bool = False
+
+
+@dataclass
+class Outcome:
+    """What became of a batch's labels. Rows are given by their places in it."""
+
+    repeated: int = 0
+    unknown: list[int] = field(default_factory=list)
+    """Those under whose ID no row waits."""
+    conflicting: list[int] = field(default_factory=list)
+    """Those that have had another label, which stands."""
+    answers: dict[int, Answer | None] = field(default_factory=dict)
+    """For each row that was learned, what it had been served."""
+
+    def counts(self) -> dict[str, Any]:
+        rest = {name: getattr(self, name) for name in ("repeated", "unknown", "conflicting")}
+        return {"learned": len(self.answers), **rest}
+
+
+class Change(NamedTuple):
+    """An entry of the log: all that it takes to make the change again."""
+
+    unlearn: bool
+    notation: Any
+    time: float
+    xs: Sequence[Row]
+    labels: Sequence[str]
+    served: Sequence[Grade] = ()
+    tested: Sequence[Grade] = ()
+
+    def to_json(self) -> str:
+        """Long lists go in slices, since no other thread can run during one call of `dumps`."""
+        head = json.dumps([self.unlearn, self.notation.to_json(), self.time])[1:-1]
+        lists = (
+            ",".join(json.dumps(each[part])[1:-1] for part in slices(len(each), 32))
+            for each in self[3:]
+        )
+        return f"[{head},[{'],['.join(lists)}]]"
+
+
+class Service:
+    """Unless it is read-only, the caller holds the file's lock. Any thread may use it."""
+
+    def __init__(self, model: Model, path: Location, policy: Policy) -> None:
+        self.model, self.path, self.policy = model, path, policy
+        self.measures = {name: Measures(policy.window) for name in ("served", "tested")}
+        """Of the answers that were given, and of rows that were only tested as they came."""
+        self.checkpoints = Checkpoints(self.save, policy.checkpoint_rows, policy.checkpoint_seconds)
+        self.previous: Label | None = None
+        self.store: Store | None = None
+        self._allowed = {label_key(str(name)) for name in (*policy.classes, *model.labels)}
+        self.answered = Answered()
+        self._saving, self._swept = threading.Lock(), 0.0
+        self._first = self._saved = model.position
+        self._notation: Notation | None = None
+        """The last whose conventions the model has taken note of."""
+        if not policy.read_only and (policy.ids or policy.durable):
+            self._open_store()
+
+    def _open_store(self) -> None:
+        path = store_path(self.path)
+        if not Path(self.path).exists():
+            if path.exists():
+                raise ModelFileError(
+                    f"{self.path} is gone, but {path.name} still has its waiting rows and IDs: "
+                    "put the model back, or delete that file too"
+                )
+            save_model(self.model, self.path)
+        self.store = store = Store(path, self.policy.pending_seconds)
+        # A warning may quote a cell, and has been given to whoever sent that.
+        with store.transaction(), warnings.catch_warnings(action="ignore", category=DataWarning):
+            self.previous, measures = store.measures() or (None, {})
+            for name, fields in measures.items():
+                self.measures[name].restore(fields)
+            rows = sum(self._redo(number, Change(*change)) for number, change in store.changes())
+        if rows:
+            told = f"{counted(rows, 'row')} since the last checkpoint"
+            logging.getLogger("ovig").info("recovered %s from %s", told, path.name)
+        self.checkpoints.save_if_due(now=self.checkpoints.unsaved)
+        self.sweep()
+
+    def _redo(self, number: int, change: Change) -> int:
+        """Gives the rows that the model lacked. A crash can leave the measures further behind."""
+        model, notation = self.model, Notation.from_json(change.notation)
+        if lacking := number > model.position.changes:
+            try:
+                self._change(
+                    notation.rows(model), notation, change.xs, change.labels, change.unlearn
+                )
+            except OvigError as error:
+                raise ModelFileError(
+                    f"{store_path(self.path).name} has rows that {self.path} cannot take, so that "
+                    "is another model: put the right one back, or delete that file"
+                ) from error
+            model.position = model.position._replace(changes=number)
+        for name, measures in self.measures.items():
+            measures.add(getattr(change, name), change.time)
+        if change.labels and not change.unlearn:
+            self.previous = like(model.labels, change.labels[-1:])[0]
+        self.checkpoints.count(len(change.xs))
+        return len(change.xs) * lacking
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """The store's, if there is a store."""
+        return self.store.transaction() if self.store else nullcontext()
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """All that the block does to the model stands, or none of it."""
+        with self.model.lock:
+            go_back, previous = self.model.bookmark(), self.previous
+            try:
+                yield
+            except BaseException:
+                go_back()
+                self.previous, self._notation = previous, None
+                raise
+
+    def served(self, records: Sequence[Record], answers: Sequence[Answer]) -> None:
+        """Keep the answers to rows that have no label yet."""
+        with self.transaction() if any(it.id for it in records) else nullcontext():
+            for record, answer in zip(records, answers, strict=True):
+                if record.id is not None and self.store:
+                    if self.pared(record).x:
+                        self.store.wait(record.id, record.x, answer)
+                elif record.fingerprint is not None:
+                    self.answered.keep(record.fingerprint, answer)
+
+    def pared(self, record: Record) -> Record:
+        """Without its cells, if it only points to an earlier row, which it must not replace.
+
+        So does a line of gaps, or a label with notes of its own, such as who gave it and when.
+        """
+        if self.store is None or record.id is None:
+            return record
+        if fills(record.x, self.model.schema.name_keys):
+            return record
+        known = self.store.find(record.id)
+        if known and (known.label or known.x) and not fills(record.x, {*map(name_key, known.x)}):
+            return record._replace(x={})
+        return record
+
+    def _check_label(self, label: str | None, place: str) -> str:
+        if label is None:
+            raise DataError(f"{place}: the label is missing")
+        if self.policy.classes and label_key(label) not in self._allowed:
+            allowed = listed(self.policy.classes)
+            raise DataError(f"{place}: {shown(label)} is not among the allowed classes, {allowed}")
+        if (labels := self.model.labels) and not isinstance(labels[0], str):
+            try:
+                like(labels, [label])
+            except DataError as error:
+                raise DataError(f"{place}: {error}") from None
+        return label
+
+    def learn(
+        self,
+        rows: RowByRow,
+        notation: Notation,
+        records: Sequence[Record],
+        fresh: Sequence[Answer],
+        place: Place = this_row,
+        reply: Reply = lambda _: None,
+    ) -> Outcome:
+        """Learn each row once: all of them, or none if one is bad.
+
+        A row that was not served before is graded by its `fresh` answer, if there are any.
+        """
+        with self.model.lock:
+            outcome, chosen = self._paired(records, notation.conventions.target, place)
+            xs, labels = [r.x for r in chosen], [str(r.label) for r in chosen]
+            grades: dict[str, list[Grade]] = {"served": [], "tested": []}
+            with self._changing():
+                self._change(
+                    rows, notation, xs, labels, False, lambda t: place([*outcome.answers][t])
+                )
+                for (at, served), label in zip(outcome.answers.items(), labels, strict=True):
+                    self.previous = rows.class_of(label)
+                    # A pipe serves the fresh answer too. A server only tests the row with it.
+                    name = "tested" if self.policy.durable and not served else "served"
+                    if answer := served or (fresh and fresh[at]):
+                        grades[name].append(grade(answer, self.previous))
+                ids = [(r.id, str(r.label)) for r in chosen if r.id is not None]
+                if self.store and (ids or self.policy.durable):
+                    with self._logged(Change(False, notation, time.time(), xs, labels, **grades)):
+                        self.store.labelled(ids)
+                        reply(outcome.counts())
+            for name, each in grades.items():
+                self.measures[name].add(each)
+            for record in chosen:
+                self.answered.take(record.fingerprint)
+        return outcome
+
+    def _paired(
+        self, records: Sequence[Record], target: str | None, place: Place
+    ) -> tuple[Outcome, list[Record]]:
+        """The records that are to be learned, with the rows that waited for them."""
+        outcome, chosen, seen = Outcome(), [], dict[str, Known]()
+        equals = Counter[int | None]()
+        for at, record in enumerate(records):
+            label, known = self._check_label(record.label, place(at)), None
+            if self.store and record.id is not None:
+                known = seen.get(record.id) or self.store.find(record.id)
+                if known is None and not record.x:
+                    outcome.unknown.append(at)
+                    continue
+                if known and known.label is not None:
+                    if label_key(known.label) == label_key(label):
+                        outcome.repeated += 1
+                    else:
+                        outcome.conflicting.append(at)
+                    continue
+                seen[record.id] = Known(label, {}, None)
+            if not (x := (self.pared(record).x or known.x) if known else record.x):
+                raise DataError(f"{place(at)}: the row has no feature")
+            chosen.append(record._replace(x={name: x[name] for name in x if name != target}))
+            earlier = self.answered.peek(record.fingerprint, equals[record.fingerprint])
+            equals[record.fingerprint] += 1
+            outcome.answers[at] = known.answer if known else earlier
+        return outcome, chosen
+
+    def unlearn(
+        self,
+        notation: Notation,
+        records: Sequence[Record],
+        place: Place,
+        reply: Reply,
+    ) -> None:
+        """Take labelled rows out of the model, and erase what the store has under any ID."""
+        assert self.store is not None
+        with self._changing():
+            chosen = [*self._learned_among(records, place)]
+            xs, labels = [records[at].x for at in chosen], [str(records[at].label) for at in chosen]
+            self._change(
+                notation.rows(self.model), notation, xs, labels, True, lambda t: place(chosen[t])
+            )
+            with self._logged(Change(True, notation, time.time(), xs, labels)):
+                erased = sum(self.store.forget(r.id) for r in records if r.id is not None)
+                reply({"unlearned": len(xs), "erased": erased})
+
+    def _learned_among(self, records: Sequence[Record], place: Place) -> Iterator[int]:
+        """The places of the rows that reached the model. One that did so by its ID did so once."""
+        seen = dict[str | None, Record]()
+        for at, record in enumerate(records):
+            known = self.store.find(record.id) if self.store and record.id else None
+            if known.label is None if known else record.id and record.label is None:
+                continue
+            if record.label is None or not record.x:
+                raise DataError(f"{place(at)}: to unlearn a row takes its features and label")
+            if known and label_key(str(known.label)) != label_key(record.label):
+                raise DataError(f"{place(at)}: this ID was learned as {shown(known.label)}")
+            if not (known and seen.get(record.id) == record):
+                yield at
+            seen[record.id] = record
+
+    def _change(
+        self,
+        rows: RowByRow,
+        notation: Notation,
+        xs: Sequence[Row],
+        labels: Sequence[str],
+        unlearn: bool,
+        place: Place = this_row,
+    ) -> None:
+        if xs and unlearn:
+            self.model.unlearn(rows.table(xs, place, learning=True), coded(labels))
+        elif xs:
+            rows.learn_many(xs, labels, place, as_table=notation != self._notation)
+            self._notation = notation
+
+    @contextmanager
+    def _logged(self, change: Change) -> Iterator[None]:
+        """A transaction that logs the change. Rows that are to wait are held up by it."""
+        assert self.store is not None
+        entry, number = change.to_json(), self.model.position.changes + 1
+        with self.store.transaction(sync=self.policy.durable):
+            if change.xs:
+                self.store.log(number, entry)
+                self.model.position = self.model.position._replace(changes=number)
+                self.checkpoints.count(len(change.xs) * self.policy.durable)
+            yield
+
+    def save(self, *, solve: bool = False) -> None:
+        """Write the model file, and drop from the log what it then holds. Learning may go on."""
+        with self._saving:
+            with self.model.lock:
+                model = self.model.snapshot()
+                measures = self.previous, {n: it.to_json() for n, it in self.measures.items()}
+            try:
+                save_model(model, self.path, solve=solve)
+            except ModelFileError as error:
+                if self.policy.durable:
+                    raise
+                unsaved = f"the rows after {self._saved.rows:,} are not saved"
+                raise ModelFileError(f"{error}; {unsaved}") from error
+            self._saved = model.position
+            if self.store:
+                self.store.checkpointed(model.position.changes, measures)
+
+    def keep_house(self) -> None:
+        """Save and sweep, where that is due."""
+        self.checkpoints.save_if_due()
+        if time.monotonic() > self._swept + SWEEP_SECONDS:
+            self.sweep()
+
+    def sweep(self) -> None:
+        """Expire and erase what is due. Where the disk allows neither, the next call will."""
+        self._swept = time.monotonic()
+        try:
+            if self.store:
+                self.store.sweep()
+        except ModelFileError:
+            self.checkpoints.count(0)
+
+    def finish(self, *, solve: bool = False) -> None:
+        """The last checkpoint. A model that is slow to solve is saved with its trees if `solve`."""
+        slow = self.model.recipe.slow_to_solve and self.model.position != self._first
+        if self.checkpoints.unsaved or (solve and slow):
+            self.save(solve=solve)
+        self.sweep()
+
+    def close(self) -> None:
+        if self.store:
+            self.store.close()
+
+
+def grade(answer: Answer, label: Label) -> Grade:
+    return label, answer.prediction, answer.previous, answer.log_probability(label)

@@ -1,0 +1,1 @@
+"""The HTTP service of `ovig serve`. It needs the `serve` extra."""

@@ -1,0 +1,200 @@
+"""Learning and predicting on Spark data frames. Needs the `spark` extra, and Java."""
+
+import pickle
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ovig.adapters.estimator import Estimator
+from ovig.adapters.partitions import E, blank_of, fitted_to, frozen, learn_partition
+from ovig.cluster.reduction import Shard, added
+from ovig.errors import DataError, DataWarning, OvigError, SettingError
+from ovig.extras import require
+from ovig.tables.cells import name_key
+from ovig.tables.columns import Numbered
+from ovig.wording import listed
+
+__all__ = ["fit", "predict"]
+
+_sql = require("pyspark.sql", "spark")
+# The partitions' models are merged in this many groups, and then the groups' models are.
+_GROUPS = 32
+_OUTCOMES = "partition int, outcome binary"
+_LABEL_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}
+_MOST_WARNINGS = 20
+
+
+class _Outcome(NamedTuple):
+    """Of some partitions. An error travels as a value, since Spark would retry it and bury it."""
+
+    result: Shard | OvigError | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def fit(estimator: E, frame: Any, target: str, sample_weight: str | None = None) -> E:
+    """Learn each partition where it lies, and add the models up in a tree.
+
+    No row comes to the driver, and a task that Spark retries counts once.
+
+    Parameters
+    ----------
+    estimator : ovig estimator
+        One whose model is a sum. As with its own `fit`, it first forgets everything.
+    frame : pyspark.sql.DataFrame
+        Every column but the two below is a feature.
+    target : str
+        The column of labels.
+    sample_weight : str, optional
+        A column of weights.
+
+    Returns
+    -------
+    ovig estimator
+        `estimator`, fitted.
+
+    Examples
+    --------
+    >>> from ovig import GaussianClassifier
+    >>> rows = spark.createDataFrame([(1.0, "a"), (2.0, "a"), (9.0, "b")], ["size", "kind"])
+    >>> fit(GaussianClassifier(), rows, "kind").class_count_.tolist()
+    [2.0, 1.0]
+    """
+    blank, plain = blank_of(estimator), _plain(frame)
+    for name in (target, *[sample_weight] * (sample_weight is not None)):
+        if not isinstance(name, str) or name not in frame.columns:
+            raise DataError(f"the frame has no column {name!r}, only {listed(frame.columns)}")
+    learn = partial(_learn, blank, frame.columns, target, sample_weight)
+    outcomes = plain.mapInArrow(learn, _OUTCOMES)
+    groups = outcomes.repartition(outcomes["partition"] % _GROUPS).mapInArrow(_merge, _OUTCOMES)
+    rows = groups.repartition(1).mapInArrow(_merge, _OUTCOMES).collect()
+    result, told = pickle.loads(rows[0]["outcome"]) if rows else _Outcome()
+    if isinstance(result, OvigError):
+        raise result
+    for message in told:
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return fitted_to(estimator, result)
+
+
+def predict(estimator: Estimator, frame: Any, *, proba: bool = False) -> Any:
+    """Add each row's class to a frame, lazily.
+
+    Parameters
+    ----------
+    estimator : ovig estimator
+        A fitted one. What it learns later does not change the answers.
+    frame : pyspark.sql.DataFrame
+        Its columns are matched to the model's by name. Any others are carried along.
+    proba : bool, default=False
+        Whether to add `p_CLASS`, the probability of each class.
+
+    Returns
+    -------
+    pyspark.sql.DataFrame
+        The frame with the column `prediction`, which is null where the model abstains. A column
+        that already has an answer's name gets `input_` before it.
+
+    Examples
+    --------
+    >>> from ovig import GaussianClassifier
+    >>> model = GaussianClassifier().fit([{"size": 1}, {"size": 2}, {"size": 9}], ["a", "a", "b"])
+    >>> predict(model, spark.createDataFrame([(7, 1.5)], ["id", "size"])).collect()
+    [Row(id=7, size=1.5, prediction='a')]
+    """
+    estimator, plain = frozen(estimator), _plain(frame)
+    labels, types = estimator.classes_, require("pyspark.sql.types", "spark")
+    label_type = types.DataType.fromDDL(_LABEL_TYPES.get(labels.dtype.kind, "string"))
+    answers = {"prediction": label_type}
+    answers |= {f"p_{label}": types.DoubleType() for label in labels.tolist() if proba}
+    names = [f"input_{name}" if name in answers else name for name in frame.columns]
+    fields = [*zip(names, (it.dataType for it in plain.schema), strict=True), *answers.items()]
+    schema = types.StructType([types.StructField(*it) for it in fields])
+    answer = partial(_answer, estimator, _features(estimator, frame.columns), schema.names)
+    return plain.mapInArrow(answer, schema)
+
+
+def _plain(frame: Any) -> Any:
+    """With arrays for MLlib's vectors, and numbers for names, since `mapInArrow` refuses dots."""
+    if not isinstance(frame, _sql.DataFrame):
+        raise SettingError(f"expected a Spark data frame, not a {type(frame).__name__}")
+    frame = frame.toDF(*map(str, range(len(frame.columns))))
+    for name, kind in frame.dtypes:
+        if kind == "vector":
+            to_array = require("pyspark.ml.functions", "spark").vector_to_array
+            frame = frame.withColumn(name, to_array(frame[name]))
+    return frame
+
+
+def _features(estimator: Estimator, names: list[str]) -> dict[int, str]:
+    """By position, the columns that the model knows, or knows the fields or items of."""
+    order = estimator._model.order
+    if isinstance(order, Numbered):
+        return dict(enumerate(names))
+    known = {name_key(it) for name in order for it in (name, name.partition(".")[0])}
+    known |= {name_key(name.rpartition(".")[0]) for name in order}
+    if not (found := {at: name for at, name in enumerate(names) if name_key(name) in known}):
+        raise DataError(f"the frame has none of the columns that were learned: {listed(order)}")
+    return found
+
+
+def _learn(
+    blank: Estimator, names: list[str], target: str, weights: str | None, batches: Iterator[Any]
+) -> Iterator[Any]:
+    index = require("pyspark", "spark").TaskContext.get().partitionId()
+    aside = [name for name in (target, weights) if name is not None]
+    tables = (pa.table(batch.columns, names) for batch in batches)
+    rows = ((it.drop_columns(aside), it[target], it[weights] if weights else None) for it in tables)
+    outcome = _attempt(lambda: learn_partition(blank, index, rows))
+    if not isinstance(outcome.result, Shard) or outcome.result.model.rows:
+        yield _as_row(index, outcome)
+
+
+def _merge(batches: Iterator[Any]) -> Iterator[Any]:
+    """One row from all."""
+    total, first = _Outcome(), None
+    for batch in batches:
+        for index, pickled in zip(batch["partition"].to_pylist(), batch["outcome"], strict=True):
+            pair = [total, pickle.loads(pickled.as_buffer())]
+            if first is None or index < first:
+                pair.reverse()
+                first = index
+            total = _both(*pair)
+    if first is not None:
+        yield _as_row(first, total)
+
+
+def _both(one: _Outcome, other: _Outcome) -> _Outcome:
+    ours, theirs = one.result, other.result
+    if not (isinstance(ours, Shard) and isinstance(theirs, Shard)):
+        return other if isinstance(theirs, OvigError) and not isinstance(ours, OvigError) else one
+    return _attempt(lambda: added(ours, theirs), *one.warnings, *other.warnings)
+
+
+def _attempt(work: Callable[[], Shard], *earlier: str) -> _Outcome:
+    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
+        try:
+            shard = work()
+        except OvigError as error:
+            return _Outcome(error)
+    told = [str(it.message) for it in caught or () if it.category is DataWarning]
+    return _Outcome(shard, tuple(dict.fromkeys([*earlier, *told]))[:_MOST_WARNINGS])
+
+
+def _as_row(index: int, outcome: _Outcome) -> Any:
+    columns = {"partition": pa.array([index], pa.int32()), "outcome": [pickle.dumps(outcome)]}
+    return pa.record_batch(columns)
+
+
+def _answer(
+    estimator: Estimator, features: dict[int, str], names: list[str], batches: Iterator[Any]
+) -> Iterator[Any]:
+    for batch in batches:
+        X = pa.table([batch.column(at) for at in features], list(features.values()))
+        prediction = estimator._prediction(X)
+        probabilities, chosen = prediction.decided()
+        labels = pa.array(prediction.labels).take(pa.array(chosen, mask=chosen < 0))
+        columns = [*batch.columns, labels, *map(np.ascontiguousarray, probabilities.T)]
+        yield pa.record_batch(columns[: len(names)], names)

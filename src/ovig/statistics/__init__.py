@@ -1,1 +1,0 @@
-"""Sums over rows: they add, subtract and scale, and hold no row."""

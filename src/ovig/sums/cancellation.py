@@ -1,0 +1,126 @@
+"""Cancellation: whether moments can still be trusted after a subtraction.
+
+Subtracting leaves rounding of the size of what was there before. A spread of zero and a spread
+that drowned in that rounding look alike, so each value also goes into a fingerprint in [0, 1): the
+fingerprints of a class have no spread only if its values are all the same, at any scale.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ovig.arrays import Flags, Floats
+from ovig.errors import DataError, PrecisionError
+from ovig.kernels.moments import fingerprints_of
+from ovig.sums.base import Layout
+
+_ROUNDING = 2 * float(np.finfo(np.float64).eps)
+# The error allowed in a variance, as a share of it. It keeps probabilities within 1e-6.
+_ALLOWED = 1e-8
+# Sums that disagree by more than this share cannot come from the same rows.
+_DISAGREEMENT = 1e-6
+_NEVER_LEARNED = "these rows were never all learned: taking them out leaves {}"
+
+
+class Centred(Protocol):
+    """What is needed here of `Moments`."""
+
+    layout: Layout
+    diagonal: bool
+    floor: float
+    present: Floats
+    mean: Floats
+    scatter: Floats
+    fingerprints: Floats
+    rounding: Floats
+
+    def squares(self) -> Floats: ...
+    def clear(self, flat: Flags) -> None: ...
+
+
+class Before(NamedTuple):
+    """The sums as they were, each (K, D), and which of them are about to lose rows."""
+
+    present: Floats
+    mean: Floats
+    squares: Floats
+    touched: Flags
+
+    def slack(self) -> Floats:
+        """How far below zero rounding might push a scatter. Means far from zero add to it."""
+        offset = 100 * _ROUNDING * self.present * np.abs(self.mean)
+        spread = np.sqrt(self.squares / np.where(self.present > 0, self.present, 1))
+        slack: Floats = _DISAGREEMENT * self.squares + offset * (
+            spread + _DISAGREEMENT * np.abs(self.mean)
+        )
+        return slack
+
+
+def check_last_rows(before: Before, mean: Floats, squares: Floats, emptied: Flags) -> None:
+    """Rows that use up a class's count must use up its mean and scatter too."""
+    typical = before.squares.sum(axis=0) / np.maximum(before.present.sum(axis=0), 1e-300)
+    left = np.abs(before.squares - squares) + before.present * (before.mean - mean) ** 2
+    if (emptied & (left > before.slack() + _DISAGREEMENT * typical + 1e-300)).any():
+        raise DataError(_NEVER_LEARNED.format("values behind in a class with no rows"))
+
+
+def settle(moments: Centred, before: Before) -> None:
+    """Refuse a result that is impossible or too rough, and make flat columns exactly flat."""
+    touched = before.touched & (moments.present > 0)
+    moments.rounding = np.hypot(moments.rounding, _ROUNDING * before.squares * touched)
+    slack = before.slack() + 100 * moments.rounding
+    _check_possible(moments, slack, touched)
+
+    flat = touched & (moments.squares() <= slack) & _all_alike(moments, before)
+    mean_error = 8 * (np.sqrt(_ROUNDING * moments.rounding) + _ROUNDING * np.abs(before.mean))
+    moments.clear(flat)
+    exact = _recover_constants(moments, flat)
+
+    squares = np.maximum(moments.squares(), 0)
+    floor = moments.floor or squares.sum(axis=0) / np.maximum(moments.present.sum(axis=0), 1e-300)
+    rough = touched & (moments.rounding > _ALLOWED * (squares + floor))
+    rough |= flat & ~exact & (mean_error > _ALLOWED * (np.sqrt(floor) + np.abs(moments.mean)))
+    if rough.any():
+        name = moments.layout.columns.numbers[int(rough.any(axis=0).argmax())]
+        raise PrecisionError(name if moments.layout.named else None)
+    moments.clear(moments.squares() < 0)
+
+
+def _check_possible(moments: Centred, slack: Floats, touched: Flags) -> None:
+    """No real rows have a negative variance, in a column or in any direction."""
+    if (moments.squares() < -slack).any():
+        raise DataError(_NEVER_LEARNED.format("a negative variance"))
+    if moments.diagonal:
+        return
+    for k in np.flatnonzero(touched.any(axis=1)):
+        check_spread(moments.scatter[k], slack[k])
+
+
+def check_spread(scatter: Floats, slack: Floats) -> None:
+    """Refuse a scatter that is negative in some direction, by more than each column's slack."""
+    try:
+        np.linalg.cholesky(scatter + np.diag(2 * slack + 1e-300))
+    except np.linalg.LinAlgError:
+        raise DataError(_NEVER_LEARNED.format("a negative variance")) from None
+
+
+def _all_alike(moments: Centred, before: Before) -> Flags:
+    total, squares = moments.fingerprints[:, 0], moments.fingerprints[:, 1]
+    spread = squares - total**2 / np.where(moments.present > 0, moments.present, 1)
+    alike: Flags = np.abs(spread) <= 1e-11 * before.present
+    return alike
+
+
+def _recover_constants(moments: Centred, flat: Flags) -> Flags:
+    """Give flat columns their exact value back, where a short decimal has its fingerprint."""
+    mean, mark = moments.mean[flat], moments.fingerprints[:, 0][flat] / moments.present[flat]
+    found = np.zeros(len(mean), bool)
+    for digits in range(16 if len(mean) else 0):
+        guess = np.round(mean, digits) + 0.0
+        right = ~found & (np.abs(fingerprints_of(guess) - mark) < 2.0**-26)
+        mean[right] = guess[right]
+        found |= right
+    moments.mean[flat] = mean
+    exact = np.zeros_like(flat)
+    exact[flat] = found
+    return exact

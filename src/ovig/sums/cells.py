@@ -1,0 +1,64 @@
+"""Class counts in the cells of random grids over the logarithms of the values.
+
+Saved models depend on every constant here.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from ovig.arrays import Floats, Ints
+from ovig.hashing import mix, uniform
+from ovig.kernels.cells import BUCKET_BITS, locate
+from ovig.sums.base import Layout, Sum
+from ovig.sums.categories import category_keys
+from ovig.sums.counts import Counts
+from ovig.sums.fields import sparse
+from ovig.sums.numbers import is_wide
+from ovig.tables.columns import Columns
+from ovig.tables.table import Rows
+
+GRIDS = 32
+
+# The chance that a grid takes a column, and its typical number of cells to a factor of e.
+_SHARES = np.resize([1, 0.65, 0.8, 0.5], GRIDS)
+_FINENESS = np.geomspace(1, 14, GRIDS)
+# Their cells are sorted together, and share one pass over all the counts.
+_BLOCK_ROWS = 16384
+
+
+class Grids:
+    """Every draw is a hash of a column's name. A change of unit only shifts a grid."""
+
+    def __init__(self, columns: Columns) -> None:
+        names = np.append(columns.number_keys, columns.string_keys)
+        keys = mix(names[:, None], 1, np.arange(GRIDS))
+        self.taken = taken = uniform(keys) < _SHARES
+        """(number columns + string columns, GRIDS)"""
+        multipliers = np.array([mix(keys, 1), mix(keys, 2)]).view(np.int64) * taken
+        keys = keys[: len(columns.numbers)]
+        # Gamma with shape 2 and mean 1: a grid is fine in some columns and coarse in others.
+        stretch = -np.log(uniform(mix(keys, 3)) * uniform(mix(keys, 4))) / 2
+        self._draws = stretch * _FINENESS, uniform(mix(keys, 5)), multipliers
+
+    def buckets(self, numbers: Floats, categories: Ints) -> Ints:
+        """(rows, GRIDS) where each row's cells are counted. `categories` are `category_keys`."""
+        return locate(numbers, categories, *self._draws)
+
+
+grids_of = lru_cache(maxsize=4)(Grids)
+
+
+class CellCounts(Sum):
+    """For what is too local for waves. However many rows come, a grid has 4,096 counts a class."""
+
+    counts: Counts = sparse(buckets=GRIDS << BUCKET_BITS)
+
+    def suits(self, layout: Layout) -> bool:
+        return not is_wide(layout.columns)
+
+    def learn(self, rows: Rows) -> None:
+        grids = grids_of(self.layout.columns)
+        for block in rows.blocks(_BLOCK_ROWS):
+            buckets = grids.buckets(block.table.dense(), category_keys(block.table))
+            self.counts += Counts.of(0, buckets, block.classes[:, None], block.weights[:, None])

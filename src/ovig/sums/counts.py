@@ -1,0 +1,129 @@
+"""Counts of weight: sparse tables of them (eq. 8), and how any count is subtracted."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovig.arrays import Flags, Floats, Ints, sum_by
+from ovig.errors import DataError
+from ovig.kernels.counts import Entries, merged
+
+# Fractional weights summed in two orders differ by about this share of their sum.
+_ROUNDING = 1e-11
+
+
+def remaining(held: Floats, taken: Floats, slack: float | Floats = 0) -> Floats:
+    """`held - taken`, exactly zero where the last row has gone. A negative count is refused.
+
+    `slack` is the rounding error that earlier subtractions may have left in `held`.
+    """
+    return _cleared(held - taken, taken, slack)
+
+
+def _cleared(left: Floats, taken: Floats, slack: float | Floats) -> Floats:
+    left = np.where((taken > 0) & (np.abs(left) <= _ROUNDING * taken + slack), 0, left)
+    if (left < 0).any():
+        raise DataError(
+            "these rows were never all learned: taking them out leaves a negative count"
+        )
+    return left
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """The weight of each (column, bucket, class) that has any, in that order. It never changes."""
+
+    columns: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))
+    buckets: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    classes: NDArray[np.uint16] = field(default_factory=lambda: np.zeros(0, np.uint16))
+    weights: Floats = field(default_factory=lambda: np.zeros(0))
+
+    @classmethod
+    def of(cls, columns: Any, buckets: Ints, classes: Any, weights: Floats) -> "Counts":
+        """From entries in any order, whose repeats add up. The arguments are broadcast together."""
+        if not buckets.size:
+            return cls()
+        if buckets.min() < 0 or buckets.max() >= 2**22:
+            distinct, ranks = np.unique(buckets, return_inverse=True)
+            ranked = cls._packed(columns, ranks.reshape(buckets.shape), classes, weights)
+            return cls(ranked.columns, distinct[ranked.buckets], ranked.classes, ranked.weights)
+        return cls._packed(columns, buckets, classes, weights)
+
+    @classmethod
+    def _packed(cls, columns: Any, buckets: Ints, classes: Any, weights: Floats) -> "Counts":
+        """Sorts one number that holds all three keys, which is several times as fast."""
+        low, high = (int(keys.max()).bit_length() for keys in (classes, buckets))
+        keys = ((np.asarray(columns, np.int64) << high) + buckets << low) + classes
+        alike = (weights == 1).all()
+        keys, weights = keys.reshape(-1), np.broadcast_to(weights, keys.shape)
+        if keys.max() <= 4 * len(keys):
+            totals = np.bincount(keys, None if alike else weights.reshape(-1))
+            keys = np.flatnonzero(totals)
+            totals = totals[keys]
+        elif alike:
+            keys, totals = np.unique(keys, return_counts=True)
+        else:
+            keys, places = np.unique(keys, return_inverse=True)
+            totals = np.bincount(places, weights.reshape(-1))
+        return cls(
+            (keys >> low + high).astype(np.int32),
+            keys >> low & 2**high - 1,
+            (keys & 2**low - 1).astype(np.uint16),
+            totals.astype(np.float64),
+        )
+
+    @property
+    def entries(self) -> Entries:
+        return self.columns, self.buckets, self.classes, self.weights
+
+    @property
+    def nbytes(self) -> int:
+        return 22 * len(self)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __getitem__(self, chosen: slice | Flags | Ints) -> "Counts":
+        keys = self.columns[chosen], self.buckets[chosen], self.classes[chosen]
+        return Counts(*keys, self.weights[chosen])
+
+    def by_column(self, width: int) -> list["Counts"]:
+        """The counts of each of `width` columns."""
+        ends = np.searchsorted(self.columns, np.arange(width + 1, dtype=np.int32)).tolist()
+        return [self[ends[j] : ends[j + 1]] for j in range(width)]
+
+    def by_class(self, classes: int) -> Floats:
+        """The total weight of each class."""
+        return sum_by(self.classes, self.weights, classes)
+
+    def __add__(self, other: "Counts") -> "Counts":
+        if not (len(self) and len(other)):
+            return self if len(self) else other
+        return Counts(*merged(self.entries, other.entries, 1.0)[0])
+
+    def without(self, other: "Counts", slack: float) -> "Counts":
+        """The difference, by the rules of `remaining`."""
+        if not len(other):
+            return self
+        entries, taken = merged(self.entries, other.entries, -1.0)
+        left = _cleared(entries[3], taken, slack)
+        return Counts(*entries[:3], left)[left > 0]
+
+    def __mul__(self, factor: float) -> "Counts":
+        scaled = Counts(self.columns, self.buckets, self.classes, self.weights * factor)
+        return scaled if scaled.weights.all() else scaled[scaled.weights > 0]
+
+    def moved(self, columns: Ints | None, classes: Ints | None) -> "Counts":
+        """With column j at `columns[j]` and class k at `classes[k]`, or dropped at -1."""
+        to_column = self.columns if columns is None else columns[self.columns]
+        to_class = self.classes if classes is None else classes[self.classes]
+        moved = Counts(
+            to_column.astype(np.int32), self.buckets, to_class.astype(np.uint16), self.weights
+        )
+        places = [to for to in (columns, classes) if to is not None]
+        if any((to < 0).any() for to in places):
+            moved = moved[(to_column >= 0) & (to_class >= 0)]
+        in_order = all((np.diff(to[to >= 0]) > 0).all() for to in places)
+        return moved if in_order else Counts.of(*moved.entries)

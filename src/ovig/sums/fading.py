@@ -1,0 +1,71 @@
+"""A half-life for any sum."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ovig.arrays import Arrays, Floats, Ints
+from ovig.sums.base import Memory, Sum
+from ovig.sums.fields import CLASS, dense
+from ovig.tables.table import Rows
+
+# The sums are scaled down this many times in a half-life.
+_STEPS = 8
+# A class with less than this share of the weight is emptied, long before its sums underflow.
+_FORGOTTEN = 1e-30
+
+
+class Fading(Memory):
+    """The sum `self["sums"]`, in which a row `half_life` rows old counts half as much as the last.
+
+    Scaling a sum costs as much as it is large, so it is done at fixed row numbers, and the rows in
+    between get rising weights instead. The ratios are then exact, but all weights are up to 9% too
+    large against the priors, until `rescale`.
+    """
+
+    counts: Floats = dense(CLASS, kind="count")
+    """The weight that each class has left, in the units of the sums."""
+    unscaled_rows: Ints = dense(dtype=np.int64)
+
+    def __init__(self, sums: Sum, half_life: float) -> None:
+        super().__init__(sums=sums)
+        self._half_life, self._period = half_life, math.ceil(half_life / _STEPS)
+
+    def learn(self, rows: Rows) -> None:
+        self.in_steps(rows, type(self["sums"]).learn)
+
+    def in_steps(self, rows: Rows, learn: Callable[[Any, Rows], Any]) -> list[Any]:
+        """What `learn(sums, block)` gives, for the rows between each scaling and the next."""
+        start, results = 0, []
+        while start < len(rows.classes):
+            age = int(self.unscaled_rows)
+            block = rows.part(slice(start, start + self._period - age))
+            ages = np.arange(age + 1, age + len(block.classes) + 1)
+            raised = block.weights * np.exp2(ages / self._half_life)
+            results.append(learn(self["sums"], Rows(block.table, block.classes, raised)))
+            self.counts += np.bincount(block.classes, raised, len(self.counts))
+            self.unscaled_rows += len(ages)
+            if ages[-1] == self._period:
+                self.rescale()
+                self._forget()
+            start += len(ages)
+        return results
+
+    def rescale(self) -> None:
+        """Give the newest row its own weight."""
+        excess = float(2 ** (self.unscaled_rows / self._half_life))
+        self["sums"].scale(1 / excess)
+        self.counts /= excess
+        self.unscaled_rows *= 0
+
+    def _forget(self) -> None:
+        forgotten = (self.counts > 0) & (self.counts < _FORGOTTEN * self.counts.sum())
+        if forgotten.any():
+            self.reindex(self.layout, {CLASS: np.where(forgotten, -1, np.arange(len(forgotten)))})
+
+    def restore(self, arrays: Arrays) -> None:
+        super().restore(arrays)
+        if not 0 <= self.unscaled_rows < self._period:
+            raise ValueError("more rows are unscaled than the half-life allows")

@@ -1,0 +1,167 @@
+"""How a sum declares its arrays. Reindexing, size, saving and arithmetic follow from that."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovig.arrays import Arrays, Flags, Ints, destinations, narrowest, nest, pack, pick, unpack
+from ovig.sums.counts import Counts, remaining
+
+CLASS, NUMBER, STRING = "class", "number column", "string column"
+"""The axes that every model has. Any other axis is a fixed length, or a name of the sum's own."""
+
+Lengths: TypeAlias = Mapping[str, int]
+Indices: TypeAlias = Mapping[str, Ints]
+"""For each axis that changes, as for `pick`: place i was place `indices[i]`, or is new at -1."""
+
+Kind: TypeAlias = Literal["sum", "count", "error", "mean"]
+
+
+def dense(
+    *axes: str | int,
+    kind: Kind = "sum",
+    dtype: type = float,
+    half: Literal["symmetric", "lower"] | None = None,
+    optional: bool = False,
+) -> Any:
+    """Declare an array, which starts as zeros, or as None if it is `optional`.
+
+    A "count" is never negative, and is exactly zero once its rows have gone. An "error" is
+    rounding, which grows in both adding and subtracting. A "mean" does not scale. With `half`,
+    only the lower triangle of the last two axes is saved.
+    """
+    return Dense(axes, kind, dtype, half, optional)
+
+
+def sparse(columns: str | None = None, buckets: int | None = None) -> Any:
+    """Declare `Counts`: by class, by up to so many `buckets`, and along an axis of `columns`."""
+    return Sparse(columns, buckets)
+
+
+@dataclass(frozen=True)
+class Dense:
+    """What `dense` declares. Arithmetic is in place."""
+
+    axes: tuple[str | int, ...]
+    kind: Kind
+    dtype: type
+    half: str | None
+    optional: bool
+
+    def shape(self, lengths: Lengths) -> list[int]:
+        return [axis if isinstance(axis, int) else lengths[axis] for axis in self.axes]
+
+    def empty(self, lengths: Lengths) -> NDArray[Any]:
+        return np.zeros(self.shape(lengths), self.dtype)
+
+    def bytes_needed(self, array: Any, lengths: Lengths) -> int:
+        return 8 * math.prod(self.shape(lengths))
+
+    def copy(self, array: Any) -> Any:
+        return np.array(array)
+
+    def reindexed(self, array: Any, lengths: Lengths, indices: Indices) -> Any:
+        for place, axis in enumerate(self.axes):
+            if isinstance(axis, str) and axis in indices:
+                array = pick(array, indices[axis], place)
+        return array
+
+    def used(self, array: Any, axis: str, lengths: Lengths) -> Flags | None:
+        if self.kind != "count" or axis not in self.axes:
+            return None
+        others = tuple(place for place in range(array.ndim) if place != self.axes.index(axis))
+        return np.asarray(array.any(axis=others))
+
+    def plus(self, array: Any, other: Any) -> Any:
+        return (np.hypot if self.kind == "error" else np.add)(array, other, out=array)
+
+    def minus(self, array: Any, other: Any, slack: float) -> Any:
+        if self.kind == "count":
+            return remaining(array, other, slack)
+        return (np.hypot if self.kind == "error" else np.subtract)(array, other, out=array)
+
+    def times(self, array: Any, factor: float) -> Any:
+        return array if self.kind == "mean" else np.multiply(array, factor, out=array)
+
+    def saved(self, name: str, array: Any, lengths: Lengths) -> Arrays:
+        return {name: pack(array) if self.half else array}
+
+    def restored(self, name: str, saved: Arrays, lengths: Lengths) -> Any:
+        array: Any = saved[name].astype(self.dtype, casting="safe")
+        shape = self.shape(lengths)
+        if self.kind == "count" and (array < 0).any():
+            raise ValueError("a count is negative")
+        if self.half:
+            array = unpack(array, shape[-1], mirror=self.half == "symmetric")
+        return array.reshape(shape)
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """What `sparse` declares."""
+
+    columns: str | None
+    buckets: int | None
+    optional = False
+
+    def _width(self, lengths: Lengths) -> int:
+        return lengths[self.columns] if self.columns else 1
+
+    def empty(self, lengths: Lengths) -> Counts:
+        return Counts()
+
+    def bytes_needed(self, counts: Counts, lengths: Lengths) -> int:
+        return counts.nbytes
+
+    def copy(self, counts: Counts) -> Counts:
+        return counts
+
+    def reindexed(self, counts: Counts, lengths: Lengths, indices: Indices) -> Counts:
+        columns, classes = (
+            destinations(indices[axis], lengths[axis]) if axis and axis in indices else None
+            for axis in (self.columns, CLASS)
+        )
+        return counts.moved(columns, classes) if len(counts) else counts
+
+    def used(self, counts: Counts, axis: str, lengths: Lengths) -> Flags | None:
+        if axis != self.columns:
+            return None
+        return np.bincount(counts.columns, minlength=lengths[axis]) > 0
+
+    def plus(self, counts: Counts, other: Counts) -> Counts:
+        return counts + other
+
+    def minus(self, counts: Counts, other: Counts, slack: float) -> Counts:
+        return counts.without(other, slack)
+
+    def times(self, counts: Counts, factor: float) -> Counts:
+        return counts * factor
+
+    def saved(self, name: str, counts: Counts, lengths: Lengths) -> Arrays:
+        """The steps from one bucket to the next are small, and so is the type that holds them."""
+        arrays: Arrays = {
+            "sizes": np.bincount(counts.columns, minlength=self._width(lengths)),
+            "steps": np.diff(counts.buckets, prepend=0).view(np.uint64),
+            "classes": counts.classes,
+            "weights": counts.weights,
+        }
+        return nest(name, {part: narrowest(array) for part, array in arrays.items()})
+
+    def restored(self, name: str, saved: Arrays, lengths: Lengths) -> Counts:
+        weights = saved[f"{name}.weights"].astype(np.float64).reshape(-1)
+        sizes = saved[f"{name}.sizes"].astype(np.int64).reshape(self._width(lengths))
+        buckets = saved[f"{name}.steps"].astype(np.int64).reshape(len(weights)).cumsum()
+        classes = saved[f"{name}.classes"].astype(np.uint16, casting="safe").reshape(len(weights))
+        if sizes.sum() != len(weights) or (sizes > len(weights)).any():
+            raise ValueError("the columns' sizes do not fit the counts")
+        columns = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        same, higher = buckets[1:] == buckets[:-1], buckets[1:] > buckets[:-1]
+        rising = (columns[1:] > columns[:-1]) | higher | (same & (classes[1:] > classes[:-1]))
+        outside = self.buckets and ((buckets < 0) | (buckets >= self.buckets)).any()
+        if outside or not rising.all() or (classes >= lengths[CLASS]).any() or (weights <= 0).any():
+            raise ValueError("the counts are out of order, out of range or not positive")
+        return Counts(columns, buckets, classes, weights)

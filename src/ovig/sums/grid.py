@@ -1,0 +1,116 @@
+"""Bins for a table's columns that depend on the set of values alone, never on their order.
+
+Each cell becomes a *key*: a number's signed fourth root, which suits even spreads and heavy tails
+alike, or a category's hash. A *level* rounds keys away from zero to the *edges* of their bins, and
+each level joins bins of the one before. A column takes the first level at which its occupied bins
+fit its *room*. More rows can only raise that level, so any two grids meet by coarsening.
+
+Saved models depend on every rule here.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ovig.arrays import Flags, Floats, Ints
+from ovig.hashing import text_keys
+from ovig.kernels import histograms as kernels
+from ovig.tables.columns import Columns
+from ovig.tables.table import Table
+
+GAP_KEY = 2.0**100
+"""Above every other key, and an edge at every level."""
+
+
+def column_order(columns: Columns) -> Ints:
+    """The places in `columns.names`, in an order that depends on the names alone."""
+    return np.argsort(np.concatenate([columns.number_keys, columns.string_keys]), kind="stable")
+
+
+def keys_of(table: Table, order: Ints) -> Floats:
+    """(columns, rows): the key of each cell, with the columns in `order`."""
+    numbers, places = table.dense().T, np.argsort(order)
+    keys = np.empty((len(order), len(table)))
+    roots = np.copysign(np.sqrt(np.sqrt(np.abs(numbers))), numbers)
+    keys[places[: len(numbers)]] = np.fmin(roots, GAP_KEY)
+    for place, column in zip(places[len(numbers) :], table.strings, strict=True):
+        column = column.compact()
+        hashes = (text_keys(column.values) >> np.uint64(12)) + 1.0
+        keys[place] = np.append(hashes, GAP_KEY)[column.codes]
+    return keys
+
+
+def numbers_of(keys: Floats) -> Floats:
+    """The numbers that have these keys, to within rounding."""
+    return np.where(keys == GAP_KEY, np.nan, np.copysign(np.square(np.square(keys)), keys))
+
+
+class Grid(NamedTuple):
+    """Column j has the rising edges `edges[starts[j]:starts[j + 1]]`, at `levels[j]`."""
+
+    edges: Floats
+    starts: Ints
+    levels: Ints
+
+    @classmethod
+    def of(cls, columns: Sequence[Floats], levels: Ints) -> "Grid":
+        return cls(np.concatenate([[], *columns]), np.cumsum([0, *map(len, columns)]), levels)
+
+    @property
+    def sizes(self) -> Ints:
+        return np.diff(self.starts)
+
+    def column(self, j: int) -> Floats:
+        return self.edges[self.starts[j] : self.starts[j + 1]]
+
+    def columns(self) -> list[Floats]:
+        return [self.column(j) for j in range(len(self.levels))]
+
+    def same(self, other: "Grid") -> bool:
+        return all(map(np.array_equal, self, other))
+
+    def locate(self, j: int, keys: Floats) -> Ints:
+        """Each key's bin in column j, or -1 if no row has been there."""
+        return kernels.locate(keys, self.levels[j], self.column(j))
+
+    def moves(self, target: "Grid") -> Ints:
+        """The bin of each edge in a grid that is no finer, or -1."""
+        found = (target.locate(j, edges) for j, edges in enumerate(self.columns()))
+        return np.concatenate([np.zeros(0, np.int64), *found])
+
+    def coarsened(self, rooms: Ints, levels: Ints) -> "Grid":
+        """The finest grid that fits `rooms` and is finer neither than this one nor `levels`."""
+        levels = np.maximum(self.levels, levels)
+        return Grid(*kernels.coarsen(self.edges, self.starts, levels, rooms))
+
+    def joined(self, keys: Sequence[Floats]) -> "Grid":
+        """With bins for more keys of each column, however many that makes."""
+        both = zip(self.columns(), keys, self.levels, strict=True)
+        columns = [np.union1d(e, kernels.snap(k, level)) if len(k) else e for e, k, level in both]
+        return Grid.of(columns, self.levels)
+
+    def only(self, kept: Flags) -> "Grid":
+        """Without the other edges."""
+        return Grid(self.edges[kept], np.append(0, kept.cumsum())[self.starts], self.levels)
+
+    def check_levels(self, width: int) -> None:
+        """Raise `ValueError` unless each of `width` columns has a level."""
+        levels = self.levels
+        if levels.shape != (width,) or ((levels < 0) | (levels >= kernels.LEVELS)).any():
+            raise ValueError("a grid's levels do not fit its columns")
+
+    def check(self, width: int) -> None:
+        """Raise `ValueError` unless this is a grid of `width` columns."""
+        self.check_levels(width)
+        sound = (
+            self.starts.shape == (width + 1,)
+            and self.edges.shape == (self.starts[-1],)
+            and self.starts[0] == 0
+            and (self.sizes >= 0).all()
+            and (np.abs(self.edges) <= GAP_KEY).all()
+            and self.same(self.coarsened(self.sizes, self.levels))
+            and all((np.diff(edges) > 0).all() for edges in self.columns())
+        )
+        if not sound:
+            raise ValueError("a grid's edges do not fit its columns")

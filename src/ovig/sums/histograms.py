@@ -1,0 +1,338 @@
+"""Each class's histograms of every column, every pair of columns, and some triples.
+
+Counts are whole numbers, so they are the same to the last bit however the rows arrive.
+Saved models depend on the constants here.
+"""
+
+import math
+import warnings
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ovig.arrays import Arrays, Flags, Floats, Ints, nest, pick, unnest
+from ovig.errors import DataError, DataWarning
+from ovig.hashing import mix
+from ovig.kernels.threads import slices
+from ovig.sums.base import Layout, Sum
+from ovig.sums.fields import CLASS, NUMBER, STRING, Indices
+from ovig.sums.grid import GAP_KEY, Grid, column_order, keys_of
+from ovig.sums.marginals import NO_AXIS, Marginals
+from ovig.tables.columns import Columns
+from ovig.tables.table import Rows
+
+UNIT = 2**24
+"""The count of a row of weight 1."""
+
+MOST_WEIGHT = 2**62 / UNIT
+"""Of all the rows together."""
+
+# A smaller weight can be rounded by more than 1%.
+_LEAST_WEIGHT = 50 / UNIT
+_NAMES = ("totals", "singles", "pairs", "triples")
+# Rooms come in steps, so that one class or column more or less seldom changes them.
+_ROOMS = sorted({m << e for m in (4, 5, 6, 7) for e in range(15)} - {5 << 14, 6 << 14, 7 << 14})
+_NUMBER_ROOM, _PAIR_ROOM, _TRIPLE_ROOM, _FEW_TRIPLES_ROOM = 1024, 320, 24, 64
+_MOST_TRIPLES, _WIDEST = 400, 128
+# Beyond these cells a class, counting leaves the cache and stand-ins gain little.
+_PAIR_CELLS = _TRIPLE_CELLS = 2**22
+# The share of a room that a solve uses. The rest is for bins that unlearning empties.
+_USED = 0.8
+_BLOCK_CELLS = 2**20
+
+
+class Plan(NamedTuple):
+    """The most bins of a column in each kind of histogram. More classes or columns raise none."""
+
+    categories: int
+    numbers: int
+    pairs: int
+    triples: int
+    """0 if there is no space for triples."""
+
+    @staticmethod
+    @lru_cache(64)
+    def of(classes: int, width: int, budget: int) -> "Plan":
+        cells = budget // 8 // max(classes, 2)
+
+        def room(cells: int, order: int, histograms: int, most: int) -> int:
+            fitting = (r for r in _ROOMS if r <= most and histograms * r**order <= cells)
+            return max(fitting, default=0)
+
+        single = room(cells // 8, 1, width, _ROOMS[-1])
+        pair = room(min(cells // 2, _PAIR_CELLS), 2, math.comb(width, 2), min(single, _PAIR_ROOM))
+        triples = min(math.comb(width, 3), _MOST_TRIPLES)
+        most = _FEW_TRIPLES_ROOM if width <= 5 else _TRIPLE_ROOM if width <= _WIDEST else 0
+        triple = room(min(cells * 3 // 8, _TRIPLE_CELLS), 3, triples, min(pair, most))
+        return Plan(single, min(single, _NUMBER_ROOM), pair, triple)
+
+
+def _subsets(width: int, order: int) -> Ints:
+    """Every choice of `order` columns, as rows of `Marginals.axes`."""
+    axes = np.full((1, 3), NO_AXIS)
+    for _ in range(order):
+        rows, last = np.nonzero(axes[:, 2:] < np.arange(width))
+        axes = np.column_stack([axes[rows, 1:], last])
+    return axes
+
+
+class Histograms(Sum):
+    """A sum whose counts never take more than `budget` bytes.
+
+    `marginals[n]` has the histograms of n columns, on a grid that coarsens the one before.
+    Column j of every grid is `layout.columns.names[order[j]]`.
+    """
+
+    def __init__(self, budget: int = 256_000_000) -> None:
+        super().__init__()
+        self.budget, self.order = budget, np.zeros(0, np.int64)
+        empty = Grid.of([], self.order)
+        self.marginals = [Marginals.zeros(empty, _subsets(0, n), 0) for n in range(4)]
+
+    @property
+    def totals(self) -> Ints:
+        """The count of each class."""
+        return self.marginals[0].counts[:, 0]
+
+    @property
+    def _classes(self) -> int:
+        return int(np.count_nonzero(self.totals))
+
+    @property
+    def is_category(self) -> Flags:
+        return self.order >= len(self.layout.columns.numbers)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(marginals.counts.nbytes for marginals in self.marginals)
+
+    def copy(self) -> Self:
+        """Counts are copied only once either twin writes to them, which a new grid spares."""
+        for marginals in self.marginals:
+            marginals.counts.flags.writeable = False
+        return super().copy()
+
+    def bytes_needed(self, layout: Layout) -> int:
+        """At most. A shape that is over the budget even on the coarsest grid is refused."""
+        classes, columns = layout.classes, layout.columns
+        width = len(columns.numbers) + len(columns.strings)
+        plan = Plan.of(classes, width, self.budget)
+        if not plan.pairs:
+            raise DataError(
+                f"the histograms of {classes:,} classes and {width:,} columns do not fit in "
+                f"{self.budget / 1e6:,g} MB: use the model lossless, or raise the setting memory"
+            )
+        cells = 1 + len(columns.numbers) * plan.numbers + len(columns.strings) * plan.categories
+        cells += math.comb(width, 2) * plan.pairs**2
+        return 8 * classes * (cells + min(math.comb(width, 3), _MOST_TRIPLES) * plan.triples**3)
+
+    def _rooms(self, classes: int) -> list[Ints]:
+        """For singles, pairs and triples: the room of each column."""
+        plan, width = Plan.of(classes, len(self.order), self.budget), len(self.order)
+        singles = np.where(self.is_category, plan.categories, plan.numbers)
+        return [singles, np.full(width, plan.pairs), np.full(width, plan.triples or _ROOMS[0])]
+
+    def _triples(self, columns: Columns, classes: int) -> Ints:
+        """Those whose names hash lowest. So a triple that more columns choose, fewer chose too."""
+        keys = np.sort(np.append(columns.number_keys, columns.string_keys))
+        every = _subsets(len(keys) if Plan.of(classes, len(keys), self.budget).triples else 0, 3)
+        return every[np.sort(np.argsort(mix(*keys[every].T), kind="stable")[:_MOST_TRIPLES])]
+
+    def _regridded(self, finest: Grid, rooms: list[Ints], *others: "Histograms") -> list[Marginals]:
+        """The histograms on the finest grids that fit `rooms` and that `others` can meet too."""
+        moved, grid = [], finest
+        for n, room in enumerate(rooms, 1):
+            held = [sums.marginals[n] for sums in (self, *others)]
+            grid = grid.coarsened(room, np.max([m.grid.levels for m in held], axis=0))
+            axes = held[0].axes
+            for marginals in held[1:]:
+                axes = axes[marginals.find(axes) >= 0]
+            moved.append(held[0].on(grid, axes))
+        return [self.marginals[0]._replace(grid=moved[0].grid), *moved]
+
+    def _refit(self, finest: Grid, classes: int) -> None:
+        self.marginals = self._regridded(finest, self._rooms(classes))
+        if not Plan.of(classes, len(self.order), self.budget).triples:
+            *lower, triples = self.marginals
+            self.marginals = [*lower, triples.on(triples.grid, triples.axes[:0])]
+
+    def reindex(self, layout: Layout, indices: Indices) -> None:
+        if CLASS in indices:
+            self._reindex_classes(indices[CLASS])
+        if NUMBER in indices:
+            self._reindex_columns(layout, indices[NUMBER], indices[STRING])
+        self.layout = layout
+
+    def _reindex_classes(self, source: Ints) -> None:
+        lost = np.delete(self.totals, source[source >= 0]).any()
+        self._refit(self.marginals[1].grid, max(len(source), len(self.totals)))
+        self.marginals = [m._replace(counts=pick(m.counts, source, 0)) for m in self.marginals]
+        if lost:
+            self._drop_empty_bins()
+
+    def _reindex_columns(self, layout: Layout, numbers: Ints, strings: Ints) -> None:
+        """A late column has one bin, so its histograms are those of the other columns."""
+        classes, columns, order = layout.classes, layout.columns, column_order(layout.columns)
+        strings = np.where(strings < 0, -1, strings + len(self.layout.columns.numbers))
+        source = np.append(np.argsort(self.order), NO_AXIS)[np.append(numbers, strings)[order]]
+        before = np.where(columns.sparse & (order < len(numbers)), 0.0, GAP_KEY)
+        late = before[:, None][:, : int(self.totals.any())]
+        wanted = [*(_subsets(len(order), n) for n in range(3)), self._triples(columns, classes)]
+
+        arranged = []
+        for old, axes in zip(self.marginals, wanted, strict=True):
+            known = np.sort(np.append(source, NO_AXIS)[axes], axis=1)
+            held = np.array([m.find(known) >= 0 for m in self.marginals])
+            kept = held.any(axis=0)
+            edges = [late[j] if s < 0 else old.grid.column(s) for j, s in enumerate(source)]
+            grid = Grid.of(edges, pick(old.grid.levels, source, 0))
+            new = Marginals.zeros(grid, axes[kept], classes)
+            for lower, there in zip(self.marginals, held, strict=True):
+                if there.any() and self.totals.any():
+                    lower.pour(known[there], old.grid, new.counts, new.offsets[:-1][there[kept]])
+            arranged.append(new)
+        dropped = np.count_nonzero(source >= 0) < len(self.order)
+        self.layout, self.order, self.marginals = layout, order, arranged
+        self._refit(arranged[1].grid, classes)
+        if dropped:
+            self._warn_if_coarse()
+
+    def learn(self, rows: Rows) -> None:
+        table, classes, weights, _ = rows
+        self._check_total(float(weights.sum()) * UNIT)
+        if weights.max() < _LEAST_WEIGHT:
+            message = f"weights under {_LEAST_WEIGHT:.0e} are rounded: scale them to a mean of 1"
+            warnings.warn(message, DataWarning, stacklevel=2)
+        amounts = np.maximum(np.rint(weights * UNIT), 1).astype(np.int64)
+        for block in slices(len(classes), max(1024, _BLOCK_CELLS // (len(self.order) + 1))):
+            by_class = block.start + np.argsort(classes[block].astype(np.uint16), kind="stable")
+            runs = np.searchsorted(classes[by_class], np.arange(len(self.totals) + 1))
+            self._count(keys_of(table[by_class], self.order), amounts[by_class], runs)
+
+    def _check_total(self, more: float) -> None:
+        if float(self.totals.sum()) + more >= MOST_WEIGHT * UNIT:
+            raise DataError(
+                f"the weights would add up to over {MOST_WEIGHT:.1e}, which is past the precision "
+                "of histograms: scale them to a mean of 1"
+            )
+
+    def _count(self, keys: Floats, amounts: Ints, runs: Ints) -> None:
+        finest = self.marginals[1].grid
+        found = [finest.locate(j, column) for j, column in enumerate(keys)]
+        unknown = [column[bins < 0] for column, bins in zip(keys, found, strict=True)]
+        if any(map(len, unknown)):
+            self._refit(finest.joined(unknown), len(self.totals))
+            finest = self.marginals[1].grid
+            found = [
+                finest.locate(j, keys[j]) if len(unknown[j]) else bins
+                for j, bins in enumerate(found)
+            ]
+        bins = np.zeros((len(keys) + 1, len(amounts)), np.uint16)
+        self.marginals = [marginals.writeable() for marginals in self.marginals]
+        for marginals in self.marginals:
+            if marginals.axes.max(initial=NO_AXIS) > NO_AXIS:
+                moves = finest.moves(marginals.grid).astype(np.uint16)
+                for j, fine in enumerate(found):
+                    moves[finest.starts[j] :].take(fine, out=bins[j], mode="clip")
+            marginals.learn(bins, amounts, runs)
+
+    def _combine(self, other: Self, operation: np.ufunc) -> None:
+        """Add or subtract, on the grids of all the rows of both."""
+        mine, theirs = self.marginals[1].grid, other.marginals[1].grid
+        finest, rooms = mine.joined(theirs.columns()), self._rooms(len(self.totals))
+        addends = other._regridded(finest, rooms, self)
+        self.marginals = [m.writeable() for m in self._regridded(finest, rooms, other)]
+        for ours, addend in zip(self.marginals, addends, strict=True):
+            operation(ours.counts, addend.counts, out=ours.counts)
+
+    def add(self, other: Self) -> None:
+        self._check_total(float(other.totals.sum()))
+        self._combine(other, np.add)
+
+    def subtract(self, other: Self, slack: float = 0) -> None:
+        self._combine(other, np.subtract)
+        if any(marginals.counts.min(initial=0) < 0 for marginals in self.marginals):
+            raise DataError(
+                "these rows were never all learned: taking them out leaves a negative count"
+            )
+        self._drop_empty_bins()
+        self._warn_if_coarse()
+
+    def scale(self, factor: float) -> None:
+        """Rounds down, so that old rows fade to nothing and give up their bins."""
+        self.marginals = [
+            m._replace(counts=(m.counts * factor).astype(np.int64)) for m in self.marginals
+        ]
+        self._drop_empty_bins()
+
+    def _drop_empty_bins(self) -> None:
+        singles = self.marginals[1]
+        self._refit(singles.grid.only(singles.counts.sum(axis=0) > 0), len(self.totals))
+
+    def _used_rooms(self, rows: float = math.inf) -> list[Ints]:
+        """Less than is kept, and less still for few rows, whose bins are the soonest emptied."""
+        lightest = min(m.counts.min(initial=UNIT, where=m.counts > 0) for m in self.marginals[1:3])
+        rows, rooms = min(rows, self.totals.sum() / lightest), self._rooms(self._classes)
+        most = np.inf, rows / 4, math.sqrt(rows) / 2
+        shares: list[Any] = [np.where(self.is_category, _USED, _USED / 2), _USED, _USED]
+        return [
+            np.maximum(np.minimum(room * share, limit), _ROOMS[0]).astype(np.int64)
+            for room, share, limit in zip(rooms, shares, most, strict=True)
+        ]
+
+    def for_solving(self, rows: float = math.inf) -> Self:
+        """The histograms as a solve sees them: what the same rows give, whatever was unlearned.
+
+        They are no finer than suits so many `rows`.
+        """
+        seen = self.copy()
+        seen.marginals = self._regridded(self.marginals[1].grid, self._used_rooms(rows))
+        return seen
+
+    def _warn_if_coarse(self) -> None:
+        """Name the columns that a solve sees more coarsely than if only these rows had come."""
+        if not self.totals.any():
+            return
+        grid, rooms = self.marginals[1].grid, self._used_rooms()
+        # Nothing finer than the singles is known, so they can only tell that it may be so.
+        coarse = (grid.levels > 0) & (grid.sizes <= rooms[0])
+        for held, room in zip(self.marginals[2:], rooms[1:], strict=True):
+            grid = grid.coarsened(room, grid.levels)
+            coarse |= (grid.levels < held.grid.levels) & bool(len(held.axes))
+        wanted = self._triples(self.layout.columns, self._classes)
+        coarse[wanted[self.marginals[3].find(wanted) < 0]] = True
+        if names := sorted(self.layout.columns.names[j] for j in self.order[coarse]):
+            warnings.warn(
+                f"the rows that are left would have finer bins in {', '.join(map(repr, names))}: "
+                "the counts are exactly theirs, but learning them afresh gives other probabilities",
+                DataWarning,
+                stacklevel=3,
+            )
+
+    def arrays(self) -> Arrays:
+        finest = self.marginals[1].grid
+        arrays: Arrays = {"edges": finest.edges, "starts": finest.starts}
+        for name, marginals in zip(_NAMES, self.marginals, strict=True):
+            arrays |= nest(name, marginals.arrays())
+        return arrays
+
+    def restore(self, arrays: Arrays) -> None:
+        starts, edges = arrays["starts"].astype(np.int64), arrays["edges"].astype(np.float64)
+        grid = Grid(edges, starts, arrays["singles.levels"].astype(np.int64))
+        grid.check(len(self.order))
+        classes, restored = len(self.totals), []
+        rooms = self._rooms(classes)
+        for name, room, fresh in zip(_NAMES, [rooms[0], *rooms], self.marginals, strict=True):
+            own = unnest(name, arrays)
+            levels, axes = own["levels"].astype(np.int64), own["axes"].astype(np.int64)
+            grid._replace(levels=levels).check_levels(len(self.order))
+            grid, places = grid.coarsened(room, levels), fresh.find(axes)
+            # Only triples can be fewer than a new sum of this shape has.
+            whole = name == "triples" or len(axes) == len(fresh.axes)
+            known = (np.diff(places, prepend=-1) > 0).all() and (fresh.axes[places] == axes).all()
+            if not (whole and known and np.array_equal(grid.levels, levels)):
+                raise ValueError("the histograms do not fit the columns")
+            restored.append(Marginals.zeros(grid, axes, classes))
+            restored[-1].fill(own)
+        self.marginals = restored

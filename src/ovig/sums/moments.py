@@ -1,0 +1,287 @@
+"""Each class's count, mean and centred scatter (eqs 16-21), with weights and gaps."""
+
+import warnings
+from typing import Self
+
+import numpy as np
+
+from ovig.arrays import Arrays, Flags, Floats, Ints
+from ovig.errors import DataWarning
+from ovig.kernels import moments as kernels
+from ovig.kernels.scatter import add_tiles
+from ovig.kernels.threads import map_threads, slices, thread_count
+from ovig.sums import cancellation
+from ovig.sums.base import Layout, Sum
+from ovig.sums.counts import remaining
+from ovig.sums.fields import CLASS, NUMBER, Indices, dense
+from ovig.tables.table import Rows
+
+# With up to this many rows for each class, a plain loop beats setting up tiles. A table of few
+# cells is not worth compiling them for.
+_FEW_ROWS, _FEW_CELLS = 4, 512
+# Rows are sorted by class in slabs of this many numbers, and go to BLAS in smaller tiles.
+_SLAB_CELLS = 2**20
+_TILE_CELLS = 2**16
+_LEAST_ROWS = 1024
+# From this width BLAS beats our own tiles, and keeps the cores busy by itself.
+_WIDE = 512
+FARTHEST = 1e10
+"""Past this many deviations from zero, a mean's rounding can move a probability by 1e-6."""
+FLAT = 1e-14
+"""A column whose spread is below this share of its mean holds nothing but rounding."""
+
+
+class Moments(Sum):
+    """Centred sums for K classes and D columns. A gap (NaN) counts as its class's mean.
+
+    `floor` is the scatter that the model adds to each column anyway, against which lost digits are
+    judged. With `gaps`, a column that comes late was gaps until then, unless the table is sparse;
+    otherwise it was zeros. With `tails` there are `powers` too.
+    """
+
+    diagonal = False
+    _faded = False
+    """Under a half-life any spread may dwindle, and the order of the rows matters anyway."""
+
+    count: Floats = dense(CLASS, kind="count")
+    """The weight of each class's rows."""
+    present: Floats = dense(CLASS, NUMBER, kind="count")
+    """The weight of the rows that have a value."""
+    mean: Floats = dense(CLASS, NUMBER, kind="mean")
+    """Eq. 16, over the values; 0 where there is none."""
+    scatter: Floats = dense(CLASS, NUMBER, NUMBER, half="symmetric")
+    """Eq. 17."""
+    pairs: Floats | None = dense(CLASS, 2, NUMBER, NUMBER, optional=True)
+    """Only once there is a gap. Over the rows that have columns i and j, [k, 0, i, j] sums the
+    weight and [k, 1, i, j] sums weight·(x_i - mean_i). They are what it takes to move the scatter
+    to another mean without losing digits."""
+    fingerprints: Floats = dense(CLASS, 2, NUMBER)
+    """Sums of the values' fingerprints and their squares: see `cancellation`."""
+    rounding: Floats = dense(CLASS, NUMBER, kind="error")
+    """The rounding error that subtraction has left in each column's scatter."""
+    powers: Floats | None = dense(CLASS, 2, NUMBER, optional=True)
+    """Sums of the third and fourth powers of x - mean."""
+
+    def __init__(
+        self,
+        layout: Layout | None = None,
+        *,
+        floor: float = 0.0,
+        gaps: bool = False,
+        tails: bool = False,
+    ) -> None:
+        super().__init__(layout)
+        self.floor, self._gaps = floor, gaps
+        if tails:
+            self.powers = np.zeros_like(self.fingerprints)
+
+    @property
+    def width(self) -> int:
+        return int(self.mean.shape[1])
+
+    def squares(self) -> Floats:
+        """(K, D) the scatter's diagonal."""
+        return self.scatter[:, 0] if self.diagonal else np.einsum("kii->ki", self.scatter)
+
+    def excess_kurtosis(self) -> Floats:
+        """(K, D), or 0 where unknown. Digits that subtraction has cost make it err upwards."""
+        if self.powers is None:
+            return np.zeros_like(self.mean)
+        squares = self.squares()
+        with np.errstate(all="ignore"):
+            fourths = self.powers[:, 1] / squares / squares
+            doubt = (self.rounding / squares) ** 2 * (16 / np.finfo(np.float64).eps)
+            return np.where(squares > 0, self.present * (fourths + doubt) - 3, 0)
+
+    def blank(self) -> "Moments":
+        """Empty sums of the same shape."""
+        kind = DiagonalMoments if self.diagonal else Moments
+        return kind(self.layout, tails=self.powers is not None)
+
+    def learn(self, rows: Rows) -> None:
+        self.add_rows(rows.table.numbers, rows.classes, rows.weights)
+        watched = self.layout.named and not self._faded
+        if watched and len(rows.classes) > 1 and self.count.sum() > 10:
+            spread, size = self.squares().sum(axis=0), (self.present * self.mean**2).sum(axis=0)
+            for j in np.flatnonzero((spread * FARTHEST**2 < size) & (spread > FLAT**2 * size)):
+                warn_of_offset(self.layout.columns.numbers[int(j)])
+
+    def scale(self, factor: float) -> None:
+        super().scale(factor)
+        self._faded = True
+
+    def add_rows(self, rows: Floats, classes: Ints, weights: Floats) -> None:
+        """`learn` for a C-ordered array."""
+        if len(rows) <= _FEW_ROWS * len(self.count) or rows.size <= _FEW_CELLS:
+            if self.pairs is None and kernels.add_rows(rows, classes, weights, *self._sums()):
+                return
+            if not self.diagonal:
+                self.pairs = self.full_pairs()
+                kernels.add_gapped_rows(rows, classes, weights, *self._sums(), self.pairs)
+                return
+        slab = max(32 * _LEAST_ROWS, _SLAB_CELLS // max(1, self.width))
+        threads = 1 if 2 * len(rows) <= slab or self.width >= _WIDE else thread_count()
+
+        def learned(sums: Moments, share: slice) -> Moments:
+            for part in slices(share.stop - share.start, slab):
+                sums._add_slab(rows[share][part], classes[share][part], weights[share][part])
+            return sums
+
+        if threads == 1:
+            learned(self, slice(0, len(rows)))
+            return
+        # Rows, not classes, are shared out: the shares are even, and split every pass.
+        shares = slices(len(rows), -(-len(rows) // threads))
+        for part in map_threads(lambda share: learned(self.blank(), share), shares):
+            self.add(part)
+
+    def _sums(self) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats | None]:
+        return self.count, self.present, self.mean, self.scatter, self.fingerprints, self.powers
+
+    def _add_slab(self, rows: Floats, classes: Ints, weights: Floats) -> None:
+        if self.pairs is None and not self.diagonal and 0 < self.width < _WIDE:
+            order, starts = kernels.group_by_class(classes, len(self.count))
+            # One compiled form serves sums with and without powers.
+            powers = np.zeros_like(self.fingerprints) if self.powers is None else self.powers
+            rows = np.ascontiguousarray(rows)
+            left = add_tiles(rows, order, starts, weights, *self._sums()[:-1], powers)
+            if not len(left):
+                return
+            rows, classes, weights = rows[left], classes[left], weights[left]
+        self.add(self._of(rows, classes, weights))
+
+    def _of(self, rows: Floats, classes: Ints, weights: Floats) -> "Moments":
+        """The sums of these rows alone: means in one pass, then the scatter through BLAS."""
+        part = self.blank()
+        kernels.class_means(
+            rows, classes, weights, part.count, part.present, part.mean, part.fingerprints
+        )
+        if not self.diagonal and (part.present != part.count[:, None]).any():
+            part.pairs = np.zeros((len(self.count), 2, self.width, self.width))
+        order, starts = kernels.group_by_class(classes, len(self.count))
+        tile = max(_LEAST_ROWS, _TILE_CELLS // max(1, self.width))
+        for k in np.flatnonzero(part.count):
+            for start in range(starts[k], starts[k + 1], tile):
+                chosen = order[start : min(start + tile, starts[k + 1])]
+                centred = kernels.centre(rows, chosen, weights, part.mean[k])
+                if self.diagonal:
+                    part.scatter[k, 0] += np.einsum("ti,ti->i", centred, centred)
+                else:
+                    part.scatter[k] += centred.T @ centred
+                if part.powers is not None:
+                    kernels.add_centred_powers(centred, weights[chosen], part.powers[k])
+                if part.pairs is not None:
+                    flags = ~np.isnan(rows[chosen]) * np.sqrt(weights[chosen])[:, None]
+                    part.pairs[k, 0] += flags.T @ flags
+                    part.pairs[k, 1] += centred.T @ flags
+        return part
+
+    def full_pairs(self) -> Floats:
+        """`pairs`, written out even when there is no gap."""
+        if self.pairs is not None:
+            return self.pairs
+        pairs = np.zeros((len(self.count), 2, self.width, self.width))
+        pairs[:, 0] = self.count[:, None, None]
+        return pairs
+
+    def add(self, other: "Moments") -> None:
+        """Chan's rule: become the sums of both sets of rows."""
+        self._combine(other, 1.0, self.count + other.count, self.present + other.present)
+
+    def subtract(self, other: Self, slack: float = 0) -> None:
+        before = cancellation.Before(
+            self.present, self.mean, self.squares().copy(), other.present > 0
+        )
+        count = remaining(self.count, other.count, slack)
+        present = remaining(self.present, other.present, slack)
+        cancellation.check_last_rows(before, other.mean, other.squares(), emptied=present == 0)
+        self._combine(other, -1.0, count, present)
+        self.clear(present == 0)
+        self.fingerprints *= present[:, None] > 0
+        cancellation.settle(self, before)
+        if np.allclose(present, count[:, None], rtol=1e-11, atol=slack):
+            self.present, self.pairs = np.repeat(count[:, None], self.width, axis=1), None
+
+    def _combine(self, other: "Moments", sign: float, count: Floats, present: Floats) -> None:
+        step = other.mean - self.mean
+        share = sign * np.divide(other.present, present, np.zeros_like(present), where=present > 0)
+        mean = np.where(present > 0, self.mean + share * step, 0.0)
+        if self.powers is not None:
+            powers = np.zeros_like(self.powers)
+            for side, direction in ((self, 1.0), (other, sign)):
+                assert side.powers is not None
+                sums = (side.present, side.squares().copy(), side.powers)
+                kernels.add_powers(powers, direction, *sums, side.mean - mean)
+            self.powers = powers
+        if self.diagonal:
+            self.scatter[:, 0] += sign * other.scatter[:, 0] + self.present * share * step**2
+        elif self.pairs is None and other.pairs is None:
+            gain = self.count * share[:, :1].sum(axis=1)
+            kernels.add_scatters(self.scatter, other.scatter, sign, gain, step)
+        else:
+            (scatter, pairs), (more, more_pairs) = self.about(mean), other.about(mean)
+            self.scatter, self.pairs = scatter + sign * more, pairs + sign * more_pairs
+        self.count, self.present, self.mean = count, present, mean
+        self.fingerprints += sign * other.fingerprints
+        self.rounding = np.hypot(self.rounding, other.rounding)
+
+    def about(self, centre: Floats) -> tuple[Floats, Floats]:
+        """`scatter` and `pairs` taken about `centre`, (K, D) or (D,), rather than the means."""
+        pairs = self.full_pairs().copy()
+        shift = np.where(self.present > 0, self.mean - centre, 0.0)
+        across = pairs[:, 1] * shift[:, None, :]
+        pairs[:, 1] += pairs[:, 0] * shift[:, :, None]
+        return self.scatter + across.swapaxes(1, 2) + pairs[:, 1] * shift[:, None, :], pairs
+
+    def clear(self, flat: Flags) -> None:
+        """Wipe the rounding that is left in columns known to have no spread, given as (K, D)."""
+        kept = ~flat
+        self.rounding *= kept
+        self.scatter *= kept[:, None, :]
+        if not self.diagonal:
+            self.scatter *= kept[:, :, None]
+        if self.powers is not None:
+            self.powers *= kept[:, None, :]
+        if self.pairs is not None:
+            self.pairs[:, 1] *= kept[:, :, None]
+            there = self.present > 0
+            self.pairs *= (there[:, :, None] & there[:, None, :])[:, None]
+
+    def bytes_needed(self, layout: Layout) -> int:
+        """With room for `pairs`, where a gap can come."""
+        pairs = 16 * layout.classes * len(layout.columns.numbers) ** 2
+        return super().bytes_needed(layout) + pairs * (self._gaps and self.pairs is None)
+
+    def reindex(self, layout: Layout, indices: Indices) -> None:
+        new = indices[NUMBER] < 0 if NUMBER in indices else np.zeros(0, bool)
+        gaps = self._gaps and not layout.columns.sparse
+        if gaps and new.any() and self.count.any():
+            self.pairs = self.full_pairs()
+        super().reindex(layout, indices)
+        if new.any() and not gaps:
+            self.present[:, new] = self.count[:, None]
+            if self.pairs is not None:
+                both = np.minimum(self.present[:, :, None], self.present[:, None, :])
+                self.pairs[:, 0] = np.where(new[:, None] | new, both, self.pairs[:, 0])
+
+    def restore(self, arrays: Arrays) -> None:
+        super().restore(arrays)
+        if (self.squares() < 0).any():
+            raise ValueError("a variance is negative")
+
+
+class DiagonalMoments(Moments):
+    """`Moments` without the products of different columns."""
+
+    diagonal = True
+    scatter: Floats = dense(CLASS, 1, NUMBER)
+
+
+def warn_of_offset(name: str) -> None:
+    """For a column that lies further than `FARTHEST`."""
+    warnings.warn(
+        f"column {name!r} varies only in its last digits, so rounding can move the probabilities "
+        "with the order of the rows: subtract a constant from it",
+        DataWarning,
+        stacklevel=1,
+    )

@@ -1,0 +1,116 @@
+"""Class means with one scatter for all classes: what wide rows can afford."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from ovig.arrays import Floats, Ints, Matrix
+from ovig.kernels.moments import class_means
+from ovig.sums import cancellation
+from ovig.sums.base import Layout, Sum
+from ovig.sums.counts import remaining
+from ovig.sums.fields import CLASS, NUMBER, Indices, dense
+from ovig.sums.moments import Moments
+from ovig.tables.table import Rows
+
+
+class PooledMoments(Sum):
+    """`count`, `present` and `mean` are as in `Moments`; `total` takes all rows as one class."""
+
+    count: Floats = dense(CLASS, kind="count")
+    present: Floats = dense(CLASS, NUMBER, kind="count")
+    mean: Floats = dense(CLASS, NUMBER, kind="mean")
+
+    def __init__(self, layout: Layout | None = None) -> None:
+        super().__init__(layout, total=Moments(replace(layout or Layout(), classes=1), gaps=True))
+
+    @property
+    def total(self) -> Moments:
+        total: Moments = self["total"]
+        return total
+
+    @classmethod
+    def of(cls, moments: "Moments | PooledMoments") -> "PooledMoments":
+        """What the same rows would have given, had they been pooled from the start."""
+        if isinstance(moments, PooledMoments):
+            return moments
+        pooled = cls(moments.layout)
+        pooled.count, pooled.present, pooled.mean = moments.count, moments.present, moments.mean
+        one = Moments(pooled.total.layout)
+        for k in np.flatnonzero(moments.count):
+            for name in Moments.fields.keys() - {"powers"}:
+                if getattr(moments, name) is not None:
+                    setattr(one, name, getattr(moments, name)[k : k + 1])
+            pooled.total.add(one)
+        return pooled
+
+    def within(self) -> Floats:
+        """(D, D) the scatter about the class means, where a gap counts as the overall mean."""
+        offsets = (self.mean - self.total.mean) * self.present
+        offsets /= np.sqrt(np.where(self.count > 0, self.count, 1))[:, None]
+        within: Floats = self.total.scatter[0] - offsets.T @ offsets
+        return within
+
+    def folded(self, fold: Matrix) -> "PooledMoments":
+        """The sums of `rows @ fold`, where a gap counts as zero."""
+        total, result = self.total, PooledMoments(Layout.unnamed(len(self.count), fold.shape[1]))
+        if not self.count.any():
+            return result
+        result.count = self.count
+        result.present += self.count[:, None]
+        filled = self.present / np.where(self.count > 0, self.count, 1)[:, None]
+        result.mean = np.ascontiguousarray((self.mean * filled) @ fold)
+
+        # With its gaps at zero, a column is its centred values plus its mean times a 0/1 flag.
+        scatter, mean, rows = total.scatter[0], total.mean[0], total.count[0]
+        if total.pairs is not None:
+            flags = total.pairs[0, 0] - np.outer(total.present, total.present) / rows
+            across = total.pairs[0, 1] * mean
+            scatter = scatter + across + across.T + flags * np.outer(mean, mean)
+        result.total.count += rows
+        result.total.present += rows
+        result.total.mean[:] = (total.mean * total.present / rows) @ fold
+        result.total.scatter[0] = fold.T @ scatter @ fold
+        # Exact while a row has one value in a bucket. Otherwise unlearning only grows warier.
+        result.total.fingerprints[0] = total.fingerprints[0] @ fold
+        result.total.rounding[:] = total.rounding @ fold
+        return result
+
+    def learn(self, rows: Rows) -> None:
+        met, places = np.unique(rows.classes, return_inverse=True)
+        numbers = rows.table.dense()
+        count, fingerprints = np.zeros(len(met)), np.zeros((len(met), 2, numbers.shape[1]))
+        present, mean = np.zeros((2, len(met), numbers.shape[1]))
+        class_means(numbers, places, rows.weights, count, present, mean, fingerprints)
+        self.count[met] += count
+        self._move_means(met, mean, present, self.present[met] + present)
+        self.total.learn(rows._replace(classes=np.zeros_like(rows.classes)))
+
+    def _move_means(self, which: Ints | slice, mean: Floats, weight: Floats, sums: Floats) -> None:
+        share = np.divide(weight, sums, np.zeros_like(sums), where=sums > 0)
+        self.mean[which] = (self.mean[which] + share * (mean - self.mean[which])) * (sums > 0)
+        self.present[which] = sums
+
+    def add(self, other: Self) -> None:
+        self.count += other.count
+        self._move_means(slice(None), other.mean, other.present, self.present + other.present)
+        self.total.add(other.total)
+
+    def subtract(self, other: Self, slack: float = 0) -> None:
+        self.count = remaining(self.count, other.count, slack)
+        left = remaining(self.present, other.present, slack)
+        self._move_means(slice(None), other.mean, -other.present, left)
+        total = self.total
+        before = cancellation.Before(total.present, total.mean, total.squares().copy(), left > 0)
+        total.subtract(other.total, slack)
+        # The total knows its constant columns exactly, whatever rounding the means have kept.
+        self.mean = np.where((total.squares() == 0) & (left > 0), total.mean, self.mean)
+        cancellation.check_spread(self.within(), before.slack()[0])
+
+    def reindex(self, layout: Layout, indices: Indices) -> None:
+        columns = {NUMBER: indices[NUMBER]} if NUMBER in indices else {}
+        self.total.reindex(replace(layout, classes=1), columns)
+        self._reindex_arrays(layout, indices)
+        if columns and layout.columns.sparse:
+            self.present[:, indices[NUMBER] < 0] = self.count[:, None]

@@ -1,0 +1,70 @@
+"""How much weight each class has given to each token of each string column."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from ovig.sums import categories
+from ovig.sums.base import Sum, Sums
+from ovig.sums.counts import Counts
+from ovig.sums.fields import STRING, sparse
+from ovig.sums.tokens import BUCKETS, cell_buckets, has_words, in_groups, is_prose, token_buckets
+from ovig.tables.table import GAP, Coded, Rows, Table
+
+
+class TextCounts(Sum):
+    """Tokens, then whole cells. In the columns named `forced`, even a code counts as prose."""
+
+    counts: Counts = sparse(STRING, 2 * BUCKETS)
+
+    def __init__(self, forced: Collection[str] = ()) -> None:
+        super().__init__()
+        self.forced = frozenset(forced)
+
+    def learn(self, rows: Rows) -> None:
+        if not rows.table.strings:
+            return
+        cells, values = categories.distinct_cells(rows)
+        forced = np.array([name in self.forced for name in self.layout.columns.strings])
+        worded = np.array([has_words(value) for value in values], bool)
+        cells = cells[forced[cells.columns] | worded[cells.buckets]]
+        texts = [values[place] for place in cells.buckets.tolist()]
+        for group in in_groups(texts):
+            owners, buckets = token_buckets(texts[group])
+            of = cells[group][np.append(owners, np.arange(group.stop - group.start))]
+            buckets = np.append(buckets, cell_buckets(texts[group]))
+            self.counts += Counts.of(of.columns, buckets, of.classes, of.weights)
+
+    def without_prose(self, table: Table) -> Table:
+        """The table with a gap for each cell of prose. As a category, a sentence is only noise."""
+        both = zip(table.columns.strings, table.strings, strict=True)
+        rest = tuple(_without_prose(column, name in self.forced) for name, column in both)
+        same = all(a is b for a, b in zip(rest, table.strings, strict=True))
+        return table if same else replace(table, strings=rest)
+
+
+def _without_prose(column: Coded, forced: bool) -> Coded:
+    values = column.values
+    used = set(column.codes.tolist()) - {GAP} if len(values) > len(column.codes) else None
+    prose = [code for code in used or range(len(values)) if forced or is_prose(values[code])]
+    if not prose:
+        return column
+    return Coded(np.where(np.isin(column.codes, prose), GAP, column.codes), values).compact()
+
+
+def prose_counts(text: TextCounts, others: categories.CategoryCounts) -> Counts:
+    """The cells that only the text has counted, in the buckets of categories."""
+    columns, buckets, classes, weights = text.counts[text.counts.buckets >= BUCKETS].entries
+    more = Counts.of(columns, buckets % categories.BUCKETS, classes, weights) + others.counts * -1.0
+    return more[more.weights > 1e-11 * weights.max(initial=0)]
+
+
+class SumsWithText(Sums):
+    """Sums of which the one named "text" reads prose, and to all the others it is a gap."""
+
+    def learn(self, rows: Rows) -> None:
+        rest = rows._replace(table=self["text"].without_prose(rows.table))
+        for name, part in self.parts.items():
+            part.learn(rows if name == "text" else rest)
+        self.count(rows)

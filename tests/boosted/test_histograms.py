@@ -1,0 +1,147 @@
+"""The counts of `boosted`, on tables large enough for every grid to coarsen."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import memory, pieces
+from threadpoolctl import threadpool_limits
+
+from ovig import BoostedClassifier, DataError, DataWarning
+from ovig.model.admission import conform
+from ovig.sums.grid import keys_of
+from ovig.sums.histograms import UNIT, Histograms
+from ovig.tables.frames import to_table
+
+
+def table(seed, rows=3000):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(3, size=rows)
+    X = pd.DataFrame(
+        {
+            "even": rng.uniform(-1, 1 + y),
+            "heavy": rng.standard_cauchy(rows) * 10.0**y,
+            "time": 1.7e9 + rng.normal(y, 2) * 100,
+            "few": rng.poisson(1 + y).astype(float),
+            "shop": [f"s{number}" for number in rng.zipf(1.1, rows) % 5000],
+        }
+    )
+    return X.mask(rng.random(X.shape) < [0.1, 0, 0, 0, 0.05]), y
+
+
+def counted(X, y, weights=None, **settings):
+    return BoostedClassifier(**settings).fit(X, y, sample_weight=weights)
+
+
+def assert_same_counts(one, other):
+    assert one.arrays().keys() == other.arrays().keys()
+    for name, array in one.arrays().items():
+        np.testing.assert_array_equal(array, other.arrays()[name], err_msg=name)
+
+
+def histograms(model):
+    return memory(model)["histograms"]
+
+
+def test_each_histogram_is_a_naive_count_on_its_grid():
+    X, y = table(0)
+    weights = np.random.default_rng(0).integers(1, 4, len(y))
+    model = counted(X, y, weights)
+    sums, inner = histograms(model), model._model
+    keys = keys_of(conform(inner.recipe, inner.schema, to_table(X)), sums.order)
+    assert [len(m.axes) for m in sums.marginals] == [1, 5, 10, 10]
+    assert (sums.marginals[1].grid.levels > 0).sum() == 3
+    for marginals in sums.marginals[1:]:
+        bins = np.array([marginals.grid.locate(j, column) for j, column in enumerate(keys)])
+        for place, axes in enumerate(marginals.axes):
+            axes = axes[axes >= 0]
+            naive = np.zeros((3, *marginals.grid.sizes[axes]), np.int64)
+            np.add.at(naive, (y, *bins[axes]), weights * UNIT)
+            cells = slice(*marginals.offsets[place : place + 2])
+            np.testing.assert_array_equal(marginals.counts[:, cells], naive.reshape(3, -1))
+
+
+def test_bins_keep_the_order_of_numbers_and_few_values_stay_exact():
+    X, y = table(0)
+    for name, least in (("heavy", 500), ("time", 500), ("few", X["few"].nunique())):
+        model = counted(X[[name]], y)
+        grid, inner = histograms(model).marginals[1].grid, model._model
+        rising = conform(inner.recipe, inner.schema, to_table(X[[name]].sort_values(name)))
+        bins = grid.locate(0, keys_of(rising, np.array([0]))[0])
+        assert set(np.diff(bins)) == {0, 1}
+        assert bins[-1] + 1 >= least
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("megabytes", [256, 0.5])
+def test_any_order_chunks_shards_and_columns_give_the_same_counts(seed, megabytes):
+    rng, (X, y) = np.random.default_rng(seed), table(seed)
+    weights = rng.uniform(0.1, 3, len(y))
+    whole = histograms(counted(X, y, weights, memory=megabytes))
+    order = np.lexsort((X["heavy"].abs(), y)) if seed else rng.permutation(len(y))
+    chunked, shards = BoostedClassifier(memory=megabytes), []
+    for part in pieces(rng, len(y)):
+        rows = order[part]
+        shuffled = X.iloc[rows, rng.permutation(X.shape[1])]
+        chunked.partial_fit(shuffled, y[rows], sample_weight=weights[rows])
+        shards.append(counted(shuffled, y[rows], weights[rows], memory=megabytes))
+    assert_same_counts(histograms(chunked), whole)
+    assert_same_counts(histograms(shards[-1].merge(*shards[:-1])), whole)
+    assert whole.nbytes <= megabytes * 1e6
+
+
+def test_threads_change_no_count():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(12_000, 12)), rng.integers(2, size=12_000)
+    sums = []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            sums.append(histograms(counted(X, y, memory=8)))
+    assert_same_counts(*sums)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_unlearning_leaves_what_a_solve_would_have_seen(seed):
+    X, y = table(seed)
+    with warnings.catch_warnings(action="error"):
+        model = counted(X, y).unlearn(X[:150], y[:150])
+    afresh = counted(X[150:], y[150:])
+    assert_same_counts(histograms(model).for_solving(), histograms(afresh).for_solving())
+
+
+def test_unlearning_that_empties_a_column_s_bins_names_it():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"income": rng.normal(50, 1, 6000), "age": rng.integers(20, 30, 6000)})
+    X.loc[3000:, "income"] = rng.uniform(-300, 300, 3000)
+    y = rng.integers(2, size=6000)
+    with pytest.warns(DataWarning, match="finer bins in 'income':"):
+        model = counted(X, y).unlearn(X[3000:], y[3000:])
+    assert histograms(model).totals.tolist() == (np.bincount(y[:3000]) * UNIT).tolist()
+
+
+def test_coarsened_counts_come_back_from_their_arrays():
+    X, y = table(1)
+    model = BoostedClassifier()
+    for rows in np.array_split(np.arange(len(y)), 5):
+        model.partial_fit(X.iloc[rows], y[rows])
+    sums = histograms(model)
+    twin = sums.copy()
+    twin.restore(sums.arrays())
+    for ours, theirs in zip(sums.marginals, twin.marginals, strict=True):
+        assert ours.grid.same(theirs.grid)
+        np.testing.assert_array_equal(ours.counts, theirs.counts)
+
+
+@pytest.mark.parametrize(("columns", "classes"), [(200, 2), (14, 100)])
+def test_counts_keep_to_the_budget(columns, classes):
+    rng = np.random.default_rng(0)
+    model = counted(rng.normal(size=(1500, columns)), np.arange(1500) % classes, memory=32)
+    layout = histograms(model).layout
+    assert 8e6 < histograms(model).nbytes <= histograms(model).bytes_needed(layout) <= 32e6
+    assert Histograms().bytes_needed(layout) <= 256e6
+
+
+def test_a_shape_that_cannot_fit_is_refused_with_the_model_to_use():
+    with pytest.raises(DataError, match=r"100 classes and 400 columns .* use the model lossless"):
+        counted(np.ones((100, 400)), np.arange(100))

@@ -1,0 +1,225 @@
+"""Jobs that run twice, are killed or cannot report; and what an erasure leaves behind."""
+
+import gzip
+import hashlib
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import assert_alike, table
+
+from ovig import DataWarning, GaussianClassifier, load
+
+X, y = table("gaussian", seed=0, rows=120)
+ROWS = X.assign(species=y)
+GAUSSIAN = ("--model", "gaussian")
+
+
+@pytest.fixture(autouse=True)
+def days(ovig):
+    for day in (1, 2, 3):
+        ROWS[40 * day - 40 : 40 * day].to_csv(f"{day}.csv", index=False)
+        ovig("learn", Path(f"{day}.csv").absolute(), "-o", f"{day}.ovig", *GAUSSIAN)
+
+
+def rows(path):
+    return load(path).class_count_.sum()
+
+
+def names(ovig, path):
+    return [it["name"] for it in json.loads(ovig("inspect", path, "--json").out)["sources"]]
+
+
+def test_a_source_is_known_by_its_content_under_any_name_or_packing(ovig, monkeypatch):
+    Path("copy.csv.gz").write_bytes(gzip.compress(Path("1.csv").read_bytes()))
+    before = Path("1.ovig").read_bytes()
+    for name in ("1.csv", "copy.csv.gz", "-"):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("1.csv").read_bytes())))
+        assert "skipped" in ovig("learn", name, "-o", "1.ovig", "--resume", "--once").err
+        assert Path("1.ovig").read_bytes() == before
+    assert "count again" in ovig("learn", "copy.csv.gz", "-o", "1.ovig", "--resume", "-q").err
+    shutil.copy("2.csv", "1.csv")
+    ovig("learn", "1.csv", "2.csv", "3.csv", "-o", "1.ovig", "--resume", "--once")
+    assert (rows("1.ovig"), names(ovig, "1.ovig")) == (
+        160,
+        ["1.csv", "copy.csv.gz", "1.csv", "3.csv"],
+    )
+    assert "copy.csv.gz" in ovig("inspect", "1.ovig").out
+
+
+def test_unlearn_warns_of_a_file_named_twice_and_offers_no_flag_that_it_lacks(ovig):
+    shutil.copy("1.csv", "copy.csv")
+    ovig("learn", "1.csv", "copy.csv", "2.csv", "-o", "m.ovig", *GAUSSIAN)
+    told = ovig("unlearn", "m.ovig", "1.csv", "copy.csv", "-o", "rest.ovig").err
+    assert "'copy.csv' were counted already" in told
+    assert "learn and merge have --once" in told
+    assert rows("rest.ovig") == 40
+
+
+def test_once_leaves_a_model_that_depends_on_order_as_one_pass_does(ovig, monkeypatch):
+    words = ("--model", "pa", "--ignore", "length,tiny,colour,id,note")
+    ovig("learn", "1.csv", "2.csv", "-o", "once.ovig", *words)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("1.csv").read_bytes())))
+    ovig("learn", "1.csv", "-", "2.csv", "-o", "twice.ovig", "--once", *words)
+    assert Path("once.ovig").read_bytes() == Path("twice.ovig").read_bytes()
+
+
+def test_the_same_bytes_in_another_partition_or_sheet_are_other_rows(ovig):
+    for site in ("Ystad", "Zwolle"):
+        Path(f"events/site={site}").mkdir(parents=True)
+        shutil.copy("1.csv", f"events/site={site}")
+    for name in ("events/site=Ystad", "events", "events/*/*.csv"):
+        ovig("learn", Path(name).absolute(), "-o", "m.ovig", "--resume", "--once", *GAUSSIAN)
+    assert rows("m.ovig") == 80
+    for private in ("Ystad", "events", Path.cwd().name):
+        assert private.encode() not in Path("m.ovig").read_bytes()
+    with pd.ExcelWriter("book.xlsx") as book:
+        for sheet in "ab":
+            ROWS[:10].to_excel(book, sheet_name=sheet, index=False)
+    for sheet in ("a", "b", 1):
+        ovig("learn", "book.xlsx", "--sheet", sheet, "-o", "1.ovig", "--resume", "--once")
+    assert rows("1.ovig") == 60
+
+
+@pytest.mark.parametrize("made_by", ["learn", "python"])
+def test_a_window_whose_every_step_runs_twice_is_right(ovig, made_by):
+    for day in (1, 2, 3) if made_by == "python" else ():
+        part = slice(40 * day - 40, 40 * day)
+        GaussianClassifier().fit(X[part], y[part]).save(f"{day}.ovig")
+    ovig("merge", "1.ovig", "2.ovig", "-o", "w.ovig")
+    for step in (("merge", "w.ovig", "3.ovig"), ("subtract", "w.ovig", "1.ovig")):
+        assert "skipped" not in ovig(*step, "-o", "w.ovig", "--once").err
+        assert "skipped" in ovig(*step, "-o", "w.ovig", "--once").err
+    assert_alike(load("w.ovig"), GaussianClassifier().fit(X[40:], y[40:]), X)
+    assert [name[0] for name in names(ovig, "w.ovig")] == ["2", "3"]
+    assert "count again" in ovig("merge", "w.ovig", "3.ovig", "-o", "x.ovig").err
+
+
+def test_a_window_that_began_with_no_record_is_not_second_guessed(ovig):
+    GaussianClassifier().fit(X[:80], y[:80]).save("w.ovig")
+    ovig("merge", "w.ovig", "3.ovig", "-o", "w.ovig")
+    line = ("subtract", "w.ovig", "1.ovig", "-o", "w.ovig")
+    assert "cannot tell" in ovig(*line, "--once", status=1).err
+    assert "warning" not in ovig(*line).err
+    assert rows("w.ovig") == 80
+
+
+def test_models_that_overlap_in_part_cannot_be_merged_once(ovig):
+    ovig("merge", "1.ovig", "2.ovig", "-o", "a.ovig")
+    load("1.ovig").partial_fit(X[:5], y[:5]).save("b.ovig")
+    for other in ("a.ovig", "b.ovig"):
+        assert "not the rest" in ovig("merge", "1.ovig", other, "-o", "m", "--once", status=1).err
+    with pytest.warns(DataWarning, match="'1.csv' were counted already, and now count again"):
+        load("a.ovig").merge(load("1.ovig"))
+
+
+def test_a_part_that_has_half_gone_is_not_subtracted_in_silence(ovig):
+    ROWS[:1].to_csv("0.csv", index=False)
+    ovig("merge", "?.ovig", "-o", "w.ovig")
+    ovig("learn", "0.csv", "-o", "2.ovig", "--resume")
+    line = ("subtract", "w.ovig", "2.ovig", "-o", "w.ovig")
+    assert "only some" in ovig(*line, "--once", status=1).err
+    assert "gone twice" in ovig(*line).err
+
+
+def test_an_erasure_that_is_retried_after_the_model_has_moved_on_gets_a_warning(ovig):
+    ROWS[:1].assign(id=None, note=None).to_csv("0.csv", index=False)
+    ovig("learn", "0.csv", "-o", "2.ovig", "--resume")
+    line = ("unlearn", "2.ovig", "0.csv", "-o", "2.ovig", "--receipt", "r.json")
+    assert "twice" not in ovig(*line).err
+    ovig("learn", "1.csv", "3.csv", "-o", "2.ovig", "--resume")
+    assert "go twice" in ovig(*line).err
+
+
+def test_an_unlearned_file_can_be_learned_again(ovig):
+    ovig("learn", "2.csv", "-o", "1.ovig", "--resume")
+    ovig("unlearn", "1.ovig", "1.csv", "-o", "1.ovig")
+    assert names(ovig, "1.ovig") == ["2.csv"]
+    ovig("learn", "?.csv", "-o", "1.ovig", "--resume", "--once")
+    assert_alike(load("1.ovig"), GaussianClassifier().fit(X, y), X)
+
+
+def test_the_record_is_bounded_and_says_when_it_cannot_vouch(ovig, monkeypatch):
+    for module in ("sources", "intake"):
+        monkeypatch.setattr(f"ovig.model.{module}.MAX_SOURCES", 2)
+    ovig("learn", "?.csv", "-o", "m.ovig", *GAUSSIAN)
+    assert names(ovig, "m.ovig") == ["2.csv", "3.csv"]
+    again = ("-o", "m.ovig", "--resume", "--once")
+    assert "cannot tell which are new" in ovig("learn", "?.csv", *again, status=2).err
+    assert "only the model's latest 2" in ovig("learn", "3.csv", *again).err
+    assert rows("m.ovig") == 120
+
+
+def test_a_receipt_ties_two_files_together_holds_no_row_and_stops_a_retry(ovig):
+    ovig("merge", "?.ovig", "-o", "m.ovig")
+    ROWS[:2].to_csv("alice.csv", index=False)
+    hashes = [hashlib.sha256(Path("m.ovig").read_bytes()).hexdigest()]
+    line = ("unlearn", "m.ovig", "alice.csv", "-o", "m.ovig", "--receipt")
+    for bad, status in (("alice.csv", 2), ("m.ovig", 2), ("nowhere/r.json", 1), (".", 1)):
+        ovig(*line, bad, status=status)
+    ovig(*line, "r.json")
+    hashes.append(hashlib.sha256(saved := Path("m.ovig").read_bytes()).hexdigest())
+    receipt = json.loads(text := Path("r.json").read_text())
+    assert [receipt[side]["sha256"] for side in ("from", "to")] == hashes
+    assert [receipt[part]["rows"] for part in ("from", "removed", "to")] == [120, 2, 118]
+    assert datetime.fromisoformat(receipt["time"]).tzinfo == UTC
+    for private in ("alice", X.id[0], f'"{y[0]}"', str(X.price[0]), Path.cwd().name):
+        assert private not in text
+    assert b"alice" not in saved
+
+    assert "already left" in ovig(*line, "r.json").err
+    assert (Path("m.ovig").read_bytes(), Path("r.json").read_text()) == (saved, text)
+    ROWS[2:].to_csv("rest.csv", index=False)
+    ovig("learn", "rest.csv", "-o", "refit.ovig", *GAUSSIAN)
+    ovig("diff", "m.ovig", "refit.ovig")
+
+
+@pytest.mark.parametrize("output", ["1.ovig", "other.ovig"])
+def test_no_draft_of_a_killed_writer_outlasts_an_erasure(ovig, output):
+    killed = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9); import ovig.__main__"
+    killed += "; from ovig.cli.main import program; program()"
+    words = ("learn", "2.csv", "-o", "1.ovig", "--resume")
+    assert subprocess.run([sys.executable, "-c", killed, *words]).returncode == -9
+    assert list(Path().glob(".1.ovig.*.tmp"))
+    ROWS[:2].to_csv("alice.csv", index=False)
+    ovig("unlearn", "1.ovig", "alice.csv", "-o", output)
+    assert not list(Path().glob(".*"))
+
+
+@pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full")
+def test_a_summary_that_cannot_be_written_does_not_deny_that_the_model_was_saved():
+    line = [sys.executable, "-m", "ovig", "learn", "2.csv", "-o", "1.ovig", "--resume", "--json"]
+    with Path("/dev/full").open("w") as full:
+        run = subprocess.run(line, stdout=full, stderr=subprocess.PIPE, text=True)
+        assert (run.returncode, rows("1.ovig")) == (0, 80)
+        assert "is saved, but the summary cannot be written" in run.stderr
+        assert subprocess.run(line, stdout=full, stderr=full).returncode == 0
+
+
+def test_merge_says_which_columns_only_some_sites_have(ovig):
+    assert "warning" not in ovig("merge", "?.ovig", "-o", "m.ovig").err
+    GaussianClassifier().fit(X.drop(columns="price").assign(length=np.nan), y).save("small.ovig")
+    err = ovig("merge", "1.ovig", "small.ovig", "2.ovig", "-o", "m.ovig", "-q").err
+    assert "only 2 of 3 models had 'length', 'price': the rows of 'small.ovig'" in err
+
+
+def test_a_class_that_is_too_small_is_not_saved(ovig):
+    least, before = int((y == "dog").sum()), Path("1.ovig").read_bytes()
+    line = ("learn", "[23].csv", "-o", "1.ovig", "--resume", "--min-class-rows")
+    assert "of 'dog' could give" in ovig(*line, least + 1, status=1).err
+    assert Path("1.ovig").read_bytes() == before
+    ovig(*line, least)
+
+
+def test_once_without_resume_does_not_replace_the_model(ovig):
+    before = Path("1.ovig").read_bytes()
+    assert "--resume" in ovig("learn", "2.csv", "-o", "1.ovig", "--once", status=2).err
+    assert Path("1.ovig").read_bytes() == before

@@ -1,0 +1,80 @@
+"""What the tests of the pipe and the server share: rows, a client, and the batch model."""
+
+import http.client
+import json
+import time
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+
+from ovig import GaussianClassifier
+
+# Only so that a hang fails. The first process may have to compile.
+PATIENCE = 300
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+class Client:
+    def __init__(self, port):
+        self.port, self.url = port, f"http://127.0.0.1:{port}/"
+
+    def send(self, route, body=None, headers=(), method=None):
+        """The status, the reply and its headers."""
+        data = json.dumps(body) if isinstance(body, dict) else body
+        headers = {"Content-Type": "application/json", **dict(headers)}
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)) as link:
+            link.request(method or ("GET" if body is None else "POST"), f"/{route}", data, headers)
+            text = (reply := link.getresponse()).read().decode()
+        is_json = reply.headers["content-type"] == "application/json"
+        return reply.status, json.loads(text) if is_json else text, reply.headers
+
+    def __call__(self, route, status=200, key=None, **body):
+        got, reply, _ = self.send(route, body or None, {"Idempotency-Key": key} if key else {})
+        assert got == status, reply
+        return reply
+
+    def probabilities(self, rows):
+        """From all that has been learned."""
+        self("model")
+        answers = self("predict", rows=unlabelled(rows))["answers"]
+        return pd.DataFrame([answer["probabilities"] for answer in answers])
+
+
+def some_rows(count, seed=0):
+    """A number with gaps, a category, and one of three labels under "y"."""
+    rng = np.random.default_rng(seed)
+    return [
+        {
+            "size": None if at % 9 == 8 else round(rng.normal(k), 3),
+            "colour": "red" if rng.normal(k) > 1 else "blue",
+            "y": "abc"[k],
+        }
+        for at, k in enumerate(rng.integers(3, size=count).tolist())
+    ]
+
+
+def unlabelled(rows):
+    return [{name: cell for name, cell in row.items() if name != "y"} for row in rows]
+
+
+def numbered(rows):
+    return [{"id": at, **row} for at, row in enumerate(rows)]
+
+
+def labels_of(rows):
+    return [{"id": row["id"], "label": row["y"]} for row in rows]
+
+
+def assert_is_batch_model(predict, rows, kind=GaussianClassifier):
+    """`predict` gives the probabilities of rows, as the model of `rows` alone does."""
+    frame, probe = pd.DataFrame(rows), some_rows(20, seed=99)
+    batch = kind().fit(frame[["size", "colour"]], frame.y)
+    wanted = batch.predict_proba(pd.DataFrame(unlabelled(probe)))
+    np.testing.assert_allclose(predict(unlabelled(probe)), wanted, atol=1e-6)

@@ -1,0 +1,130 @@
+"""Who may ask, and what becomes of requests that are bad or too large."""
+
+import json
+from pathlib import Path
+
+import pytest
+from clients import assert_is_batch_model, some_rows
+
+from ovig.serving.web.bodies import MAX_BODY_BYTES, MAX_DEPTH, MAX_NEW_COLUMNS, MAX_ROWS
+from ovig.serving.web.server import Server
+
+ROWS = {"rows": some_rows(5)}
+
+
+def test_any_address_but_loopback_needs_a_token(ovig, monkeypatch):
+    def never(*_, **__):
+        raise AssertionError("it went on to listen")
+
+    monkeypatch.setattr("socket.create_server", never)
+    monkeypatch.setenv("OVIG_TOKEN", " ")
+    for host in ("0.0.0.0", "::", "", "localhost.invalid"):
+        assert "needs a token" in ovig("serve", "m.ovig", "--host", host, status=2).err
+    assert not [*Path().iterdir()]
+
+
+def test_a_port_in_use_is_one_clear_error(serve, ovig):
+    assert "in use" in ovig("serve", "n.ovig", "--port", serve().port, status=1).err
+
+
+def test_a_token_guards_all_that_tells_of_the_model(serve, monkeypatch):
+    monkeypatch.setenv("OVIG_TOKEN", "sesame")
+    client = serve("--id", "id")
+    bodies = dict.fromkeys(["learn", "predict", "unlearn"], ROWS) | {"labels": {"labels": []}}
+    for route, body in (bodies | dict.fromkeys(["model", "status", "metrics"])).items():
+        for given in ("", "Bearer ", "Bearer sesam", "Basic sesame"):
+            assert client.send(route, body, {"Authorization": given})[0] == 401
+        assert client.send(route, body, {"Authorization": "Bearer sesame"})[0] == 200
+    assert [client.send(route)[0] for route in ("", "health", "page/main.js")] == [200] * 3
+
+
+def test_what_another_sites_page_can_send_is_refused(serve):
+    client = serve()
+    for headers in [
+        {"Origin": "http://other.invalid"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+        {"Host": "other.invalid", "Sec-Fetch-Site": "same-origin"},
+    ]:
+        for route, body, method in [
+            ("learn", ROWS, None),
+            ("model", None, None),
+            ("learn", None, "OPTIONS"),
+        ]:
+            status, _, replied = client.send(route, body, headers, method)
+            assert (status, replied["access-control-allow-origin"]) == (403, None)
+    assert client("model")["rows"] == 0
+    assert client.send("learn", ROWS, {"Origin": client.url[:-1]})[0] == 200
+
+
+def test_limits(serve):
+    client = serve("--target", "y")
+
+    def nested(depth):
+        return '{"rows": [{"y": "a", "v": ' + '{"v": ' * (depth - 1) + "1" + "}" * depth + "]}"
+
+    # No body follows this header, so the refusal cannot have waited for one.
+    assert client.send("learn", b"", {"Content-Length": MAX_BODY_BYTES + 1})[0] == 413
+    chunks = iter([b" " * MAX_BODY_BYTES, b" "])
+    assert client.send("learn", chunks)[0] == 413
+    client("predict", 413, rows=[{"a": 1}] * (MAX_ROWS + 1))
+    client("learn", 413, rows=[{f"k{at}": 1, "y": "a"} for at in range(3000)])
+    client("learn", 413, rows=[{"v": [0.5] * (MAX_NEW_COLUMNS + 1), "y": "a"}])
+    for body in (nested(MAX_DEPTH + 1), nested(100_000), "[" * 1_000_000):
+        status, reply, _ = client.send("learn", body)
+        assert (status, "nested" in reply["error"]) == (422, True)
+    assert client.send("learn", nested(MAX_DEPTH))[1]["rows"] == 1
+
+
+def test_a_body_of_the_wrong_shape_is_told_so(serve):
+    client = serve("--id", "id")
+    for route, body, words in [
+        ("learn", "", "not JSON"),
+        ("learn", b"\xff", "UTF-8"),
+        ("learn", "[]", '{"rows"'),
+        ("learn", '{"rows": [1]}', "rows[0]"),
+        ("learn", '{"rows": [{"a": 0.5}]}', "--target"),
+        ("predict", '{"rows": [], "reason": 1}', "'reason'"),
+        ("predict", '{"rows": [], "reasons": true}', "whole number"),
+        ("labels", '{"labels": [{"label": "a"}]}', '"id"'),
+        ("labels", '{"labels": [{"id": 1}]}', "label is missing"),
+        ("labels", '{"labels": [{"id": 1, "label": ["a"]}]}', "labels[0]"),
+    ]:
+        status, reply, _ = client.send(route, body)
+        assert (status, words in reply["error"]) == (422, True), reply
+    assert client("predict", rows=[]) == {"answers": []}
+    assert "/docs" in client("nowhere", 404)["error"]
+
+
+def test_a_bad_row_is_named_changes_nothing_and_is_not_logged(serve, capfd, monkeypatch):
+    client, rows = serve("--id", "id"), some_rows(30)
+    client("learn", rows=rows)
+    good = {"id": 1, "size": 1, "colour": "pink", "extra": 2, "y": "new"}
+    for route in ("learn", "predict", "unlearn"):
+        for cell in ('"private"', "1e999", "1" + "0" * 400, "[1, 2]", '{"private": 1}'):
+            body = json.dumps({"rows": [good, {"size": "@", "colour": "red", "y": "a"}]})
+            status, reply, _ = client.send(route, body.replace('"@"', cell))
+            assert status == 422, (route, cell, reply)
+            assert reply["error"].startswith("rows[1], column 'size'"), (route, cell, reply)
+    assert "rows[1], column 'y'" in client("learn", 422, rows=[good, {"size": 1}])["error"]
+    for name in ("id", "y"):
+        assert f"column '{name}'" in client("learn", 422, rows=[good | {name: ["a"]}])["error"]
+    client("predict", 422, rows=[{"private": 1}])
+    status = client("status")
+    assert (status["waiting"], status["classes"], len(status["columns"])) == (0, [*"abc"], 2)
+    assert_is_batch_model(client.probabilities, rows)
+
+    monkeypatch.setattr(Server, "predict", lambda _, body: int(body))
+    client("predict", 500, rows=[{"size": "private"}])
+    log = capfd.readouterr().err
+    assert ("ValueError" in log, "private" in log) == (True, False)
+
+
+@pytest.mark.parametrize("gone", ["m.ovig", "m.ovig.sqlite"])
+def test_a_store_that_is_damaged_or_has_lost_its_model_stops_the_start(serve, ovig, gone):
+    serve().stop()
+    Path(gone).unlink()
+    Path("m.ovig.sqlite").write_bytes(b"not a database" * 99)
+    assert "m.ovig.sqlite" in ovig("serve", "m.ovig", "--port", 0, status=1).err
