@@ -8,9 +8,8 @@ import numpy as np
 from ovig.arrays import Floats
 from ovig.cli.csv_output import Column, csv_line, csv_lines, is_formula
 from ovig.reading import Batch
-from ovig.tables.alignment import absent, align
+from ovig.tables.alignment import absent, one_column
 from ovig.tables.cells import name_key, text_of
-from ovig.tables.columns import Columns
 from ovig.tables.raw import coded, recode
 from ovig.tables.schema import Schema
 from ovig.tables.table import Coded, Table
@@ -38,8 +37,7 @@ def keeping_empty(batch: Batch, schema: Schema) -> Batch:
     """Also keep the columns that were all gaps: the model ignores them, but would learn them."""
     table, kept = schema.named(batch.table), dict(batch.kept)
     for name in absent(schema.order, schema.columns.names):
-        only = Columns((), (name,)) if name in table.columns.strings else Columns((name,))
-        column = _cells(align(table, only), table.conventions.types)[name]
+        column = _cells(one_column(table, name), table.conventions.types)[name]
         kept[name] = recode(column, text_of)
     return replace(batch, kept=kept)
 

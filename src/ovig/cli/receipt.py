@@ -9,7 +9,7 @@ from typing import Any
 from ovig import __version__
 from ovig.cli.outputs import sha256
 from ovig.errors import OvigError, SettingError
-from ovig.model.file import replacing
+from ovig.model.file import output
 from ovig.model.model import Model
 
 _MARK = "ovig_receipt"
@@ -67,11 +67,8 @@ class Receipt:
         self._facts["to"]["sha256"] = sha256(draft)
         time = datetime.now(UTC).isoformat(timespec="seconds")
         receipt = {_MARK: 1, "ovig": __version__, "time": time} | self._facts
-        try:
-            with replacing(self._path) as file:
-                file.write(json.dumps(receipt, indent=2).encode() + b"\n")
-        except OSError as error:
-            raise OvigError(f"cannot write {self._path}: {error.strerror or error}") from error
+        with output(self._path) as file:
+            file.write(json.dumps(receipt, indent=2).encode() + b"\n")
 
 
 def _removed(taken: Model) -> dict[str, Any]:

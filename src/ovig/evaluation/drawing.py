@@ -2,15 +2,14 @@
 
 import io
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import IO, Any, ParamSpec
+from typing import Any, ParamSpec
 
 from ovig.errors import OvigError, SettingError
 from ovig.extras import require
-from ovig.model.file import Location, replacing
+from ovig.model.file import Location
 
 _STYLE = {
     "svg.fonttype": "none",
@@ -62,13 +61,3 @@ def check_output(path: Location, what: str, endings: Sequence[str]) -> None:
     if not Path(path).parent.is_dir():
         raise OvigError(f"cannot write {path}: its folder does not exist")
     require("matplotlib.figure", "plot")
-
-
-@contextmanager
-def output(path: Location) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is whole."""
-    try:
-        with replacing(path) as file:
-            yield file
-    except OSError as error:
-        raise OvigError(f"cannot write {path}: {error.strerror or error}") from error

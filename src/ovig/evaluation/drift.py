@@ -22,7 +22,6 @@ from ovig.evaluation.effects import (
     of_spreads,
 )
 from ovig.evaluation.summary import Shape, Summary, totals
-from ovig.hashing import text_keys
 from ovig.model.admission import conform
 from ovig.model.model import Model
 from ovig.sums import categories, tokens
@@ -30,8 +29,7 @@ from ovig.sums.base import Layout
 from ovig.sums.counts import Counts
 from ovig.sums.moments import DiagonalMoments
 from ovig.sums.numbers import dense_blocks
-from ovig.tables.alignment import absent, align
-from ovig.tables.columns import Columns
+from ovig.tables.alignment import absent, one_column
 from ovig.tables.table import GAP, Coded, Rows, Table
 from ovig.wording import listed, shown
 
@@ -117,7 +115,7 @@ class _Strings:
         values, rows = column.values, np.bincount(column.codes[column.codes != GAP]).astype(float)
         if not values:
             return
-        buckets = (text_keys(values) % np.uint64(categories.BUCKETS)).astype(np.int64)
+        buckets = categories.buckets_of(values)
         self.cells += Counts.of(0, buckets, np.zeros_like(buckets), rows)
         if not self._is_text:
             for j in np.argsort(-rows)[: max(_MOST_NAMES - len(self.names), _MOST_LISTED)].tolist():
@@ -169,8 +167,7 @@ class DriftWatch:
         table = schema.named(table)
         self._absent = [] if table.columns.sparse else absent(self._absent, table.names)
         for name in self._filled.keys() & table.columns.kinds.keys():
-            only = Columns((), (name,)) if name in table.columns.strings else Columns((name,))
-            one = schema.read(align(table, only), learning=True)
+            one = schema.read(one_column(table, name), learning=True)
             gaps = np.isnan(one.dense()).sum() + sum((it.codes == GAP).sum() for it in one.strings)
             self._filled[name] += len(one) * len(one.columns.names) - int(gaps)
         # A gap is something to report, even if this model cannot take one.

@@ -154,7 +154,7 @@ class Explainer:
         self._anchor = Anchor.of(state.predictor, columns, summary)
         texts = {*summary.texts, *summary.encoded}
         self._texts = [width + j for j, name in enumerate(columns.strings) if name in texts]
-        self._keys = np.append(columns.number_keys, columns.string_keys)
+        self._keys = columns.all_keys
         # Where gaps are refused, or are slow to integrate out, the mean stands in for one.
         self._absent = np.full(width, 0.0 if state.recipe.numbers_only else np.nan)
         if columns.sparse:

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ovig.evaluation.drawing import check_output, new_axes, output
+from ovig.evaluation.drawing import check_output, new_axes
 from ovig.evaluation.metrics import Evaluation, stretches
+from ovig.model.file import output
 
 _MOST_STRETCHES, _FEWEST_ROWS = 64, 20
 

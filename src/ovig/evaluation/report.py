@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ovig.arrays import Floats
-from ovig.evaluation.drawing import COLOURS, GREY, check_output, new_axes, output, svg
+from ovig.evaluation.drawing import COLOURS, GREY, check_output, new_axes, svg
 from ovig.evaluation.drift import Drift
 from ovig.evaluation.importance import importances
 from ovig.evaluation.metrics import Evaluation, rankings_of
 from ovig.evaluation.page import Cell, Listing, Picture, Report, Section
 from ovig.evaluation.ranking import Ranking
 from ovig.extras import require
-from ovig.model.file import Location
+from ovig.model.file import Location, output
 from ovig.model.model import Model
 from ovig.wording import counted, listed, shown
 

@@ -10,7 +10,7 @@ from ovig.arrays import Floats, Keys, Matrix, sum_by
 from ovig.hashing import mix, text_keys
 from ovig.kernels.threads import slices
 from ovig.sums.tokens import in_groups, is_prose, token_buckets
-from ovig.tables.table import Coded, Table, stacked
+from ovig.tables.table import Coded, Table
 
 # Tokens and sparse columns are hashed, with signs, into this many dimensions.
 _HASHED = 512
@@ -32,12 +32,12 @@ class Points(NamedTuple):
     @classmethod
     def of(cls, tables: Sequence[Table], typical: slice = slice(None)) -> "Points":
         """From tables as the sums take them. The `typical` rows give the columns their scales."""
-        columns, numbers = tables[0].columns, stacked([table.numbers for table in tables])
+        table = Table.joined(tables)
+        columns, numbers, strings = table.columns, table.numbers, table.strings
         if isinstance(numbers, np.ndarray):
             parts = [_standardised(numbers, typical)]
         else:
             parts = [_hashed(_scaled(numbers, typical), columns.number_keys)]
-        strings = [*map(Coded.joined, zip(*(table.strings for table in tables), strict=True))]
         if strings:
             both = zip(text_keys(columns.strings), strings, strict=True)
             parts.append(np.asarray(sum(_tokens(name, column, typical) for name, column in both)))

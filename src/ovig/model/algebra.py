@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from ovig.sums.base import Layout
 from ovig.sums.counts import remaining
 from ovig.sums.fields import NUMBER, STRING
 from ovig.tables import alignment
-from ovig.tables.columns import Columns
 from ovig.tables.conventions import check_alike
 from ovig.tables.labels import like
 from ovig.tables.schema import Schema
@@ -162,18 +160,9 @@ def _without_empty_columns(state: State) -> Schema:
                 (filled if is_used else empty).add(text_column(name))
     if not (empty := empty - filled):
         return schema
-
-    def without(names: Any) -> Schema:
-        numbers, strings, order = (
-            tuple(name for name in each if name not in names)
-            for each in (schema.columns.numbers, schema.columns.strings, schema.order)
-        )
-        columns = Columns(numbers, strings, schema.columns.sparse)
-        return Schema(columns, order, schema.labels, schema.conventions.only(columns))
-
     # Sums that were dropped when the table grew wide cannot come back, so it has to stay wide.
-    narrower = Layout(len(schema.labels), recipe.columns_of(without(empty).columns))
+    narrower = Layout(len(schema.labels), recipe.columns_of(schema.without(empty).columns))
     dropped = (part for name, part in recipe.sums().parts.items() if name not in memory.parts)
     if any(part.suits(narrower) for part in dropped):
         empty &= {*recipe.columns_of(schema.columns).strings}
-    return without(empty)
+    return schema.without(empty)

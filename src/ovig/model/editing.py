@@ -152,7 +152,7 @@ def _as_gaussian(state: State, kind: str, drop: Sequence[str], inexact: bool) ->
 
 
 def _dropped(state: State, names: Sequence[str], inexact: bool) -> State:
-    recipe, schema, what = state.recipe, state.schema, f"drop {listed(names)}"
+    recipe, schema, what = state.recipe, state.schema.without(names), f"drop {listed(names)}"
     if not recipe.additive:
         raise DataError(
             f"cannot {what}: {recipe.name} has learned from mistakes that every column had a part "
@@ -165,21 +165,14 @@ def _dropped(state: State, names: Sequence[str], inexact: bool) -> State:
             f"cannot drop {listed(blended)}: {recipe.name} has mixed the columns in its sums: "
             f"{_AGAIN} with --ignore{other}"
         )
-    numbers, strings, order = (
-        tuple(name for name in each if name not in names)
-        for each in (schema.columns.numbers, schema.columns.strings, schema.order)
-    )
-    if not order:
+    if not schema.order:
         raise SettingError(f"cannot {what}: no column would be left")
-    columns, ignored = Columns(numbers, strings, schema.columns.sparse), schema.conventions.ignored
-    conventions = replace(
-        schema.conventions.only(columns), ignored=tuple(sorted({*ignored, *names}))
-    )
-    schema = replace(schema, columns=columns, order=order, conventions=conventions)
+    ignored = tuple(sorted({*schema.conventions.ignored, *names}))
+    schema = replace(schema, conventions=replace(schema.conventions, ignored=ignored))
     state = _exactly(lambda: state.draft().reindexed(schema), what, inexact)
     _check_conservative(state, what, inexact)
     text = [name for name in recipe.parameters.get("text") or () if name not in names]
-    unread = {"encoder": None} if recipe.columns_of(columns) == columns else {}
+    unread = {"encoder": None} if recipe.columns_of(schema.columns) == schema.columns else {}
     recipe = _with_settings(recipe, text=text or None, **unread)
     recipe.drawn_as = {new: old for new, old in recipe.drawn_as.items() if new not in names}
     return _rebuilt(state, recipe, schema)

@@ -132,6 +132,16 @@ def replacing(
             draft.unlink()
 
 
+@contextmanager
+def output(path: Location) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is whole."""
+    try:
+        with replacing(path) as file:
+            yield file
+    except OSError as error:
+        raise OvigError(f"cannot write {path}: {error.strerror or error}") from error
+
+
 def holds_other_data(path: Path) -> bool:
     """Whether there is a file with something in it that does not even begin as a model does."""
     if not path.is_file():

@@ -95,8 +95,7 @@ class Gaps:
         separation = self._gaussian.separation()
         weights = np.array([separation[name] for name in (*columns.numbers, *columns.strings)])
         # A column can matter only together with others. Names break ties, as order must not.
-        keys = np.append(columns.number_keys, columns.string_keys)
-        weights += (0.01 + 1e-6 * uniform(keys)) * (weights.max() + 0.1)
+        weights += (0.01 + 1e-6 * uniform(columns.all_keys)) * (weights.max() + 0.1)
         needs = weights * ~self._recurring
         needs[numbers.spread.used[numbers.explained() > _PREDICTABLE]] = 0
         return weights, needs

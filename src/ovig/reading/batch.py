@@ -1,7 +1,7 @@
 """Rows as a reader gives them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -11,7 +11,7 @@ from ovig.arrays import Flags
 from ovig.errors import SettingError
 from ovig.tables import alignment
 from ovig.tables.cells import text_of
-from ovig.tables.table import Coded, Table, stacked
+from ovig.tables.table import Coded, Table
 
 _LINE_BITS = 40
 
@@ -77,14 +77,12 @@ def join(batches: Sequence[Batch]) -> Batch:
     origins = [
         t.origins + (files[t.describe] << _LINE_BITS) for t in tables if t.origins is not None
     ]
-    table = Table(
-        columns,
-        stacked([table.numbers for table in aligned]),
-        tuple(map(Coded.joined, zip(*(table.strings for table in aligned), strict=True))),
-        reduce(alignment.joined, (table.names for table in tables)),
-        np.concatenate(origins),
-        _Places(tuple(files)),
-        last.table.conventions,
+    table = replace(
+        Table.joined(aligned),
+        order=reduce(alignment.joined, (table.names for table in tables)),
+        origins=np.concatenate(origins),
+        describe=_Places(tuple(files)),
+        conventions=last.table.conventions,
     )
     labels = [batch.labels for batch in batches if batch.labels is not None]
     kept = map(Coded.joined, zip(*(batch.kept.values() for batch in batches), strict=True))

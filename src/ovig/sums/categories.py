@@ -1,6 +1,6 @@
 """Class counts for the categories of a table's string columns, kept by hash and not by text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -15,16 +15,20 @@ BUCKETS = 2**16
 """The categories of one column share this many counts. Saved models depend on it."""
 
 
+def buckets_of(categories: Iterable[str], buckets: int = BUCKETS) -> Ints:
+    """Each category's bucket within its column."""
+    return (text_keys(categories) % np.uint64(buckets)).astype(np.int64)
+
+
 def category_buckets(strings: Sequence[Coded], buckets: int) -> Ints:
     """(columns, rows): each cell's bucket, numbered on from column to column, or `GAP`."""
     if len(strings[0].codes) == 1:  # A live row, for which each call of NumPy counts.
         cells = enumerate((column.values, column.codes.item()) for column in strings)
         own = [GAP if k == GAP else text_key(v[k]) % buckets + j * buckets for j, (v, k) in cells]
         return np.array(own, np.int64)[:, None]
-    strings = [c.compact() if len(c.values) > len(c.codes) else c for c in strings]
+    strings = [column.bounded() for column in strings]
     sizes = np.array([len(column.values) for column in strings])
-    keys = text_keys(value for column in strings for value in column.values)
-    found = (keys % np.uint64(buckets)).astype(np.int64)
+    found = buckets_of((value for column in strings for value in column.values), buckets)
     found += np.repeat(np.arange(len(strings)) * buckets, sizes)
     codes = np.array([column.codes for column in strings])
     places = np.where(codes == GAP, GAP, codes + (sizes.cumsum() - sizes)[:, None])
@@ -41,7 +45,7 @@ def category_keys(table: Table, buckets: int = 2**32) -> Ints:
 
 def distinct_cells(rows: Rows) -> tuple[Counts, list[str]]:
     """The weight of each string in each class, with places in the list of strings for buckets."""
-    strings = [c.compact() if len(c.values) > len(c.codes) else c for c in rows.table.strings]
+    strings = [column.bounded() for column in rows.table.strings]
     sizes = np.array([len(column.values) for column in strings])
     codes = np.array([column.codes for column in strings])
     places = np.where(codes == GAP, 0, codes + (sizes.cumsum() - sizes + 1)[:, None])
@@ -60,5 +64,5 @@ class CategoryCounts(Sum):
     def learn(self, rows: Rows) -> None:
         if rows.table.strings:
             cells, values = distinct_cells(rows)
-            buckets = (text_keys(values) % np.uint64(BUCKETS)).astype(np.int64)[cells.buckets]
+            buckets = buckets_of(values)[cells.buckets]
             self.counts += Counts.of(cells.columns, buckets, cells.classes, cells.weights)

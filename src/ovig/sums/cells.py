@@ -31,8 +31,7 @@ class Grids:
     """Every draw is a hash of a column's name. A change of unit only shifts a grid."""
 
     def __init__(self, columns: Columns) -> None:
-        names = np.append(columns.number_keys, columns.string_keys)
-        keys = mix(names[:, None], 1, np.arange(GRIDS))
+        keys = mix(columns.all_keys[:, None], 1, np.arange(GRIDS))
         self.taken = taken = uniform(keys) < _SHARES
         """(number columns + string columns, GRIDS)"""
         multipliers = np.array([mix(keys, 1), mix(keys, 2)]).view(np.int64) * taken

@@ -25,7 +25,7 @@ GAP_KEY = 2.0**100
 
 def column_order(columns: Columns) -> Ints:
     """The places in `columns.names`, in an order that depends on the names alone."""
-    return np.argsort(np.concatenate([columns.number_keys, columns.string_keys]), kind="stable")
+    return np.argsort(columns.all_keys, kind="stable")
 
 
 def keys_of(table: Table, order: Ints) -> Floats:

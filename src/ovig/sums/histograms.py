@@ -135,7 +135,7 @@ class Histograms(Sum):
 
     def _triples(self, columns: Columns, classes: int) -> Ints:
         """Those whose names hash lowest. So a triple that more columns choose, fewer chose too."""
-        keys = np.sort(np.append(columns.number_keys, columns.string_keys))
+        keys = np.sort(columns.all_keys)
         every = _subsets(len(keys) if Plan.of(classes, len(keys), self.budget).triples else 0, 3)
         return every[np.sort(np.argsort(mix(*keys[every].T), kind="stable")[:_MOST_TRIPLES])]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovig.arrays import Arrays, Ints, Shorts
+from ovig.arrays import Arrays, Ints, Shorts, find
 from ovig.kernels import histograms as kernels
 from ovig.kernels.threads import map_threads, slices, thread_count
 from ovig.sums.grid import Grid
@@ -62,8 +62,7 @@ class Marginals(NamedTuple):
         """The number of the histogram of each of `axes`, or -1."""
         base = len(self.grid.levels) + 1
         held, wanted = ((a + 1) @ [base**2, base, 1] for a in (self.axes, axes))
-        places = np.searchsorted(held, wanted)
-        return np.where(np.append(held, -1)[places] == wanted, places, -1)
+        return find(held, wanted)
 
     def learn(self, bins: Shorts, weights: Ints, runs: Ints) -> None:
         """Add rows, as `kernels.count` takes them. `bins` ends with zeros, for `NO_AXIS`."""

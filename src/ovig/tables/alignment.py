@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ovig.arrays import Ints, Matrix, pick
+from ovig.arrays import Ints, Matrix, destinations, pick
 from ovig.errors import DataError
 from ovig.tables.columns import Columns, Numbered
 from ovig.tables.labels import indices_in
@@ -80,13 +80,16 @@ def align(table: Table, columns: Columns) -> Table:
     return Table(columns, numbers, strings, None, table.origins, table.describe)
 
 
+def one_column(table: Table, name: str) -> Table:
+    """The table with that column alone, as gaps if it lacks it."""
+    return align(table, Columns((), (name,)) if name in table.columns.strings else Columns((name,)))
+
+
 def _align_numbers(table: Table, places: Ints) -> Matrix:
     numbers = table.numbers
     if isinstance(numbers, np.ndarray):
         return pick(numbers, places, 1, fill=0.0 if table.columns.sparse else np.nan)
-    target = np.full(numbers.shape[1], -1)
-    target[places[places >= 0]] = np.flatnonzero(places >= 0)
-    indices = target[numbers.indices]
+    indices = destinations(places, numbers.shape[1])[numbers.indices]
     kept = indices >= 0
     starts = np.concatenate(([0], np.cumsum(kept)))[numbers.indptr]
     moved = type(numbers)((numbers.data[kept], indices[kept], starts), (len(table), len(places)))

@@ -77,6 +77,11 @@ class Columns:
     def string_keys(self) -> Keys:
         return self._keys(self.strings)
 
+    @property
+    def all_keys(self) -> Keys:
+        """In the order of `names`."""
+        return np.append(self.number_keys, self.string_keys)
+
     def _keys(self, names: Sequence[str]) -> Keys:
         was = dict(self.drawn_as)
         return name_keys([was.get(name, name) for name in names] if was else names)

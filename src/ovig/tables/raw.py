@@ -40,10 +40,7 @@ def coded_numbers(numbers: NDArray[Any]) -> Coded:
 
 def recode(cells: Cells, meaning: Callable[[Any], Any]) -> Coded:
     """A column of what each distinct cell means. None is a gap."""
-    if not isinstance(cells, Coded):
-        cells = coded_numbers(cells)
-    elif len(cells.values) > len(cells.codes):
-        cells = cells.compact()
+    cells = cells.bounded() if isinstance(cells, Coded) else coded_numbers(cells)
     meanings = coded(map(meaning, cells.values))
     if len(meanings.values) == len(cells.values):
         return Coded(cells.codes, meanings.values)

@@ -1,6 +1,6 @@
 """A model's columns, classes and conventions: the only way from a cell to what the sums see."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -32,6 +32,15 @@ class Schema:
     def name_keys(self) -> frozenset[str]:
         """What tells a new column from another spelling of a known one."""
         return _name_keys(self)
+
+    def without(self, names: Container[str]) -> "Schema":
+        """The same with none of these columns."""
+        numbers, strings, order = (
+            tuple(name for name in each if name not in names)
+            for each in (self.columns.numbers, self.columns.strings, self.order)
+        )
+        columns = Columns(numbers, strings, self.columns.sparse)
+        return Schema(columns, order, self.labels, self.conventions.only(columns))
 
     def read(self, table: Table, door: Door = PYTHON, *, learning: bool) -> Table:
         """Raw cells as numbers and categories, under the schema's own names for their columns.

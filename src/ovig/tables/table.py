@@ -39,6 +39,10 @@ class Coded:
         codes = np.where(self.codes == GAP, GAP, np.searchsorted(used, self.codes))
         return Coded(codes, [self.values[code] for code in used.tolist()])
 
+    def bounded(self) -> "Coded":
+        """`compact`, but only if there are more values than rows, as in a slice of a column."""
+        return self.compact() if len(self.values) > len(self.codes) else self
+
     @classmethod
     def joined(cls, columns: Sequence["Coded"]) -> "Coded":
         """One column of all their rows."""
@@ -95,6 +99,13 @@ class Table:
         columns = Columns(order if names == tuple(order) else names, tuple(strings))
         return cls(columns, numbers, tuple(strings.values()), order)
 
+    @classmethod
+    def joined(cls, tables: Sequence["Table"]) -> "Table":
+        """The cells of several tables that have the same columns."""
+        numbers = _stacked([table.numbers for table in tables])
+        strings = zip(*[table.strings for table in tables], strict=True)
+        return cls(tables[0].columns, numbers, tuple(map(Coded.joined, strings)))
+
     def with_columns(self, cells: Mapping[str, Floats | Coded | None]) -> "Table":
         """With these in place of the columns of their names. None leaves a column out."""
         old, strings = self.columns, dict(zip(self.columns.strings, self.strings, strict=True))
@@ -141,12 +152,7 @@ class Table:
         """About the memory that the cells take."""
         size: int = 8 * self.numbers.size
         for column in self.strings:
-            texts = (
-                column.values
-                if len(column.values) <= len(column.codes)
-                else column.compact().values
-            )
-            size += 8 * len(column.codes) + sum(map(len, texts))
+            size += 8 * len(column.codes) + sum(map(len, column.bounded().values))
         return size
 
     def dense(self) -> Floats:
@@ -182,8 +188,7 @@ class Rows(NamedTuple):
         """The same rows, in arrays that nobody else can change."""
         if self.owned:
             return self
-        copies = (Coded(column.codes.copy(), column.values) for column in self.table.strings)
-        strings = tuple(c.compact() if len(c.values) > len(c.codes) else c for c in copies)
+        strings = tuple(Coded(it.codes.copy(), it.values).bounded() for it in self.table.strings)
         table = Table(self.table.columns, self.table.numbers.copy(), strings)
         return Rows(table, self.classes.copy(), self.weights.copy(), owned=True)
 
@@ -191,13 +196,11 @@ class Rows(NamedTuple):
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
         """The rows of several parts that have the same columns."""
         tables, classes, weights, _ = zip(*parts, strict=True)
-        numbers = stacked([table.numbers for table in tables])
-        strings = zip(*[table.strings for table in tables], strict=True)
-        table = Table(tables[0].columns, numbers, tuple(map(Coded.joined, strings)))
+        table = Table.joined(tables)
         return cls(table, np.concatenate(classes), np.concatenate(weights), owned=True)
 
 
-def stacked(matrices: Sequence[Matrix]) -> Matrix:
+def _stacked(matrices: Sequence[Matrix]) -> Matrix:
     """The rows of all, which are sparse if any are."""
     if all(type(matrix) is np.ndarray for matrix in matrices):
         return np.concatenate(matrices)

@@ -4,12 +4,10 @@ import time
 from collections import deque
 from typing import Any
 
-import numpy as np
-
 from ovig.errors import SettingError
 from ovig.evaluation.drift import DriftWatch
 from ovig.model.model import Model
-from ovig.tables.table import Rows, Table
+from ovig.tables.table import Table
 
 # Under more load than this between two steps, the watch sees a sample.
 _MOST_TABLES, _MOST_ROWS = 128, 1000
@@ -43,8 +41,7 @@ class Watcher:
                 self._watch, self._learned = DriftWatch(model), model.rows
             except SettingError:
                 return
-        none = np.zeros(0)
-        self._watch.add(Rows.joined([Rows(it, none, none) for it in tables]).table)  # type: ignore[arg-type]
+        self._watch.add(Table.joined(tables))
         if (full := self._watch.rows >= self._window) or not self._whole:
             found = self._watch.result()
             columns = [
