@@ -24,6 +24,7 @@ from ovig.evaluation.effects import (
 from ovig.evaluation.summary import Shape, Summary, totals
 from ovig.model.admission import conform
 from ovig.model.model import Model
+from ovig.recipes.gaussian import Gaussian
 from ovig.sums import categories, tokens
 from ovig.sums.base import Layout
 from ovig.sums.counts import Counts
@@ -43,6 +44,7 @@ _FAR_SHARE = 0.001
 # While fewer of the new rows are, their mean is taken with those clipped.
 _FEW_WILD = 0.05
 _MOST_NAMES, _MOST_LISTED = 4096, 10
+_TAKES_GAPS = Gaussian({})
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,7 @@ class DriftWatch:
             gaps = np.isnan(one.dense()).sum() + sum((it.codes == GAP).sum() for it in one.strings)
             self._filled[name] += len(one) * len(one.columns.names) - int(gaps)
         # A gap is something to report, even if this model cannot take one.
-        table = conform(Model.new("gaussian").recipe, schema, table)
+        table = conform(_TAKES_GAPS, schema, table)
         self.rows += len(table)
         for rows in recipe.blocks(Rows(table, np.zeros(len(table), np.int64), np.ones(len(table)))):
             for part, numbers in dense_blocks(rows.table.numbers, self._old.columns):

@@ -108,7 +108,7 @@ def _in_structure(one: State, other: State) -> Iterator[Difference]:
     elif settings := differences(_settings(one), _settings(other)):
         yield Difference("settings", settings)
     for side, a, b in (("first", one.schema, other.schema), ("second", other.schema, one.schema)):
-        if only := [label for label in a.labels if label not in {*b.labels}]:
+        if only := sorted({*a.labels} - {*b.labels}):
             yield Difference("classes", f"only the {side} has {listed(only)}")
         if names := absent(a.columns.names, b.columns.names):
             yield Difference("columns", f"only the {side} has {listed(names)}")
