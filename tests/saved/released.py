@@ -21,7 +21,7 @@ import pandas as pd
 import ovig
 
 FILE = Path(__file__).with_suffix(".json")
-MODULES = ("ovig", "ovig.baselines", "ovig.dask", "ovig.river")
+MODULES = ("ovig", "ovig.baselines", "ovig.dask", "ovig.river", "ovig.spark")
 ROWS = pd.DataFrame({"x": [0.0, 1.0, 2.0, 4.0]}), ["a", "a", "b", "b"]
 
 
