@@ -230,17 +230,15 @@ def read_back() -> None:
     """Each cell has the share of learned rows that is read back, and that of other rows."""
     import pandas as pd
 
-    sets = {"**generated**": pd.DataFrame(np.vstack([X for X, _ in made_up(200_000)]))}
-    labels = {"**generated**": np.concatenate([y for _, y in made_up(200_000)])}
+    X, y = map(np.concatenate, zip(*made_up(200_000), strict=True))
+    sets = {"**generated**": (pd.DataFrame(X), y)}
     for name in ("bank-marketing", "covertype-15k", "diabetes-130", "nyc-flights"):
-        sets[name], labels[name] = read_set("tables", name, 0)
+        sets[name] = read_set("tables", name, 0)
     lines = []
-    for name, X in sets.items():
+    for name, (X, y) in sets.items():
         for memory in (256, 4):
             sizes = (2 * rows for rows in (100, 1000, 10_000, 100_000))
-            shares = (
-                share_read_back(X[:n], labels[name][:n], memory) for n in sizes if n <= len(X)
-            )
+            shares = (share_read_back(X[:n], y[:n], memory) for n in sizes if n <= len(X))
             lines.append([name, memory, *(" / ".join(pair) for pair in shares), "", ""][:6])
     print_table(["set", "`memory`", "100 rows", "1,000", "10,000", "100,000"], lines)
 

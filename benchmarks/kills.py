@@ -125,10 +125,8 @@ def main() -> None:
                         continue
                     with closing(connected(port)) as client:
                         applied, distance = check(client, writers, first, KINDS[args.model])
-                    seen["before a reply"], worst = (
-                        seen["before a reply"] + applied,
-                        max(worst, distance),
-                    )
+                    seen["before a reply"] += applied
+                    worst = max(worst, distance)
                     load = [pool.submit(writer.until_killed, port) for writer in writers]
                     time.sleep(chance.uniform(0.02, 0.4))
                 finally:

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,16 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("needs the real data sets: set OVIG_SHARED to the folder that holds data/")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium. Playwright holds an event loop, so it must not outlast a module."""
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=path, args=flags)
 
 
 class Outcome(NamedTuple):

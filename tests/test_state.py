@@ -22,10 +22,8 @@ from ovig.river import Classifier
 from ovig.sums import text
 
 
-def small(name, **settings):
-    return estimator(
-        name, **{"rpvi": {"members": 2}, "obht": {"trees": 1}}.get(name, {}), **settings
-    )
+def small(name):
+    return estimator(name, **{"rpvi": {"members": 2}, "obht": {"trees": 1}}.get(name, {}))
 
 
 def failing_at(line, error, call):

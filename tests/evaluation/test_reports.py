@@ -2,7 +2,6 @@
 
 import base64
 import re
-import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -48,16 +47,11 @@ def test_a_page_that_cannot_be_written_is_refused_before_any_row_is_read(ovig):
 
 
 @pytest.mark.usefixtures("files")
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_a_browser_shows_both_pages_on_a_phone(ovig):
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 390, "height": 800})
-        for command, pictures in (("score", 3), ("drift", 0)):
-            ovig(command, "m.ovig", "new.csv", "--report", f"{command}.html")
-            page.goto(Path(f"{command}.html").resolve().as_uri())
-            assert (
-                page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == pictures
-            )
-            assert page.evaluate("document.documentElement.scrollWidth") == 390
-            assert page.locator("tr:has(.alarm) th").all_inner_texts() == [NAME]
+def test_a_browser_shows_both_pages_on_a_phone(ovig, browser):
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+    for command, pictures in (("score", 3), ("drift", 0)):
+        ovig(command, "m.ovig", "new.csv", "--report", f"{command}.html")
+        page.goto(Path(f"{command}.html").resolve().as_uri())
+        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == pictures
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert page.locator("tr:has(.alarm) th").all_inner_texts() == [NAME]

@@ -6,12 +6,7 @@ import numpy as np
 import pytest
 from samples import SAVED, SUMS, estimator, order_free, table
 
-from ovig import OVIG, GaussianClassifier
-from ovig.model.comparison import compare
-
-
-def diff(one, other, tolerance=None):
-    return compare(one._model, other._model, tolerance)
+from ovig import OVIG, GaussianClassifier, diff
 
 
 @pytest.mark.parametrize("name", SUMS)

@@ -34,6 +34,12 @@ def python(*words):
     return done.stdout
 
 
+def copy_as_after_a_crash(client):
+    with client.server.service.transaction():
+        for file in [*Path().glob("m.ovig*")]:
+            shutil.copy(file, f"copy-{file}")
+
+
 def test_kills_under_load_lose_nothing_and_retries_count_once():
     assert "5 kills" in python("-m", "benchmarks.kills", "--kills=5", "--model=gaussian")
 
@@ -47,9 +53,7 @@ def test_recovery_logs_no_cell(serve, capfd):
     for label in ("private", "Private"):
         reply = client("learn", rows=[{"size": 1, "y": label}])
     assert "private" in reply["warnings"][0]
-    with client.server.service.transaction():
-        for file in [*Path().glob("m.ovig*")]:
-            shutil.copy(file, f"copy-{file}")
+    copy_as_after_a_crash(client)
     client.stop()
     serve(path="copy-m.ovig")
     log = capfd.readouterr().err
@@ -67,9 +71,7 @@ def test_the_files_as_a_crash_leaves_them_give_the_same_model_and_measures(
     if moment == "before the log is cut":
         monkeypatch.setattr(Store, "checkpointed", lambda *_: None)
         client.server.service.save()
-    with client.server.service.transaction():
-        for file in [*Path().glob("m.ovig*")]:
-            shutil.copy(file, f"copy-{file}")
+    copy_as_after_a_crash(client)
     before, after = client("status"), serve(*IDS, path="copy-m.ovig")("status")
     assert (after["rows"], after["waiting"]) == (30, 10)
     assert after["measures"]["served"]["total"] == before["measures"]["served"]["total"]
