@@ -6,6 +6,8 @@ The public names load on first use, so that the command line never pays for scik
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ovig.version import VERSION
+
 if TYPE_CHECKING:
     from ovig.adapters.classifiers import OVIG as OVIG
     from ovig.adapters.classifiers import RPVI as RPVI
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from ovig.adapters.classifiers import LosslessClassifier as LosslessClassifier
     from ovig.adapters.functions import load as load
     from ovig.adapters.functions import prequential as prequential
+    from ovig.adapters.functions import unlearn as unlearn
     from ovig.adapters.judging import diff as diff
     from ovig.adapters.judging import drift as drift
     from ovig.adapters.judging import edit as edit
@@ -26,9 +29,10 @@ if TYPE_CHECKING:
     from ovig.errors import OvigError as OvigError
     from ovig.errors import SettingError as SettingError
     from ovig.evaluation.metrics import Evaluation as Evaluation
+    from ovig.model.erasure import Erasure as Erasure
     from ovig.reading import read as read
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 _HOMES = {
     "LosslessClassifier": "adapters.classifiers",
@@ -40,6 +44,8 @@ _HOMES = {
     "RPVI": "adapters.classifiers",
     "load": "adapters.functions",
     "prequential": "adapters.functions",
+    "unlearn": "adapters.functions",
+    "Erasure": "model.erasure",
     "score": "adapters.judging",
     "drift": "adapters.judging",
     "edit": "adapters.judging",

@@ -44,6 +44,16 @@ def find(rising: NDArray[Any], wanted: NDArray[Any]) -> Ints:
     return np.where(rising.take(places, mode="clip") == wanted, places, -1)
 
 
+def nearest(rising: Floats, values: Floats) -> Floats:
+    """Return the element of a sorted array that is nearest to each value. It must not be empty."""
+    return rising[np.searchsorted((rising[1:] + rising[:-1]) / 2, values)]
+
+
+def is_close_in_float32(one: Floats, other: Floats) -> Flags:
+    """Return where two arrays differ by no more than writing a float32 as text could explain."""
+    return np.abs(one - other) <= 2.0**-23 * np.abs(other)
+
+
 def runs(rising: Ints) -> tuple[Ints, Ints]:
     """The distinct values of a sorted array, and each element's place among them."""
     first = np.ones(len(rising), bool)

@@ -29,15 +29,17 @@ class DataError(OvigError):
 class PrecisionError(DataError):
     """Unlearning would leave too few digits, in the `column` that is named if it is known."""
 
-    def __init__(self, column: str | None = None) -> None:
-        super().__init__(column)
-        self.column = column
+    def __init__(
+        self, column: str | None = None, remedy: str = "learn again from the rows you keep"
+    ) -> None:
+        super().__init__(column, remedy)
+        self.column, self.remedy = column, remedy
 
     def __str__(self) -> str:
         where = "the sums" if self.column is None else f"column {self.column!r}"
         return (
             f"too little precision would be left in {where}: the values or weights taken out dwarf "
-            "the rest, whose digits were lost beside them; learn again from the rows you keep"
+            f"the rest, whose digits were lost beside them; {self.remedy}"
         )
 
 

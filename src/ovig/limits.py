@@ -23,4 +23,7 @@ MAX_FILE_BYTES = 2 * MAX_MODEL_BYTES
 """A model file once unpacked: the statistics, and a solved predictor no larger than they are."""
 
 MAX_SOURCES = 10_000
-"""Files and queries in a model's record. Past this the oldest are forgotten."""
+"""Files and queries in a model's ledger. Past this the oldest lose their names."""
+
+MAX_LISTED_ROWS = 1_500_000
+"""Distinct rows that `lossless` and `boosted` know by their keys. Past this they keep a sample."""

@@ -20,6 +20,11 @@ def counted(count: float, noun: str, ending: str = "s") -> str:
     return f"{count:,} {noun}{'' if count == 1 else ending}"
 
 
+def whole_if_possible(weight: float) -> float:
+    """Return a weight of rows as an int if it is whole, so that it is shown without ".0"."""
+    return int(weight) if float(weight).is_integer() else weight
+
+
 def is_url(text: str) -> bool:
     """Whether it starts as postgresql:// does."""
     return bool(re.match(r"[a-zA-Z][\w+.:-]+://", text))

@@ -102,7 +102,7 @@ def test_deciding_on_the_command_line(ovig):
         ("learn day1.csv -o m.ovig --jobs 0", 2, "whole number from 1"),
         ("learn day1.csv day2.csv -o m.ovig --jobs 2 --model pa", 2, "order of its rows"),
         ("evaluate day1.csv --folds 99", 1, "99 folds need at least 99 rows"),
-        ("unlearn m.ovig all.csv.gz -o m.ovig", 1, "never all learned"),
+        ("unlearn m.ovig all.csv.gz -o m.ovig", 1, "line 52: the model does not hold"),
         ("merge m.ovig other.ovig -o m.ovig", 1, "other.ovig: the models differ"),
         ("subtract m.ovig other.ovig -o m.ovig", 1, "cannot subtract other.ovig"),
         ("inspect day1.csv", 1, "day1.csv is not an ovig model"),

@@ -55,13 +55,14 @@ def test_a_source_is_known_by_its_content_under_any_name_or_packing(ovig, monkey
     assert "copy.csv.gz" in ovig("inspect", "1.ovig").out
 
 
-def test_unlearn_warns_of_a_file_named_twice_and_offers_no_flag_that_it_lacks(ovig):
+def test_a_row_leaves_as_often_as_it_is_listed_but_no_more_often_than_it_came(ovig):
     shutil.copy("1.csv", "copy.csv")
     ovig("learn", "1.csv", "copy.csv", "2.csv", "-o", "m.ovig", *GAUSSIAN)
-    told = ovig("unlearn", "m.ovig", "1.csv", "copy.csv", "-o", "rest.ovig").err
-    assert "'copy.csv' were counted already" in told
-    assert "learn and merge have --once" in told
+    assert "40 rows equal to" in ovig("unlearn", "m.ovig", "1.csv", "-o", "rest.ovig").err
+    ovig("unlearn", "m.ovig", "1.csv", "copy.csv", "-o", "rest.ovig")
     assert rows("rest.ovig") == 40
+    told = ovig("unlearn", "m.ovig", "2.csv", "2.csv", "-o", "rest.ovig", status=1).err
+    assert "2.csv, line 2: this row was never learned so often" in told
 
 
 def test_once_leaves_a_model_that_depends_on_order_as_one_pass_does(ovig, monkeypatch):
@@ -83,7 +84,7 @@ def test_the_same_bytes_in_another_partition_or_sheet_are_other_rows(ovig):
         assert private.encode() not in Path("m.ovig").read_bytes()
     with pd.ExcelWriter("book.xlsx") as book:
         for sheet in "ab":
-            ROWS[:10].to_excel(book, sheet_name=sheet, index=False)
+            ROWS[-10:].to_excel(book, sheet_name=sheet, index=False)
     for sheet in ("a", "b", 1):
         ovig("learn", "book.xlsx", "--sheet", sheet, "-o", "1.ovig", "--resume", "--once")
     assert rows("1.ovig") == 60
@@ -103,12 +104,13 @@ def test_a_window_whose_every_step_runs_twice_is_right(ovig, made_by):
     assert "count again" in ovig("merge", "w.ovig", "3.ovig", "-o", "x.ovig").err
 
 
-def test_a_window_that_began_with_no_record_is_not_second_guessed(ovig):
+def test_a_part_is_found_among_rows_that_came_from_python(ovig):
     GaussianClassifier().fit(X[:80], y[:80]).save("w.ovig")
     ovig("merge", "w.ovig", "3.ovig", "-o", "w.ovig")
     line = ("subtract", "w.ovig", "1.ovig", "-o", "w.ovig")
-    assert "cannot tell" in ovig(*line, "--once", status=1).err
-    assert "warning" not in ovig(*line).err
+    assert "warning" not in ovig(*line, "--once").err
+    assert "skipped" in ovig(*line, "--once").err
+    assert "already left" in ovig(*line, status=1).err
     assert rows("w.ovig") == 80
 
 
@@ -130,13 +132,16 @@ def test_a_part_that_has_half_gone_is_not_subtracted_in_silence(ovig):
     assert "gone twice" in ovig(*line).err
 
 
-def test_an_erasure_that_is_retried_after_the_model_has_moved_on_gets_a_warning(ovig):
+def test_an_erasure_that_is_retried_after_the_model_has_moved_on_removes_nothing(ovig):
     ROWS[:1].assign(id=None, note=None).to_csv("0.csv", index=False)
     ovig("learn", "0.csv", "-o", "2.ovig", "--resume")
     line = ("unlearn", "2.ovig", "0.csv", "-o", "2.ovig", "--receipt", "r.json")
-    assert "twice" not in ovig(*line).err
+    assert "warning" not in ovig(*line).err
     ovig("learn", "1.csv", "3.csv", "-o", "2.ovig", "--resume")
-    assert "go twice" in ovig(*line).err
+    assert "already left" in ovig(*line).err
+    assert rows("2.ovig") == 120
+    ovig("learn", "0.csv", "-o", "2.ovig", "--resume")
+    assert "erased 1 row" in ovig(*line).err  # It had come back.
 
 
 def test_an_unlearned_file_can_be_learned_again(ovig):
@@ -148,8 +153,7 @@ def test_an_unlearned_file_can_be_learned_again(ovig):
 
 
 def test_the_record_is_bounded_and_says_when_it_cannot_vouch(ovig, monkeypatch):
-    for module in ("sources", "intake"):
-        monkeypatch.setattr(f"ovig.model.{module}.MAX_SOURCES", 2)
+    monkeypatch.setattr("ovig.limits.MAX_SOURCES", 2)
     ovig("learn", "?.csv", "-o", "m.ovig", *GAUSSIAN)
     assert names(ovig, "m.ovig") == ["2.csv", "3.csv"]
     again = ("-o", "m.ovig", "--resume", "--once")

@@ -15,14 +15,18 @@ from ovig.errors import DataError, DataWarning, SettingError
 from ovig.evaluation.explanation import Explainer, Explanation
 from ovig.evaluation.importance import importances
 from ovig.labelling import self_training, suggestions
+from ovig.model import algebra
 from ovig.model.admission import check_labels
 from ovig.model.decisions import ABSTAIN, Decision, Prediction, top_classes
-from ovig.model.file import Location, save_model
+from ovig.model.drafts import Location
+from ovig.model.file import save_model
+from ovig.model.intake import Intake
 from ovig.model.lock import writing
 from ovig.model.model import Model
-from ovig.reading import Batch, Reader
+from ovig.model.once import is_merged, subtracted
+from ovig.reading import Batch, Reader, read
 from ovig.recipes.registry import recipe_class
-from ovig.recipes.settings import differences, plain
+from ovig.recipes.settings import differences, plain, text_columns
 from ovig.tables.alignment import absent
 from ovig.tables.columns import Numbered
 from ovig.tables.frames import to_labels, to_table
@@ -88,6 +92,47 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._change(
             lambda it: it.learn(*self._labelled(it, X, y), sample_weight, declare=declared)
         )
+        return self
+
+    def learn_files(self, source: Any, *, once: bool = False, **reading: Any) -> Self:
+        """Learn more rows from files or a query, as `ovig learn --resume` does.
+
+        The model records each file as a source. If any is refused, the model is as it was.
+
+        Parameters
+        ----------
+        source : anything that `read` opens
+            A file, a folder, a glob, or a list of them.
+        once : bool, default False
+            Skip a source whose rows the model has already, in any order, and refuse one that it
+            has only in part. A job that is retried then counts no row twice.
+        **reading
+            Options for `read`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> from ovig import GaussianClassifier
+        >>> _ = Path("monday.csv").write_text("kg,pet\\n4.5,cat\\n30.2,dog\\n")
+        >>> model = GaussianClassifier().learn_files("monday.csv")
+        >>> model.learn_files("monday.csv", once=True).class_count_
+        array([1., 1.])
+        """
+        if text := text_columns(plain(getattr(self, "text", None))):
+            given = reading.get("categorical", ())
+            reading["categorical"] = [*([given] if isinstance(given, str | int) else given), *text]
+
+        def learn(model: Model) -> None:
+            intake = Intake(model, read(source, like=model, **reading), once=once)
+            for batch in intake.batches():
+                intake.learn(batch)
+            intake.finish()
+
+        self._change(lambda model: model.at_once(learn))
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -180,7 +225,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return X if isinstance(X, Reader) else [Batch(self._unlabelled(X), None)]
 
     def save(self, path: Location) -> None:
-        """Write a model file, which `ovig.load` and the command line open."""
+        """Write a model file, which `ovig.load` opens. It is as sensitive as the model's rows."""
         with writing(path):
             save_model(self._model_so_far(), path)
 
@@ -343,13 +388,16 @@ class AdditiveEstimator(Estimator):
     half_life: float | None = None
     """A row this many rows old counts half. The model then depends on the order of its rows."""
 
-    def merge(self, *others: Self) -> Self:
+    def merge(self, *others: Self, once: bool = False) -> Self:
         """A new model of the rows of this one and the others. None of them changes.
 
         Parameters
         ----------
         *others : estimators
             Of the same kind and settings. Their classes and columns may differ.
+        once : bool, default False
+            Skip a model whose rows those before it have already, and refuse one that they have
+            only in part.
 
         Returns
         -------
@@ -362,18 +410,24 @@ class AdditiveEstimator(Estimator):
         >>> model.merge(GaussianClassifier().fit([[5]], ["c"])).class_count_
         array([2., 2., 1.])
         """
-        total = self._model_so_far()
-        for other in others or (type(self)(**self.get_params()),):
-            total = total.merge(ovig_estimator(other)._model_so_far())
+        total = self._model_so_far().snapshot()
+        for at, other in enumerate(others or (type(self)(**self.get_params()),)):
+            part = ovig_estimator(other)._model_so_far()
+            if not (once and is_merged(total, part, f"others[{at}]")):
+                total = total.merge(part)
         return self._around(total)
 
-    def subtract(self, other: Self) -> Self:
+    def subtract(self, other: Self, *, once: bool = False) -> Self:
         """A new model of this one's rows without the other's. Neither changes.
+
+        It raises `DataError` if the result would not be the model of the rows that are left.
 
         Parameters
         ----------
         other : estimator
             A model of some of this one's rows.
+        once : bool, default False
+            If the other's rows have already gone, warn and subtract nothing.
 
         Returns
         -------
@@ -386,10 +440,14 @@ class AdditiveEstimator(Estimator):
         >>> model.subtract(GaussianClassifier().fit([[9]], ["b"])).class_count_
         array([2., 1.])
         """
-        return self._around(self._model_so_far().subtract(ovig_estimator(other)._model_so_far()))
+        part = ovig_estimator(other)._model_so_far()
+        return self._around(subtracted(self._model_so_far(), part, "the other model", once=once))
 
     def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take rows back out, in place. If that is refused, the model is as it was.
+
+        A row that the model does not hold raises `DataError`. Where the model is too large or too
+        old to tell, the rows are subtracted all the same, with a `DataWarning`.
 
         Parameters
         ----------
@@ -408,7 +466,8 @@ class AdditiveEstimator(Estimator):
         array([2., 1.])
         """
         model = self._fitted()
-        model.unlearn(*self._labelled(model, X, y), sample_weight)
+        if unchecked := model.unlearn(*self._labelled(model, X, y), sample_weight).unchecked:
+            warnings.warn(algebra.unchecked_message(unchecked), DataWarning, stacklevel=2)
         return self
 
     def learn_unlabelled(self, X: Any) -> Self:

@@ -1,14 +1,20 @@
-"""`ovig.load` and `ovig.prequential`, and the estimator class of each model."""
+"""`ovig.load`, `ovig.unlearn` and `ovig.prequential`, and the estimator class of each model."""
 
 import importlib
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from ovig.adapters.estimator import AdditiveEstimator, Estimator, ovig_estimator
+from ovig.errors import SettingError
 from ovig.evaluation.metrics import Evaluation
 from ovig.evaluation.prequential import run_prequential
-from ovig.model.file import Location, load_model
+from ovig.model.drafts import Location
+from ovig.model.erasure import Eraser, Erasure, Piece, pieces_of
+from ovig.model.file import load_model
 from ovig.model.model import Model
+from ovig.reading import Batch, read
 from ovig.recipes.registry import MODELS, recipe_class
 
 
@@ -57,6 +63,70 @@ def load(path: Location, *, encoder: Location | None = None) -> Any:
     """
     model = load_model(path, encoder)
     return estimator_class(model.name)._around(model)
+
+
+def unlearn(
+    path: Location,
+    X: Any,
+    y: Any = None,
+    *,
+    output: Location | None = None,
+    receipt: Location | None = None,
+    encoder: Location | None = None,
+    force: bool = False,
+    **reading: Any,
+) -> Erasure:
+    """Erase rows from a model file, or from a folder of them, as `ovig unlearn` does.
+
+    A row that is not held raises `DataError`, and then no file has changed.
+
+    Parameters
+    ----------
+    path : str or path
+        A model file, or a folder of them. In a folder, each row leaves the model that holds it.
+    X : table, or anything that `read` opens
+        The rows, as they were learned.
+    y : array-like, optional
+        The labels of a table. Without them, `X` is read as a file that has its own.
+    output : str or path, optional
+        Where to write the new model. By default it replaces the old one.
+    receipt : str or path, optional
+        A JSON file that gets a receipt, and keeps those that it has. A call that finds its own
+        receipt there removes nothing more.
+    encoder : str or path, optional
+        As for `load`.
+    force : bool, default False
+        Replace `output` even if rows that were erased from it would come back.
+    **reading
+        Options for `read`, if `X` is a file.
+
+    Returns
+    -------
+    Erasure
+        How many rows went, how many of those could not be checked, and which files changed.
+
+    Examples
+    --------
+    >>> import ovig
+    >>> ovig.GaussianClassifier().fit([[0], [1], [8], [9]], list("aabb")).save("m.ovig")
+    >>> ovig.unlearn("m.ovig", [[9]], ["b"], receipt="receipt.json").rows
+    1
+    >>> ovig.unlearn("m.ovig", [[9]], ["b"], receipt="receipt.json").repeated
+    True
+    """
+    if y is None and not isinstance(X, str | os.PathLike | list | tuple) and not hasattr(X, "read"):
+        raise SettingError("a table needs its labels: pass y")
+    if y is not None and reading:
+        raise SettingError(f"{', '.join(reading)} is for reading a file, but X is a table")
+
+    def request(model: Model) -> Iterable[Piece]:
+        if y is None:
+            return pieces_of(read(X, like=model, **reading))
+        return [Batch(*estimator_class(model.name)()._labelled(model, X, y))]
+
+    given = {"output": output, "receipt": receipt, "encoder": encoder}
+    paths: dict[str, Any] = {name: os.fspath(it) for name, it in given.items() if it is not None}
+    return Eraser(os.fspath(path), force=force, **paths).run(request)
 
 
 def prequential(

@@ -13,7 +13,7 @@ from ovig.evaluation.judging import score_rows, watch_rows
 from ovig.evaluation.metrics import Evaluation
 from ovig.model import editing
 from ovig.model.comparison import Comparison, compare
-from ovig.model.file import Location
+from ovig.model.drafts import Location
 from ovig.reading import Batch, Reader
 from ovig.tables.raw import coded
 from ovig.tables.table import Coded

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ovig.model.model import Model
-    from ovig.reading import Batch, Reader
+    from ovig.reading import Reader
 
 _OPTIONS = (
     *("target", "ignore", "categorical", "missing", "header", "format", "delimiter"),
@@ -76,14 +76,14 @@ def learn_input(model: "Model", paths: Sequence[str], args: argparse.Namespace) 
         learn_on_workers(intake, args.jobs, args.scheduler)
     else:
         for batch in batches(reader, args, intake.batches()):
-            model.learn(*batch.labelled)
+            intake.learn(batch)
     intake.finish()
     return reader.name
 
 
 def batches(
-    reader: "Reader", args: argparse.Namespace, chosen: Iterable["Batch"] | None = None
-) -> Iterator["Batch"]:
+    reader: "Reader", args: argparse.Namespace, chosen: Iterable[Any] | None = None
+) -> Iterator[Any]:
     """The reader's batches, or those `chosen` of them, with progress on a terminal.
 
     A line says what was understood, and another follows whenever that changes.
@@ -100,7 +100,7 @@ def batches(
     bar = None if getattr(args, "quiet", False) else _progress_bar(reader)
     try:
         for batch in reader if chosen is None else chosen:
-            if reader.file is not last:
+            if reader.file is not last and reader.file.rows:
                 tell(last := reader.file)
             yield batch
             if bar is not None:

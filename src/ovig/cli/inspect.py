@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from ovig.cli.outputs import add_json_option, print_json, print_listing, print_rows
+from ovig.wording import counted
 
 if TYPE_CHECKING:
     from ovig.model.model import Model
@@ -27,7 +28,9 @@ def run(args: argparse.Namespace) -> None:
 def describe(model: "Model") -> dict[str, Any]:
     """What there is to know of a model, as JSON values."""
     from ovig.evaluation.importance import importances
+    from ovig.model.ledger import describe_source
 
+    ledger = model.ledger.fitted()
     guesses, shares = model.state.guesses, importances(model) if model.rows else None
     return {
         "model": model.name,
@@ -44,7 +47,12 @@ def describe(model: "Model") -> dict[str, Any]:
         "importances": {}
         if shares is None
         else dict(zip(model.order, shares.tolist(), strict=True)),
-        "sources": [source._asdict() for source in model.state.sources],
+        "sources": [
+            {name: source[name] for name in ("fingerprint", "name", "rows")}
+            for source in map(describe_source, ledger.sources)
+            if source["name"]
+        ],
+        "erased_rows": ledger.erased,
     }
 
 
@@ -55,6 +63,7 @@ def _show(facts: dict[str, Any]) -> None:
         "rows": f"{facts['rows']:,}",
         "model-labelled": facts["model_labelled"]
         and "{rows:,} more rows, which count as {weight:,.4g}".format(**facts["model_labelled"]),
+        "erased": facts["erased_rows"] and counted(facts["erased_rows"], "row"),
         "target": facts["target"],
         "position": facts["position"] and f"{facts['position']:,} rows of a stream taken in",
     }
@@ -80,7 +89,11 @@ def _show(facts: dict[str, Any]) -> None:
         print("\nImportance is a column's share of what they all say about the class.")
     if "separation" in figures:
         print("Separation is how well a column alone tells the classes apart, from 0 to 1.")
-    if sources := [(it["name"], it["fingerprint"], f"{it['rows']:,}") for it in facts["sources"]]:
+    sources = [
+        (it["name"], it["fingerprint"] or "", "" if it["rows"] is None else f"{it['rows']:,}")
+        for it in facts["sources"]
+    ]
+    if sources:
         print_listing(
             ("source, latest first", "fingerprint", "rows"), sources[::-1], numeric_from=2
         )

@@ -21,7 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("files", metavar="FILE", nargs="*", help=FILE_HELP)
     add_output_options(parser)
     add("--resume", action="store_true", help="add to the model that -o names, if there is one")
-    add("--once", action="store_true", help="skip a file or a result that the model has learned")
+    add(
+        "--once",
+        action="store_true",
+        help="skip a source that the model has, and refuse an overlap",
+    )
     where = parser.add_mutually_exclusive_group().add_argument
     where("--jobs", metavar="N", type=at_least(1), default=1, help="learn in N local processes")
     where("--scheduler", metavar="ADDRESS", help="learn on a Dask cluster that can read the files")
@@ -37,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
         raise SettingError(
             f"--once would replace {args.output}: pass --resume, or remove that file"
         )
-    write_model(args, lambda: _learn(args))
+    write_model(args, lambda: _learn(args), afresh=not args.resume)
 
 
 def _learn(args: argparse.Namespace) -> "Model":

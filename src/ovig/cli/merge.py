@@ -3,11 +3,12 @@
 import argparse
 import logging
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ovig.cli.outputs import add_output_options, sha256, write_model
+from ovig.cli.outputs import add_output_options, write_model
 from ovig.errors import DataError, DataWarning, SettingError
 from ovig.wording import counted, listed
 
@@ -31,23 +32,18 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _merge(paths: Sequence[str], once: bool) -> "Model":
-    from ovig.model import sources
+    from ovig.model.once import is_merged
 
     result = load_recorded(paths[0])
     columns: dict[str, frozenset[str]] = {}
     _note_columns(columns, paths[0], result)
     for path in paths[1:]:
         other = load_recorded(path)
-        theirs = other.state.sources
-        if once and (again := sources.among(result.state.sources, theirs)):
-            if again != theirs:
-                raise DataError(
-                    f"cannot merge {path} once: the others already have its rows of "
-                    f"{listed([it.name for it in again], 3)}, but not the rest"
-                )
-            logging.getLogger("ovig").info("skipped %s: the others already have its rows", path)
-            continue
-        result = combined(result.merge, other, path)
+        with naming("merge", path):
+            if once and is_merged(result, other, path):
+                logging.getLogger("ovig").info("skipped %s: the others already have its rows", path)
+                continue
+            result = result.merge(other)
         _note_columns(columns, path, other)
     _warn_of_partial_columns(columns, result)
     return result
@@ -75,36 +71,34 @@ def _warn_of_partial_columns(columns: dict[str, frozenset[str]], total: "Model")
 
 def model_paths(patterns: Sequence[str]) -> list[str]:
     """The model files that names, globs and folders stand for."""
+    from ovig.model.file import models_in
     from ovig.reading.paths import matches
 
-    paths = []
-    for path in (path for pattern in patterns for path in matches(pattern)):
-        inside = sorted(map(str, Path(path).glob("*.ovig"))) if Path(path).is_dir() else [path]
-        if not inside:
-            raise DataError(f"{path} is a folder with no .ovig file")
-        paths += inside
-    return paths
+    paths = (path for pattern in patterns for path in matches(pattern))
+    return [it for path in paths for it in (models_in(path) if Path(path).is_dir() else [path])]
 
 
-def load_recorded(path: str, encoder: str | None = None) -> "Model":
-    """A model whose record covers its rows: for any from Python or a stream, it names the file.
+def load_recorded(path: str) -> "Model":
+    """Open a model, and name its file as the source of any rows from Python or a stream.
 
-    The entry outlasts an erasure, so a window still knows the day's file that has changed with it.
+    Rows that an older release learned are not listed, so they are known by the file's own hash,
+    unless the file has had an erasure that its hash would tell of.
     """
     from ovig.model.file import load_model
-    from ovig.model.model import Model
-    from ovig.model.sources import Source, added
+    from ovig.model.intake import source_name
+    from ovig.model.receipts import sha256
 
-    model = load_model(path, encoder)
-    record = model.state.sources
-    if (rest := model.rows - sum(it.rows for it in record)) > 1e-12 * model.rows:
-        record = added(record, [Source.of(sha256(Path(path))[:16], path, rest)])
-    return Model(model.state._replace(sources=record), model.decision, model.position)
+    model = load_model(path)
+    ledger = model.ledger
+    by_hash = not ledger.erased and any(it.is_unlisted and not it.name for it in ledger.sources)
+    model.use_ledger(ledger.named(source_name(path), sha256(Path(path))[:16] if by_hash else ""))
+    return model
 
 
-def combined(operation: "Callable[[Model], Model]", other: "Model", path: str) -> "Model":
-    """The result of a model's `merge` or `subtract`. A refusal names the other's file."""
+@contextmanager
+def naming(verb: str, path: str) -> Iterator[None]:
+    """Let a refusal within the block say which file could not be merged or subtracted."""
     try:
-        return operation(other)
+        yield
     except (DataError, SettingError) as error:
-        raise DataError(f"cannot {operation.__name__} {path}: {error}") from error
+        raise DataError(f"cannot {verb} {path}: {error}") from error

@@ -1,19 +1,15 @@
 """What the commands that write a model or a summary share."""
 
 import argparse
-import hashlib
 import json
 import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ovig.cli.values import at_least
-from ovig.errors import DataError, ModelFileError, SettingError
-from ovig.wording import counted, listed
+from ovig.wording import counted
 
 if TYPE_CHECKING:
     from ovig.model.model import Model
@@ -25,58 +21,55 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
 
 
-def add_output_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
-    parser.add_argument(
+def add_output_options(parser: argparse.ArgumentParser, *, in_place: bool = False) -> None:
+    """Add the options of a command that writes a model. If it works `in_place`, -o is optional."""
+    add, usual = parser.add_argument, " (default: the model itself)" * in_place
+    add("-o", "--output", metavar="MODEL", required=not in_place, help=f"the file to write{usual}")
+    add(
+        "--force",
+        action="store_true",
+        help="replace a model even if that loses earlier runs' rows, or brings erased ones back",
+    )
+    add(
         "--min-class-rows",
         metavar="N",
         type=at_least(1),
-        help="refuse to save a model with a smaller class, whose sums could give its rows away",
+        help="refuse to save a model with a class of fewer rows",
     )
     add_json_option(parser)
 
 
 def write_model(
-    args: argparse.Namespace,
-    make: "Callable[[], Model]",
-    before_commit: Callable[[Path], None] | None = None,
-    *,
-    erased_from: str | None = None,
+    args: argparse.Namespace, make: "Callable[[], Model]", *, afresh: bool = False
 ) -> None:
     """Save what `make` gives. The lock comes first, because `make` may read that very file.
 
-    Drafts that a killed writer left beside `erased_from` hold the erased rows, so they go too.
+    `afresh` says that the model is learned from nothing, and keeps no row of the one it replaces.
     """
-    from ovig.model.file import holds_other_data, save_model
+    from ovig.model import overwriting
+    from ovig.model.file import save_model
     from ovig.model.lock import writing
 
-    path = args.output
-    if path == "-":
-        raise SettingError("a model cannot go to standard output: give -o a file name")
-    if holds_other_data(Path(path)):
-        raise SettingError(f"{path} is not a model file, and -o would overwrite it")
+    overwriting.check_output(path := args.output)
     with writing(path):
         model = make()
-        _check_class_sizes(model, getattr(args, "min_class_rows", None) or 0)
-        save_model(model, path, before_commit=before_commit)
-    if erased_from is not None:
-        with suppress(ModelFileError), writing(erased_from):  # Else a live writer has cleared them.
-            pass
-    rows, classes = counted(model.rows, "row"), counted(len(model.labels), "class", "es")
-    told = f"{rows}, {classes}, {counted(len(model.order), 'column')}"
-    logging.getLogger("ovig").info("saved %s: %s, %s", path, model.name, told)
+        overwriting.check_class_sizes(model, args.min_class_rows or 0)
+        if not args.force:
+            overwriting.check_replacing(path, model, afresh=afresh)
+        save_model(model, path)
+    report_saved(args, path, model)
+
+
+def report_saved(args: argparse.Namespace, path: str, model: "Model | None", **more: Any) -> None:
+    """Say what is now at `path`: a model, or with None a folder of them. `more` is for --json."""
+    facts: dict[str, Any] = {"file": path}
+    if model is not None:
+        rows, classes = counted(model.rows, "row"), counted(len(model.labels), "class", "es")
+        told = f"{rows}, {classes}, {counted(len(model.order), 'column')}"
+        logging.getLogger("ovig").info("saved %s: %s, %s", path, model.name, told)
+        facts |= {"model": model.name, "rows": model.rows, "classes": model.labels}
     if args.json:
-        facts = {"file": path, "model": model.name, "rows": model.rows, "classes": model.labels}
-        _print_after_saving(facts)
-
-
-def _check_class_sizes(model: "Model", least: int) -> None:
-    sizes = zip(model.labels, model.counts.tolist(), strict=True)
-    if small := {label: rows for label, rows in sizes if 0 < rows < least}:
-        raise DataError(
-            f"nothing is saved: the statistics of {listed(small)} could give their rows away, with "
-            f"as few as {min(small.values()):g} where --min-class-rows asks for {least:,}"
-        )
+        _print_after_saving(facts | more)
 
 
 def _print_after_saving(facts: dict[str, Any]) -> None:
@@ -87,11 +80,6 @@ def _print_after_saving(facts: dict[str, Any]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or it fails again at exit.
         told = "warning: %s is saved, but the summary cannot be written: %s"
         logging.getLogger("ovig").warning(told, facts["file"], error.strerror)
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def print_json(value: Any) -> None:

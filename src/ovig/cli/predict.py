@@ -104,7 +104,7 @@ def _check_output(args: argparse.Namespace, inputs: list[str]) -> None:
 @contextmanager
 def _opened(path: str | None) -> Iterator[TextIO]:
     """UTF-8 text. A file is replaced only once every row is written."""
-    from ovig.model.file import replacing
+    from ovig.model.drafts import replacing
 
     if path is None or path == "-":
         if isinstance(sys.stdout, TextIOWrapper):

@@ -174,7 +174,7 @@ def _write_tables(plan: "Plan", outcomes: "Outcomes", folder: Path) -> None:
 
 
 def _write(path: Path, text: str) -> None:
-    from ovig.model.file import replacing
+    from ovig.model.drafts import replacing
 
     with replacing(path) as file:
         file.write(text.encode(errors="replace"))

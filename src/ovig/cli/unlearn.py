@@ -1,64 +1,52 @@
-"""Take rows back out, giving the model that never saw them."""
+"""Take rows back out, giving the model that never saw them.
+
+A row that the model does not hold is refused, and then nothing changes. Given a folder of models,
+it takes each row out of the one that holds it.
+"""
 
 import argparse
 import logging
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from ovig.cli.inputs import FILE_HELP, add_reading_options, learn_input
-from ovig.cli.merge import load_recorded
+from ovig.cli.inputs import FILE_HELP, add_reading_options, batches, open_input
 from ovig.cli.model_options import add_encoder_option
-from ovig.cli.outputs import add_output_options, write_model
-from ovig.errors import DataError
+from ovig.cli.outputs import add_output_options, report_saved
+from ovig.wording import counted, listed
 
 if TYPE_CHECKING:
-    from ovig.cli.receipt import Receipt
+    from ovig.model.erasure import Piece
     from ovig.model.model import Model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="the model that learned the rows")
+    add("model", metavar="MODEL", help="the model that learned the rows, or a folder of models")
     add("files", metavar="FILE", nargs="+", help=f"the rows, with their labels: {FILE_HELP}")
-    add_output_options(parser)
+    add_output_options(parser, in_place=True)
     add(
         "--receipt",
         metavar="JSON",
-        help="write how many rows went, when, and from which model to which. A retry that finds "
-        "its own receipt removes nothing more",
+        help="write how many rows went, when, and from which model to which, keeping the receipts "
+        "that are there. A retry that finds its own receipt removes nothing more",
     )
     add_encoder_option(parser)
     add_reading_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from ovig.cli.receipt import Receipt
+    from ovig.model.erasure import Eraser, pieces_of
 
-    receipt = Receipt(args) if args.receipt else None
-    before_commit = receipt.write if receipt else None
-    write_model(args, lambda: _unlearn(args, receipt), before_commit, erased_from=args.model)
+    def read(model: "Model") -> "Iterable[Piece]":
+        reader = open_input(args.files, args, model)
+        return batches(reader, args, pieces_of(reader))
 
-
-def _unlearn(args: argparse.Namespace, receipt: "Receipt | None") -> "Model":
-    from ovig.model.file import load_model
-
-    model = load_recorded(args.model, args.encoder)
-    taken = model.twin()
-    name = learn_input(taken, args.files, args)
-    if not taken.rows:
-        raise DataError(f"there is no labelled row to unlearn in {name}")
-    if receipt and receipt.shows_done(taken):
-        told = "warning: %s shows that these rows have already left %s, so no more are removed"
-        logging.getLogger("ovig").warning(told, args.receipt, args.model)
-        return load_model(args.model, args.encoder)
-    try:
-        rest = model.subtract(taken)
-    except DataError as error:
-        raise DataError(f"cannot unlearn {name}: {error}") from error
-    if receipt and receipt.shows_earlier(taken):
-        told = (
-            "warning: %s showed that these rows had left %s: unless they came back, they go twice"
-        )
-        logging.getLogger("ovig").warning(told, args.receipt, args.model)
-    if receipt:
-        receipt.note(model, taken, rest)
-    return rest
+    options = {name: getattr(args, name) for name in ("output", "receipt", "encoder", "force")}
+    eraser = Eraser(args.model, min_class_rows=args.min_class_rows or 0, **options)
+    erasure, log = eraser.run(read), logging.getLogger("ovig")
+    if not erasure.repeated:
+        log.info("erased %s from %s", counted(erasure.rows, "row"), listed(erasure.files))
+    if erasure.twins:
+        told = "%s equal to an erased one stayed: list a row as often as it is to go"
+        log.info(told, counted(erasure.twins, "row"))
+    report_saved(args, args.output or args.model, eraser.model, erasure=erasure.to_dict())

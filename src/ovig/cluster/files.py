@@ -14,9 +14,10 @@ from ovig.cluster.reduction import Shard
 from ovig.cluster.workers import workers_at
 from ovig.errors import DataWarning, SettingError
 from ovig.model import algebra
-from ovig.model.intake import Intake
+from ovig.model.intake import Intake, learn_batch, source_of
+from ovig.model.ledger import Ledger
 from ovig.model.model import Model
-from ovig.model.sources import Source
+from ovig.model.repeats import Source
 from ovig.reading import Options
 from ovig.reading.file_reader import FileReader
 from ovig.reading.formats.base import Share
@@ -44,9 +45,8 @@ class _Piece(NamedTuple):
 class _Reading:
     """What came of a file, or of a share of it."""
 
-    rows: int
+    source: Source
     left_out: LeftOut
-    fingerprint: str
 
 
 class _Report(NamedTuple):
@@ -56,17 +56,42 @@ class _Report(NamedTuple):
 
 def learn_on_workers(intake: Intake, jobs: int, scheduler: str | None) -> None:
     """Add the files to the model, learned at `scheduler`, or else by `jobs` local processes."""
-    from tqdm import tqdm
-
-    model, options, log = intake.model, intake.reader.options, logging.getLogger("ovig")
+    model, options = intake.model, intake.reader.options
     algebra.check_additive(model.recipe)
     if intake.reader.size is None:
         raise SettingError("workers cannot share a pipe or a query: learn it in one process")
     files = intake.reader.files
     if intake.once:
-        files = [it for it in files if not intake.skips(FileReader(it, options, model.schema))]
+        readers = (FileReader(it, options, model.schema) for it in files)
+        files = [
+            it for it, file in zip(files, readers, strict=True) if not intake.skips_unread(file)
+        ]
     if (schema := _shared_schema(model, files, options)) is None:
         return
+    total, readings = _learn_files(model, files, options, schema, jobs, scheduler)
+    new = []
+    for number, reading in sorted(readings.items()):
+        reading.left_out.warn()
+        new += [files[number]] * intake.takes(reading.source, str(files[number].source))
+    if not new:
+        return
+    if len(new) < len(files):  # Some are repeats, which only their rows could show.
+        total = _learn_files(model, new, options, schema, jobs, scheduler)[0]
+    model.change(lambda state: algebra.merged(state, total.state))
+
+
+def _learn_files(
+    model: Model,
+    files: Sequence[DataFile],
+    options: Options,
+    schema: Schema,
+    jobs: int,
+    scheduler: str | None,
+) -> tuple[Model, dict[int, _Reading]]:
+    """Return a new model of the files, like `model` in kind, and what came of each file."""
+    from tqdm import tqdm
+
+    log = logging.getLogger("ovig")
     readings: dict[int, _Reading] = {}
     with workers_at(scheduler, jobs) as workers:
         if scheduler:
@@ -84,11 +109,7 @@ def learn_on_workers(intake: Intake, jobs: int, scheduler: str | None) -> None:
                 _gather(report, readings)
 
             tasks = [partial(_learn_part, model.blank(), it, options, schema) for it in parts]
-            total = workers.total(tasks, take).model
-    model.change(lambda state: algebra.merged(state, total.state))
-    for number, reading in sorted(readings.items()):
-        reading.left_out.warn()
-        intake.note(Source.of(reading.fingerprint, str(files[number].source), reading.rows))
+            return workers.total(tasks, take).model, readings
 
 
 def _shared_schema(model: Model, files: Sequence[DataFile], options: Options) -> Schema | None:
@@ -129,14 +150,17 @@ def _learn_part(
     blank: Model, pieces: Sequence[_Piece], options: Options, schema: Schema
 ) -> tuple[Shard, _Report]:
     model, readings, reported = blank.blank(), [], set[str]()
+    model.use_ledger(None)
     with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
         for number, file, share, _ in pieces:
             reader = FileReader(file, options, schema, share)
             reader.reported = reported
+            ledger = Ledger(model.recipe.listed_rows)
             for batch in reader.batches():
-                model.learn(*batch.labelled)
-            fingerprint = "" if share.first else reader.fingerprint()
-            readings.append((number, _Reading(reader.rows, reader.left_out, fingerprint)))
+                ledger = learn_batch(model, batch, ledger)
+            rows = ledger.fitted().loose
+            source = Source(rows) if share.first else source_of(reader, rows)
+            readings.append((number, _Reading(source, reader.left_out)))
     told = [str(warning.message) for warning in caught or ()]
     return Shard(model, str(pieces[0].file.source)), _Report(readings, told)
 
@@ -147,5 +171,5 @@ def _gather(report: _Report, readings: dict[int, _Reading]) -> None:
         warnings.warn(message, DataWarning, stacklevel=1)
     for number, reading in report.readings:
         if (first := readings.setdefault(number, reading)) is not reading:
-            first.rows += reading.rows
+            first.source = first.source._replace(rows=first.source.rows.joined(reading.source.rows))
             first.left_out.add(reading.left_out)

@@ -26,7 +26,7 @@ class LateLabels:
 
     def test_then_train(self, rows: Rows) -> Floats:
         """As `Model.test_then_train`."""
-        model, (table, classes, _, _) = self._model, rows
+        model, table, classes = self._model, rows.table, rows.classes
         self._blocks.append((table, classes, model.labels))
         due = self._due()
         scores = np.full((len(table), len(model.labels)), -np.inf)

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec
 
 from ovig.errors import OvigError, SettingError
 from ovig.extras import require
-from ovig.model.file import Location
+from ovig.model.drafts import Location
 
 _STYLE = {
     "svg.fonttype": "none",

@@ -10,7 +10,7 @@ from ovig.evaluation.drift import Drift, DriftWatch
 from ovig.evaluation.metrics import Evaluation
 from ovig.evaluation.report import check_report, write_report
 from ovig.evaluation.scoring import Scorer
-from ovig.model.file import Location
+from ovig.model.drafts import Location
 from ovig.model.model import Model
 from ovig.reading import Batch
 from ovig.tables.labels import Label

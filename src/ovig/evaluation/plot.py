@@ -6,7 +6,7 @@ import numpy as np
 
 from ovig.evaluation.drawing import check_output, new_axes
 from ovig.evaluation.metrics import Evaluation, stretches
-from ovig.model.file import output
+from ovig.model.drafts import output
 
 _MOST_STRETCHES, _FEWEST_ROWS = 64, 20
 

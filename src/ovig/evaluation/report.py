@@ -15,7 +15,7 @@ from ovig.evaluation.metrics import Evaluation, rankings_of
 from ovig.evaluation.page import Cell, Listing, Picture, Report, Section
 from ovig.evaluation.ranking import Ranking
 from ovig.extras import require
-from ovig.model.file import Location, output
+from ovig.model.drafts import Location, output
 from ovig.model.model import Model
 from ovig.wording import counted, listed, shown
 

@@ -8,23 +8,28 @@ import numpy as np
 from ovig.arrays import Floats
 from ovig.encoder.embedding import text_column
 from ovig.errors import DataError, DataWarning, PrecisionError, SettingError
-from ovig.model import admission, sources
+from ovig.model import admission
+from ovig.model.ledger import Ledger
+from ovig.model.row_list import RowList
 from ovig.model.state import State
+from ovig.model.traces import without_traces
 from ovig.recipes.base import Recipe
 from ovig.recipes.settings import differences
-from ovig.sums.base import Layout
+from ovig.sums.cancellation import lasting_error
 from ovig.sums.counts import remaining
-from ovig.sums.fields import NUMBER, STRING
 from ovig.tables import alignment
 from ovig.tables.conventions import check_alike
 from ovig.tables.labels import like
-from ovig.tables.schema import Schema
+from ovig.wording import counted, whole_if_possible
 
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
 # The error allowed in a weight, as a share of it. It keeps probabilities within 1e-6.
 _ALLOWED = 1e-7
 # Sums of whole weights are exact, but above this a fraction could hide in one.
 _LARGEST_EXACT = 2.0**44
+# Earlier subtractions are not counted, so a count that is this many roundings from zero is zero.
+_MARGIN = 256
+_REBUILD = "rebuild the model by merging the parts that stay, as with ovig merge"
 
 
 def check_additive(recipe: Recipe) -> None:
@@ -53,59 +58,97 @@ def merged(one: State, other: State) -> State:
         guesses = total.guesses.plus(addend.guesses)
     return total._replace(
         guessed=guesses,
-        sources=sources.added(one.sources, other.sources),
+        ledger=one.ledger and one.ledger.merged(_ledger_as_in(total, other)),
         schema=replace(total.schema, order=order, conventions=conventions),
         counts=total.counts + addend.counts,
         rounding=np.hypot(total.rounding, addend.rounding),
     )
 
 
+def _ledger_as_in(one: State, other: State) -> Ledger:
+    """Return the other's ledger. Sparse and dense models give one row different keys."""
+    alike = one.recipe.numbers_only or one.schema.columns.sparse == other.schema.columns.sparse
+    return other.known_rows if alike else other.known_rows.unlisted()
+
+
 def subtracted(one: State, other: State) -> State:
     """The state of the rows of `one` that are not in `other`. `one` is a draft, as above."""
+    _shared_recipe(one.recipe, other.recipe)
+    theirs = _ledger_as_in(one, other).fitted()
+    removal = one.known_rows.without(theirs.every, theirs.erased)
+    if len(removal.absent):
+        raise DataError(
+            "some of its rows were never learned by this model, or have already left it; if they "
+            f"were erased from only one of the two, {_REBUILD}"
+        )
+    try:
+        rest = without_sums(one, other, removal.ledger)
+    except PrecisionError as error:
+        raise PrecisionError(error.column, _REBUILD) from None
+    if why := rest.unlike_a_refit():
+        raise DataError(f"{why}; {_REBUILD}")
+    if removal.unchecked:
+        warnings.warn(unchecked_message(removal.unchecked), DataWarning, stacklevel=3)
+    return rest
+
+
+def unchecked_message(rows: float) -> str:
+    """Say that rows of so much weight were subtracted on trust."""
+    return (
+        f"{counted(whole_if_possible(rows), 'row')} could not be checked, since the model does not "
+        "list all that it holds: one that was never learned, or has already gone, now leaves it "
+        "wrong"
+    )
+
+
+def without_sums(one: State, other: State, ledger: Ledger) -> State:
+    """Subtract the other's sums from the draft `one`, and give the result this ledger."""
     rest, taken = _lined_up(one.guessing(None), other.guessing(None))
-    counts, rounding = _counts_left(rest, taken)
+    counts, error = _counts_left(rest, taken)
     unknown = alignment.absent(rest.schema.columns.names, one.schema.columns.names)
     if unknown and not rest.schema.columns.sparse:
         raise DataError(f"these rows were never learned: the model has no column {unknown[0]!r}")
+    largest = float(error[taken.counts > 0].max(initial=0))
     try:
-        slack = float(rounding[taken.counts > 0].max(initial=0))
-        rest.memory.subtract(taken.memory, slack)
-    except PrecisionError as error:
-        raise PrecisionError(error.column and text_column(error.column)) from None
-    except DataError as error:
+        rest.memory.subtract(taken.memory, _MARGIN * largest)
+        for _, part in rest.memory.walk():
+            part.check_gaps(counts, _MARGIN * largest)
+    except PrecisionError as fault:
+        raise PrecisionError(fault.column and text_column(fault.column)) from None
+    except DataError as fault:
         weights = np.append(taken.counts, counts[taken.counts > 0])
-        if slack <= 1e5 * _ROUNDING * weights[weights > 0].min():
+        if largest <= 1e5 * _ROUNDING * weights[weights > 0].min():
             raise
-        raise DataError(f"{error}; or else far larger weights have cost the precision") from None
+        raise DataError(f"{fault}; or else far larger weights have cost the precision") from None
     if one.guesses:
         message = "the model-labelled rows are dropped too, since the rows taken out shaped them"
         warnings.warn(message, DataWarning, stacklevel=2)
     if not counts.any():
-        return State.empty(rest.recipe)
-    # The classes and columns whose last rows have gone leave no trace.
-    gone = (counts == 0) & (taken.counts > 0)
-    labels = [label for k, label in enumerate(rest.schema.labels) if not gone[k]]
-    schema = replace(_without_empty_columns(rest), labels=labels)
-    record = sources.removed(one.sources, other.sources)
-    return rest._replace(counts=counts, rounding=rounding, sources=record).reindexed(schema)
+        return State.empty(rest.recipe)._replace(
+            ledger=ledger._replace(sources=(), loose=RowList())
+        )
+    lasting = lasting_error(rest.counts, counts, _ROUNDING) * (error > 0)
+    rounding = np.maximum(np.maximum(rest.rounding, taken.rounding), lasting)
+    schema = without_traces(rest, gone=(counts == 0) & (taken.counts > 0), ledger=ledger)
+    return rest._replace(counts=counts, rounding=rounding, ledger=ledger).reindexed(schema)
 
 
 def _counts_left(rest: State, taken: State) -> tuple[Floats, Floats]:
     """Each class's weight after a subtraction, and the rounding error that it may have."""
     held, less = rest.counts, taken.counts
     inexact = (less > 0) & ((held % 1 + less % 1 > 0) | (held > _LARGEST_EXACT))
-    rounding = np.hypot(np.hypot(rest.rounding, taken.rounding), _ROUNDING * held * inexact)
-    for k in np.flatnonzero(less > held * (1 + 1e-9) + rounding):
+    error = np.hypot(np.hypot(rest.rounding, taken.rounding), _ROUNDING * held * inexact)
+    for k in np.flatnonzero(less > held * (1 + 1e-9) + _MARGIN * error):
         raise DataError(
             f"these rows were never all learned: {less[k]:g} of them have the class "
             f"{rest.schema.labels[k]!r}, of which the model has {held[k]:g}"
         )
-    left = remaining(held, less, rounding)
+    left = remaining(held, less, _MARGIN * error)
     # A class that seems to have gone may still hold rows too light to show.
-    doubt = np.maximum(rounding, np.abs(held - less - left))
+    doubt = np.maximum(error, np.abs(held - less - left))
     if ((less > 0) & (doubt > _ALLOWED * np.where(left > 0, left, left.sum() or np.inf))).any():
         raise PrecisionError
-    return left, rounding
+    return left, error
 
 
 def _lined_up(one: State, other: State) -> tuple[State, State]:
@@ -146,23 +189,3 @@ def _shared_recipe(one: Recipe, other: Recipe) -> Recipe:
     if difference := differences(one.parameters, other.parameters):
         raise DataError(f"the models' settings differ: {difference}")
     return one
-
-
-def _without_empty_columns(state: State) -> Schema:
-    memory, schema, recipe = state.memory, state.schema, state.recipe
-    held = memory.layout.columns
-    empty: set[str] = set()
-    filled: set[str] = set()
-    for axis, names in ((NUMBER, held.numbers), (STRING, held.strings)):
-        used = memory.used(axis)
-        if used is not None and not used.all():
-            for name, is_used in zip(names, used.tolist(), strict=True):
-                (filled if is_used else empty).add(text_column(name))
-    if not (empty := empty - filled):
-        return schema
-    # Sums that were dropped when the table grew wide cannot come back, so it has to stay wide.
-    narrower = Layout(len(schema.labels), recipe.columns_of(schema.without(empty).columns))
-    dropped = (part for name, part in recipe.sums().parts.items() if name not in memory.parts)
-    if any(part.suits(narrower) for part in dropped):
-        empty &= {*recipe.columns_of(schema.columns).strings}
-    return schema.without(empty)

@@ -26,7 +26,7 @@ from ovig.wording import listed, shown
 
 TOLERANCE = 1e-6
 # They serve unlearning or pace the solves, and no prediction depends on them.
-_BOOKKEEPING = ("rounding", "fingerprints", "rows")
+_BOOKKEEPING = ("rounding", "fingerprints", "in_float32", "rows")
 # A mean is rounded at this share of its size, over the default tolerance, whatever the spread.
 _MEAN_ROUNDING = 1e-8
 

@@ -59,7 +59,11 @@ def edit(
     if model.state.guesses:
         message = "the model-labelled rows are dropped, since the old model guessed their classes"
         warnings.warn(message, DataWarning, stacklevel=3)
-    return Model(state, decision, model.position)
+    old, new = model.schema, state.schema
+    ledger = model.ledger._replace(room=state.recipe.listed_rows, revised=True)
+    if old.columns != new.columns or merge_classes:
+        ledger = ledger.unlisted()  # A row's key comes from its label and its columns' names.
+    return Model(state._replace(ledger=ledger.fitted()), decision, model.position)
 
 
 def _column(name: str, schema: Schema) -> str:
@@ -105,10 +109,9 @@ def _check_form(state: State, what: str, inexact: bool) -> None:
 
 
 def _exactly(change: Any, what: str, inexact: bool) -> State:
-    """Run `change`. A sum warns when it is left coarser than the same rows would make it."""
-    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
-        state: State = change()
-    if caught:
+    """Run `change`, which may leave a sum coarser than the same rows would make it."""
+    state: State = change()
+    if state.unlike_a_refit():
         why = f"cannot {what} exactly: a model of that size would keep finer histograms"
         _unless(inexact, why, "to keep these")
     _check_form(state, what, inexact)

@@ -1,30 +1,30 @@
 """The model file: NumPy arrays and one JSON header in a zip. docs/model-file.md has the format."""
 
-import glob
 import hashlib
 import json
+import logging
 import os
-import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from ovig import limits
 from ovig.arrays import Arrays, nest, unnest
 from ovig.encoder.encoder import Encoder
-from ovig.errors import ModelFileError, OvigError
+from ovig.errors import DataError, ModelFileError, OvigError
 from ovig.model.decisions import Decision
+from ovig.model.drafts import Drafts, Location, finish_commit
 from ovig.model.guesses import Guesses
-from ovig.model.migration import from_format_1
+from ovig.model.ledger import Ledger
+from ovig.model.migration import from_format_1, from_format_2, with_ledger
 from ovig.model.model import Model, Position
-from ovig.model.sources import Source
 from ovig.model.state import State
 from ovig.recipes.registry import MODELS, recipe_class
 from ovig.recipes.settings import plain
@@ -32,7 +32,7 @@ from ovig.tables.columns import Columns, Numbered
 from ovig.tables.conventions import Conventions
 from ovig.tables.schema import Schema
 
-FORMAT = 2
+FORMAT = 3
 _HEADER = "model.json"
 # Where a zip has the name of its first member.
 _NAME_OFFSET = 30
@@ -41,8 +41,6 @@ _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError),
     *(ValueError, LookupError, TypeError, AttributeError, SyntaxError, TokenError),
 )
-
-Location = str | os.PathLike[str]
 
 
 def save_model(
@@ -57,12 +55,33 @@ def save_model(
     A model that is slow to solve is solved first, unless `solve` leaves that to the file's reader.
     `before_commit` is given the finished draft, just before that takes the path's place.
     """
+    with saving(path), Drafts() as drafts:
+        draft = draft_model(model, path, drafts, solve=solve)
+        if before_commit:
+            before_commit(draft)
+        drafts.commit()
+
+
+@contextmanager
+def saving(path: Location) -> Iterator[None]:
+    """Report a failure of the disk within the block as one to save the model at `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise ModelFileError(f"{path}: cannot save the model: {error.strerror or error}") from error
+
+
+def draft_model(model: Model, path: Location, drafts: Drafts, *, solve: bool = True) -> Path:
+    """Write the model as one of `drafts`, to take the place of `path`. Return the draft's path."""
     with model.lock:
         if solve and model.recipe.slow_to_solve and model.has_rows:
             model.predictor()
         state, position = model.state, model.position
     recipe, schema = state.recipe, state.schema
-    arrays = state.memory.arrays() | nest("solution", state.solution())
+    ledger, listed = state.known_rows.saved()
+    arrays = state.memory.arrays() | nest("solution", state.solution()) | nest("ledger", listed)
+    # The rounding is saved as an upper bound on each class's weight, with no digits of its own.
+    arrays["classes.ceiling"] = state.counts + state.rounding
     header = {
         "ovig_format": FORMAT,
         "model": recipe.name,
@@ -70,7 +89,6 @@ def save_model(
         "settings": recipe.parameters,
         "classes": schema.labels,
         "counts": state.counts.tolist(),
-        "rounding": state.rounding.tolist(),
         "numbers": _names_out(schema.columns.numbers),
         "strings": schema.columns.strings,
         "sparse": schema.columns.sparse,
@@ -80,11 +98,10 @@ def save_model(
         "last_row": position.checksum,
         "changes": position.changes,
         "decision": plain(asdict(model.decision)),
+        **ledger,
     }
     if recipe.drawn_as:
         header["drawn_as"] = recipe.drawn_as
-    if state.sources:
-        header["sources"] = state.sources
     if recipe.embedding:
         header["encoder"] = recipe.embedding.encoder.record()
     if guesses := state.guesses:
@@ -93,53 +110,25 @@ def save_model(
         arrays |= nest("guesses", guesses.memory.arrays())
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     header["sha256"] = _digest(header, arrays)
-    try:
-        with replacing(path, before_commit) as file, zipfile.ZipFile(file, "w") as archive:
-            # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
-            archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
-            for name, array in arrays.items():
-                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
-    except OSError as error:
-        raise ModelFileError(f"{path}: cannot save the model: {error.strerror or error}") from error
+    with drafts.write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+    return Path(file.name)
 
 
-@contextmanager
-def replacing(
-    path: Location, before_commit: Callable[[Path], None] | None = None
-) -> Iterator[IO[bytes]]:
-    """Write beside `path`, flush to the disk, then rename over it."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        raise OSError("it is not an ordinary file")
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode & 0o777)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if before_commit:
-            before_commit(draft)
-        draft.replace(target)
-        # Or a loss of power could undo the rename. Not every system can flush a folder.
-        with suppress(OSError), ExitStack() as stack:
-            stack.callback(os.close, folder := os.open(target.parent, os.O_RDONLY))
-            os.fsync(folder)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+def store_path(model_path: Location) -> Path:
+    """Return the path of the SQLite file that a server or a stream keeps beside a model."""
+    return Path(f"{os.path.realpath(model_path)}.sqlite")
 
 
-@contextmanager
-def output(path: Location) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is whole."""
-    try:
-        with replacing(path) as file:
-            yield file
-    except OSError as error:
-        raise OvigError(f"cannot write {path}: {error.strerror or error}") from error
+def models_in(folder: str) -> list[str]:
+    """Return the paths of a folder's model files, in the order of their names."""
+    if not (paths := sorted(map(str, Path(folder).glob("*.ovig")))):
+        raise DataError(f"{folder} is a folder with no .ovig file")
+    return paths
 
 
 def holds_other_data(path: Path) -> bool:
@@ -151,27 +140,40 @@ def holds_other_data(path: Path) -> bool:
     return bool(start) and start[_NAME_OFFSET:] != _HEADER.encode()
 
 
-def remove_drafts(path: Location) -> None:
-    """Delete what writers that were killed in `replacing` left. Only for the holder of the lock."""
-    target = Path(os.path.realpath(path))
-    for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
-        with suppress(OSError):
-            draft.unlink()
-
-
 def load_model(path: Location, encoder: Location | None = None) -> Model:
     """Read and check a model file. It runs no code from the file, and fetches nothing it names.
 
     `encoder` says where the model's own encoder is to be had.
     """
-    model = _open(path)
+    with _opened(path) as (archive, header):
+        model = _read(archive, header, path)
     if encoder is not None:
         model.use_encoder(os.fspath(encoder))
     return model
 
 
-def _open(path: Location) -> Model:
+def load_ledger(path: Location) -> tuple[Ledger, float]:
+    """Return a model file's ledger and the weight of its rows, without reading its sums."""
+    with _opened(path) as (archive, header):
+        members = [it for it in archive.infolist() if it.filename.startswith("ledger.")]
+        arrays = {it.filename.removesuffix(".npy"): _read_array(archive, it) for it in members}
+        if header["ovig_format"] < FORMAT:
+            header, arrays = with_ledger(header, arrays)
+        ledger = Ledger.restored(limits.MAX_LISTED_ROWS, header, unnest("ledger", arrays))
+        return ledger, float(sum(header["counts"]))
+
+
+def file_checksum(path: Location) -> str:
+    """Return the checksum in a model file's header, which tells it from any other model."""
+    with _opened(path) as (_, header):
+        return str(header["sha256"])
+
+
+@contextmanager
+def _opened(path: Location) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
+    """Give the archive and its header. Within the block, any sign of damage is named as such."""
     try:
+        finish_commit(Path(os.path.realpath(path)).parent)
         file = Path(path).open("rb")  # noqa: SIM115
     except OSError as error:
         raise ModelFileError(f"{path}: cannot open the model: {error.strerror}") from error
@@ -180,7 +182,7 @@ def _open(path: Location) -> Model:
             raise ModelFileError(f"{path} is not an ovig model file")
         try:
             with zipfile.ZipFile(file) as archive:
-                return _read(archive, path)
+                yield archive, _header(archive, path)
         except (ModelFileError, ImportError):
             raise
         except _DAMAGE as error:
@@ -188,7 +190,7 @@ def _open(path: Location) -> Model:
             raise ModelFileError(f"{path} is damaged: truncated or altered{cause}") from error
 
 
-def _read(archive: zipfile.ZipFile, path: Location) -> Model:
+def _header(archive: zipfile.ZipFile, path: Location) -> dict[str, Any]:
     size = sum(member.file_size for member in archive.infolist())
     if size > limits.MAX_FILE_BYTES:
         raise ModelFileError(
@@ -197,12 +199,16 @@ def _read(archive: zipfile.ZipFile, path: Location) -> Model:
         )
     if _HEADER not in archive.namelist():
         raise ModelFileError(f"{path} is not an ovig model file, or is damaged: it has no header")
-    header = json.loads(archive.read(_HEADER))
+    header: dict[str, Any] = json.loads(archive.read(_HEADER))
     if header["ovig_format"] > FORMAT:
         raise ModelFileError(
             f"{path} has the newer format {header['ovig_format']}, and this ovig reads up to "
             f"{FORMAT}: upgrade ovig"
         )
+    return header
+
+
+def _read(archive: zipfile.ZipFile, header: dict[str, Any], path: Location) -> Model:
     members = [member for member in archive.infolist() if member.filename != _HEADER]
     arrays = {m.filename.removesuffix(".npy"): _read_array(archive, m) for m in members}
     if header.pop("sha256") != _digest(header, arrays):
@@ -211,6 +217,14 @@ def _read(archive: zipfile.ZipFile, path: Location) -> Model:
         raise ModelFileError(f"{path} holds the unknown model {header['model']!r}: upgrade ovig")
     if header["ovig_format"] == 1:
         header, arrays = from_format_1(header, arrays)
+    if header["ovig_format"] < 3:
+        header, arrays = from_format_2(header, arrays)
+        if header["erased"]:
+            logging.getLogger("ovig").warning(
+                "warning: rows were taken out of %s by ovig 0.1, and can still be read from that "
+                "file: save it again, as with ovig merge FILE -o FILE",
+                path,
+            )
     if header["version"] > recipe_class(header["model"]).version:
         raise ModelFileError(
             f"{path} holds the newer version {header['version']} of {header['model']}: upgrade ovig"
@@ -237,16 +251,16 @@ def _build(header: dict[str, Any], arrays: Arrays) -> Model:
     if recipe.embedding:
         recipe = recipe.with_encoder(Encoder.recorded(header["encoder"]))
     labels = header["classes"]
-    counts, rounding = np.array([header["counts"], header["rounding"]], dtype=np.float64)
+    counts, ceiling = np.array([header["counts"], arrays["classes.ceiling"]], dtype=np.float64)
     if labels != sorted(set(labels)) or counts.shape != (len(labels),) or not (counts >= 0).all():
         raise OvigError("its classes and their counts do not agree")
     columns = Columns(_names_in(header["numbers"]), tuple(header["strings"]), header["sparse"])
     conventions = Conventions.from_json(header["conventions"])
     schema = Schema(columns, _names_in(header["order"]), labels, conventions)
-    state = State.empty(recipe, schema)._replace(counts=counts, rounding=rounding)
+    ledger = Ledger.restored(recipe.listed_rows, header, unnest("ledger", arrays))
+    rounding = np.maximum(ceiling - counts, 0)
+    state = State.empty(recipe, schema)._replace(counts=counts, rounding=rounding, ledger=ledger)
     state.memory.restore(arrays)
-    record = (Source(str(a), str(b), rows + 0) for a, b, rows in header.get("sources", ()))
-    state = state._replace(sources=tuple(record))
     if guessed := header.get("guesses"):
         (memory := State.empty(recipe, schema).memory).restore(unnest("guesses", arrays))
         weights = np.array(guessed["counts"], np.float64).reshape(counts.shape)

@@ -1,68 +1,122 @@
-"""Learning a reader's files, and keeping the model's record of them."""
+"""Learning a reader's files, and recording each as a source in the model's ledger."""
 
 import logging
 import warnings
 from collections.abc import Iterator
+from pathlib import PurePath
 
-from ovig.errors import DataWarning, SettingError
-from ovig.limits import MAX_SOURCES
-from ovig.model import sources
+from ovig import limits
+from ovig.errors import DataError, DataWarning, SettingError
+from ovig.model.ledger import Ledger, warn_of_repeats
 from ovig.model.model import Model
-from ovig.model.sources import Source
+from ovig.model.once import warn_of_skipping
+from ovig.model.repeats import Likeness, Source, find_repeat, find_same
+from ovig.model.row_list import RowList
 from ovig.reading import Batch, Reader
 from ovig.reading.file_reader import FileReader
-from ovig.wording import listed
+from ovig.wording import listed, shown
+
+_LONGEST_NAME = 80
+
+
+def source_name(path: str) -> str:
+    """Return a file's name without its folders, which may be private or hold partition keys."""
+    return PurePath(path).name[:_LONGEST_NAME]
+
+
+def source_of(file: FileReader, rows: RowList) -> Source:
+    """Return the source that a file is, once these rows have been read from it."""
+    return Source(rows, source_name(file.name), file.digest(), file.place())
+
+
+def learn_batch(model: Model, batch: Batch, so_far: Ledger) -> Ledger:
+    """Teach a model that keeps no ledger, and return `so_far` with the batch's rows listed."""
+    rows = model.learn(*batch.labelled)
+    return so_far.learned(model.recipe.row_keys(rows, model.labels), rows.weights)
 
 
 class Intake:
-    """The sources of one run. With `once`, those that the model has already are skipped."""
+    """One run over a reader's files. With `once`, those that the model has already are skipped.
+
+    Until `finish`, the model's ledger is kept here. After an error the model must be discarded.
+    """
 
     def __init__(self, model: Model, reader: Reader, *, once: bool = False) -> None:
         self.model, self.reader, self.once = model, reader, once
-        self._known = {it.fingerprint for it in model.state.sources}
-        self._learned: list[Source] = []
+        self._ledger = model.ledger
+        self._earlier = self._ledger.every
+        self._digests = {it.digest for it in self._earlier if it.digest}
+        self._open = Ledger(self._ledger.room)
         self._skipped: list[str] = []
-        if once and len(reader.files) > MAX_SOURCES:
+        self._doubtful: list[str] = []
+        self._repeated: list[str] = []
+        if once and len(reader.files) > limits.MAX_SOURCES:
             raise SettingError(
-                f"{reader.name} has more files than the {MAX_SOURCES:,} that a model remembers, so "
-                "--once cannot tell which are new: name only the recent ones"
+                f"{reader.name} has more files than the {limits.MAX_SOURCES:,} that a model "
+                "remembers, so --once cannot tell which are new: name only the recent ones"
             )
-        if once and len(self._known) >= MAX_SOURCES:
-            message = f"--once knows only the model's latest {MAX_SOURCES:,} sources"
+        if once and len(self._earlier) >= limits.MAX_SOURCES:
+            message = f"--once knows only the model's latest {limits.MAX_SOURCES:,} sources"
             warnings.warn(message, DataWarning, stacklevel=2)
+        model.use_ledger(None)
 
-    def skips(self, file: FileReader) -> bool:
-        """Whether the file is not to be learned. If it is, any later copy of it is not."""
-        if not self.once:
-            return False
-        if known := (fingerprint := file.fingerprint()) in self._known:
+    def skips_unread(self, file: FileReader) -> bool:
+        """Return whether the file's bytes alone show that it is not to be learned."""
+        if known := self.once and file.size is not None and file.digest() in self._digests:
             self._skipped.append(file.name)
-        self._known.add(fingerprint)
         return known
 
     def batches(self) -> Iterator[Batch]:
-        """The rows for the caller to learn, each batch before it asks for the next."""
+        """Yield the rows. The caller must give each batch to `learn` before it takes the next."""
         for file in self.reader.opened(self.model):
-            if file.size is not None and self.skips(file):
+            if self.skips_unread(file):
                 continue
-            # A pipe or a query is known only once it has been read, and so learned.
-            before = self.model.state if self.once and file.size is None else None
+            # Any other repeat is known only once it has been read, and so learned.
+            go_back, self._open = self.model.bookmark(), Ledger(self._ledger.room)
             yield from file
-            if before is not None and self.skips(file):
-                self.model.change(lambda _, state=before: state)  # type: ignore[misc]
-            else:
-                self.note(Source.of(file.fingerprint(), file.name, file.rows))
+            if not self.takes(source_of(file, self._open.fitted().loose), file.name):
+                go_back()
 
-    def note(self, source: Source) -> None:
-        """One that has been learned."""
-        if source.rows:
-            self._learned.append(source)
+    def learn(self, batch: Batch) -> None:
+        """Learn one of the `batches`."""
+        self._open = learn_batch(self.model, batch, self._open)
+
+    def takes(self, source: Source, path: str) -> bool:
+        """Record a source that has been read, or return False if its rows are to be left out."""
+        if not source.rows.weight:
+            return True
+        ledger = self._ledger
+        if not self.once:
+            known = find_same(source, ledger.sources) is not None
+            if known or (self._earlier and find_repeat(source, self._earlier, ledger.erased)):
+                self._repeated.append(source.name)
+        elif match := find_repeat(source, ledger.every, ledger.erased):
+            self._skip(source, path, *match)
+            return False
+        self._ledger = ledger.with_sources([source])
+        self._digests.add(source.digest)
+        return True
+
+    def _skip(self, source: Source, path: str, position: int, likeness: Likeness) -> None:
+        held = self._ledger.every[position]
+        if likeness is Likeness.OVERLAPPING:
+            where = f"from {shown(held.name)}" if held.name else "from Python, a stream or a server"
+            raise DataError(
+                f"{path} overlaps the rows that the model has {where}, but is not the same, so it "
+                "cannot be learned once: give only its new rows, or learn the model afresh"
+            )
+        (self._skipped if likeness is Likeness.SAME else self._doubtful).append(path)
+        if likeness is Likeness.SAME and held.name and not held.digest:
+            # An erasure cleared the digest. With it back, the next run need not read the file.
+            sources = [*self._ledger.sources]
+            sources[position] = held._replace(digest=source.digest)
+            self._ledger = self._ledger._replace(sources=tuple(sources))
 
     def finish(self) -> None:
-        """Put them all in the model's record."""
+        """Give the model its ledger back, and report what was skipped or counted again."""
         if self._skipped:
             told = "skipped what the model has already learned: %s"
             logging.getLogger("ovig").info(told, listed(self._skipped, 3))
-        if self._learned:
-            record = sources.added(self.model.state.sources, self._learned)
-            self.model.change(lambda state: state._replace(sources=record))
+        warn_of_skipping(self._doubtful)
+        warn_of_repeats(self._repeated)
+        self.model.use_ledger(self._ledger)

@@ -41,6 +41,7 @@ class Journal:
         # row. It is taken out while it is used, so one that was left half changed is never seen.
         self._draft: tuple[Memory, int] | None = None
         self._counts = state.counts, 0
+        self._joined: tuple[tuple[int, int], Rows] | None = None
         self._base = state
         """The last state whose memory is its own."""
         self._earlier: list[tuple[list[Label], list[Rows]]] = []
@@ -65,7 +66,7 @@ class Journal:
 
     def took(self, rows: Rows, draft: Memory | None = None) -> bool:
         """Let rows wait, if they may. A `draft` from `self.draft()` has learned them already."""
-        table, classes, weights, owned = rows
+        table, classes, weights, owned, _ = rows
         state, count = self.state, len(classes)
         seen = state.counts if state.lagging is None else state.lagging.seen
         known = seen.item(classes.item()) if count == 1 else seen[classes].all()
@@ -89,8 +90,7 @@ class Journal:
             return None
         if not self._has_room(rows.table, len(rows.classes), rows.weights):
             return None
-        state = state._replace(counts=self.counts(), clock=self.clock, predictor=None)
-        wider = self._with(state.ahead(schema)[0].counted(rows))
+        wider = self._with(self._counted().ahead(schema)[0].counted(rows))
         before = [(self.state.schema.labels, self.waiting[:])] * bool(self.waiting)
         wider._earlier = [*self._earlier, *before, (schema.labels, [rows.private()])]
         return wider
@@ -112,7 +112,7 @@ class Journal:
         """The sums of all the rows, as a copy that the caller may change."""
         (draft, learned), self._draft = self._draft or (self._memory(), 0), None
         if lacking := len(self.waiting) - learned:
-            draft.learn(self.waiting[-1] if lacking == 1 else Rows.joined(self.waiting[learned:]))
+            draft.learn(self.waiting[-1] if lacking == 1 else self._waiting_from(learned))
         return draft
 
     def _memory(self) -> Memory:
@@ -121,7 +121,9 @@ class Journal:
             return self.state.memory.copy()  # type: ignore[no-any-return]
         schema, parts = self.state.schema, []
         for labels, entries in self._earlier:
-            table, classes, weights, _ = entries[0] if len(entries) == 1 else Rows.joined(entries)
+            table, classes, weights = (entries[0] if len(entries) == 1 else Rows.joined(entries))[
+                :3
+            ]
             classes = indices_in(schema.labels, labels)[classes]
             parts.append(Rows(align(table, schema.columns), classes, weights))
         memory: Memory = self._base.draft().reindexed(schema).memory
@@ -142,7 +144,7 @@ class Journal:
         """As the state's, with the rows that wait."""
         counts, counted = self._counts
         if lacking := self.waiting[counted:]:
-            _, classes, weights, _ = zip(*lacking, strict=True)
+            _, classes, weights, *_ = zip(*lacking, strict=True)
             counts = counts + np.bincount(
                 np.concatenate(classes), np.concatenate(weights), len(counts)
             )
@@ -162,7 +164,19 @@ class Journal:
         """The state of all the rows. A `draft` from `self.draft()` saves making another."""
         if draft is None and not self.unsettled:
             return self.state
-        memory = self.draft() if draft is None else draft
-        return self.state._replace(
-            memory=memory, counts=self.counts(), clock=self.clock, predictor=None
-        )
+        return self._counted()._replace(memory=self.draft() if draft is None else draft)
+
+    def _counted(self) -> State:
+        """Return the state with the waiting rows counted and listed, but not yet in its memory."""
+        state = self.state._replace(counts=self.counts(), clock=self.clock, predictor=None)
+        if state.ledger is None or not self.waiting:
+            return state
+        return state._replace(ledger=state.listing(self._waiting_from(0)))
+
+    def _waiting_from(self, first: int) -> Rows:
+        """Return the waiting rows from an entry on. The last answer is kept, for it is costly."""
+        span = first, len(self.waiting)
+        if self._joined is None or self._joined[0] != span:
+            entries = self.waiting[first:]
+            self._joined = span, entries[0] if len(entries) == 1 else Rows.joined(entries)
+        return self._joined[1]

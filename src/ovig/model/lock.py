@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ovig.errors import ModelFileError
-from ovig.model.file import remove_drafts
+from ovig.model.drafts import finish_commit, remove_drafts
 
 
 @contextmanager
@@ -32,6 +32,7 @@ def writing(path: str | os.PathLike[str]) -> Iterator[None]:
     except OSError as error:
         raise ModelFileError(f"{path}: cannot save the model: {error.strerror}") from error
     try:
+        finish_commit(target.parent)
         remove_drafts(target)
         yield
     finally:
@@ -39,3 +40,9 @@ def writing(path: str | os.PathLike[str]) -> Iterator[None]:
         with suppress(OSError):
             Path(lock.lock_file).unlink()
         lock.release()
+
+
+def remove_stale_drafts(path: str) -> None:
+    """Delete the drafts that killed writers left beside a model, which may hold erased rows."""
+    with suppress(ModelFileError), writing(path):  # Or else a live writer has done that.
+        pass

@@ -1,14 +1,20 @@
 """From the header and arrays of an older model file to those of the current format."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ovig.arrays import Arrays, Ints, nest, unnest
+from ovig.arrays import Arrays, Floats, Ints, nest, unnest
+from ovig.model.ledger import Ledger
+from ovig.model.repeats import Source
+from ovig.model.row_list import UNLISTED, RowList
+from ovig.sums.cancellation import lasting_error
 from ovig.sums.counts import Counts
 from ovig.sums.fields import STRING, Sparse
+from ovig.sums.wave_map import FEATURES, WAVES
 
 _RENAMED = {
     r"\bprints$": "fingerprints",
@@ -16,10 +22,68 @@ _RENAMED = {
     r"\bnumbers\.": "numbers.moments.",
 }
 _CATEGORY_BUCKETS = 2**16
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+def from_format_2(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """Format 2 listed no rows, and kept the exact rounding of each subtraction.
+
+    That rounding was a fixed share of the sums as they had been, and so gave away the rows that
+    were taken out. Only its order of magnitude is carried over.
+    """
+    counts, rounding = np.array([header["counts"], header["rounding"]], np.float64)
+    new = {"classes.ceiling": _ceiling(counts, rounding, 4 * _EPSILON, 4 * _EPSILON)}
+    subtracted = bool(rounding.any())
+    for name, array in arrays.items():
+        if not name.endswith("rounding"):
+            new[name] = array
+            continue
+        prefix, subtracted = name.removesuffix("rounding"), subtracted or bool(array.any())
+        if prefix.endswith("waves."):
+            weight = _diagonal(arrays[f"{prefix}products"], FEATURES).sum() / WAVES
+            new[f"{prefix}ceiling"] = _ceiling(weight, array, 1, 1e-16)
+            continue
+        scatter = arrays[f"{prefix}scatter"]
+        is_whole = scatter.size > array.size  # Or else it has only the diagonal.
+        squares = _diagonal(scatter, array.shape[-1]) if is_whole else scatter.reshape(array.shape)
+        new[f"{prefix}ceiling"] = _ceiling(squares, array, 2 * _EPSILON, 2 * _EPSILON)
+        new[f"{prefix}in_float32"] = np.zeros_like(array).sum(axis=-2)
+    return with_ledger(header, new, subtracted=subtracted)
+
+
+def _diagonal(packed: Floats, width: int) -> Floats:
+    return packed[..., np.arange(1, width + 1).cumsum() - 1]
+
+
+def _ceiling(sums: Floats, rounding: Floats, old_share: float, new_share: float) -> Floats:
+    return np.asarray(sums + lasting_error(rounding / old_share, sums, new_share))
+
+
+def with_ledger(
+    header: dict[str, Any], arrays: Arrays, *, subtracted: bool = False
+) -> tuple[dict[str, Any], Arrays]:
+    """Give a file of format 1 or 2 a ledger, in which each of its sources is a bare weight.
+
+    If the sources have more rows than the model, some were erased. Their digests are then dropped,
+    since they were taken with those rows in. `subtracted` says that the sums show a subtraction.
+    """
+    named, total = header.get("sources", ()), sum(header["counts"])
+    unnamed = total - sum(rows for _, _, rows in named)
+    erased = math.ceil(-unnamed) if unnamed < -1e-9 * total else 0
+    sources = [
+        Source(RowList((), UNLISTED, float(rows), None), str(name), "" if erased else str(digest))
+        for digest, name, rows in named
+    ]
+    if unnamed > 1e-9 * total:
+        sources.append(Source(RowList((), UNLISTED, unnamed, None)))
+    erased = max(erased, int(subtracted))
+    ledger = Ledger(0, tuple(sources), erased=erased, revised=bool(erased) or len(sources) > 1)
+    fields, listed = ledger.saved()
+    return header | fields | ({"last_row": None} if erased else {}), arrays | nest("ledger", listed)
 
 
 def from_format_1(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-    """Format 1 had other names for some arrays, and a layout of its own for each kind of counts."""
+    """Convert to format 2. Some arrays had other names, and each kind of counts its own layout."""
     classes = len(header["classes"])
     fading = unnest("fading", arrays)
     arrays = {

@@ -12,7 +12,9 @@ from ovig.errors import DataError, SettingError
 from ovig.model import admission, algebra
 from ovig.model.decisions import Decision, Prediction
 from ovig.model.journal import Journal
+from ovig.model.ledger import Ledger
 from ovig.model.state import State
+from ovig.model.unlearning import Request, Unlearned
 from ovig.predictors.base import rows_until_due
 from ovig.recipes.base import Recipe
 from ovig.recipes.registry import recipe_class
@@ -20,6 +22,7 @@ from ovig.tables.conventions import Conventions
 from ovig.tables.labels import Label
 from ovig.tables.schema import Schema
 from ovig.tables.table import Coded, Rows, Table
+from ovig.wording import whole_if_possible
 
 T = TypeVar("T")
 
@@ -108,12 +111,20 @@ class Model:
     @property
     def rows(self) -> int | float:
         """The rows learned, each counted by its weight."""
-        total = float(self.counts.sum())
-        return int(total) if total.is_integer() else total
+        return whole_if_possible(float(self.counts.sum()))
 
     @property
     def has_rows(self) -> bool:
         return bool(self.journal.state.counts.any())
+
+    @property
+    def ledger(self) -> Ledger:
+        """Which rows the model holds, and where they came from."""
+        return self.state.known_rows
+
+    def use_ledger(self, ledger: Ledger | None) -> None:
+        """Take up another ledger, or none while the caller keeps the record of the rows itself."""
+        self._advance(lambda journal: journal.settled()._replace(ledger=ledger))
 
     def _advance(self, step: Callable[[Journal], State]) -> State:
         with self.lock:
@@ -157,8 +168,8 @@ class Model:
 
     def learn(
         self, table: Table, labels: Coded, weights: Any = None, *, declare: Iterable[Label] = ()
-    ) -> None:
-        """Learn the rows in order. `declare` names classes that may have no row yet."""
+    ) -> Rows:
+        """Learn the rows in order, and return them as checked. `declare` names further classes."""
         with self.lock:
             schema, rows = admission.admit(
                 self.recipe, self.schema, table, labels, weights, declare
@@ -169,7 +180,15 @@ class Model:
             elif wider := self.journal.widened(schema, rows):
                 self.journal = wider
             else:
-                self.change(lambda state: state.reindexed(schema).learned(self.recipe.blocks(rows)))
+                blocks = self._blocks(rows, schema.labels)
+                self.change(lambda state: state.reindexed(schema).learned(blocks))
+        return rows
+
+    def _blocks(self, rows: Rows, labels: list[Label]) -> Iterable[Rows]:
+        """Return the recipe's blocks. Keys come from the text, since an embedding's bits vary."""
+        if self.recipe.embedding:
+            rows = rows._replace(keys=self.recipe.row_keys(rows, labels))
+        return self.recipe.blocks(rows)
 
     def admit(self, table: Table, labels: Coded, declare: Iterable[Label] = ()) -> Rows:
         """Check rows and make room for their classes and columns, but do not learn them yet."""
@@ -181,13 +200,12 @@ class Model:
 
     def add(self, rows: Rows) -> None:
         """Learn rows that fit the schema as it is. The caller holds the lock."""
-        recipe = self.recipe
-        if recipe.takes(rows.table):
+        if self.recipe.takes(rows.table):
             self.add_block(rows)
         elif len(rows.classes) <= _FEW_ROWS:
-            self.add_block(Rows.joined([*recipe.blocks(rows)]))
+            self.add_block(Rows.joined([*self._blocks(rows, self.labels)]))
         else:
-            self.change(lambda state: state.learned(recipe.blocks(rows)))
+            self.change(lambda state: state.learned(self._blocks(rows, self.labels)))
 
     def add_block(self, rows: Rows) -> None:
         """`add` for rows that the recipe `takes`."""
@@ -198,7 +216,7 @@ class Model:
         """Score each of the rows from `admit`, then learn it. Chunking changes no score."""
         with self.lock:
             step = self._by_row if self.journal.by_row else self._in_stretches
-            scores = [step(block) for block in self.recipe.blocks(rows)]
+            scores = [step(block) for block in self._blocks(rows, self.labels)]
         return scores[0] if len(scores) == 1 else np.concatenate(scores)
 
     def _by_row(self, rows: Rows) -> Floats:
@@ -232,19 +250,22 @@ class Model:
 
     def subtract(self, other: "Model") -> "Model":
         """A new model of the rows of this one that are not in `other`."""
-        return self._with(algebra.subtracted(self.state.draft(), other.state))
+        rest = algebra.subtracted(self.state.draft(), other.state)
+        return Model(rest, self.decision, self.position._replace(checksum=None))
 
-    def twin(self) -> "Model":
-        """A model with no rows that reads rows as this one does, to gather what it is to lose."""
-        algebra.check_additive(self.recipe)
-        return Model(State.empty(self.recipe, self.schema))
-
-    def unlearn(self, table: Table, labels: Coded, weights: Any = None) -> None:
+    def unlearn(self, table: Table, labels: Coded, weights: Any = None) -> Unlearned:
         """Become the model that never saw these rows."""
         with self.lock:
-            taken = self.twin()
-            taken.learn(table, labels, weights)
-            self.change(lambda state: algebra.subtracted(state, taken.state))
+            (request := Request(self.state)).add(table, labels, weights)
+            return self.erase(request)
+
+    def erase(self, request: Request) -> Unlearned:
+        """Become the model without the rows of a request that was made from its present state."""
+        with self.lock:
+            rest, outcome = request.apply()
+            # A stream's last line, of which the position has a checksum, may be among the rows.
+            self.journal, self.position = Journal(rest), self.position._replace(checksum=None)
+        return outcome
 
     def refresh(self) -> None:
         """Bring a conservative predictor up to its sums."""

@@ -196,10 +196,10 @@ class RowByRow:
         model, table = self.model, self.all_ordinary(xs)
         if table is not None:
             return table
-        table = self._read(xs, place, learning=learning)
+        table = self.read(xs, place, learning=learning)
         return table if learning else conform(model.recipe, model.schema, table)
 
-    def _read(self, xs: Sequence[Row], place: Place = this_row, *, learning: bool) -> Table:
+    def read(self, xs: Sequence[Row], place: Place = this_row, *, learning: bool) -> Table:
         """Rows by way of a table. Their keys are noted, so that the next can go the quick way."""
         schema, given = self.model.schema, {key: 0 for x in xs for key in x}
         known = schema.columns.kinds
@@ -240,7 +240,7 @@ class RowByRow:
             if k is None or not ordinary or table is None:
                 boxed = np.empty(1, object)
                 boxed[0] = label
-                self.learn_table(self._read([x], learning=True), to_labels(boxed), weight)
+                self.learn_table(self.read([x], learning=True), to_labels(boxed), weight)
                 if weight >= WEIGHT_RANGE[0]:
                     self.class_of(label)
                 return
@@ -254,7 +254,7 @@ class RowByRow:
         with self.model.lock:
             table = None if as_table else self.all_ordinary(xs)
             if table is None or not all(map(self.classes.__contains__, labels)):
-                self.learn_table(self._read(xs, place, learning=True), coded(labels))
+                self.learn_table(self.read(xs, place, learning=True), coded(labels))
                 return
             classes = np.array([*map(self.classes.__getitem__, labels)], np.int64)
             self.model.add(Rows(table, classes, np.ones(len(xs)), True))
@@ -282,7 +282,7 @@ class RowByRow:
             if not self.ready:
                 return None
             if table is None:
-                return model.predict(self._read([x], learning=False), lagging=True)
+                return model.predict(self.read([x], learning=False), lagging=True)
             return model.prediction(model.lagging_scores(table))
 
     def predict(self, x: Row) -> Label | None:

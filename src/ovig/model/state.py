@@ -8,7 +8,7 @@ import numpy as np
 from ovig.arrays import Arrays, Floats, pick
 from ovig.model.admission import check_size
 from ovig.model.guesses import Guesses
-from ovig.model.sources import Sources
+from ovig.model.ledger import Ledger
 from ovig.predictors.base import Lagging, Predictor
 from ovig.recipes.base import Recipe
 from ovig.sums.base import Layout
@@ -29,7 +29,7 @@ class State(NamedTuple):
     counts: Floats
     """The weight of each class's rows."""
     rounding: Floats
-    """The error that subtracting fractional weights may have left in each class's counts."""
+    """Roughly the error that subtracting fractional weights has left in each class's counts."""
     clock: int = 0
     """Counts the rows that are learned, for `lagging` to fall due."""
     predictor: Predictor | None = None
@@ -37,13 +37,35 @@ class State(NamedTuple):
     lagging: Lagging | None = None
     guessed: Guesses | None = None
     """Read it through `guesses`."""
-    sources: Sources = ()
+    ledger: Ledger | None = None
+    """Which rows it holds. None while whoever teaches it keeps that record instead."""
 
     @classmethod
     def empty(cls, recipe: Recipe, schema: Schema | None = None) -> "State":
         """With no row, and room for the classes and columns of `schema`."""
-        state = cls(recipe, Schema(), recipe.start(), np.zeros(0), np.zeros(0))
+        ledger = Ledger(recipe.listed_rows)
+        state = cls(recipe, Schema(), recipe.start(), np.zeros(0), np.zeros(0), ledger=ledger)
         return state if schema is None else state.reindexed(schema)
+
+    @property
+    def known_rows(self) -> Ledger:
+        """The `ledger` of a state that keeps its own."""
+        assert self.ledger is not None
+        return self.ledger
+
+    def listing(self, rows: Rows) -> Ledger | None:
+        """Return the `ledger` with these rows too."""
+        if self.ledger is None:
+            return None
+        if not self.recipe.additive or self.recipe.half_life is not None:
+            # Such rows can never be unlearned, so there is no reason to keep their keys.
+            return self.ledger.learned(np.zeros(0, np.int64), np.zeros(0))
+        return self.ledger.learned(self.recipe.row_keys(rows, self.schema.labels), rows.weights)
+
+    def unlike_a_refit(self) -> str | None:
+        """Say why learning the same rows afresh would give other answers, if it would."""
+        sums = self.recipe.unfaded(self.memory).walk()
+        return next(filter(None, (part.unlike_a_refit() for _, part in sums)), None)
 
     @property
     def guesses(self) -> Guesses | None:
@@ -105,7 +127,8 @@ class State(NamedTuple):
         """For a draft whose memory has just learned these rows."""
         counts = self.counts + np.bincount(rows.classes, rows.weights, len(self.counts))
         lagging = self.lagging and self.lagging.after(rows.classes, self.clock)
-        return self._replace(counts=counts, clock=self.clock + len(rows.classes), lagging=lagging)
+        clock, ledger = self.clock + len(rows.classes), self.listing(rows)
+        return self._replace(counts=counts, clock=clock, lagging=lagging, ledger=ledger)
 
     def solved(self) -> "State":
         """The same with its `predictor`."""

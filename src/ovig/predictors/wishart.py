@@ -21,6 +21,7 @@ from ovig.kernels.factors import (
 )
 from ovig.kernels.threads import map_threads, slices
 from ovig.sums.base import Layout
+from ovig.sums.erasable import ErasableMoments
 from ovig.sums.fields import NUMBER, Indices
 from ovig.sums.moments import Moments
 from ovig.tables.table import Table
@@ -143,7 +144,7 @@ def read_factor(factor: Floats, width: int) -> Floats:
     return root
 
 
-class WishartMoments(Moments):
+class WishartMoments(ErasableMoments):
     """The moments of a table's numbers, with the prior that goes with their width."""
 
     def __init__(self, settings: PriorSettings, layout: Layout | None = None) -> None:

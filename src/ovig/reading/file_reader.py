@@ -107,8 +107,13 @@ class FileReader:
             rows=self.rows, unlabelled=left_out.unlabelled, skipped=left_out.skipped, bytes=read
         )
 
-    def fingerprint(self) -> str:
-        """Of the unpacked bytes, partition and sheet. It uses up a pipe that has not been read."""
+    def place(self) -> str:
+        """A hash of the partition keys and the sheet, or "" if the file has neither."""
+        where = [*self._partition, *filter(None, [self._file.sheet])]
+        return xxhash.xxh3_64_hexdigest(json.dumps(where).encode()) if where else ""
+
+    def digest(self) -> str:
+        """A hash of the unpacked bytes, partition and sheet. It uses up an unread pipe."""
         digest = self._file.digest()
         if not self._partition:
             return digest

@@ -98,7 +98,7 @@ class Reader:
     @property
     def schema(self) -> Schema:
         """The columns and conventions of the batches so far, by which to read another file."""
-        return _joined(self._seen, self._file.schema)
+        return joined_schemas(self._seen, self._file.schema)
 
     @property
     def columns(self) -> Columns:
@@ -147,13 +147,14 @@ class Reader:
             elif self._given.order and not self.options.labelled:
                 schema = self._given
             else:
-                schema = _joined(self._given, seen)
+                schema = joined_schemas(self._given, seen)
             self._file = FileReader(file, self.options, schema)
             self._before, self._seen, self._file.reported = totals, seen, self._first.reported
             yield self._file
 
 
-def _joined(one: Schema, other: Schema) -> Schema:
+def joined_schemas(one: Schema, other: Schema) -> Schema:
+    """Return the columns and conventions of both, by which to read the rows of either."""
     if not (one.order and other.order):
         return one if one.order else other
     columns = alignment.union(one.columns, other.columns)

@@ -2,13 +2,13 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ovig.arrays import Arrays, Floats
+from ovig.arrays import Arrays, Floats, Ints
 from ovig.encoder.embedding import Embedding
 from ovig.encoder.encoder import Encoder
 from ovig.errors import SettingError
@@ -18,6 +18,8 @@ from ovig.recipes.settings import check_half_life, plain, text_columns
 from ovig.sums.base import Memory, Sums
 from ovig.sums.fading import Fading
 from ovig.tables.columns import Columns
+from ovig.tables.labels import Label
+from ovig.tables.row_keys import row_keys
 from ovig.tables.table import Rows, Table
 
 # Sparse rows are made dense this many numbers at a time, for models that need it.
@@ -50,6 +52,9 @@ class Recipe:
     """Whether the predictor is saved with the sums, through `saved` and `restored`."""
     most_weight: ClassVar[float | None] = None
     """Past this total the sums may refuse rows, which therefore cannot wait to be learned."""
+    listed_rows: ClassVar[int] = 8192
+    """Up to this many distinct rows, the model knows which rows it holds. Each takes about 5 bytes
+    of its file, so a model whose file is otherwise small lists few."""
     lag: ClassVar[float] = 0.03
     """Row-by-row use solves again once the rows have grown by this share. With 0, a solve must
     cost about as little as a row does, and `test_then_train` must be written."""
@@ -149,7 +154,14 @@ class Recipe:
         """The rows as the sums take them, in blocks of bounded size wherever that needs a copy."""
         if self.takes(rows.table):
             return (rows,) if len(rows.classes) else ()
-        return (Rows(it, rows.classes[at], rows.weights[at]) for at, it in self._tables(rows.table))
+        return (rows.part(at)._replace(table=it) for at, it in self._tables(rows.table))
+
+    def row_keys(self, rows: Rows, labels: Sequence[Label]) -> Ints:
+        """Return the key by which a model knows each of these rows. `labels` are its classes."""
+        if rows.keys is not None:
+            return rows.keys
+        zeros = self.numbers_only or rows.table.columns.sparse
+        return row_keys(rows, labels, absent_is_zero=zeros)
 
     def tables(self, table: Table) -> Iterable[Table]:
         """`blocks` for a table with at least one row, and no classes."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ovig.arrays import Arrays
+from ovig.limits import MAX_LISTED_ROWS
 from ovig.predictors.boosted import BoostedHeads, BoostedTrees
 from ovig.predictors.boosting import solve_trees
 from ovig.predictors.gaussian import GaussianPredictor
@@ -29,6 +30,7 @@ class Boosted(Recipe):
 
     Settings = BoostedSettings
     takes_sparse = True
+    listed_rows = MAX_LISTED_ROWS
     slow_to_solve = True
     most_weight = MOST_WEIGHT / 2
     lag = 0.5

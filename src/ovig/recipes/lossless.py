@@ -1,5 +1,6 @@
 """`--model lossless`: a blend of several heads; any table."""
 
+from ovig.limits import MAX_LISTED_ROWS
 from ovig.predictors.blend import BlendedPredictor
 from ovig.predictors.gaussian import GaussianPredictor
 from ovig.predictors.text import WithText
@@ -19,6 +20,7 @@ class Lossless(Recipe):
 
     Settings = TextSettings
     takes_sparse = True
+    listed_rows = MAX_LISTED_ROWS
     lag = 0.12
 
     def sums(self) -> Sums:

@@ -72,6 +72,14 @@ class Answer(NamedTuple):
     def chosen(self) -> int:
         return ABSTAIN if self.prediction is None else self.labels.index(self.prediction)
 
+    def bare(self, classes: Container[Label]) -> "Answer":
+        """Return only the prediction, if it is still one of the `classes`.
+
+        The probabilities came from a model that held rows which have been erased since, and the
+        previous label may have been that of such a row.
+        """
+        return Answer(self.prediction if self.prediction in classes else None, None)
+
     def log_probability(self, label: Label) -> float | None:
         """None where the model had nothing to say."""
         if label not in self.labels:

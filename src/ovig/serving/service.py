@@ -16,15 +16,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ovig.arrays import Ints
 from ovig.errors import DataError, DataWarning, ModelFileError, OvigError
 from ovig.kernels.threads import slices
-from ovig.model.file import Location, save_model
+from ovig.model.drafts import Location
+from ovig.model.file import file_checksum, save_model, store_path
 from ovig.model.model import Model
 from ovig.model.rows import Place, Row, RowByRow, this_row
 from ovig.serving.checkpoints import Checkpoints
+from ovig.serving.erasing import check_ids, is_class, learned_among, record_keys
 from ovig.serving.measures import Grade, Measures
 from ovig.serving.records import Answer, Answered, Notation, Record, fills
-from ovig.serving.store import Known, Store, store_path
+from ovig.serving.store import Binding, Known, Store, StoreError
 from ovig.tables.cells import name_key
 from ovig.tables.labels import Label, label_key, like
 from ovig.tables.raw import coded
@@ -104,7 +109,13 @@ class Service:
         self.store: Store | None = None
         self._allowed = {label_key(str(name)) for name in (*policy.classes, *model.labels)}
         self.answered = Answered()
-        self._saving, self._swept = threading.Lock(), 0.0
+        self.saving, self._swept = threading.RLock(), 0.0
+        """Held while the file is written. Whoever needs the model's lock too takes this first."""
+        self.erased_at = 0
+        """The number of the last change that took rows out of the model."""
+        self._erasure_unsaved = self._erasure_in_log = False
+        self._checksum = ""
+        """That of the model's file as it is now."""
         self._first = self._saved = model.position
         self._notation: Notation | None = None
         """The last whose conventions the model has taken note of."""
@@ -113,43 +124,75 @@ class Service:
 
     def _open_store(self) -> None:
         path = store_path(self.path)
+        if path.exists() and not Path(self.path).exists():
+            raise ModelFileError(
+                f"{self.path} is gone, but {path.name} still has its waiting rows and IDs: "
+                "put the model back, or delete that file too"
+            )
         if not Path(self.path).exists():
-            if path.exists():
-                raise ModelFileError(
-                    f"{self.path} is gone, but {path.name} still has its waiting rows and IDs: "
-                    "put the model back, or delete that file too"
-                )
             save_model(self.model, self.path)
         self.store = store = Store(path, self.policy.pending_seconds)
         # A warning may quote a cell, and has been given to whoever sent that.
         with store.transaction(), warnings.catch_warnings(action="ignore", category=DataWarning):
+            store.upgrade()
+            binding, changes = store.binding(), [*store.changes()]
+            self._checksum = file_checksum(self.path)
+            is_ours = binding is not None and self._checksum in binding.checksums
+            if changes and not is_ours and (binding or changes[0][0] > self._first.changes + 1):
+                raise self._another_model()
             self.previous, measures = store.measures() or (None, {})
             for name, fields in measures.items():
                 self.measures[name].restore(fields)
-            rows = sum(self._redo(number, Change(*change)) for number, change in store.changes())
+            rows = sum(self._redo(number, Change(*change)) for number, change in changes)
+            self._catch_up(binding or Binding([], 0, 0))
         if rows:
             told = f"{counted(rows, 'row')} since the last checkpoint"
             logging.getLogger("ovig").info("recovered %s from %s", told, path.name)
-        self.checkpoints.save_if_due(now=self.checkpoints.unsaved)
+        self.checkpoints.save_if_due(now=self.checkpoints.unsaved or not is_ours)
         self.sweep()
+
+    def _another_model(self) -> ModelFileError:
+        name = store_path(self.path).name
+        return ModelFileError(
+            f"{name} has changes to another model than {self.path}: put that model back, or "
+            f"delete {name} and {name}-wal, which loses those changes and the waiting rows"
+        )
+
+    def _catch_up(self, binding: Binding) -> None:
+        """Follow any erasure that was made while no server ran, and bind the store to the file."""
+        assert self.store is not None
+        model, ledger = self.model, self.model.ledger
+        named = self.store.labels().union(*(it.labels() for it in self.measures.values()))
+        lost_class = not all(is_class(model, it) for it in named if it is not None)
+        if lost_class or ledger.erased != binding.erased or self._first.changes < binding.changes:
+            keys = self.store.keys()
+            self._scrub(keys[keys < ledger.sure_below])
+            self._forget_answers()
+            self.checkpoints.count(0)
+        self.store.bind(binding._replace(checksums=[self._checksum]))
+        if not model.position.changes:
+            # Numbering a change makes the file differ from one learned afresh from the same rows.
+            model.position = self._first = model.position._replace(changes=1)
 
     def _redo(self, number: int, change: Change) -> int:
         """Gives the rows that the model lacked. A crash can leave the measures further behind."""
         model, notation = self.model, Notation.from_json(change.notation)
         if lacking := number > model.position.changes:
+            rows = notation.rows(model)
             try:
-                self._change(
-                    notation.rows(model), notation, change.xs, change.labels, change.unlearn
-                )
+                if change.unlearn:
+                    table = rows.table(change.xs, this_row, learning=True)
+                    model.unlearn(table, coded(change.labels))
+                else:
+                    self._learn(rows, notation, change.xs, change.labels)
             except OvigError as error:
-                raise ModelFileError(
-                    f"{store_path(self.path).name} has rows that {self.path} cannot take, so that "
-                    "is another model: put the right one back, or delete that file"
-                ) from error
+                raise self._another_model() from error
             model.position = model.position._replace(changes=number)
         for name, measures in self.measures.items():
             measures.add(getattr(change, name), change.time)
-        if change.labels and not change.unlearn:
+        if change.unlearn:
+            self._forget_answers()
+        elif change.labels:
             self.previous = like(model.labels, change.labels[-1:])[0]
         self.checkpoints.count(len(change.xs))
         return len(change.xs) * lacking
@@ -170,15 +213,24 @@ class Service:
                 self.previous, self._notation = previous, None
                 raise
 
-    def served(self, records: Sequence[Record], answers: Sequence[Answer]) -> None:
-        """Keep the answers to rows that have no label yet."""
+    def served(
+        self, records: Sequence[Record], answers: Sequence[Answer], by: Model | None = None
+    ) -> None:
+        """Keep the answers to rows that have no label yet, as given `by` a model that may lag."""
         with self.transaction() if any(it.id for it in records) else nullcontext():
+            answers = answers if by is None else self.fit_to_keep(answers, by)
             for record, answer in zip(records, answers, strict=True):
                 if record.id is not None and self.store:
                     if self.pared(record).x:
                         self.store.wait(record.id, record.x, answer)
                 elif record.fingerprint is not None:
                     self.answered.keep(record.fingerprint, answer)
+
+    def fit_to_keep(self, answers: Sequence[Answer], by: Model) -> Sequence[Answer]:
+        """Return the answers, made bare if the model that gave them still held erased rows."""
+        if by.position.changes >= self.erased_at:
+            return answers
+        return [it.bare(self.model.labels) for it in answers]
 
     def pared(self, record: Record) -> Record:
         """Without its cells, if it only points to an earlier row, which it must not replace.
@@ -225,17 +277,17 @@ class Service:
             xs, labels = [r.x for r in chosen], [str(r.label) for r in chosen]
             grades: dict[str, list[Grade]] = {"served": [], "tested": []}
             with self._changing():
-                self._change(
-                    rows, notation, xs, labels, False, lambda t: place([*outcome.answers][t])
-                )
+                self._learn(rows, notation, xs, labels, lambda t: place([*outcome.answers][t]))
                 for (at, served), label in zip(outcome.answers.items(), labels, strict=True):
                     self.previous = rows.class_of(label)
                     # A pipe serves the fresh answer too. A server only tests the row with it.
                     name = "tested" if self.policy.durable and not served else "served"
                     if answer := served or (fresh and fresh[at]):
                         grades[name].append(grade(answer, self.previous))
-                ids = [(r.id, str(r.label)) for r in chosen if r.id is not None]
-                if self.store and (ids or self.policy.durable):
+                named = [r for r in chosen if r.id is not None]
+                if self.store and (named or self.policy.durable):
+                    keys = record_keys(rows, named, place).tolist() if named else []
+                    ids = [(str(r.id), str(r.label), k) for r, k in zip(named, keys, strict=True)]
                     with self._logged(Change(False, notation, time.time(), xs, labels, **grades)):
                         self.store.labelled(ids)
                         reply(outcome.counts())
@@ -280,45 +332,84 @@ class Service:
         place: Place,
         reply: Reply,
     ) -> None:
-        """Take labelled rows out of the model, and erase what the store has under any ID."""
+        """Take labelled rows out of the model and its file, and erase what the store has of them.
+
+        The caller holds `saving`. The new file is drafted before anything is logged, so a disk
+        that has no room for it changes nothing.
+        """
         assert self.store is not None
+        store, model, rows = self.store, self.model, notation.rows(self.model)
+        places = learned_among(store, records, place)
+        chosen, counts = [records[at] for at in places], {"unlearned": len(places)}
+
+        def forget() -> None:
+            reply(counts | {"erased": sum(store.forget(r.id) for r in records if r.id is not None)})
+
+        if not chosen:
+            with store.transaction(sync=True):
+                forget()
+            self._erasure_in_log = True
+            return
+
+        def its_place(t: int) -> str:
+            return place(places[t])
+
+        xs, labels = [r.x for r in chosen], [str(r.label) for r in chosen]
+        table = rows.read(xs, its_place, learning=True)
+        keys = record_keys(rows, chosen, its_place)
+        check_ids(store, model, chosen, keys, its_place)
+        entry, logged = Change(True, notation, time.time(), xs, labels).to_json(), False
+
+        def log() -> None:
+            nonlocal logged
+            with store.transaction(sync=True):
+                store.log(model.position.changes, entry)
+                forget()
+                self._scrub(np.unique(keys))
+                self.erased_at = model.position.changes
+            logged = self._erasure_unsaved = self._erasure_in_log = True
+            self._forget_answers()
+
         with self._changing():
-            chosen = [*self._learned_among(records, place)]
-            xs, labels = [records[at].x for at in chosen], [str(records[at].label) for at in chosen]
-            self._change(
-                notation.rows(self.model), notation, xs, labels, True, lambda t: place(chosen[t])
-            )
-            with self._logged(Change(True, notation, time.time(), xs, labels)):
-                erased = sum(self.store.forget(r.id) for r in records if r.id is not None)
-                reply({"unlearned": len(xs), "erased": erased})
+            outcome = model.unlearn(table, coded(labels))
+            found = {"unchecked": outcome.unchecked, "twins": outcome.twins}
+            counts |= {name: round(rows) for name, rows in found.items() if rows}
+            model.position = model.position._replace(changes=model.position.changes + 1)
+            try:
+                self.save(before_commit=log)
+            except ModelFileError as error:
+                if not logged:
+                    raise StoreError(str(error)) from error.__cause__
+                self.checkpoints.count(0)  # The erasure stands, and a checkpoint will save it.
 
-    def _learned_among(self, records: Sequence[Record], place: Place) -> Iterator[int]:
-        """The places of the rows that reached the model. One that did so by its ID did so once."""
-        seen = dict[str | None, Record]()
-        for at, record in enumerate(records):
-            known = self.store.find(record.id) if self.store and record.id else None
-            if known.label is None if known else record.id and record.label is None:
-                continue
-            if record.label is None or not record.x:
-                raise DataError(f"{place(at)}: to unlearn a row takes its features and label")
-            if known and label_key(str(known.label)) != label_key(record.label):
-                raise DataError(f"{place(at)}: this ID was learned as {shown(known.label)}")
-            if not (known and seen.get(record.id) == record):
-                yield at
-            seen[record.id] = record
+    def _scrub(self, keys: Ints) -> None:
+        """Delete from the store what tells of erased rows. They are among those with these keys."""
+        assert self.store is not None
+        model = self.model
+        labels = [it for it in self.store.labels() if not is_class(model, it)]
+        gone = keys[model.ledger.weights_of(keys) == 0]
+        self.store.scrub(gone, labels, lambda answer: answer.bare(model.labels))
 
-    def _change(
+    def _forget_answers(self) -> None:
+        """Every answer so far came from a model that held the erased rows, or was one of theirs."""
+        self.previous, self.answered = None, Answered()
+        for measures in self.measures.values():
+            measures.forget()
+
+    @property
+    def erasure_on_disk(self) -> bool:
+        """Whether rows that have been erased can still be read from the model's or store's file."""
+        return self._erasure_unsaved or self._erasure_in_log
+
+    def _learn(
         self,
         rows: RowByRow,
         notation: Notation,
         xs: Sequence[Row],
         labels: Sequence[str],
-        unlearn: bool,
         place: Place = this_row,
     ) -> None:
-        if xs and unlearn:
-            self.model.unlearn(rows.table(xs, place, learning=True), coded(labels))
-        elif xs:
+        if xs:
             rows.learn_many(xs, labels, place, as_table=notation != self._notation)
             self._notation = notation
 
@@ -334,14 +425,32 @@ class Service:
                 self.checkpoints.count(len(change.xs) * self.policy.durable)
             yield
 
-    def save(self, *, solve: bool = False) -> None:
-        """Write the model file, and drop from the log what it then holds. Learning may go on."""
-        with self._saving:
+    def save(self, *, solve: bool = False, before_commit: Callable[[], None] | None = None) -> None:
+        """Write the model file, and drop from the log what it then holds. Learning may go on.
+
+        `before_commit` is called once the file is drafted, by a caller who holds the model's lock.
+        """
+        with self.saving:
             with self.model.lock:
-                model = self.model.snapshot()
-                measures = self.previous, {n: it.to_json() for n, it in self.measures.items()}
+                model, measures = self.model.snapshot(), self._measures()
+            binding = Binding([], model.position.changes, model.ledger.erased)
+
+            def expect(draft: Path) -> None:
+                """Let the store know the new file too, since a crash may leave either."""
+                nonlocal measures
+                if self.store:
+                    binding.checksums.append(file_checksum(draft))
+                    with self.store.transaction(sync=True):
+                        old = self.store.binding() or Binding([], 0, 0)
+                        self.store.bind(
+                            old._replace(checksums=[self._checksum, *binding.checksums])
+                        )
+                if before_commit:
+                    before_commit()
+                    measures = self._measures()
+
             try:
-                save_model(model, self.path, solve=solve)
+                save_model(model, self.path, solve=solve, before_commit=expect)
             except ModelFileError as error:
                 if self.policy.durable:
                     raise
@@ -349,7 +458,12 @@ class Service:
                 raise ModelFileError(f"{error}; {unsaved}") from error
             self._saved = model.position
             if self.store:
-                self.store.checkpointed(model.position.changes, measures)
+                self._checksum = binding.checksums[0]
+                self.store.checkpointed(binding, measures)
+            self._erasure_unsaved = False
+
+    def _measures(self) -> Any:
+        return self.previous, {name: it.to_json() for name, it in self.measures.items()}
 
     def keep_house(self) -> None:
         """Save and sweep, where that is due."""
@@ -362,7 +476,9 @@ class Service:
         self._swept = time.monotonic()
         try:
             if self.store:
-                self.store.sweep()
+                with self.saving:  # So that no erasure comes between the sweep and its verdict.
+                    self.store.sweep()
+                    self._erasure_in_log &= self.store.has_traces or self._erasure_unsaved
         except ModelFileError:
             self.checkpoints.count(0)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ovig.errors import OvigError
-from ovig.model.file import Location
+from ovig.model.drafts import Location
 from ovig.model.model import Model
 from ovig.predictors.base import patience
 from ovig.tables.table import GAP, Coded, Table

@@ -5,17 +5,19 @@ Only the holder of the model's lock opens it. IDs and keys are kept as hashes.
 
 import hashlib
 import json
-import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ovig.arrays import Ints
 from ovig.errors import ModelFileError
-from ovig.model.file import Location
 from ovig.serving.records import Answer
 from ovig.tables.labels import Label
 
@@ -35,6 +37,16 @@ CREATE TABLE IF NOT EXISTS receipts (key BLOB PRIMARY KEY, time REAL, request IN
 CREATE INDEX IF NOT EXISTS receipts_by_time ON receipts (time);
 CREATE TABLE IF NOT EXISTS measures (number INTEGER PRIMARY KEY, measures TEXT);
 """
+# The tables above are version 0, which ovig 0.1 wrote.
+_TO_VERSION_1 = """
+ALTER TABLE rows ADD COLUMN key INT
+ALTER TABLE receipts ADD COLUMN shape TEXT
+CREATE TABLE binding (number INTEGER PRIMARY KEY, binding TEXT)
+PRAGMA user_version = 1
+"""
+# A request's checksum could confirm a guess at an erased row in it, so it then moves to memory.
+_IN_MEMORY = "CREATE TEMP TABLE requests (key BLOB PRIMARY KEY, request INT)"
+_BUSY_MILLISECONDS = 5000
 _LEAST_RECEIPT_SECONDS = 86_400
 # Deleted in one transaction, which predictions with an ID have to wait for.
 _EXPIRED_AT_ONCE = 500
@@ -50,10 +62,27 @@ class Known(NamedTuple):
     label: str | None
     x: dict[str, Any]
     answer: Answer | None
+    key: int | None = None
+    """The row key of a row that has had its label, unless an older release learned it."""
 
 
-def store_path(model_path: Location) -> Path:
-    return Path(f"{os.path.realpath(model_path)}.sqlite")
+class Receipt(NamedTuple):
+    """What is kept of a request that had an Idempotency-Key."""
+
+    request: int | None
+    """A checksum of its route and body. After an erasure it lasts only until a restart."""
+    shape: str | None
+    """Its route and its number of rows, which then stand in for that."""
+    reply: dict[str, Any]
+
+
+class Binding(NamedTuple):
+    """The model that the store belongs to."""
+
+    checksums: list[str]
+    """That of its file, and while that is being replaced, that of the next."""
+    changes: int
+    erased: int
 
 
 def _hashed(text: str) -> bytes:
@@ -69,14 +98,36 @@ class Store:
         self._classes: tuple[Sequence[Label] | None, int] = None, 0
         """The last list of labels that was written or read, and its number."""
         self._syncing: bool | None = None
-        self._deleted = True
+        self.has_traces = True
         """Whether the write-ahead log may still hold something that was deleted."""
         with self._errors():
             path.touch(0o600)
             self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            self._db.executescript(_SETUP)
+            self._db.executescript(_SETUP + _IN_MEMORY)
             self.waiting: int = self._one("SELECT count(*) FROM rows WHERE label IS NULL")[0]
         self.expired = 0
+
+    def upgrade(self) -> None:
+        """Bring the tables up to this release's. Call it first, inside a `transaction`."""
+        (version,) = self._one("PRAGMA user_version")
+        if version > 1:
+            raise ModelFileError(f"{self.path} was written by a newer ovig: upgrade ovig")
+        if version == 0:
+            for statement in _TO_VERSION_1.strip().splitlines():
+                self._one(statement)
+            if saved := self.measures():
+                for name, (recent, stretches, size) in saved[1].items():
+                    longer = [[end, [*tally, 0]] for end, tally in stretches]
+                    saved[1][name] = recent, longer, size, 0
+                self._one("REPLACE INTO measures VALUES (1, ?)", json.dumps(saved))
+
+    def binding(self) -> Binding | None:
+        """Return None if the store is new, or an older release's."""
+        found = self._one("SELECT binding FROM binding")
+        return Binding(*json.loads(found[0])) if found else None
+
+    def bind(self, binding: Binding) -> None:
+        self._one("REPLACE INTO binding VALUES (1, ?)", json.dumps(binding))
 
     @property
     def busy(self) -> bool:
@@ -130,17 +181,21 @@ class Store:
             (number,) = self._one("SELECT number FROM classes WHERE labels = ?", labels)
             self._classes = answer.labels, number
         served = json.dumps(answer[:2]), self._classes[1], answer.logs
-        self._one("INSERT INTO rows VALUES (?, ?, NULL, ?, ?, ?, ?)", key, now, cells, *served)
+        self._one(
+            "INSERT INTO rows VALUES (?, ?, NULL, ?, ?, ?, ?, NULL)", key, now, cells, *served
+        )
         self.waiting += 1
 
     def find(self, row_id: str) -> Known | None:
-        query = "SELECT label, cells, answer, classes, logs FROM rows WHERE id = ? AND time >= ?"
+        query = (
+            "SELECT label, cells, answer, classes, logs, key FROM rows WHERE id = ? AND time >= ?"
+        )
         with self._lock, self._errors():
             if not (found := self._one(query, _hashed(row_id), time.time() - self._seconds)):
                 return None
-            label, cells, answer, classes, logs = found
+            label, cells, answer, classes, logs, key = found
             if label is not None:
-                return Known(label, {}, None)
+                return Known(label, {}, None, key)
             if classes != self._classes[1]:
                 (labels,) = self._one("SELECT labels FROM classes WHERE number = ?", classes)
                 self._classes = json.loads(labels), classes
@@ -153,16 +208,62 @@ class Store:
         found = self._one("SELECT label IS NULL FROM rows WHERE id = ?", key := _hashed(row_id))
         if found:
             self._one("DELETE FROM rows WHERE id = ?", key)
-            self.waiting, self._deleted = self.waiting - found[0], True
+            self.waiting, self.has_traces = self.waiting - found[0], True
         return bool(found and found[0])
 
-    def labelled(self, labels: Sequence[tuple[str, str]]) -> None:
-        """Put labels in place of the rows that have these IDs."""
+    def labelled(self, labels: Sequence[tuple[str, str, int]]) -> None:
+        """Put a label and a row key in place of the row that has each of these IDs."""
         now, run = time.time(), self._db.executemany
-        rows = [(_hashed(row_id), now, label) for row_id, label in labels]
+        rows = [(_hashed(row_id), now, label, key) for row_id, label, key in labels]
         erased = run("DELETE FROM rows WHERE id = ? AND label IS NULL", (r[:1] for r in rows))
-        self.waiting, self._deleted = self.waiting - erased.rowcount, self._deleted or bool(rows)
-        run("REPLACE INTO rows (id, time, label) VALUES (?, ?, ?)", rows)
+        self.waiting, self.has_traces = (
+            self.waiting - erased.rowcount,
+            self.has_traces or bool(rows),
+        )
+        run("REPLACE INTO rows (id, time, label, key) VALUES (?, ?, ?, ?)", rows)
+
+    def labelled_with(self, keys: Ints) -> Counter[int]:
+        """Return how many IDs have had a label for a row with each of these keys."""
+        query = "SELECT key FROM rows WHERE key IN (SELECT value FROM json_each(?))"
+        with self._lock, self._errors():
+            return Counter(key for (key,) in self._db.execute(query, [json.dumps(keys.tolist())]))
+
+    def keys(self) -> Ints:
+        """Return the distinct, rising row keys of all the IDs that have had a label."""
+        found = self._db.execute("SELECT key FROM rows WHERE key IS NOT NULL")
+        return np.unique(np.fromiter((key for (key,) in found), np.int64))
+
+    def labels(self) -> set[Label]:
+        """Return every label that a row has had, or that a waiting row was given a chance of."""
+        given = self._db.execute("SELECT DISTINCT label FROM rows WHERE label IS NOT NULL")
+        offered = self._db.execute("SELECT labels FROM classes")
+        return {it for (it,) in given} | {it for (each,) in offered for it in json.loads(each)}
+
+    def scrub(self, keys: Ints, labels: Sequence[Label], bare: Callable[[Answer], Answer]) -> None:
+        """Delete all that tells of erased rows, which had these keys or the last of these labels.
+
+        Each waiting row's answer is replaced by what `bare` leaves of it.
+        """
+        for column, values in (("key", keys.tolist()), ("label", [*map(str, labels)])):
+            gone = f"DELETE FROM rows WHERE {column} IN (SELECT value FROM json_each(?))"
+            self._one(gone, json.dumps(values))
+        self._db.create_function(
+            "bare", 1, lambda it: json.dumps(bare(Answer(*json.loads(it)))[:2])
+        )
+        self._one("DELETE FROM classes")
+        self._one("INSERT INTO classes VALUES (1, '[]')")
+        self._one(
+            "UPDATE rows SET answer = bare(answer), classes = 1, logs = x'' WHERE label IS NULL"
+        )
+        self._classes = None, 0
+        self.forget_requests()
+
+    def forget_requests(self) -> None:
+        """Move the checksums of all requests so far from the disk to memory."""
+        self._one("REPLACE INTO requests SELECT key, request FROM receipts WHERE request NOT NULL")
+        self._one("UPDATE receipts SET request = NULL WHERE request NOT NULL")
+        self._one("DELETE FROM requests WHERE key NOT IN (SELECT key FROM receipts)")
+        self.has_traces = True
 
     def log(self, number: int, change: str) -> None:
         """Keep a change, as JSON, until a checkpoint holds it."""
@@ -172,34 +273,53 @@ class Store:
         for number, change in self._db.execute("SELECT * FROM changes ORDER BY number"):
             yield number, json.loads(change)
 
-    def receipt(self, key: str) -> tuple[int, Any] | None:
-        """The checksum of the request that had this key, and its reply."""
-        found = self._one("SELECT request, reply FROM receipts WHERE key = ?", _hashed(key))
-        return (found[0], json.loads(found[1])) if found else None
+    def receipt(self, key: str) -> Receipt | None:
+        """Return what was kept of the request that had this key."""
+        query = """SELECT coalesce(receipts.request, requests.request), shape, reply
+            FROM receipts LEFT JOIN requests USING (key) WHERE key = ?"""
+        found = self._one(query, _hashed(key))
+        return Receipt(found[0], found[1], json.loads(found[2])) if found else None
 
-    def keep_receipt(self, key: str, request: int, reply: Any) -> None:
-        values = _hashed(key), time.time(), request, json.dumps(reply)
-        self._one("INSERT INTO receipts VALUES (?, ?, ?, ?)", *values)
+    def keep_receipt(self, key: str, receipt: Receipt, *, is_erasure: bool) -> None:
+        """Keep a request's reply. The checksum of an erasure never reaches the disk."""
+        request, shape, reply = receipt
+        if is_erasure:
+            self._one("REPLACE INTO requests VALUES (?, ?)", _hashed(key), request)
+        values = (
+            _hashed(key),
+            time.time(),
+            None if is_erasure else request,
+            json.dumps(reply),
+            shape,
+        )
+        self._one("INSERT INTO receipts VALUES (?, ?, ?, ?, ?)", *values)
 
     def measures(self) -> Any:
         found = self._one("SELECT measures FROM measures")
         return found and json.loads(found[0])
 
-    def checkpointed(self, changes: int, measures: Any) -> None:
-        """The model file now holds the changes up to this number, and so do these measures."""
+    def checkpointed(self, binding: Binding, measures: Any) -> None:
+        """The model file now holds the changes up to the binding's, and so do these measures."""
         text = json.dumps(measures)
         with self.transaction():
-            self._one("DELETE FROM changes WHERE number <= ?", changes)
+            self._one("DELETE FROM changes WHERE number <= ?", binding.changes)
+            self.bind(binding)
             self._one("REPLACE INTO measures VALUES (1, ?)", text)
-            self._deleted = True
+            self.has_traces = True
 
     def sweep(self) -> None:
         """Delete what has expired, and leave no trace on the disk of anything deleted."""
         self._expire("rows", "label IS NULL", self._seconds)
         self._expire("receipts", "0", max(self._seconds, _LEAST_RECEIPT_SECONDS))
         with self._lock, self._errors():
-            if self._deleted:
-                self._deleted = bool(self._one("PRAGMA wal_checkpoint(TRUNCATE)")[0])
+            if self.has_traces:
+                # While another process reads the file, the log cannot be emptied. Waiting for that
+                # would hold up every prediction, so the next sweep tries again instead.
+                self._one("PRAGMA busy_timeout = 0")
+                try:
+                    self.has_traces = bool(self._one("PRAGMA wal_checkpoint(TRUNCATE)")[0])
+                finally:
+                    self._one(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
 
     def _expire(self, table: str, is_waiting: str, seconds: float) -> None:
         query = f"SELECT rowid, {is_waiting} FROM {table} WHERE time < ? LIMIT {_EXPIRED_AT_ONCE}"
@@ -209,7 +329,7 @@ class Store:
                     return
                 self._db.executemany(f"DELETE FROM {table} WHERE rowid = ?", (r[:1] for r in old))
                 rows = sum(waits for _, waits in old)
-                self.waiting, self._deleted = self.waiting - rows, True
+                self.waiting, self.has_traces = self.waiting - rows, True
             self.expired += rows
             time.sleep(0)
 

@@ -40,7 +40,7 @@ class Dataset:
             with path.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256")
         else:
-            prints = [file.fingerprint() for file in read(path, **options).opened()]
+            prints = [file.digest() for file in read(path, **options).opened()]
             digest = hashlib.sha256("".join(prints).encode())
         digest.update(json.dumps(options, sort_keys=True).encode())
         return cls(name, path, options, digest.hexdigest()[:20])

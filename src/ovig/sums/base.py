@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ovig.arrays import Arrays, Flags, Floats, nest, unnest
+from ovig.arrays import Arrays, Flags, Floats, Ints, nest, unnest
 from ovig.errors import DataError
 from ovig.sums.fields import CLASS, NUMBER, STRING, Dense, Indices, Lengths, Sparse, dense
 from ovig.tables.columns import Columns, numbered
@@ -41,8 +41,8 @@ class Memory:
     fields: ClassVar[dict[str, Dense | Sparse]] = {}
 
     def __init_subclass__(cls) -> None:
-        own = {name: it for name, it in vars(cls).items() if isinstance(it, Dense | Sparse)}
-        cls.fields = cls.fields | own
+        members = (item for base in reversed(cls.__mro__) for item in vars(base).items())
+        cls.fields = {name: it for name, it in members if isinstance(it, Dense | Sparse)}
 
     def __init__(self, layout: Layout | None = None, /, **parts: Any) -> None:
         self.layout, self.parts = layout or Layout(), parts
@@ -153,6 +153,27 @@ class Sum(Memory):
             part.subtract(theirs, slack)
         for name, declared, array in self._held():
             setattr(self, name, declared.minus(array, getattr(other, name), slack))
+
+    def follow(self, whole: Self) -> None:
+        """Prepare this empty sum to learn rows that will then be subtracted from `whole`.
+
+        It matters only to a sum whose inner arrangement depends on the rows that it has seen.
+        Like the next four methods, it is called for every sum in `walk`, and so skips the parts.
+        """
+
+    def as_learned(self, numbers: Floats, classes: Ints) -> None:
+        """Correct, in place, numbers that are rounded copies of values which this sum holds."""
+
+    def check_gaps(self, counts: Floats, slack: float) -> None:
+        """Raise `DataError` if a column has more values in a class than `counts` gives it rows."""
+
+    def unlike_a_refit(self) -> str | None:
+        """Say why learning the same rows afresh would give other answers, if it would."""
+        return None
+
+    def has_string(self, column: int, text: str) -> bool:
+        """Return whether this sum has counted that cell in that string column."""
+        return False
 
     def _paired(self, other: Self) -> list[tuple[Any, Any]]:
         for name in sorted(self.parts.keys() ^ other.parts.keys()):

@@ -3,6 +3,10 @@
 Subtracting leaves rounding of the size of what was there before. A spread of zero and a spread
 that drowned in that rounding look alike, so each value also goes into a fingerprint in [0, 1): the
 fingerprints of a class have no spread only if its values are all the same, at any scale.
+
+The rounding must be remembered, or many small subtractions could lose every digit unnoticed. But
+its exact size would give away the sums as they were before, and so the rows that were taken out.
+`lasting_error` therefore keeps only its order of magnitude, and nearly always nothing at all.
 """
 
 from typing import NamedTuple, Protocol
@@ -19,6 +23,10 @@ _ROUNDING = 2 * float(np.finfo(np.float64).eps)
 _ALLOWED = 1e-8
 # Sums that disagree by more than this share cannot come from the same rows.
 _DISAGREEMENT = 1e-6
+# The sizes that `lasting_error` can remember are this ratio apart. They are offset, so that sums of
+# whole numbers do not land on one, where their last bit would decide.
+_RUNG_RATIO, _RUNG_OFFSET = 64.0, np.pi / 3
+_FAR_HEAVIER = 1e4
 _NEVER_LEARNED = "these rows were never all learned: taking them out leaves {}"
 
 
@@ -28,6 +36,7 @@ class Centred(Protocol):
     layout: Layout
     diagonal: bool
     floor: float
+    judged_columns: int | None
     present: Floats
     mean: Floats
     scatter: Floats
@@ -56,6 +65,18 @@ class Before(NamedTuple):
         return slack
 
 
+def lasting_error(before: Floats, after: Floats, share: float = _ROUNDING) -> Floats:
+    """Return the rounding error to remember for sums that fell from `before` to `after`.
+
+    The true error is `share` of `before`. The result is zero unless a sum fell past one of a fixed
+    series of sizes. It then depends on that size alone, and is right to within a factor of 8.
+    """
+    with np.errstate(divide="ignore"):
+        steps = np.floor(np.log(np.maximum(before, 0) / _RUNG_OFFSET) / np.log(_RUNG_RATIO))
+    rung = _RUNG_OFFSET * _RUNG_RATIO**steps
+    return np.where(after < rung, share * np.sqrt(_RUNG_RATIO) * rung, 0.0)
+
+
 def check_last_rows(before: Before, mean: Floats, squares: Floats, emptied: Flags) -> None:
     """Rows that use up a class's count must use up its mean and scatter too."""
     typical = before.squares.sum(axis=0) / np.maximum(before.present.sum(axis=0), 1e-300)
@@ -67,7 +88,8 @@ def check_last_rows(before: Before, mean: Floats, squares: Floats, emptied: Flag
 def settle(moments: Centred, before: Before) -> None:
     """Refuse a result that is impossible or too rough, and make flat columns exactly flat."""
     touched = before.touched & (moments.present > 0)
-    moments.rounding = np.hypot(moments.rounding, _ROUNDING * before.squares * touched)
+    remembered = moments.rounding
+    moments.rounding = np.hypot(remembered, _ROUNDING * before.squares * touched)
     slack = before.slack() + 100 * moments.rounding
     _check_possible(moments, slack, touched)
 
@@ -80,10 +102,18 @@ def settle(moments: Centred, before: Before) -> None:
     floor = moments.floor or squares.sum(axis=0) / np.maximum(moments.present.sum(axis=0), 1e-300)
     rough = touched & (moments.rounding > _ALLOWED * (squares + floor))
     rough |= flat & ~exact & (mean_error > _ALLOWED * (np.sqrt(floor) + np.abs(moments.mean)))
-    if rough.any():
+    # A far heavier row also costs the mean its digits, however ordinary its values are.
+    outweighed = before.present / np.where(touched, moments.present, np.inf)
+    deviation = np.sqrt((squares + floor) / np.maximum(moments.present, 1))
+    lost = _ROUNDING * outweighed * np.abs(before.mean) > 10 * _ALLOWED * deviation
+    rough |= lost & (outweighed > _FAR_HEAVIER) & ~exact
+    if (rough := rough[:, : moments.judged_columns]).any():
         name = moments.layout.columns.numbers[int(rough.any(axis=0).argmax())]
         raise PrecisionError(name if moments.layout.named else None)
     moments.clear(moments.squares() < 0)
+    # Where a column was cleared, its rounding is gone too.
+    lasting = np.maximum(remembered, lasting_error(before.squares, moments.squares()))
+    moments.rounding = np.where(moments.rounding > 0, lasting, 0.0)
 
 
 def _check_possible(moments: Centred, slack: Floats, touched: Flags) -> None:

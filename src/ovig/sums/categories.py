@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ovig.arrays import Ints
+from ovig.arrays import Floats, Ints
 from ovig.hashing import text_key, text_keys
 from ovig.sums.base import Sum
 from ovig.sums.counts import Counts
@@ -66,3 +66,9 @@ class CategoryCounts(Sum):
             cells, values = distinct_cells(rows)
             buckets = buckets_of(values)[cells.buckets]
             self.counts += Counts.of(cells.columns, buckets, cells.classes, cells.weights)
+
+    def check_gaps(self, counts: Floats, slack: float) -> None:
+        self.counts.check_within(counts, slack)
+
+    def has_string(self, column: int, text: str) -> bool:
+        return self.counts.has(column, int(buckets_of([text])[0]))

@@ -23,7 +23,8 @@ def remaining(held: Floats, taken: Floats, slack: float | Floats = 0) -> Floats:
 
 
 def _cleared(left: Floats, taken: Floats, slack: float | Floats) -> Floats:
-    left = np.where((taken > 0) & (np.abs(left) <= _ROUNDING * taken + slack), 0, left)
+    # However heavy the rows that leave, half a row is more than their rounding.
+    left = np.where((taken > 0) & (np.abs(left) <= np.minimum(_ROUNDING * taken, 0.5) + slack), 0, left)
     if (left < 0).any():
         raise DataError(
             "these rows were never all learned: taking them out leaves a negative count"
@@ -97,6 +98,16 @@ class Counts:
     def by_class(self, classes: int) -> Floats:
         """The total weight of each class."""
         return sum_by(self.classes, self.weights, classes)
+
+    def has(self, column: int, bucket: int) -> bool:
+        """Return whether any class has weight in this bucket of this column."""
+        return bool(((self.columns == column) & (self.buckets == bucket)).any())
+
+    def check_within(self, totals: Floats, slack: float) -> None:
+        """Raise `DataError` if a column has more weight in some class than the class's total."""
+        size = (int(self.columns.max(initial=0)) + 1) * len(totals)
+        places = self.columns.astype(np.int64) * len(totals) + self.classes
+        remaining(totals, sum_by(places, self.weights, size).reshape(-1, len(totals)), slack)
 
     def __add__(self, other: "Counts") -> "Counts":
         if not (len(self) and len(other)):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovig.arrays import Flags, Floats, Ints
+from ovig.arrays import Flags, Floats, Ints, is_close_in_float32, nearest
 from ovig.hashing import text_keys
 from ovig.kernels import histograms as kernels
 from ovig.tables.columns import Columns
@@ -28,12 +28,17 @@ def column_order(columns: Columns) -> Ints:
     return np.argsort(columns.all_keys, kind="stable")
 
 
+def number_keys(numbers: Floats) -> Floats:
+    """Return the key of each number or gap."""
+    keys: Floats = np.fmin(np.copysign(np.sqrt(np.sqrt(np.abs(numbers))), numbers), GAP_KEY)
+    return keys
+
+
 def keys_of(table: Table, order: Ints) -> Floats:
     """(columns, rows): the key of each cell, with the columns in `order`."""
     numbers, places = table.dense().T, np.argsort(order)
     keys = np.empty((len(order), len(table)))
-    roots = np.copysign(np.sqrt(np.sqrt(np.abs(numbers))), numbers)
-    keys[places[: len(numbers)]] = np.fmin(roots, GAP_KEY)
+    keys[places[: len(numbers)]] = number_keys(numbers)
     for place, column in zip(places[len(numbers) :], table.strings, strict=True):
         column = column.compact()
         hashes = (text_keys(column.values) >> np.uint64(12)) + 1.0
@@ -73,6 +78,24 @@ class Grid(NamedTuple):
     def locate(self, j: int, keys: Floats) -> Ints:
         """Each key's bin in column j, or -1 if no row has been there."""
         return kernels.locate(keys, self.levels[j], self.column(j))
+
+    def as_learned(self, j: int, numbers: Floats) -> Floats:
+        """Return the numbers, with any that just misses column j's bins moved into the nearest.
+
+        While a column has few values each has a bin of its own, which a rounded copy would miss.
+        """
+        numbers, edges = numbers.copy(), self.column(j)
+        lost = np.flatnonzero(self.locate(j, number_keys(numbers)) < 0)
+        if len(lost) and len(edges):
+            given = numbers[lost]
+            edge = numbers_of(nearest(edges, number_keys(given)))
+            # A fourth power is rounded, so the edge's own key may be a float or two away. An edge
+            # is the outer end of its bin, so the last guess serves a miss at the inner end.
+            guesses = [edge + steps * np.spacing(edge) for steps in (0, -1, 1, -2, 2)]
+            for guess in reversed([*guesses, given * (1 + 2.0**-24)]):
+                fits = (self.locate(j, number_keys(guess)) >= 0) & is_close_in_float32(given, guess)
+                numbers[lost[fits]] = guess[fits]
+        return numbers
 
     def moves(self, target: "Grid") -> Ints:
         """The bin of each edge in a grid that is no finer, or -1."""

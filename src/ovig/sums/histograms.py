@@ -39,6 +39,8 @@ _MOST_TRIPLES, _WIDEST = 400, 128
 _PAIR_CELLS = _TRIPLE_CELLS = 2**22
 # The share of a room that a solve uses. The rest is for bins that unlearning empties.
 _USED = 0.8
+# The share of a room that is kept after a subtraction, which is always at least one bin less.
+_KEPT_AFTER_ERASURE = 0.96
 _BLOCK_CELLS = 2**20
 
 
@@ -192,14 +194,11 @@ class Histograms(Sum):
                 if there.any() and self.totals.any():
                     lower.pour(known[there], old.grid, new.counts, new.offsets[:-1][there[kept]])
             arranged.append(new)
-        dropped = np.count_nonzero(source >= 0) < len(self.order)
         self.layout, self.order, self.marginals = layout, order, arranged
         self._refit(arranged[1].grid, classes)
-        if dropped:
-            self._warn_if_coarse()
 
     def learn(self, rows: Rows) -> None:
-        table, classes, weights, _ = rows
+        table, classes, weights = rows[:3]
         self._check_total(float(weights.sum()) * UNIT)
         if weights.max() < _LEAST_WEIGHT:
             message = f"weights under {_LEAST_WEIGHT:.0e} are rounded: scale them to a mean of 1"
@@ -257,7 +256,17 @@ class Histograms(Sum):
                 "these rows were never all learned: taking them out leaves a negative count"
             )
         self._drop_empty_bins()
-        self._warn_if_coarse()
+        # An erased row may have filled the one bin that pushed its column to a coarser grid. That
+        # cannot be undone, and would show. So every column that one more row could have pushed is
+        # coarsened too, and the grid is then the same whichever row it was.
+        kept = (room * _KEPT_AFTER_ERASURE for room in self._rooms(len(self.totals)))
+        rooms = [np.maximum(room, _ROOMS[0]).astype(np.int64) for room in kept]
+        self.marginals = self._regridded(self.marginals[1].grid, rooms)
+
+    def as_learned(self, numbers: Floats, classes: Ints) -> None:
+        for j, column in enumerate(self.order.tolist()):
+            if column < numbers.shape[1]:
+                numbers[:, column] = self.marginals[1].grid.as_learned(j, numbers[:, column])
 
     def scale(self, factor: float) -> None:
         """Rounds down, so that old rows fade to nothing and give up their bins."""
@@ -290,10 +299,10 @@ class Histograms(Sum):
         seen.marginals = self._regridded(self.marginals[1].grid, self._used_rooms(rows))
         return seen
 
-    def _warn_if_coarse(self) -> None:
+    def unlike_a_refit(self) -> str | None:
         """Name the columns that a solve sees more coarsely than if only these rows had come."""
         if not self.totals.any():
-            return
+            return None
         grid, rooms = self.marginals[1].grid, self._used_rooms()
         # Nothing finer than the singles is known, so they can only tell that it may be so.
         coarse = (grid.levels > 0) & (grid.sizes <= rooms[0])
@@ -303,12 +312,11 @@ class Histograms(Sum):
         wanted = self._triples(self.layout.columns, self._classes)
         coarse[wanted[self.marginals[3].find(wanted) < 0]] = True
         if names := sorted(self.layout.columns.names[j] for j in self.order[coarse]):
-            warnings.warn(
+            return (
                 f"the rows that are left would have finer bins in {', '.join(map(repr, names))}: "
-                "the counts are exactly theirs, but learning them afresh gives other probabilities",
-                DataWarning,
-                stacklevel=3,
+                "the counts are exactly theirs, but learning them afresh gives other probabilities"
             )
+        return None
 
     def arrays(self) -> Arrays:
         finest = self.marginals[1].grid

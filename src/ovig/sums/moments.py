@@ -40,6 +40,8 @@ class Moments(Sum):
     """
 
     diagonal = False
+    judged_columns: int | None = None
+    """If it is set, a subtraction may cost the later columns any number of digits."""
     _faded = False
     """Under a half-life any spread may dwindle, and the order of the rows matters anyway."""
 
@@ -58,7 +60,7 @@ class Moments(Sum):
     fingerprints: Floats = dense(CLASS, 2, NUMBER)
     """Sums of the values' fingerprints and their squares: see `cancellation`."""
     rounding: Floats = dense(CLASS, NUMBER, kind="error")
-    """The rounding error that subtraction has left in each column's scatter."""
+    """Roughly the rounding error that subtraction has left in each column's scatter."""
     powers: Floats | None = dense(CLASS, 2, NUMBER, optional=True)
     """Sums of the third and fourth powers of x - mean."""
 
@@ -93,10 +95,10 @@ class Moments(Sum):
             doubt = (self.rounding / squares) ** 2 * (16 / np.finfo(np.float64).eps)
             return np.where(squares > 0, self.present * (fourths + doubt) - 3, 0)
 
-    def blank(self) -> "Moments":
-        """Empty sums of the same shape."""
-        kind = DiagonalMoments if self.diagonal else Moments
-        return kind(self.layout, tails=self.powers is not None)
+    def blank(self, layout: Layout | None = None) -> "Moments":
+        """Return empty, plain sums with the same options, and by default the same layout."""
+        kind, tails = DiagonalMoments if self.diagonal else Moments, self.powers is not None
+        return kind(layout or self.layout, floor=self.floor, gaps=self._gaps, tails=tails)
 
     def learn(self, rows: Rows) -> None:
         self.add_rows(rows.table.numbers, rows.classes, rows.weights)
@@ -133,7 +135,7 @@ class Moments(Sum):
         # Rows, not classes, are shared out: the shares are even, and split every pass.
         shares = slices(len(rows), -(-len(rows) // threads))
         for part in map_threads(lambda share: learned(self.blank(), share), shares):
-            self.add(part)
+            self.absorb(part)
 
     def _sums(self) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats | None]:
         return self.count, self.present, self.mean, self.scatter, self.fingerprints, self.powers
@@ -148,7 +150,7 @@ class Moments(Sum):
             if not len(left):
                 return
             rows, classes, weights = rows[left], classes[left], weights[left]
-        self.add(self._of(rows, classes, weights))
+        self.absorb(self._of(rows, classes, weights))
 
     def _of(self, rows: Floats, classes: Ints, weights: Floats) -> "Moments":
         """The sums of these rows alone: means in one pass, then the scatter through BLAS."""
@@ -184,8 +186,11 @@ class Moments(Sum):
         pairs[:, 0] = self.count[:, None, None]
         return pairs
 
-    def add(self, other: "Moments") -> None:
-        """Chan's rule: become the sums of both sets of rows."""
+    def add(self, other: Self) -> None:
+        self.absorb(other)
+
+    def absorb(self, other: "Moments") -> None:
+        """Add the fields that this class declares, by Chan's rule, and none of a subclass's."""
         self._combine(other, 1.0, self.count + other.count, self.present + other.present)
 
     def subtract(self, other: Self, slack: float = 0) -> None:
@@ -199,8 +204,16 @@ class Moments(Sum):
         self.clear(present == 0)
         self.fingerprints *= present[:, None] > 0
         cancellation.settle(self, before)
-        if np.allclose(present, count[:, None], rtol=1e-11, atol=slack):
-            self.present, self.pairs = np.repeat(count[:, None], self.width, axis=1), None
+        self.drop_needless_pairs(slack)
+
+    def drop_needless_pairs(self, slack: float) -> None:
+        """Go back to the form without gaps, if the rows that are left have none."""
+        count = self.count[:, None]
+        if np.allclose(self.present, count, rtol=1e-11, atol=slack):
+            self.present, self.pairs = np.repeat(count, self.width, axis=1), None
+
+    def check_gaps(self, counts: Floats, slack: float) -> None:
+        remaining(self.count[:, None], self.present, slack)
 
     def _combine(self, other: "Moments", sign: float, count: Floats, present: Floats) -> None:
         step = other.mean - self.mean
@@ -264,8 +277,15 @@ class Moments(Sum):
                 both = np.minimum(self.present[:, :, None], self.present[:, None, :])
                 self.pairs[:, 0] = np.where(new[:, None] | new, both, self.pairs[:, 0])
 
+    def arrays(self) -> Arrays:
+        """The rounding is saved as an upper bound on the squares, with no digits of its own."""
+        arrays = super().arrays()
+        arrays["ceiling"] = self.squares() + arrays.pop("rounding")
+        return arrays
+
     def restore(self, arrays: Arrays) -> None:
-        super().restore(arrays)
+        super().restore(arrays | {"rounding": arrays["ceiling"]})
+        self.rounding = np.maximum(self.rounding - self.squares(), 0)
         if (self.squares() < 0).any():
             raise ValueError("a variance is negative")
 

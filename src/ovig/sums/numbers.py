@@ -12,6 +12,7 @@ import numpy as np
 from ovig.arrays import Arrays, Floats, Keys, Matrix
 from ovig.kernels.threads import slices
 from ovig.sums.base import Layout, Sum
+from ovig.sums.erasable import ErasableMoments
 from ovig.sums.fields import CLASS, Indices
 from ovig.sums.moments import Moments
 from ovig.sums.pooled import PooledMoments
@@ -85,7 +86,7 @@ class NumberSums(Sum):
     """
 
     def __init__(self) -> None:
-        super().__init__(moments=Moments(gaps=True, tails=True))
+        super().__init__(moments=ErasableMoments(gaps=True, tails=True))
 
     @property
     def moments(self) -> Moments | PooledMoments:

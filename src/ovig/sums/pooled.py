@@ -6,13 +6,18 @@ from typing import Self
 import numpy as np
 
 from ovig.arrays import Floats, Ints, Matrix
+from ovig.errors import PrecisionError
 from ovig.kernels.moments import class_means
 from ovig.sums import cancellation
 from ovig.sums.base import Layout, Sum
 from ovig.sums.counts import remaining
+from ovig.sums.erasable import ErasableMoments
 from ovig.sums.fields import CLASS, NUMBER, Indices, dense
 from ovig.sums.moments import Moments
 from ovig.tables.table import Rows
+
+# The error allowed in a class's mean, as a share of the column's size.
+_ALLOWED = 1e-8
 
 
 class PooledMoments(Sum):
@@ -23,11 +28,12 @@ class PooledMoments(Sum):
     mean: Floats = dense(CLASS, NUMBER, kind="mean")
 
     def __init__(self, layout: Layout | None = None) -> None:
-        super().__init__(layout, total=Moments(replace(layout or Layout(), classes=1), gaps=True))
+        as_one = replace(layout or Layout(), classes=1)
+        super().__init__(layout, total=ErasableMoments(as_one, gaps=True))
 
     @property
-    def total(self) -> Moments:
-        total: Moments = self["total"]
+    def total(self) -> ErasableMoments:
+        total: ErasableMoments = self["total"]
         return total
 
     @classmethod
@@ -42,7 +48,8 @@ class PooledMoments(Sum):
             for name in Moments.fields.keys() - {"powers"}:
                 if getattr(moments, name) is not None:
                     setattr(one, name, getattr(moments, name)[k : k + 1])
-            pooled.total.add(one)
+            pooled.total.absorb(one)
+        pooled.total.in_float32 += getattr(moments, "in_float32", 0)
         return pooled
 
     def within(self) -> Floats:
@@ -100,13 +107,23 @@ class PooledMoments(Sum):
     def subtract(self, other: Self, slack: float = 0) -> None:
         self.count = remaining(self.count, other.count, slack)
         left = remaining(self.present, other.present, slack)
+        # Only the total keeps far values apart, so they do cost the class means digits.
+        error = np.finfo(np.float64).eps * np.abs(self.mean) * self.present
         self._move_means(slice(None), other.mean, -other.present, left)
         total = self.total
         before = cancellation.Before(total.present, total.mean, total.squares().copy(), left > 0)
         total.subtract(other.total, slack)
         # The total knows its constant columns exactly, whatever rounding the means have kept.
         self.mean = np.where((total.squares() == 0) & (left > 0), total.mean, self.mean)
+        deviation = np.sqrt(total.squares() / np.where(total.present > 0, total.present, 1))
+        allowed = _ALLOWED * left * (deviation + np.abs(self.mean))
+        if (rough := ((error > allowed) & (left > 0) & (deviation > 0)).any(axis=0)).any():
+            name = self.layout.columns.numbers[int(rough.argmax())]
+            raise PrecisionError(name if self.layout.named else None)
         cancellation.check_spread(self.within(), before.slack()[0])
+
+    def check_gaps(self, counts: Floats, slack: float) -> None:
+        remaining(self.count[:, None], self.present, slack)
 
     def reindex(self, layout: Layout, indices: Indices) -> None:
         columns = {NUMBER: indices[NUMBER]} if NUMBER in indices else {}

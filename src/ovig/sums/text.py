@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ovig.arrays import Floats
 from ovig.sums import categories
 from ovig.sums.base import Sum, Sums
 from ovig.sums.counts import Counts
@@ -35,6 +36,12 @@ class TextCounts(Sum):
             of = cells[group][np.append(owners, np.arange(group.stop - group.start))]
             buckets = np.append(buckets, cell_buckets(texts[group]))
             self.counts += Counts.of(of.columns, buckets, of.classes, of.weights)
+
+    def check_gaps(self, counts: Floats, slack: float) -> None:
+        self.counts[self.counts.buckets >= BUCKETS].check_within(counts, slack)
+
+    def has_string(self, column: int, text: str) -> bool:
+        return self.counts.has(column, int(cell_buckets([text])[0]))
 
     def without_prose(self, table: Table) -> Table:
         """The table with a gap for each cell of prose. As a category, a sentence is only noise."""

@@ -1,12 +1,11 @@
 """Class counts for every distinct value of every column: the table of eq. 8."""
 
-from typing import Self
-
 import numpy as np
 
-from ovig.arrays import Flags, Ints
+from ovig.arrays import Flags, Floats, Ints, is_close_in_float32, nearest
+from ovig.hashing import text_keys
 from ovig.sums.base import Layout, Sums
-from ovig.sums.counts import Counts, remaining
+from ovig.sums.counts import Counts
 from ovig.sums.fields import NUMBER, STRING, Indices, sparse
 from ovig.tables.table import GAP, Rows, Table
 
@@ -46,8 +45,15 @@ class ValueCounts(Sums):
             new, classes = np.nonzero((indices[NUMBER] < 0)[:, None] & (self.counts > 0))
             self.numbers += Counts.of(new, np.zeros_like(new), classes, self.counts[classes])
 
-    def subtract(self, other: Self, slack: float = 0) -> None:
-        super().subtract(other, slack)
-        # What is left of a class in a column's gaps cannot be negative either.
-        for column in self.by_column():
-            remaining(self.counts, column.by_class(len(self.counts)), slack)
+    def as_learned(self, numbers: Floats, classes: Ints) -> None:
+        for column, counts in zip(numbers.T, self.by_column(), strict=False):
+            if len(counts):
+                held = nearest(np.unique(counts.buckets.view(np.float64)), column)
+                np.copyto(column, held, where=is_close_in_float32(column, held))
+
+    def check_gaps(self, counts: Floats, slack: float) -> None:
+        self.numbers.check_within(counts, slack)
+        self.strings.check_within(counts, slack)
+
+    def has_string(self, column: int, text: str) -> bool:
+        return self.strings.has(column, int(text_keys([text]).view(np.int64)[0]))

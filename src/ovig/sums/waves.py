@@ -4,11 +4,12 @@ from typing import Self
 
 import numpy as np
 
-from ovig.arrays import Floats
+from ovig.arrays import Arrays, Floats
 from ovig.errors import PrecisionError
 from ovig.kernels.threads import ONE_BLAS_THREAD, map_threads, slices
 from ovig.kernels.waves import add_to_classes
 from ovig.sums.base import Layout, Sum
+from ovig.sums.cancellation import lasting_error
 from ovig.sums.categories import category_keys
 from ovig.sums.fields import CLASS, dense
 from ovig.sums.numbers import is_wide
@@ -20,7 +21,7 @@ TILE_ROWS = 64
 _BLOCK_ROWS = 2048
 SLAB_ROWS = 8192
 # Rounding is about 1e-16 of the weight that the sums once held, and the ridge magnifies it.
-_LEAST_SHARE_LEFT = 1e-7
+_ROUNDING, _ALLOWED = 1e-16, 1e-9
 
 
 class WaveSums(Sum):
@@ -31,7 +32,7 @@ class WaveSums(Sum):
     products: Floats = dense(FEATURES, FEATURES, half="lower")
     """The weighted sums of their products."""
     rounding: Floats = dense(kind="error")
-    """The weight whose rounding error subtraction has left behind."""
+    """Roughly the rounding error that subtraction has left behind, as a weight."""
 
     def suits(self, layout: Layout) -> bool:
         return not is_wide(layout.columns)
@@ -68,10 +69,21 @@ class WaveSums(Sum):
     def subtract(self, other: Self, slack: float = 0) -> None:
         held = self._weight()
         super().subtract(other, slack)
-        np.hypot(self.rounding, held, out=self.rounding)
-        if 1e-11 * held + slack < self._weight() < _LEAST_SHARE_LEFT * self.rounding:
+        left = self._weight()
+        if 1e-11 * held + slack < left < np.hypot(self.rounding, _ROUNDING * held) / _ALLOWED:
             raise PrecisionError
+        np.maximum(self.rounding, lasting_error(held, left, _ROUNDING), out=self.rounding)
 
-    def _weight(self) -> float:
+    def _weight(self) -> Floats:
         """Of all the rows, since cos² + sin² = 1."""
-        return float(self.products.trace()) / WAVES
+        return np.asarray(self.products.trace() / WAVES)
+
+    def arrays(self) -> Arrays:
+        """The rounding is saved as an upper bound on the weight, with no digits of its own."""
+        arrays = super().arrays()
+        arrays["ceiling"] = np.asarray(self._weight() + arrays.pop("rounding"))
+        return arrays
+
+    def restore(self, arrays: Arrays) -> None:
+        super().restore(arrays | {"rounding": arrays["ceiling"]})
+        np.maximum(self.rounding - self._weight(), 0, out=self.rounding)

@@ -25,7 +25,7 @@ def label_key(text: str) -> str:
     return respelled(text[1:] if text[:1] == "+" and _WHOLE.fullmatch(text) else text)
 
 
-def _value(label: Label) -> Label | None:
+def label_value(label: Label) -> Label | None:
     """A label as a whole number or a boolean, if it is one."""
     if not isinstance(label, str):
         return label
@@ -42,7 +42,7 @@ def like(labels: Sequence[Label], incoming: Iterable[Label]) -> list[Label]:
         known |= _as_texts([*map(str, labels)], strange)
     for label in strange:
         if label not in known:
-            if (value := _value(label)) is None:
+            if (value := label_value(label)) is None:
                 raise DataError(
                     f"the label {label!r} is text, but the model's are numbers like {labels[0]!r}"
                 )
@@ -55,7 +55,7 @@ def _as_texts(labels: list[str], strange: list[Label]) -> dict[Label, Label]:
     by_key: dict[Any, list[str]] = {}
     for known in labels:
         by_key.setdefault(label_key(known), []).append(known)
-        by_key.setdefault(_value(known), []).append(known)
+        by_key.setdefault(label_value(known), []).append(known)
     by_case = {known.casefold(): known for known in labels}
     found: dict[Label, Label] = {}
     for label in sorted(strange, key=str):

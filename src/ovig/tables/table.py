@@ -173,12 +173,15 @@ class Rows(NamedTuple):
     weights: Floats
     owned: bool = False
     """Whether the arrays are sure to stay as they are, unlike those that a caller may reuse."""
+    keys: Ints | None = None
+    """The `row_keys` of the original rows, if embeddings have replaced the table's text."""
 
     def part(self, chosen: slice) -> "Rows":
         """A run of the rows."""
         if chosen.start == 0 and chosen.stop >= len(self.classes):
             return self
-        return Rows(self.table[chosen], self.classes[chosen], self.weights[chosen])
+        keys = None if self.keys is None else self.keys[chosen]
+        return Rows(self.table[chosen], self.classes[chosen], self.weights[chosen], keys=keys)
 
     def blocks(self, size: int) -> list["Rows"]:
         """The same rows, at most `size` at a time."""
@@ -190,14 +193,14 @@ class Rows(NamedTuple):
             return self
         strings = tuple(Coded(it.codes.copy(), it.values).bounded() for it in self.table.strings)
         table = Table(self.table.columns, self.table.numbers.copy(), strings)
-        return Rows(table, self.classes.copy(), self.weights.copy(), owned=True)
+        return Rows(table, self.classes.copy(), self.weights.copy(), True, self.keys)
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
         """The rows of several parts that have the same columns."""
-        tables, classes, weights, _ = zip(*parts, strict=True)
-        table = Table.joined(tables)
-        return cls(table, np.concatenate(classes), np.concatenate(weights), owned=True)
+        tables, classes, weights, _, keys = zip(*parts, strict=True)
+        table, every_key = Table.joined(tables), None if keys[0] is None else np.concatenate(keys)
+        return cls(table, np.concatenate(classes), np.concatenate(weights), True, every_key)
 
 
 def _stacked(matrices: Sequence[Matrix]) -> Matrix:

@@ -109,6 +109,8 @@ class Format(ABC):
     """The decimal mark, if the format or the first rows show it."""
     target: str | None = None
     """The target, if the file names one."""
+    sheet = ""
+    """The name of the sheet that is read, if the file is a workbook."""
 
     def __init__(self, stream: Stream, text: Text | None, options: Options, schema: Schema) -> None:
         self.stream, self.options, self.schema = stream, options, schema

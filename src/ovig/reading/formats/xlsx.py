@@ -51,11 +51,11 @@ class Xlsx(Format):
     def inspect(self) -> None:
         self._path = self.stream.seekable_path()
         with self._workbook() as book:
-            self._sheet, sample = self._choose_sheet(book)
+            self.sheet, sample = self._choose_sheet(book)
             if len(book.worksheets) > 1:
-                self.notes.append(f"sheet {shown(self._sheet)}")
+                self.notes.append(f"sheet {shown(self.sheet)}")
         if not sample:
-            raise DataError(f"{self.stream.name}: the sheet {shown(self._sheet)} is empty")
+            raise DataError(f"{self.stream.name}: the sheet {shown(self.sheet)} is empty")
         self._margin = min(_filled(cells)[0] for _, cells in sample)
         width = max(_filled(cells)[-1] for _, cells in sample) + 1
         texts = [[*map(text_of, _padded(cells, width)[self._margin :])] for _, cells in sample]
@@ -66,7 +66,7 @@ class Xlsx(Format):
         self._rows_above = sample[layout.start - 1][0] if layout.start else 0
 
     def digest(self) -> str:
-        return xxhash.xxh3_64_hexdigest((super().digest() + self._sheet).encode())
+        return xxhash.xxh3_64_hexdigest((super().digest() + self.sheet).encode())
 
     @contextmanager
     def _workbook(self, *, formulas: bool = False) -> Iterator[Any]:
@@ -111,9 +111,9 @@ class Xlsx(Format):
         start, stop = self._margin, self._margin + len(self.names)
         warned, missing = False, {*self.schema.conventions.missing, *self.options.missing}
         with self._workbook() as book:
-            last = book[self._sheet].max_row or _LAST_ROW
+            last = book[self.sheet].max_row or _LAST_ROW
             for (number, cells), lacking in zip(
-                _rows(book[self._sheet]), self._lacking_results(), strict=False
+                _rows(book[self.sheet]), self._lacking_results(), strict=False
             ):
                 if number <= self._rows_above:
                     continue
@@ -156,7 +156,7 @@ class Xlsx(Format):
         """For each row, the stored result of each formula by position. Totals are not data."""
         with self._workbook() as book, self._workbook(formulas=True) as typed:
             for (_, cells), (_, formulas) in zip(
-                _rows(book[self._sheet]), _rows(typed[self._sheet]), strict=True
+                _rows(book[self.sheet]), _rows(typed[self.sheet]), strict=True
             ):
                 results = {at: cell for at, cell in enumerate(cells) if cell != formulas[at]}
                 is_total = results and any(is_total_word(cells[at]) for at in _filled(cells)[:1])

@@ -69,7 +69,7 @@ class BaggedTrees(Memory):
         return (dict(zip(names, row.tolist(), strict=True)) for row in table.dense())
 
     def learn(self, rows: Rows) -> None:
-        table, classes, weights, _ = rows
+        table, classes, weights = rows[:3]
         for row, k, weight in zip(self._rows(table), classes, weights.tolist(), strict=True):
             self._learn_row(row, k, weight)
 
@@ -106,7 +106,7 @@ class BaggedTrees(Memory):
             return self._scores(np.array([self._votes(row) for row in self._rows(table)]))
 
     def test_then_train(self, rows: Rows) -> Floats:
-        table, classes, weights, _ = rows
+        table, classes, weights = rows[:3]
         votes = np.zeros((len(table), len(self.arrivals)))
         for t, row in enumerate(self._rows(table)):
             votes[t, : self._arrived] = self._votes(row)

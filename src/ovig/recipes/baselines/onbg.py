@@ -6,6 +6,7 @@ from ovig.arrays import Floats
 from ovig.predictors.naive_bayes import GaussianBayes
 from ovig.recipes.base import Recipe
 from ovig.recipes.settings import number
+from ovig.sums.erasable import ErasableDiagonalMoments
 from ovig.sums.moments import DiagonalMoments
 from ovig.tables.table import Rows
 
@@ -24,10 +25,13 @@ class ONBG(Recipe):
 
     def sums(self) -> DiagonalMoments:
         start = number("initial_variance", self.settings.initial_variance, 1e-100, 1e100)
-        return DiagonalMoments(floor=start)
+        return ErasableDiagonalMoments(floor=start)
 
     def solve(self, sums: DiagonalMoments) -> GaussianBayes:
         return GaussianBayes(sums)
 
     def test_then_train(self, sums: DiagonalMoments, rows: Rows) -> Floats:
-        return GaussianBayes(sums).scores(rows.table, rows.classes, rows.weights)
+        # The kernel learns as it scores, but only in the plain fields, so it gets a copy.
+        scores = GaussianBayes(sums.copy()).scores(rows.table, rows.classes, rows.weights)
+        sums.add_rows(rows.table.dense(), rows.classes, rows.weights)
+        return scores

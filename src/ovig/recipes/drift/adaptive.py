@@ -43,7 +43,7 @@ class Experts(Memory):
         return self.test_then_train(Rows(table, _NO_CLASSES, _NO_WEIGHTS))
 
     def test_then_train(self, rows: Rows) -> Floats:
-        (table, classes, weights, _), size = rows, self._block_rows()
+        (table, classes, weights), size = rows[:3], self._block_rows()
         if len(table) <= size:
             return self._follow(rows)
         blocks = (Rows(table[at], classes[at], weights[at]) for at in slices(len(table), size))

@@ -75,7 +75,7 @@ class RecentMeans(Memory):
 
     def follow(self, rows: Rows) -> Floats:
         """(rows, experts, classes) scores. If the rows have classes, each is then learned."""
-        table, classes, weights, _ = rows
+        table, classes, weights = rows[:3]
         evidence = np.empty((len(table), self.experts, self.layout.classes))
         for part, block in dense_blocks(table.numbers, self.layout.columns):
             padded = np.zeros((len(block), 1 + block.shape[1]))

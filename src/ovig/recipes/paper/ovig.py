@@ -10,7 +10,6 @@ from ovig.arrays import Arrays, Floats, pack, pick, unpack
 from ovig.errors import SettingError
 from ovig.kernels import ovig as kernels
 from ovig.kernels.factors import HALF_LOG_DET, MEAN, NUMBERS, blank_factors, copied
-from ovig.kernels.moments import add_rows
 from ovig.kernels.threads import side_by_side
 from ovig.predictors.wishart import (
     PriorSettings,
@@ -105,23 +104,11 @@ class Conservative(Sum):
         moments, live, published = self.parts["moments"], self._live, self._published
         if live is None or published is None:
             live, published = self._live_factors(), self.published_factors()
-        table, classes, weights, _ = rows
-        X, prior = table.numbers, moments.prior
+        X, classes, weights, prior = rows.table.numbers, rows.classes, rows.weights, moments.prior
         given = X, classes, weights, live, published, prior.beta0, prior.v0, self._always, scores
-        if len(X) == 1:  # A live row, for which each call counts. It has no gap.
+        if len(X) == 1:  # A live row, for which each call counts.
             kernels.test_then_train(*given)
-            count, present, mean = moments.count, moments.present, moments.mean
-            add_rows(
-                X,
-                classes,
-                weights,
-                count,
-                present,
-                mean,
-                moments.scatter,
-                moments.fingerprints,
-                None,
-            )
+            moments.add_rows(X, classes, weights)
         elif X.size + _ROW_COST * len(X) < _WORTH_A_THREAD:
             kernels.test_then_train(*given)
             moments.learn(rows)

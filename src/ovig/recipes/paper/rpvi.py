@@ -16,7 +16,7 @@ from typing import Self
 import numpy as np
 
 from ovig import limits
-from ovig.arrays import Arrays, Floats
+from ovig.arrays import Arrays, Floats, nest, unnest
 from ovig.kernels.scores import normalise
 from ovig.kernels.threads import map_threads, slices
 from ovig.predictors.wishart import WishartPredictor
@@ -25,10 +25,12 @@ from ovig.recipes.paper.ovig import Conservative, OVIGSettings
 from ovig.recipes.paper.projections import Projectable
 from ovig.recipes.settings import whole
 from ovig.sums.base import Layout, Sum
+from ovig.sums.erasable import ErasableMoments
 from ovig.sums.fields import CLASS, Indices
-from ovig.sums.moments import FARTHEST, FLAT, Moments, warn_of_offset
+from ovig.sums.moments import FARTHEST, FLAT, warn_of_offset
 from ovig.tables.table import Rows, Table
 
+_APART = "sums.apart"
 _BLOCK_ROWS = 16384
 # Fewer rows than this are not worth starting threads for.
 _THREADED_ROWS = 128
@@ -53,7 +55,7 @@ class _Member(Sum):
     def __init__(self, seed: int, number: int, widest: int, update: str) -> None:
         self._draws, self._settings = (seed, number), OVIGSettings(update=update)
         ovig = Conservative(self._settings)
-        sums = Moments(Layout.unnamed(0, widest), floor=ovig["moments"].floor)
+        sums = ErasableMoments(Layout.unnamed(0, widest), floor=ovig["moments"].floor)
         super().__init__(sums=sums, ovig=ovig)
 
     def recut(self, dimensions: int) -> None:
@@ -61,6 +63,7 @@ class _Member(Sum):
         sums = self["sums"]
         ovig = Conservative(self._settings, Layout.unnamed(len(sums.count), dimensions))
         corner, self.parts["ovig"] = ovig["moments"], ovig
+        corner.erasable = False  # Rows are taken out of `sums`, and the corner is cut again.
         corner.count, corner.present = sums.count.copy(), sums.present[:, :dimensions].copy()
         corner.mean = sums.mean[:, :dimensions] / math.sqrt(dimensions)
         corner.scatter = sums.scatter[:, :dimensions, :dimensions] / dimensions
@@ -161,13 +164,22 @@ class Ensemble(Sum):
         self.refresh()
 
     def arrays(self) -> Arrays:
-        """Each has the members along its first axis: hundreds of arrays would open slowly."""
+        """Each has the members along its first axis: hundreds of arrays would open slowly.
+
+        Only the sums of far values, whose shapes differ, are saved under each member's number.
+        """
         each = [member.arrays() for member in self.parts.values()]
-        return {name: np.stack([arrays[name] for arrays in each]) for name in each[0]}
+        shared = [name for name in each[0] if not name.startswith(_APART)]
+        saved = {name: np.stack([arrays[name] for arrays in each]) for name in shared}
+        for number, arrays in enumerate(each):
+            saved |= nest(f"far.{number}", unnest(_APART, arrays))
+        return saved
 
     def restore(self, arrays: Arrays) -> None:
+        stacks = {name: it for name, it in arrays.items() if name.startswith(("sums.", "ovig."))}
         for number, member in enumerate(self.parts.values()):
-            member.restore({name: stack[number] for name, stack in arrays.items()})
+            own = nest(_APART, unnest(f"far.{number}", arrays))
+            member.restore({name: stack[number] for name, stack in stacks.items()} | own)
 
 
 class RPVI(LearnerRecipe):

@@ -66,6 +66,9 @@ class Learned(Changed):
 class Unlearned(Changed):
     unlearned: int
     erased: int = Field(description="Rows that were still waiting for a label.")
+    unchecked: int = Field(0, description="Rows that the model could not show that it held.")
+    twins: int = Field(0, description="Rows that stay, and are equal to one that has left.")
+    on_disk: bool = Field(False, description="Whether the rows can still be read from a file.")
 
 
 class Problem(BaseModel):

@@ -14,6 +14,7 @@ _GAUGES = {
     "rows_in_answers": "Rows that the predictor in use was solved from.",
     "waiting": "Rows that wait for a label.",
     "saving_fails": "1 if the last checkpoint failed.",
+    "erasure_on_disk": "1 if erased rows can still be read from a file.",
 }
 _COUNTERS = {"predicted": "Rows that were answered.", "expired": "Rows whose label never came."}
 _RATES = {

@@ -1,17 +1,24 @@
 """What the routes do, apart from HTTP: each takes a request's bytes and gives JSON values."""
 
+import re
 import threading
+import warnings
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import islice
 from typing import Any
 
-from ovig.errors import DataError, SettingError
+import numpy as np
+
+from ovig.errors import DataError, DataWarning, SettingError
+from ovig.model.algebra import unchecked_message
 from ovig.model.model import Model
 from ovig.reading.options import Options
+from ovig.serving.erasing import record_keys
 from ovig.serving.service import Reply, Service
 from ovig.serving.solver import Replica, Solver, repeating
+from ovig.serving.store import Receipt
 from ovig.serving.web.answering import Answerer
 from ovig.serving.web.bodies import (
     RequestError,
@@ -30,6 +37,20 @@ Json = dict[str, Any]
 
 _QUICK_BYTES = 4096
 _MOST_FIELDS = 200
+_ON_DISK = (
+    "the rows have left the model, but are still on disk: a file could not be written, or another "
+    "process is reading the SQLite file. The server keeps trying, and /status has erasure_on_disk"
+)
+
+
+def _spellings(key: str) -> tuple[str, str]:
+    """Return an Idempotency-Key without the quotes that its standard asks for, and with them.
+
+    Keys are kept in the first form. Those that ovig 0.1 kept are as they were sent.
+    """
+    if quoted := re.fullmatch(r'"(.*)"', key):
+        return re.sub(r"\\(.)", r"\1", quoted[1]), key
+    return key, f'"{key}"'
 
 
 class Server:
@@ -62,8 +83,14 @@ class Server:
             if isinstance(solver := self._models, Solver):
                 stack.enter_context(repeating(solver.step, solver.wake))
                 stack.enter_context(repeating(self.service.keep_house, finish=True))
-            stack.enter_context(repeating(lambda: self.watcher.step(self.answering)))
+            stack.enter_context(repeating(self._watch))
             yield
+
+    def _watch(self) -> None:
+        """Look for drift, unless the model that answers still holds rows that have been erased."""
+        watcher, model = self.watcher, self.answering
+        if model.position.changes >= self.service.erased_at:
+            watcher.step(model)
 
     def stop_waiting(self) -> None:
         """Let the requests that wait for a solve end without it."""
@@ -114,7 +141,7 @@ class Server:
         each = iter(answers := answerer.answers(table, len(records), service.previous))
         replies = [answerer.reply(it, [*islice(each, len(it.records))], table) for it in questions]
         if not service.policy.read_only:
-            service.served(records, answers)
+            service.served(records, answers, answerer.model)
         if table is not None:
             self.watcher.see(table)
         self.predicted += len(records)
@@ -129,28 +156,37 @@ class Server:
             raise RequestError(409, "no row waits for a label: start the server with --id COL")
         items = parsed(body, name := "labels" if route == "labels" else "rows")[name]
         request, reply = zlib.crc32(body, zlib.crc32(route.encode())), Json()
+        shape, erasing = f"{route} {len(items)}", route == "unlearn"
 
         def keep(counts: Json) -> None:
             reply.update(counts, rows=service.model.rows)
             if key is not None:
-                store.keep_receipt(key, request, reply)
+                store.keep_receipt(
+                    _spellings(key)[0], Receipt(request, shape, reply), is_erasure=erasing
+                )
 
-        with service.model.lock:
+        with service.saving if erasing else nullcontext(), service.model.lock:
             with store.transaction():
-                receipt = None if key is None else store.receipt(key)
-            if receipt and receipt[0] != request:
-                raise DataError("this Idempotency-Key was used for another request")
+                receipts = map(store.receipt, () if key is None else _spellings(key))
+                receipt = next(filter(None, receipts), None)
             if self._reader.schema is not service.model.schema:
                 self._use(self._reader_of(service.model))
             if receipt:
-                reply = receipt[1]
+                other = receipt.request not in (None, request) or receipt.shape not in (None, shape)
+                if other or (erasing and receipt.request is None and self._holds(items, receipt)):
+                    raise DataError("this Idempotency-Key was used for another request")
+                reply = receipt.reply
             else:
                 {"learn": self._learn, "labels": self._label, "unlearn": self._unlearn}[route](
                     items, keep
                 )
-        if route == "unlearn":
-            service.checkpoints.save_if_due(now=reply["unlearned"] > 0)
+        if erasing:
             service.sweep()
+            if unchecked := reply.get("unchecked"):
+                warnings.warn(unchecked_message(unchecked), DataWarning, stacklevel=1)
+            if service.erasure_on_disk:
+                warnings.warn(_ON_DISK, DataWarning, stacklevel=1)
+                reply["on_disk"] = True
         else:  # A receipt has places where the reply has IDs, which are not to be kept.
             name = "id" if route == "labels" else str(self._id)
             for fate in ("unknown", "conflicting"):
@@ -171,7 +207,8 @@ class Server:
         with suppress(DataError):  # To learn the rows is to check them, with better words.
             table = answerer.table(records)
         if table is not None:
-            fresh = answerer.answers(table, len(rows), service.previous)
+            given = answerer.answers(table, len(rows), service.previous)
+            fresh = [*service.fit_to_keep(given, answerer.model)]
         own = self._rows if reader is self._reader else reader.notation.rows(service.model)
         answers = service.learn(own, reader.notation, records, fresh, in_rows, keep).answers
         if table is not None and answers and not any(answers.values()):
@@ -181,11 +218,27 @@ class Server:
         records = label_records(items)
         self.service.learn(self._rows, self._reader.notation, records, (), in_labels, keep)
 
-    def _unlearn(self, rows: list[Json], keep: Reply) -> None:
-        reader = self._reader
+    def _reader_for_unlearning(self, rows: list[Json]) -> RowReader:
         with suppress(DataError):  # Rows that only wait have no label.
-            reader = reader.with_target(rows)
+            return self._reader.with_target(rows)
+        return self._reader
+
+    def _unlearn(self, rows: list[Json], keep: Reply) -> None:
+        reader = self._reader_for_unlearning(rows)
         self.service.unlearn(reader.notation, reader.records(rows), in_rows, keep)
+        self.watcher = Watcher(self.service.policy.window)  # Its sums may have the rows too.
+
+    def _holds(self, rows: list[Json], receipt: Receipt) -> bool:
+        """Whether rows are still here, so that the erasure with this receipt was not theirs."""
+        reader, store, model = self._reader_for_unlearning(rows), self.service.store, self.latest
+        records = reader.records(rows)
+        if store and any(store.find(it.id) for it in records if it.id):
+            return True
+        labelled = [it for it in records if it.x and it.label is not None]
+        if receipt.reply.get("twins") or not (labelled and model.has_rows):
+            return False
+        keys = record_keys(reader.notation.rows(model), labelled, in_rows)
+        return bool(model.ledger.weights_of(np.unique(keys)).any())
 
     def describe(self) -> Json:
         """Of all the rows so far, from which the next predictions then come too."""
@@ -216,6 +269,7 @@ class Server:
             "waiting": service.store.waiting if service.store and self._id else None,
             "expired": service.store.expired if service.store else 0,
             "saving_fails": service.checkpoints.failing,
+            "erasure_on_disk": service.erasure_on_disk,
             "target": self._target,
             "classes": schema.labels,
             "class_rows": counts,

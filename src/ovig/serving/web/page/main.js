@@ -139,6 +139,7 @@ async function refresh() {
     const view = JSON.stringify([status, $("tested").checked, innerWidth]);
     if (view !== drawn) show(status);
     drawn = view;
+    if (status.erasure_on_disk) notice = "Erased rows are still on the disk. The server keeps trying.";
     if (status.saving_fails) notice = "The model's file cannot be saved: see the server's log.";
   } catch (error) {
     if (error.status === 401) $("login").hidden = false;

@@ -1,0 +1,72 @@
+"""What a model's schema must forget when rows leave, so that it does not tell of them."""
+
+from dataclasses import replace
+
+from ovig.arrays import Flags
+from ovig.encoder.embedding import text_column
+from ovig.model.ledger import Ledger
+from ovig.model.state import State
+from ovig.sums.base import Layout
+from ovig.sums.fields import NUMBER, STRING
+from ovig.tables.columns import Numbered
+from ovig.tables.schema import Schema
+from ovig.tables.types import ColumnType
+
+
+def without_traces(state: State, gone: Flags, ledger: Ledger) -> Schema:
+    """Return the schema for a state whose sums have just lost rows, but whose ledger has not.
+
+    `gone` marks the classes whose last rows have left, and `ledger` is the one to come.
+    """
+    old, empty = state.schema, _empty_columns(state)
+    schema = old.without(empty) if empty else old
+    conventions, first = schema.conventions, state.known_rows.sources[:1]
+    types = {name: _without_marks(state, name, kind) for name, kind in conventions.types.items()}
+    conventions = conventions.with_types(types)
+    order = old.order
+    # A column that no row fills may have been filled by an erased one, so all such columns go
+    # alike. Only those stay that have a fixed position, in an array or in the first file's header.
+    if not (isinstance(order, Numbered) or schema.columns.sparse):
+        kept = {*schema.columns.names}
+        names = {it.name for it in ledger.sources}
+        if conventions.delimiter and all(it.name in names for it in first):
+            kept |= {*(conventions.layout or ())}
+        order = tuple(name for name in order if name in kept)
+        if conventions.layout:
+            kept |= {*conventions.ignored, str(conventions.target)}
+            layout = tuple(name for name in conventions.layout if name in kept)
+            conventions = replace(conventions, layout=layout)
+    elif schema.columns.sparse:
+        order = schema.order
+    labels = [label for k, label in enumerate(old.labels) if not gone[k]]
+    return Schema(schema.columns, order, labels, conventions)
+
+
+def _without_marks(state: State, name: str, kind: ColumnType) -> ColumnType:
+    """Return a column's type without what single cells have shown, since they may have left."""
+    literal, strings = kind.literal, state.memory.layout.columns.strings
+    if name in strings:
+        sums, column = [part for _, part in state.memory.walk()], strings.index(name)
+        literal = tuple(it for it in literal if any(part.has_string(column, it) for part in sums))
+    return replace(kind, literal=literal, zeros=False, respelled=False)
+
+
+def _empty_columns(state: State) -> set[str]:
+    """Return the names of the columns that no row fills any more, and that can be dropped."""
+    memory, schema, recipe = state.memory, state.schema, state.recipe
+    held = memory.layout.columns
+    empty: set[str] = set()
+    filled: set[str] = set()
+    for axis, names in ((NUMBER, held.numbers), (STRING, held.strings)):
+        used = memory.used(axis)
+        if used is not None and not used.all():
+            for name, is_used in zip(names, used.tolist(), strict=True):
+                (filled if is_used else empty).add(text_column(name))
+    if not (empty := empty - filled):
+        return empty
+    # Sums that were dropped when the table grew wide cannot come back, so it has to stay wide.
+    narrower = Layout(len(schema.labels), recipe.columns_of(schema.without(empty).columns))
+    dropped = (part for name, part in recipe.sums().parts.items() if name not in memory.parts)
+    if any(part.suits(narrower) for part in dropped):
+        empty &= {*recipe.columns_of(schema.columns).strings}
+    return empty
