@@ -2,8 +2,10 @@
 
 import http.client
 import json
+import shutil
 import time
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,21 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def on_disk(text):
+    """The names of the files in the current folder that have this text."""
+    try:
+        files = (path for path in Path().iterdir() if path.is_file())
+        return [path.name for path in files if text.encode() in path.read_bytes()]
+    except FileNotFoundError:  # A checkpoint's draft has just become the model.
+        return on_disk(text)
+
+
+def copy_as_after_a_crash(client):
+    with client.server.service.transaction():
+        for file in [*Path().glob("m.ovig*")]:
+            shutil.copy(file, f"copy-{file}")
 
 
 class Client:

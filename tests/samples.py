@@ -1,9 +1,12 @@
 """Estimators by name, and seeded tables, for the tests that run over every model."""
 
+import json
+
 import numpy as np
 import pandas as pd
 
 from ovig.adapters.functions import estimator_class
+from ovig.model.file import save_model
 from ovig.recipes.registry import MODELS, recipe_class
 
 EVERY = list(MODELS)
@@ -65,6 +68,31 @@ def pieces(rng, rows, most=6):
 def memory(model):
     """The sums inside an estimator, with no row waiting."""
     return model._model.state.memory
+
+
+def saved(model, path):
+    """Save the model without a solve, and return the path."""
+    save_model(model._model, path, solve=False)
+    return path
+
+
+def read_file(path):
+    """A model file's header, without its checksum, and its arrays, as NumPy alone reads them."""
+    with np.load(path) as file:
+        found = {name: file[name] for name in file.files}
+    header = json.loads(found.pop("model.json"))
+    del header["sha256"]
+    return header, found
+
+
+def assert_same_files(one, other):
+    """The headers are equal, and each pair of arrays is within 1e-9 of its own scale."""
+    (header, ours), (other_header, theirs) = read_file(one), read_file(other)
+    assert header == other_header
+    assert ours.keys() == theirs.keys()
+    for name, array in ours.items():
+        scale = np.abs(array).max(initial=0) if array.dtype.kind == "f" else 0
+        np.testing.assert_allclose(array, theirs[name], 0, 1e-9 * scale, err_msg=name, strict=True)
 
 
 def arrays(model):

@@ -1,8 +1,10 @@
 """What is true of every model, or of every model that is a sum. Each rule is written once."""
 
+import contextlib
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,10 +15,12 @@ from samples import (
     SUMS,
     arrays,
     assert_alike,
+    assert_same_files,
     estimator,
     order_free,
     pieces,
     probe,
+    saved,
     table,
 )
 
@@ -26,6 +30,10 @@ from ovig import DataError, SettingError
 
 def seeded(test):
     return settings(max_examples=4)(given(seed=st.integers(1, 2**32))(test))
+
+
+def quick(name):
+    return order_free(name).set_params(**{"members": 4} if name == "rpvi" else {})
 
 
 def reloaded(model, folder):
@@ -114,35 +122,51 @@ def test_a_class_or_category_that_is_unlearned_leaves_no_trace(name, tmp_path):
             5.0,
         )
     model = estimator(name).fit(X, y).partial_fit(secret, ["secret"] * 3)
-    model.unlearn(secret, ["secret"] * 3).save(tmp_path / "m.ovig")
+    saved(model.unlearn(secret, ["secret"] * 3), tmp_path / "m.ovig")
     assert not [w for w in (b"secret", b"diagnosis") if w in (tmp_path / "m.ovig").read_bytes()]
-    left, never = arrays(model), arrays(estimator(name).fit(X, y).merge())
-    assert {key: np.shape(a) for key, a in left.items()} == {
-        key: np.shape(a) for key, a in never.items()
-    }
-    for key, array in never.items():
-        if np.asarray(array).dtype.kind != "f":
-            np.testing.assert_array_equal(left[key], array, err_msg=key)
+    # The bins of `boosted` follow the number of classes and columns, and cannot grow finer again.
+    plain = X.iloc[3:6].assign(**{"remark": 1.0} if name == "boosted" else {})
+    labels = ["other"] * 3 if name == "boosted" else y[3:6]
+    other = estimator(name).fit(X, y).partial_fit(plain, labels).unlearn(plain, labels)
+    assert_same_files(tmp_path / "m.ovig", saved(other, tmp_path / "other"))
 
 
 @pytest.mark.parametrize("name", SUMS)
-@pytest.mark.parametrize("size", [1e2, 1e4, 1e6, 1e12, 1e50])
-def test_unlearning_an_outlier_is_right_or_refused(name, size):
-    X, y = table(name, seed=2)
-    bad = X.iloc[:1].assign(length=size)
-    model = order_free(name).fit(X.iloc[:40], y[:40]).partial_fit(bad, y[:1])
-    before = arrays(model.partial_fit(X.iloc[40:], y[40:]))
-    refusal = ""
-    try:
-        model.unlearn(bad, y[:1])
-    except DataError as error:
-        refusal = str(error)
-    if refusal:
-        assert size > 1e2
-        assert "precision" in refusal
-        np.testing.assert_equal(arrays(model), before)
-    else:
-        assert_alike(model, order_free(name).fit(X, y), probe(name))
+@pytest.mark.parametrize("far", [1, 30, 999_999_999])
+@seeded
+def test_nothing_in_the_file_depends_on_who_was_erased(name, far, folder, seed):
+    """Each model loses a row of another class, weight and place. One lies `far` from the rest."""
+    X, y = table(name, seed, rows=200)
+    extra, rng = table(name, seed + 1)[0], np.random.default_rng(seed)
+    odd = extra.iloc[:1].assign(length=far, visits=47.3, price=1234.56)
+    if name in MIXED:
+        odd = odd.assign(colour="NA", id="007", tiny=np.nan)
+    for path, row, label, weight in (("a", odd, "ant", 1), ("b", extra.iloc[1:2], "bee", 3)):
+        at = 0 if path == "a" else rng.integers(len(y))
+        weights = np.insert(np.ones(len(y)), at, weight)
+        rows = pd.concat([X.iloc[:at], row, X.iloc[at:]]), [*y[:at], label, *y[at:]]
+        model = quick(name).fit(rows[0].iloc[:1], rows[1][:1], weights[:1])
+        model.partial_fit(rows[0].iloc[1:], rows[1][1:], sample_weight=weights[1:])
+        model = ovig.load(saved(model, folder / path))
+        saved(model.unlearn(row, [label], [weight]), folder / path)
+    assert_same_files(folder / "a", folder / "b")
+
+
+@pytest.mark.parametrize("name", SUMS)
+@pytest.mark.parametrize("size", [1e2, 1e4, 999_999, -999_999_999, 1e50])
+def test_outliers_leave_by_the_row_or_with_their_day(name, size, tmp_path):
+    X, y = table(name, seed=2, rows=300)
+    X.loc[[250, 260], "length"] = size, 1.5 * size
+    kept = ~X.index.isin([250, 260])
+    days = [quick(name).fit(X[rows], y[rows]) for rows in np.s_[:200, 200:]]
+    whole = ovig.load(saved(days[0].merge(days[1]), tmp_path / "m.ovig"))
+    rest = whole.subtract(days[1])
+    assert ovig.diff(rest, days[0]).same
+    for row in (260, 250):
+        whole.unlearn(X.loc[[row]], y[[row]])
+    never = quick(name).fit(X[kept], y[kept])
+    assert ovig.diff(whole, never).same
+    assert_alike(whole, never, probe(name))
 
 
 @pytest.mark.parametrize("name", SUMS)
@@ -150,15 +174,19 @@ def test_rows_that_were_never_learned_are_refused(name):
     X, y = table(name, seed=3)
     model = estimator(name).fit(X, y)
     before = arrays(model)
-    dogs = X[y == "dog"]
-    for rows, labels in (
-        (X.iloc[:1], ["fox"]),
-        (X.iloc[: len(dogs) + 1], ["dog"] * (len(dogs) + 1)),
-        (X.iloc[:1].assign(price=-1e6), y[:1]),
+    other = next(label for label in y if label != y[0])
+    for rows, labels, place in (
+        (X.iloc[:1], ["fox"], 0),
+        (X.iloc[:1], [other], 0),
+        (X.iloc[[0, 1, 1]], y[[0, 1, 1]], 1),
+        (X.iloc[:2].assign(price=X["price"][:2] * [1, 1.00001]), y[:2], 1),
+        (X.iloc[:1].assign(constant=0.0), y[:1], 0),
     ):
-        with pytest.raises(DataError, match="never"):
+        with pytest.raises(DataError, match=f"^row {place}: .*never learned"):
             model.unlearn(rows, labels)
         np.testing.assert_equal(arrays(model), before)
+    with pytest.raises(DataError, match=r"^row 0: .*already gone"):
+        model.unlearn(X.iloc[:5], y[:5]).unlearn(X.iloc[4:6], y[4:6])
 
 
 @pytest.mark.parametrize("name", SUMS)
@@ -217,16 +245,18 @@ def test_test_then_train_ends_with_the_model_of_all_rows_and_never_peeks(name):
     assert ovig.prequential(estimator(name), X, coin).error > 0.38
 
 
-@pytest.mark.parametrize("name", [name for name in SAVED if name != "nb"])
-def test_the_model_holds_no_row(name, tmp_path):
-    """Naive Bayes on distinct values is left out: its table of counts grows with them."""
-    X, y = table(name, seed=7, rows=400)
-    model = estimator(name).fit(X.iloc[:395], y[:395])
-    for row in range(395, 400):
-        model.partial_fit(X.iloc[[row]], y[[row]])
-    model.save(tmp_path / "m.ovig")
-    stored = (tmp_path / "m.ovig").read_bytes() + pickle.dumps(model)
-    assert not [price for price in X["price"].to_numpy() if price.tobytes() in stored]
+@pytest.mark.parametrize("name", SUMS)
+def test_a_model_file_is_as_sensitive_as_its_rows(name, tmp_path):
+    """Whoever has the file can tell any row that is in it from one that is not."""
+    X, y = table(name, seed=7)
+    path = saved(estimator(name).fit(X[:80], y[:80]), tmp_path / "m.ovig")
+
+    def is_in(row):
+        with contextlib.suppress(DataError):
+            return bool(ovig.load(path).unlearn(X.iloc[[row]], y[[row]]))
+        return False
+
+    assert [*map(is_in, range(77, 83))] == [True] * 3 + [False] * 3
 
 
 @pytest.mark.parametrize("name", sorted({*EVERY} - {*SUMS}))

@@ -120,6 +120,33 @@ def test_unlearning_that_empties_a_column_s_bins_names_it():
     assert histograms(model).totals.tolist() == (np.bincount(y[:3000]) * UNIT).tolist()
 
 
+def test_a_part_that_took_the_bins_cannot_be_subtracted():
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame({"sensor": rng.normal(50, 1, 4000), "b": 1}), rng.integers(2, size=4000)
+    X.loc[3000:, "sensor"] = rng.uniform(1e8, 1e10, 1000)
+    junk = counted(X[3000:], y[3000:])
+    with pytest.raises(DataError, match=r"'sensor'.*rebuild the model by merging"):
+        counted(X[:3000], y[:3000]).merge(junk).subtract(junk)
+
+
+def test_the_grid_does_not_show_that_an_erased_row_had_a_bin_of_its_own():
+    """The 64 values fill the room of a triple's side exactly, so a 65th coarsens it for good."""
+    rng = np.random.default_rng(0)
+    X, y = (rng.integers(64, size=(3000, 3)) + 1.0) ** 4, rng.integers(2, size=3000)
+    models = [counted(np.vstack([X, row]), [*y, 0]) for row in ([1, 1, 1], [1e9, 1, 1])]
+    assert len({histograms(it).marginals[3].grid.sizes.sum() for it in models}) == 2
+    left = [
+        it.unlearn([row], [0]) for it, row in zip(models, ([1, 1, 1], [1e9, 1, 1]), strict=True)
+    ]
+    assert_same_counts(*map(histograms, left))
+
+
+def test_every_value_of_a_small_table_can_be_read_from_the_edges():
+    X, y = table(0, rows=400)
+    edges = histograms(counted(X[["heavy"]], y)).arrays()["edges"]
+    np.testing.assert_allclose(np.sign(edges) * edges**4, np.sort(X["heavy"]), rtol=1e-12)
+
+
 def test_coarsened_counts_come_back_from_their_arrays():
     X, y = table(1)
     model = BoostedClassifier()

@@ -111,7 +111,7 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(sound, tmp_path, mon
         raise OSError(28, "No space left on device")
 
     (tmp_path / "m.ovig").write_bytes(sound.read_bytes())
-    monkeypatch.setattr(file.os, "fsync", full_disk)
+    monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(ModelFileError, match="No space left"):
         estimator("gaussian").fit(X[:20], y[:20]).save(tmp_path / "m.ovig")
     assert {p.name: p.read_bytes() for p in tmp_path.iterdir()} == {"m.ovig": sound.read_bytes()}

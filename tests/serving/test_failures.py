@@ -1,7 +1,6 @@
 """Kills, a full disk, and the example that `make live` runs."""
 
 import resource
-import shutil
 import subprocess
 import sys
 import threading
@@ -13,6 +12,7 @@ import pytest
 from clients import (
     PATIENCE,
     assert_is_batch_model,
+    copy_as_after_a_crash,
     labels_of,
     numbered,
     some_rows,
@@ -32,12 +32,6 @@ def python(*words):
     done = subprocess.run([sys.executable, *words], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-def copy_as_after_a_crash(client):
-    with client.server.service.transaction():
-        for file in [*Path().glob("m.ovig*")]:
-            shutil.copy(file, f"copy-{file}")
 
 
 def test_kills_under_load_lose_nothing_and_retries_count_once():

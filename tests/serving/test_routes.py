@@ -15,6 +15,7 @@ from clients import (
     assert_is_batch_model,
     labels_of,
     numbered,
+    on_disk,
     some_rows,
     unlabelled,
     wait_for,
@@ -28,13 +29,6 @@ from ovig.serving.web import contract
 from ovig.serving.web.app import make_app
 
 IDS = ("--id", "id", "--target", "y")
-
-
-def on_disk(text):
-    try:
-        return [path.name for path in Path().iterdir() if text.encode() in path.read_bytes()]
-    except FileNotFoundError:  # A checkpoint's draft has just become the model.
-        return on_disk(text)
 
 
 def test_the_served_model_and_its_file_are_the_batch_model(serve, ovig):

@@ -214,11 +214,8 @@ class Eraser:
                 it.weights_of(keys).any() for it in ledgers
             ):
                 return False
-            if (
-                receipt["removed"].get("twins")
-                or any(keys[-1:] >= it.sure_below for it in ledgers)
-                or not len(keys)
-            ):
+            is_listed = not any(source.rows.level for it in ledgers for source in it.every)
+            if receipt["removed"].get("twins") or not is_listed:
                 told += " (if they have been learned again since, name a new receipt)"
             break
         else:

@@ -1,5 +1,6 @@
 """What a model's schema must forget when rows leave, so that it does not tell of them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ovig.arrays import Flags
@@ -8,7 +9,7 @@ from ovig.model.ledger import Ledger
 from ovig.model.state import State
 from ovig.sums.base import Layout
 from ovig.sums.fields import NUMBER, STRING
-from ovig.tables.columns import Numbered
+from ovig.tables.columns import Columns, Numbered
 from ovig.tables.schema import Schema
 from ovig.tables.types import ColumnType
 
@@ -20,26 +21,35 @@ def without_traces(state: State, gone: Flags, ledger: Ledger) -> Schema:
     """
     old, empty = state.schema, _empty_columns(state)
     schema = old.without(empty) if empty else old
-    conventions, first = schema.conventions, state.known_rows.sources[:1]
-    types = {name: _without_marks(state, name, kind) for name, kind in conventions.types.items()}
-    conventions = conventions.with_types(types)
-    order = old.order
+    labels = [label for k, label in enumerate(old.labels) if not gone[k]]
+    types = schema.conventions.types.items()
+    conventions = schema.conventions.with_types(
+        {n: _without_marks(state, n, it) for n, it in types}
+    )
+    if schema.columns.sparse:
+        return replace(schema, labels=labels, conventions=conventions)
     # A column that no row fills may have been filled by an erased one, so all such columns go
     # alike. Only those stay that have a fixed position, in an array or in the first file's header.
-    if not (isinstance(order, Numbered) or schema.columns.sparse):
-        kept = {*schema.columns.names}
-        names = {it.name for it in ledger.sources}
-        if conventions.delimiter and all(it.name in names for it in first):
-            kept |= {*(conventions.layout or ())}
+    order, kept = old.order, {*schema.columns.names}
+    names = {it.name for it in ledger.sources}
+    if conventions.delimiter and all(it.name in names for it in state.known_rows.sources[:1]):
+        kept |= {*(conventions.layout or ())}
+    if not isinstance(order, Numbered):
         order = tuple(name for name in order if name in kept)
-        if conventions.layout:
-            kept |= {*conventions.ignored, str(conventions.target)}
-            layout = tuple(name for name in conventions.layout if name in kept)
-            conventions = replace(conventions, layout=layout)
-    elif schema.columns.sparse:
-        order = schema.order
-    labels = [label for k, label in enumerate(old.labels) if not gone[k]]
-    return Schema(schema.columns, order, labels, conventions)
+    if conventions.layout:
+        kept |= {*conventions.ignored, str(conventions.target)}
+        conventions = replace(conventions, layout=tuple(n for n in conventions.layout if n in kept))
+    return Schema(_in_order(schema.columns, order), order, labels, conventions)
+
+
+def _in_order(columns: Columns, order: Sequence[str]) -> Columns:
+    """Columns join the sums at their first value, which would show where the first row had gaps."""
+    numbers, strings = (
+        tuple(name for name in order if columns.kinds.get(name) == kind)
+        for kind in ("number", "string")
+    )
+    is_sorted = (numbers, strings) == (tuple(columns.numbers), columns.strings)
+    return columns if is_sorted else replace(columns, numbers=numbers, strings=strings)
 
 
 def _without_marks(state: State, name: str, kind: ColumnType) -> ColumnType:

@@ -36,6 +36,7 @@ class Centred(Protocol):
     layout: Layout
     diagonal: bool
     floor: float
+    fingerprinted: bool
     judged_columns: int | None
     present: Floats
     mean: Floats
@@ -135,19 +136,34 @@ def check_spread(scatter: Floats, slack: Floats) -> None:
 
 
 def _all_alike(moments: Centred, before: Before) -> Flags:
+    if not moments.fingerprinted:  # Only a single row is then sure to have no spread.
+        return moments.present <= 1
     total, squares = moments.fingerprints[:, 0], moments.fingerprints[:, 1]
     spread = squares - total**2 / np.where(moments.present > 0, moments.present, 1)
     alike: Flags = np.abs(spread) <= 1e-11 * before.present
     return alike
 
 
+def exact_constants(moments: Centred) -> Floats:
+    """Return the value of each class's constant columns where it is known exactly, or else NaN."""
+    flat = (moments.squares() == 0) & (moments.present > 0)
+    mean, mark = moments.mean[flat], moments.fingerprints[:, 0][flat] / moments.present[flat]
+    constants = np.full(flat.shape, np.nan)
+    constants[flat] = np.where(_has_fingerprint(mean, mark), mean, np.nan)
+    return constants
+
+
+def _has_fingerprint(values: Floats, marks: Floats) -> Flags:
+    return np.abs(fingerprints_of(values) - marks) < 2.0**-26
+
+
 def _recover_constants(moments: Centred, flat: Flags) -> Flags:
     """Give flat columns their exact value back, where a short decimal has its fingerprint."""
     mean, mark = moments.mean[flat], moments.fingerprints[:, 0][flat] / moments.present[flat]
     found = np.zeros(len(mean), bool)
-    for digits in range(16 if len(mean) else 0):
+    for digits in range(16 if len(mean) and moments.fingerprinted else 0):
         guess = np.round(mean, digits) + 0.0
-        right = ~found & (np.abs(fingerprints_of(guess) - mark) < 2.0**-26)
+        right = ~found & _has_fingerprint(guess, mark)
         mean[right] = guess[right]
         found |= right
     moments.mean[flat] = mean

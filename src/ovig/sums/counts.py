@@ -24,7 +24,9 @@ def remaining(held: Floats, taken: Floats, slack: float | Floats = 0) -> Floats:
 
 def _cleared(left: Floats, taken: Floats, slack: float | Floats) -> Floats:
     # However heavy the rows that leave, half a row is more than their rounding.
-    left = np.where((taken > 0) & (np.abs(left) <= np.minimum(_ROUNDING * taken, 0.5) + slack), 0, left)
+    left = np.where(
+        (taken > 0) & (np.abs(left) <= np.minimum(_ROUNDING * taken, 0.5) + slack), 0, left
+    )
     if (left < 0).any():
         raise DataError(
             "these rows were never all learned: taking them out leaves a negative count"

@@ -5,17 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from ovig.arrays import Arrays, Floats, Ints, is_close_in_float32, nest, unnest
+from ovig.arrays import Arrays, Flags, Floats, Ints, is_close_in_float32, nest, unnest
 from ovig.errors import DataError
 from ovig.kernels.rows import screen
 from ovig.kernels.threads import map_threads, slices
 from ovig.sums.base import Layout
+from ovig.sums.cancellation import exact_constants
 from ovig.sums.far_values import MOST_APART, SPAN, Apart, Groups, choose_far
 from ovig.sums.fields import NUMBER, Indices, dense
 from ovig.sums.moments import DiagonalMoments, Moments
 
-# Rows outside the fences are examined this many at first, since they usually widen the fences.
-_FIRST_ROWS = 128
+_SAMPLE_ROWS = 128
 _SCREENED_CELLS = 2**21
 # From this many rows it is quicker to sum them once and add that sum twice.
 _MANY_ROWS = 2048
@@ -42,8 +42,9 @@ class ErasableMoments(Moments):
         """False for sums that will never be subtracted from, which then skip all of this."""
         self._fences: Floats | None = None
         self._chosen_at = 0.0
-        """The total weight when the far values were last chosen."""
+        """The weight of a column's values, on average, when the far ones were last chosen."""
         self._following = False
+        """Whether it keeps apart just what the sums that it will be subtracted from do."""
 
     def copy(self) -> Self:
         twin = super().copy()
@@ -62,7 +63,7 @@ class ErasableMoments(Moments):
         held = self._as_apart()
         groups = Groups.joined([held.groups(), *coming])
         keys, self._fences = choose_far(groups, self.width)
-        self._chosen_at = float(self.count.sum())
+        self._chosen_at = float(groups.weights.sum()) / self.width
         if self.scatter.size > _LARGEST_SCATTER or not len(keys):
             self.apart = None
         elif not np.array_equal(keys, held.keys):
@@ -71,67 +72,60 @@ class ErasableMoments(Moments):
     def add_rows(self, rows: Floats, classes: Ints, weights: Floats) -> None:
         if not (self.erasable and self.width):
             super().add_rows(rows, classes, weights)
-        elif self._following:
-            self._screen(rows, weights, self.in_float32)
-            self._add_everywhere(rows, classes, weights)
-        elif self._screen(rows, weights, self.in_float32):
-            self._add_with_strangers(rows, classes, weights)
-        elif self.apart is None:
+            return
+        coming = []
+        if len(rows) > _SAMPLE_ROWS and not self._following and self._are_fences_stale(weights):
+            # A sample sets fences that nearly all the values will lie within.
+            step = len(rows) // _SAMPLE_ROWS
+            sample = rows[::step]
+            coming.append(Groups.of_cells(sample, weights[::step] * step, ~np.isnan(sample)))
+            self._choose(*coming)
+        if self._screen(rows, weights) and not self._following:
+            self._choose(*coming, Groups.of_cells(rows, weights, self._outside(rows)))
+        if self.apart is None:
             super().add_rows(rows, classes, weights)
-        else:
-            self._add_near(rows, classes, weights)
-            # What looked far beside a few early rows often turns out to be ordinary.
-            if len(rows) > 1 or self.count.sum() > 2 * self._chosen_at:
-                self._choose()
+            return
+        self._add_twice(self.apart, rows, classes, weights)
+        # What looked far beside a few early rows often turns out to be ordinary.
+        doubled = self.present.sum() > 2 * self.width * self._chosen_at
+        if not self._following and (len(rows) > 1 or doubled):
+            self._choose()
 
-    def _screen(self, rows: Floats, weights: Floats, in_float32: Floats) -> bool:
-        """Return whether a value lies outside the fences, and count those that fit a float32."""
+    def _are_fences_stale(self, weights: Floats) -> bool:
+        return self._fences is None or bool(self._chosen_at < weights.sum())
+
+    def _outside(self, rows: Floats) -> Flags:
+        if self._fences is None:
+            return ~np.isnan(rows)
+        outside: Flags = (rows < self._fences[0]) | (rows > self._fences[1])
+        return outside
+
+    def _screen(self, rows: Floats, weights: Floats) -> bool:
+        """Return whether any value is `_outside`, and add the rows to `in_float32`."""
         if (fences := self._fences) is None:
             fences = np.full((2, self.width), np.inf)
         if rows.size <= _SCREENED_CELLS:
-            return screen(rows, weights, fences, in_float32)
+            return screen(rows, weights, fences, self.in_float32)
 
         def screened(part: slice) -> tuple[bool, Floats]:
             own = np.zeros(self.width)
             return screen(rows[part], weights[part], fences, own), own
 
         found = [*map_threads(screened, slices(len(rows), _SCREENED_CELLS // self.width))]
-        in_float32 += sum(own for _, own in found)
+        self.in_float32 += sum(own for _, own in found)
         return any(outside for outside, _ in found)
 
-    def _add_with_strangers(self, rows: Floats, classes: Ints, weights: Floats) -> None:
-        """Learn rows of which some lie outside the fences, choosing the far values on the way."""
-        size = _FIRST_ROWS
-        while True:
-            first = rows[:size], classes[:size], weights[:size]
-            self._choose(Groups.of_rows(rows[:size], weights[:size]))
-            self._add_everywhere(*first)
-            rows, classes, weights, size = rows[size:], classes[size:], weights[size:], 8 * size
-            if not len(rows):
-                return
-            assert self._fences is not None
-            if not self._screen(rows, weights, np.zeros(self.width)):
-                break
-            outside = ((rows < self._fences[0]) | (rows > self._fences[1])).any(axis=1)
-            self._add_near(rows[~outside], classes[~outside], weights[~outside])
-            rows, classes, weights = rows[outside], classes[outside], weights[outside]
-        self._add_near(rows, classes, weights)
-        if self.apart:
-            self._choose()
-
-    def _add_everywhere(self, rows: Floats, classes: Ints, weights: Floats) -> None:
+    def _add_twice(self, apart: Apart, rows: Floats, classes: Ints, weights: Floats) -> None:
+        """Add the rows both to the fields and to `apart`."""
+        if len(rows) >= _MANY_ROWS:
+            # Most rows have no far value. They are summed once, without the slow path for gaps.
+            rest = self._outside(rows).any(axis=1)
+            (near := self.blank()).add_rows(rows[~rest], classes[~rest], weights[~rest])
+            self.absorb(near)
+            apart.moments.absorb(Apart(_NONE, near).regrouped(apart.keys).moments)
+            rows, classes, weights = rows[rest], classes[rest], weights[rest]
         super().add_rows(rows, classes, weights)
-        if self.apart:
-            self.apart.moments.add_rows(self.apart.spread(rows), classes, weights)
-
-    def _add_near(self, rows: Floats, classes: Ints, weights: Floats) -> None:
-        """Learn rows that all lie inside the fences."""
-        if self.apart is None or len(rows) < _MANY_ROWS:
-            self._add_everywhere(rows, classes, weights)
-            return
-        (part := self.blank()).add_rows(rows, classes, weights)
-        self.absorb(part)
-        self.apart.moments.absorb(Apart(_NONE, part).regrouped(self.apart.keys).moments)
+        apart.moments.add_rows(apart.spread(rows), classes, weights)
 
     def add(self, other: Self) -> None:
         if self.erasable and self.width:
@@ -160,7 +154,7 @@ class ErasableMoments(Moments):
             self.drop_needless_pairs(slack)
         # The subtraction may have left only far values, some of which now become the core.
         self.apart, self._fences = rest, None
-        if rest:
+        if rest and self.width:
             self._choose()
         left, held = self.in_float32 - other.in_float32, self.present.sum(axis=0)
         self.in_float32 = np.where(
@@ -178,8 +172,7 @@ class ErasableMoments(Moments):
             rounded = numbers.astype(np.float32).astype(np.float64)
         np.copyto(numbers, rounded, where=narrow & is_close_in_float32(numbers, rounded))
         held = self._as_apart()
-        sums, owners = held.moments, held.owners
-        constants = np.where((sums.squares() == 0) & (sums.present > 0), sums.mean, np.nan)[classes]
+        constants, owners = exact_constants(held.moments)[classes], held.owners
         t, j = np.nonzero(is_close_in_float32(numbers[:, owners], constants))
         numbers[t, owners[j]] = constants[t, j]
 

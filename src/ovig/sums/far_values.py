@@ -59,9 +59,9 @@ class Groups(NamedTuple):
     """Whether a group may span several octaves. Such a group can only be part of the core."""
 
     @classmethod
-    def of_rows(cls, rows: Floats, weights: Floats) -> "Groups":
-        """Group the values of these rows by column and octave."""
-        t, j = np.nonzero(~np.isnan(rows))
+    def of_cells(cls, rows: Floats, weights: Floats, chosen: Flags) -> "Groups":
+        """Group the `chosen` values of these rows by column and octave."""
+        t, j = np.divmod(np.flatnonzero(chosen), rows.shape[1])
         values, weights = rows[t, j], weights[t]
         keys, places = np.unique(_keys(j, values), return_inverse=True)
         totals = _pooled(places, len(keys), weights, values, np.zeros(len(values)))

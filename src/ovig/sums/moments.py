@@ -40,6 +40,9 @@ class Moments(Sum):
     """
 
     diagonal = False
+    fingerprinted = True
+    """False where the values are computed, so that their last bits vary from one batch to another.
+    Fingerprints would then not cancel, and would leave a trace of each row that is taken out."""
     judged_columns: int | None = None
     """If it is set, a subtraction may cost the later columns any number of digits."""
     _faded = False
@@ -98,7 +101,9 @@ class Moments(Sum):
     def blank(self, layout: Layout | None = None) -> "Moments":
         """Return empty, plain sums with the same options, and by default the same layout."""
         kind, tails = DiagonalMoments if self.diagonal else Moments, self.powers is not None
-        return kind(layout or self.layout, floor=self.floor, gaps=self._gaps, tails=tails)
+        blank = kind(layout or self.layout, floor=self.floor, gaps=self._gaps, tails=tails)
+        blank.fingerprinted = self.fingerprinted
+        return blank
 
     def learn(self, rows: Rows) -> None:
         self.add_rows(rows.table.numbers, rows.classes, rows.weights)
@@ -202,7 +207,7 @@ class Moments(Sum):
         cancellation.check_last_rows(before, other.mean, other.squares(), emptied=present == 0)
         self._combine(other, -1.0, count, present)
         self.clear(present == 0)
-        self.fingerprints *= present[:, None] > 0
+        self.fingerprints *= (present[:, None] > 0) & self.fingerprinted
         cancellation.settle(self, before)
         self.drop_needless_pairs(slack)
 
@@ -271,6 +276,8 @@ class Moments(Sum):
         if gaps and new.any() and self.count.any():
             self.pairs = self.full_pairs()
         super().reindex(layout, indices)
+        if NUMBER in indices and not new.any():  # The only column with gaps may have gone.
+            self.drop_needless_pairs(0)
         if new.any() and not gaps:
             self.present[:, new] = self.count[:, None]
             if self.pairs is not None:
@@ -281,6 +288,7 @@ class Moments(Sum):
         """The rounding is saved as an upper bound on the squares, with no digits of its own."""
         arrays = super().arrays()
         arrays["ceiling"] = self.squares() + arrays.pop("rounding")
+        arrays["fingerprints"] = self.fingerprints * self.fingerprinted
         return arrays
 
     def restore(self, arrays: Arrays) -> None:

@@ -56,6 +56,7 @@ class _Member(Sum):
         self._draws, self._settings = (seed, number), OVIGSettings(update=update)
         ovig = Conservative(self._settings)
         sums = ErasableMoments(Layout.unnamed(0, widest), floor=ovig["moments"].floor)
+        sums.fingerprinted = False
         super().__init__(sums=sums, ovig=ovig)
 
     def recut(self, dimensions: int) -> None:

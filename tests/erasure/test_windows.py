@@ -1,0 +1,276 @@
+"""Erasing from a folder of days, receipts, and jobs that would recount or restore a row."""
+
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ovig as library
+from ovig import DataError, DataWarning, GaussianClassifier, diff, load
+
+GAUSSIAN = ("--model", "gaussian")
+
+
+def day(number, rows=200):
+    rng = np.random.default_rng(number)
+    y = rng.integers(2, size=rows)
+    return pd.DataFrame({"a": rng.normal(y).round(6), "b": rng.normal(size=rows).round(6), "y": y})
+
+
+def write(rows, path):
+    Path(path).parent.mkdir(exist_ok=True)
+    rows.to_csv(path, index=False)
+    return path
+
+
+def count(path):
+    return load(path).class_count_.sum()
+
+
+def files():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def days(ovig):
+    """Three days, each with its model, and a request for rows of the first and the last."""
+    Path("days").mkdir()
+    for number in (1, 2, 3):
+        ovig("learn", write(day(number), f"{number}.csv"), "-o", f"days/{number}.ovig", *GAUSSIAN)
+    write(pd.concat([day(3)[:1], day(1)[:2]]), "request.csv")
+
+
+def day_sizes():
+    return [count(path) for path in sorted(Path("days").glob("*.ovig"))]
+
+
+@pytest.mark.usefixtures("days")
+def test_each_row_leaves_the_day_that_holds_it_once(ovig):
+    untouched = Path("days/2.ovig").read_bytes()
+    line = ("unlearn", "days/", "request.csv", "--receipt", "r.json", "--json")
+    erasure = json.loads(ovig(*line).out)["erasure"]
+    assert (erasure["rows"], erasure["files"]) == (3, ["days/1.ovig", "days/3.ovig"])
+    assert (day_sizes(), Path("days/2.ovig").read_bytes()) == ([198, 200, 199], untouched)
+    receipt = json.loads(Path("r.json").read_text())
+    assert [(it["to"]["file"], it["to"]["rows"]) for it in receipt["models"]] == [
+        ("1.ovig", 198),
+        ("3.ovig", 199),
+    ]
+    ovig("merge", "days", "-o", "window.ovig")
+    rest = pd.concat([day(1)[2:], day(2), day(3)[1:]])
+    assert diff(load("window.ovig"), GaussianClassifier().fit(rest[["a", "b"]], rest.y)).same
+
+    for aged_out in (False, True):
+        Path("days/1.ovig" if aged_out else "absent").unlink(missing_ok=True)
+        before = files()
+        assert json.loads(ovig(*line).out)["erasure"]["repeated"]
+        assert "request.csv, line 2: no model in days" in ovig(*line[:3], status=1).err
+        assert files() == before
+
+
+@pytest.mark.usefixtures("days")
+@pytest.mark.parametrize("fault", ["stranger", "locked", "merged", "small class", "output"])
+def test_a_refusal_changes_no_day(ovig, fault):
+    from ovig.model.lock import writing
+
+    if fault == "stranger":
+        write(pd.concat([day(1)[:2], day(9)[:1]]), "request.csv")
+    elif fault == "merged":
+        ovig("merge", "days", "-o", "days/all.ovig")
+    more = {"small class": ["--min-class-rows", 150], "output": ["-o", "x.ovig"]}.get(fault, [])
+    before = files()
+    with writing("days/3.ovig" if fault == "locked" else "other.ovig"):
+        outcome = ovig("unlearn", "days", "request.csv", "--receipt", "r.json", *more, status=None)
+    words = {"stranger": "line 4", "locked": "another process", "merged": "hold the same rows"}
+    assert (outcome.status > 0, words.get(fault, "error") in outcome.err) == (True, True)
+    assert files() == before
+
+
+@pytest.mark.usefixtures("days")
+@pytest.mark.parametrize("renames", [0, 2])
+def test_a_kill_among_the_renames_leaves_all_or_nothing(ovig, renames):
+    """The first rename lists the others, and from then on the erasure stands."""
+    killed = f"""import os, itertools, ovig.cli.main
+calls, replace = itertools.count(), os.replace
+os.replace = lambda *a: os.kill(os.getpid(), 9) if next(calls) == {renames} else replace(*a)
+ovig.cli.main.program()"""
+    line = ("unlearn", "days", "request.csv", "--receipt", "r.json")
+    assert subprocess.run([sys.executable, "-c", killed, *line]).returncode == -9
+    assert day_sizes() == ([198, 200, 199] if renames else [200] * 3)
+    assert Path("r.json").exists() == bool(renames)
+    ovig(*line)
+    assert day_sizes() == [198, 200, 199]
+    assert not [*Path().rglob(".*")]
+
+
+def test_days_that_do_not_list_their_rows_are_not_guessed_at(ovig):
+    Path("days").mkdir()
+    for number in (1, 2):
+        ovig("learn", write(day(number, 9000), "d.csv"), "-o", f"days/{number}.ovig", *GAUSSIAN)
+    told = ovig("unlearn", "days", write(day(1, 9000)[:5], "request.csv"), status=1).err
+    assert "no telling which of 'days/1.ovig', 'days/2.ovig'" in told
+
+
+@pytest.mark.usefixtures("days")
+def test_two_requests_share_a_receipt_file_and_each_counts_once(ovig):
+    """The first row has a twin, which a second erasure would take."""
+    ovig("learn", write(day(1)[:1], "twin.csv"), "-o", "days/1.ovig", "--resume")
+    for row in (0, 1, 0, 1):
+        request = write(day(1)[row : row + 1], f"request{row}.csv")
+        ovig("unlearn", "days/1.ovig", request, "--receipt", "r.json")
+    receipt = json.loads(Path("r.json").read_text())
+    both = [*receipt["earlier"], receipt]
+    assert [(it["to"]["rows"], it["removed"]["twins"]) for it in both] == [(200, 1), (199, 0)]
+    assert count("days/1.ovig") == 199
+
+
+@pytest.mark.usefixtures("days")
+def test_python_erases_from_files_as_the_command_does():
+    rows = pd.read_csv("request.csv")
+    erasure = library.unlearn("days", rows[["a", "b"]], rows.y, receipt="r.json")
+    assert (erasure.rows, erasure.unchecked, day_sizes()) == (3, 0, [198, 200, 199])
+    assert library.unlearn(Path("days"), "request.csv", receipt="r.json").repeated
+    assert library.unlearn("days/2.ovig", "2.csv", output="none.ovig", target="y").rows == 200
+    assert (count("none.ovig"), count("days/2.ovig")) == (0, 200)
+    with pytest.raises(library.SettingError, match="pass y"):
+        library.unlearn("days", rows)
+
+
+@pytest.mark.usefixtures("days")
+def test_python_has_once_for_learning_merging_and_subtracting():
+    write(day(1)[::-1], "again.csv")
+    model = GaussianClassifier().learn_files(["1.csv", "again.csv", "2.csv"], once=True)
+    with pytest.raises(DataError, match=r"overlaps .*'2\.csv'"):
+        model.learn_files(["3.csv", write(day(2)[:150], "part.csv")], once=True)
+    assert model.class_count_.sum() == 400
+    one, three = (GaussianClassifier().fit(it[["a", "b"]], it.y) for it in (day(1), day(3)))
+    window = model.merge(one, three, three, once=True).subtract(one, once=True)
+    with pytest.warns(DataWarning, match="skipped"):
+        assert window.subtract(one, once=True).class_count_.sum() == 400
+
+
+@pytest.mark.parametrize("rows", [1000, 10_000])
+@pytest.mark.parametrize("cleaned", [True, False])
+def test_once_neither_recounts_a_file_nor_undoes_an_erasure_from_it(ovig, rows, cleaned):
+    for number in (1, 2):
+        write(day(number, rows), f"events/d{number}.csv")
+    line = ("learn", "events", "-o", "m.ovig", "--resume", "--once", *GAUSSIAN)
+    ovig(*line)
+    ovig("unlearn", "m.ovig", write(day(1, rows)[:1], "request.csv"))
+    if cleaned:
+        write(day(1, rows)[1:], "events/d1.csv")
+    for _ in range(2):
+        assert ("warning" in ovig(*line).err) == (rows > 1000 or not cleaned)
+        assert count("m.ovig") == 2 * rows - 1
+    write(day(3, rows), "events/d1.csv")  # An old name, with all new rows.
+    ovig(*line)
+    assert count("m.ovig") == 3 * rows - 1
+
+
+def few_kinds(seed, rows):
+    """Rows of only 24 kinds, so that every day has them all."""
+    return pd.DataFrame(
+        np.random.default_rng(seed).integers([4, 3, 2], size=(rows, 3)), columns=[*"aby"]
+    )
+
+
+@pytest.mark.parametrize(("make", "rows"), [(day, 1000), (day, 20_000), (few_kinds, 1000)])
+def test_once_refuses_a_table_that_has_grown(ovig, make, rows):
+    line = ("learn", "db.sqlite", "--sql", "SELECT * FROM t", "-o", "m.ovig", "--resume", "--once")
+    for seed, size, status in ((1, rows, 0), (2, 10, 1)):
+        with closing(sqlite3.connect("db.sqlite")) as database:
+            make(seed, size).to_sql("t", database, index=False, if_exists="append")
+        told = ovig(*line, *GAUSSIAN, status=status).err
+    assert "overlaps the rows that the model has from 'the query'" in told
+    assert count("m.ovig") == rows
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["tables/htru2", "paper/titanic", "paper/skin-nonskin", "mixed/adult", "paper/led7digit"],
+)
+def test_real_days_that_share_rows_by_chance_are_all_learned(name, shared, tmp_path):
+    rows = pd.read_csv(shared / f"data/{name}.csv.gz").sample(frac=1, random_state=0)[:6000]
+    cuts = (len(rows) * np.array([0, 0.3, 0.31, 0.5, 0.7, 0.9, 1])).astype(int)
+    model = GaussianClassifier()
+    for start, stop in zip(cuts, cuts[1:], strict=False):  # noqa: RUF007
+        model.learn_files(write(rows[start:stop], tmp_path / "today.csv"), once=True)
+    assert model.class_count_.sum() == len(rows)
+
+
+@pytest.mark.parametrize("rows", [200, 10_000])
+def test_a_day_in_another_order_counts_once(ovig, rows):
+    for name, order in (("a", 1), ("b", -1)):
+        ovig("learn", write(day(1, rows)[::order], f"{name}.csv"), "-o", f"{name}.ovig", *GAUSSIAN)
+    assert "skipped" in ovig("merge", "a.ovig", "b.ovig", "--once", "-o", "m.ovig").err
+    assert count("m.ovig") == rows
+
+
+def test_workers_skip_a_repeat_that_only_its_rows_can_show(ovig):
+    ovig("learn", write(day(1), "a.csv"), "-o", "m.ovig", *GAUSSIAN)
+    others = write(day(1)[::-1], "b.csv"), write(day(2), "c.csv")
+    ovig("learn", *others, "-o", "m.ovig", "--resume", "--once", "--jobs", 2)
+    assert "warning" not in ovig("unlearn", "m.ovig", write(day(2)[:1], "request.csv")).err
+    assert count("m.ovig") == 399
+
+
+@pytest.mark.parametrize("rows", [200, 10_000])
+def test_a_job_that_is_retried_does_not_undo_an_erasure(ovig, rows):
+    learn = ("learn", write(day(1, rows), "1.csv"), "-o", "1.ovig", *GAUSSIAN)
+    ovig(*learn)
+    merge = ("merge", shutil.copy("1.ovig", "site.ovig"), "-o", "all.ovig")
+    ovig(*merge)
+    for path in ("1.ovig", "all.ovig"):
+        ovig("unlearn", path, write(day(1, rows)[:1], "request.csv"))
+    before = files()
+    for job in (learn, (*learn, "--resume"), merge):
+        assert "erased from" in ovig(*job, status=1).err
+    assert files() == before
+    write(day(1, rows)[1:], "1.csv")
+    assert "warning" not in ovig(*learn).err
+    write(day(1, rows), "1.csv")
+    ovig(*learn, status=1)  # It is still guarded.
+    ovig(*learn, "--force")
+    assert count("1.ovig") == rows
+
+
+@pytest.mark.usefixtures("days")
+def test_forgetting_resume_is_warned_of_or_refused(ovig):
+    def learn(*words, status=0):
+        return ovig("learn", *words, "-o", "m.ovig", *GAUSSIAN, "-q", status=status).err
+
+    assert learn("1.csv") == learn("1.csv") == learn("1.csv", "2.csv") == ""
+    assert "400 rows in m.ovig are replaced by 200 rows" in learn("3.csv")
+    learn("1.csv", "--resume")
+    assert "400 rows from more than one run" in learn("2.csv", status=1)
+    assert learn("1.csv", "3.csv") == learn("2.csv", "--force") == ""
+    load("m.ovig").partial_fit([[0.0, 0.0]], [1]).save("m.ovig")
+    assert "more than one run" in learn("2.csv", status=1)
+
+
+@pytest.mark.parametrize("rows", [200, 5000])
+def test_a_day_is_subtracted_after_an_erasure_from_it_and_from_the_window(ovig, rows):
+    for number in (1, 2, 3):
+        ovig("learn", write(day(number, rows), f"{number}.csv"), "-o", f"{number}.ovig", *GAUSSIAN)
+    ovig("merge", "?.ovig", "-o", "window.ovig")
+    for path in ("window.ovig", "1.ovig"):
+        ovig("unlearn", path, write(day(1, rows)[:3], "request.csv"))
+    for _ in range(2):
+        ovig("subtract", "window.ovig", "1.ovig", "-o", "window.ovig", "--once")
+    assert diff(load("window.ovig"), load("2.ovig").merge(load("3.ovig"))).same
+
+
+@pytest.mark.usefixtures("days")
+@pytest.mark.parametrize("erased_from", ["window.ovig", "days/1.ovig"])
+def test_an_erasure_from_only_the_window_or_only_the_day_is_noticed(ovig, erased_from):
+    ovig("merge", "days", "-o", "window.ovig")
+    ovig("unlearn", erased_from, write(day(1)[:1], "request.csv"))
+    told = ovig("subtract", "window.ovig", "days/1.ovig", "-o", "rest.ovig", status=None).err
+    assert ("rebuild" if erased_from == "window.ovig" else "still in the model") in told
