@@ -39,7 +39,7 @@ print("The first run spends about a minute compiling.\n", flush=True)
 shards = []
 for airport, rows in X.groupby("origin", observed=True):
     shards.append(ovig.BoostedClassifier().fit(rows, y[rows.index]))
-    print(f"learn  {airport} counts its own {len(rows):,} flights, and drops them", flush=True)
+    print(f"learn  {airport} counts its own {len(rows):,} flights", flush=True)
 model = shards[0].merge(*shards[1:])
 print(f"merge  one model of {model.class_count_.sum():,.0f} flights", flush=True)
 

@@ -65,7 +65,7 @@ def test_the_shares_of_a_csv_are_its_rows_each_once(seed, tmp_path, monkeypatch)
     for share in shares[1:]:
         shares[0].left_out.add(share.left_out)
     assert shares[0].left_out == whole.left_out
-    assert {share.fingerprint() for share in shares} == {whole.fingerprint()}
+    assert {share.digest() for share in shares} == {whole.digest()}
 
 
 def test_jobs_share_out_a_csv_a_parquet_file_and_small_files(ovig):

@@ -92,8 +92,8 @@ def test_a_result_is_known_by_its_rows_in_any_order(ovig, url):
     assert b"people" not in before
     ovig(*line, "SELECT * FROM people WHERE 1 = 0")
     execute(url, "UPDATE people SET member = NOT member WHERE visits = 7")
-    ovig(*line, "SELECT * FROM people")
-    assert load("m.ovig").class_count_.sum() == 1200
+    assert "overlaps" in ovig(*line, "SELECT * FROM people", status=1).err
+    assert Path("m.ovig").read_bytes() == before
 
 
 @pytest.mark.parametrize(

@@ -192,6 +192,16 @@ def test_a_log_of_another_model_is_refused(serve, ovig, relearned):
     assert load("copy-m.ovig").class_count_.sum() == relearned
 
 
+def test_a_model_whose_log_is_not_yet_saved_is_not_changed_behind_it(serve, ovig):
+    client = serve(*IDS)
+    client("learn", rows=[*ROWS, RARE])
+    copy_as_after_a_crash(client)
+    pd.DataFrame([RARE]).to_csv("rows.csv", index=False)
+    for words in (("unlearn", "copy-m.ovig", "rows.csv"), ("learn", "rows.csv", "--resume")):
+        assert "start the server" in ovig(*words, "-o", "copy-m.ovig", status=1).err
+    assert serve(*IDS, path="copy-m.ovig")("status")["rows"] == 41
+
+
 def test_a_key_is_the_same_with_or_without_quotes(serve):
     client = serve()
     for key in ('"k1"', "k1", "k2", '"k2"'):

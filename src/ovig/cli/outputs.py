@@ -60,13 +60,15 @@ def write_model(
     report_saved(args, path, model)
 
 
-def report_saved(args: argparse.Namespace, path: str, model: "Model | None", **more: Any) -> None:
+def report_saved(
+    args: argparse.Namespace, path: str, model: "Model | None", verb: str = "saved", **more: Any
+) -> None:
     """Say what is now at `path`: a model, or with None a folder of them. `more` is for --json."""
     facts: dict[str, Any] = {"file": path}
     if model is not None:
         rows, classes = counted(model.rows, "row"), counted(len(model.labels), "class", "es")
         told = f"{rows}, {classes}, {counted(len(model.order), 'column')}"
-        logging.getLogger("ovig").info("saved %s: %s, %s", path, model.name, told)
+        logging.getLogger("ovig").info("%s %s: %s, %s", verb, path, model.name, told)
         facts |= {"model": model.name, "rows": model.rows, "classes": model.labels}
     if args.json:
         _print_after_saving(facts | more)

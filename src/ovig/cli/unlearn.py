@@ -49,4 +49,5 @@ def run(args: argparse.Namespace) -> None:
     if erasure.twins:
         told = "%s equal to an erased one stayed: list a row as often as it is to go"
         log.info(told, counted(erasure.twins, "row"))
-    report_saved(args, args.output or args.model, eraser.model, erasure=erasure.to_dict())
+    verb = "saved" if erasure.files else "kept"
+    report_saved(args, args.output or args.model, eraser.model, verb, erasure=erasure.to_dict())

@@ -139,6 +139,8 @@ class Eraser:
         return Erasure(rows, unchecked, twins, self._written)
 
     def _from_file(self, read: ReadRequest, drafts: Drafts) -> tuple[Json, Unlearned] | None:
+        if self._in_place:  # Before a row that is only in the log is called one that is not held.
+            overwriting.check_no_log(self._path)
         self.model = model = load_model(self._path, self._encoder)
         request = Request(model.state)
         for piece in read(model):
@@ -165,6 +167,7 @@ class Eraser:
         for path in paths:
             recipe = (model := load_model(path, self._encoder)).recipe
             algebra.check_additive(recipe)
+            overwriting.check_no_log(path)
             ledgers.append(model.ledger)
             schemas.append(model.schema)
         schema: Schema = reduce(joined_schemas, schemas)

@@ -10,7 +10,7 @@ from ovig.errors import DataError, DataWarning, SettingError
 from ovig.model.ledger import Ledger, warn_of_repeats
 from ovig.model.model import Model
 from ovig.model.once import warn_of_skipping
-from ovig.model.repeats import Likeness, Source, find_repeat, find_same
+from ovig.model.repeats import Likeness, Match, Source, find_repeat
 from ovig.model.row_list import RowList
 from ovig.reading import Batch, Reader
 from ovig.reading.file_reader import FileReader
@@ -46,7 +46,11 @@ class Intake:
         self._ledger = model.ledger
         self._earlier = self._ledger.every
         self._digests = {it.digest for it in self._earlier if it.digest}
+        self._fingerprints: set[tuple[int | None, str]] = set()
         self._open = Ledger(self._ledger.room)
+        """Its loose rows are those of the file that is being read."""
+        self._new: list[Source] = []
+        self._new_keys = 0
         self._skipped: list[str] = []
         self._doubtful: list[str] = []
         self._repeated: list[str] = []
@@ -85,20 +89,29 @@ class Intake:
         """Record a source that has been read, or return False if its rows are to be left out."""
         if not source.rows.weight:
             return True
-        ledger = self._ledger
+        erased, fingerprint = self._ledger.erased, source.rows.fingerprint
         if not self.once:
-            known = find_same(source, ledger.sources) is not None
-            if known or (self._earlier and find_repeat(source, self._earlier, ledger.erased)):
+            again = (fingerprint, source.place) in self._fingerprints
+            if again or (self._earlier and find_repeat(source, self._earlier, erased)):
                 self._repeated.append(source.name)
-        elif match := find_repeat(source, ledger.every, ledger.erased):
-            self._skip(source, path, *match)
+        elif match := find_repeat(source, held := [*self._ledger.every, *self._new], erased):
+            self._skip(source, path, held[match.position], match)
             return False
-        self._ledger = ledger.with_sources([source])
         self._digests.add(source.digest)
+        self._fingerprints.add((fingerprint, source.place))
+        # Adding to the ledger takes longer the more sources it has, so small files go in together.
+        self._new.append(source)
+        self._new_keys += source.rows.most_keys
+        if self._new_keys > self._ledger.room:
+            self._record_new()
         return True
 
-    def _skip(self, source: Source, path: str, position: int, likeness: Likeness) -> None:
-        held = self._ledger.every[position]
+    def _record_new(self) -> None:
+        if self._new:
+            self._ledger, self._new, self._new_keys = self._ledger.with_sources(self._new), [], 0
+
+    def _skip(self, source: Source, path: str, held: Source, match: Match) -> None:
+        position, likeness = match
         if likeness is Likeness.OVERLAPPING:
             where = f"from {shown(held.name)}" if held.name else "from Python, a stream or a server"
             raise DataError(
@@ -119,4 +132,5 @@ class Intake:
             logging.getLogger("ovig").info(told, listed(self._skipped, 3))
         warn_of_skipping(self._doubtful)
         warn_of_repeats(self._repeated)
+        self._record_new()
         self.model.use_ledger(self._ledger)

@@ -15,7 +15,6 @@ import numpy as np
 from ovig import limits
 from ovig.arrays import Arrays, Floats, Ints, narrowest
 from ovig.errors import DataWarning
-from ovig.kernels.threads import slices
 from ovig.model.repeats import Likeness, Source, find_repeat, find_same, shares_of
 from ovig.model.row_list import UNLISTED, Entries, RowList
 from ovig.wording import listed, whole_if_possible
@@ -67,8 +66,11 @@ class Ledger(NamedTuple):
 
     def learned(self, keys: Ints, weights: Floats) -> "Ledger":
         """Return the ledger with these loose rows too."""
-        ledger = self._replace(revised=self.revised or self.reopened)
-        for part in slices(len(keys), _BLOCK_ROWS):
+        ledger, start = self._replace(revised=self.revised or self.reopened), 0
+        while start < len(keys):
+            # A small room is soon outgrown, and from then on few of the keys need sorting.
+            size = _BLOCK_ROWS if ledger.loose.level else min(_BLOCK_ROWS, 2 * self.room + 1)
+            part = slice(start, start := start + size)
             loose = ledger.loose.with_rows(keys[part], weights[part])
             ledger = ledger._replace(loose=loose)
             # Fitting sorts the keys, so it waits until there may be a good many too many.

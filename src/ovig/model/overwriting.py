@@ -1,10 +1,12 @@
 """What is checked before a command writes a model file, above all over another one."""
 
+import sqlite3
 import warnings
+from contextlib import closing, suppress
 from pathlib import Path
 
 from ovig.errors import DataError, DataWarning, ModelFileError, SettingError
-from ovig.model.file import holds_other_data, load_ledger
+from ovig.model.file import holds_other_data, load_ledger, store_path
 from ovig.model.ledger import Ledger
 from ovig.model.model import Model
 from ovig.model.repeats import Likeness, find_repeat, find_same
@@ -32,6 +34,20 @@ def check_class_sizes(model: Model, least: int) -> None:
         )
 
 
+def check_no_log(path: str) -> None:
+    """Refuse to change a model that lacks changes which a killed server has acknowledged.
+
+    The server would not apply its log to the changed file, and the log may hold rows to be erased.
+    """
+    if (store := store_path(path)).exists():
+        with suppress(sqlite3.Error), closing(sqlite3.connect(store)) as database:
+            if database.execute("SELECT 1 FROM changes").fetchone():
+                raise ModelFileError(
+                    f"{store.name} has changes that {path} lacks: start the server or the stream "
+                    "again, and stop it, so that they are saved"
+                )
+
+
 def check_replacing(path: str, model: Model, *, afresh: bool = False) -> None:
     """Refuse to replace the model at `path` with one that has its erased rows back.
 
@@ -44,12 +60,17 @@ def check_replacing(path: str, model: Model, *, afresh: bool = False) -> None:
         return
     if afresh:
         _check_relearning(path, old, rows, model)
-    elif old.erased:
+        return
+    check_no_log(path)
+    if old.erased:
         _check_erasures(path, old, model.ledger)
 
 
 def _check_erasures(path: str, old: Ledger, new: Ledger) -> None:
+    unchanged = {(it.name, it.rows.weight, it.rows.entries[0].sum()) for it in old.every}
     for source in new.every:
+        if (source.name, source.rows.weight, source.rows.entries[0].sum()) in unchanged:
+            continue
         match = find_repeat(source, old.every, old.erased)
         if not (match and match.likeness is Likeness.BUT_FOR_ERASURES):
             continue

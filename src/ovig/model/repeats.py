@@ -54,9 +54,9 @@ def find_repeat(new: Source, held: Sequence[Source], erased: int) -> Match | Non
 
     `erased` is the number of rows that erasures may have taken from either side.
     """
-    others = {at: it for at, it in enumerate(held) if not _is_elsewhere(new, it)}
     if (same := find_same(new, held)) is not None:
         return Match(same, Likeness.SAME)
+    others = {at: it for at, it in enumerate(held) if not _is_elsewhere(new, it)}
     namesakes = [at for at, it in others.items() if new.name and it.name == new.name]
     if len(namesakes) == 1 and _is_same_by_name(new, held[namesakes[0]], erased):
         return Match(namesakes[0], Likeness.LIKELY_SAME)
@@ -69,7 +69,8 @@ def find_repeat(new: Source, held: Sequence[Source], erased: int) -> Match | Non
 def find_same(new: Source, held: Sequence[Source]) -> int | None:
     """Return the position of the latest source that has the same bytes or the same fingerprint."""
     fingerprint = new.rows.fingerprint
-    for at, source in reversed([*enumerate(held)]):
+    for at in reversed(range(len(held))):
+        source = held[at]
         if new.digest and source.digest == new.digest:
             return at
         if (

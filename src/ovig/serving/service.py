@@ -4,7 +4,6 @@ A change is made to the model and logged in the store as one step, which either 
 The model file names the last change that it holds, so after a crash the rest are made again.
 """
 
-import json
 import logging
 import threading
 import time
@@ -12,19 +11,19 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ovig.arrays import Ints
 from ovig.errors import DataError, DataWarning, ModelFileError, OvigError
-from ovig.kernels.threads import slices
 from ovig.model.drafts import Location
 from ovig.model.file import file_checksum, save_model, store_path
 from ovig.model.model import Model
 from ovig.model.rows import Place, Row, RowByRow, this_row
+from ovig.serving.changes import Change, Outcome
 from ovig.serving.checkpoints import Checkpoints
 from ovig.serving.erasing import check_ids, is_class, learned_among, record_keys
 from ovig.serving.measures import Grade, Measures
@@ -57,44 +56,6 @@ class Policy:
     """Whether all changes are logged and flushed. A pipe logs only the rows with an ID: the others
     would count twice when its input is replayed."""
     read_only: bool = False
-
-
-@dataclass
-class Outcome:
-    """What became of a batch's labels. Rows are given by their places in it."""
-
-    repeated: int = 0
-    unknown: list[int] = field(default_factory=list)
-    """Those under whose ID no row waits."""
-    conflicting: list[int] = field(default_factory=list)
-    """Those that have had another label, which stands."""
-    answers: dict[int, Answer | None] = field(default_factory=dict)
-    """For each row that was learned, what it had been served."""
-
-    def counts(self) -> dict[str, Any]:
-        rest = {name: getattr(self, name) for name in ("repeated", "unknown", "conflicting")}
-        return {"learned": len(self.answers), **rest}
-
-
-class Change(NamedTuple):
-    """An entry of the log: all that it takes to make the change again."""
-
-    unlearn: bool
-    notation: Any
-    time: float
-    xs: Sequence[Row]
-    labels: Sequence[str]
-    served: Sequence[Grade] = ()
-    tested: Sequence[Grade] = ()
-
-    def to_json(self) -> str:
-        """Long lists go in slices, since no other thread can run during one call of `dumps`."""
-        head = json.dumps([self.unlearn, self.notation.to_json(), self.time])[1:-1]
-        lists = (
-            ",".join(json.dumps(each[part])[1:-1] for part in slices(len(each), 32))
-            for each in self[3:]
-        )
-        return f"[{head},[{'],['.join(lists)}]]"
 
 
 class Service:

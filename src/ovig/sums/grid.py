@@ -30,8 +30,9 @@ def column_order(columns: Columns) -> Ints:
 
 def number_keys(numbers: Floats) -> Floats:
     """Return the key of each number or gap."""
-    keys: Floats = np.fmin(np.copysign(np.sqrt(np.sqrt(np.abs(numbers))), numbers), GAP_KEY)
-    return keys
+    keys = np.abs(numbers)  # Each later step is in place, since allocating costs more than it does.
+    np.copysign(np.sqrt(np.sqrt(keys, out=keys), out=keys), numbers, out=keys)
+    return np.fmin(keys, GAP_KEY, out=keys)
 
 
 def keys_of(table: Table, order: Ints) -> Floats:

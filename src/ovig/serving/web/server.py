@@ -71,6 +71,7 @@ class Server:
         self.service, self._options, self._id, self._describe = service, options, id_name, describe
         self._models = replica or Solver(model)
         self.watcher = Watcher(service.policy.window)
+        self._erased = model.ledger.erased
         self._local = threading.local()
         self._use(self._reader_of(model))
         self._described: tuple[Model | None, Json] = None, {}
@@ -88,7 +89,10 @@ class Server:
 
     def _watch(self) -> None:
         """Look for drift, unless the model that answers still holds rows that have been erased."""
-        watcher, model = self.watcher, self.answering
+        model = self.answering
+        if (erased := model.ledger.erased) != self._erased:  # As when a replica's file has changed.
+            self.watcher, self._erased = Watcher(self.service.policy.window), erased
+        watcher = self.watcher  # Taken first, so that one made by a later erasure stays clean.
         if model.position.changes >= self.service.erased_at:
             watcher.step(model)
 
