@@ -13,6 +13,7 @@ from scipy import sparse
 
 import ovig as library
 from ovig import DataError, DataWarning, GaussianClassifier, diff, load
+from ovig.river import Classifier
 
 LARGE = 20_000
 """More rows than the models with small files list."""
@@ -195,6 +196,29 @@ def test_the_record_of_sources_does_not_depend_on_who_was_erased(ovig, name, row
         ovig("learn", f"events{who}", "--target", "y", "--model", name, "-o", f"{who}.ovig")
         ovig("unlearn", f"{who}.ovig", "request.csv")
     assert_same_files("0.ovig", "1.ovig")
+
+
+@pytest.mark.parametrize("name", ["lossless", "gaussian", "nb", "ovig"])
+def test_the_highest_index_of_a_sparse_file_goes_with_its_row(ovig, name):
+    lines = "".join(f"{t % 2} {1 + t % 7}:{t / 8} 9:1\n" for t in range(60))
+    for index in (12, 40):
+        Path("request.svm").write_text(f"1 1:0.5 {index}:1\n")
+        Path("rows.svm").write_text(lines + Path("request.svm").read_text())
+        ovig("learn", "rows.svm", "--model", name, "-o", f"{index}.ovig")
+        ovig("unlearn", f"{index}.ovig", "request.svm")
+    assert load("40.ovig").n_features_in_ == 9
+    assert_same_files("12.ovig", "40.ovig")
+
+
+def test_a_word_that_only_an_erased_row_had_leaves_a_bag_of_words(tmp_path):
+    model = Classifier(GaussianClassifier(), sparse=True)
+    for t in range(30):
+        model.learn_one({"the": 1 + t % 3, f"word{t % 4}": 1}, t % 2)
+    model.learn_one(row := {"the": 1, "leukaemia": 2}, 1)
+    rest = model.to_estimator().unlearn(
+        [dict.fromkeys([f"word{n}" for n in range(4)], 0) | row], [1]
+    )
+    assert b"leukaemia" not in saved(rest, tmp_path / "m.ovig").read_bytes()
 
 
 def test_an_edit_that_changes_the_rows_keys_leaves_them_unchecked():

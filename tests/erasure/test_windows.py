@@ -131,6 +131,39 @@ def test_two_requests_share_a_receipt_file_and_each_counts_once(ovig):
     assert count("days/1.ovig") == 199
 
 
+def test_a_receipt_for_one_model_does_not_pass_for_another_of_the_same_name(ovig):
+    for folder in ("eu", "us"):
+        write(day(1, 9000), f"{folder}/rows.csv")
+        ovig("learn", f"{folder}/rows.csv", "-o", f"{folder}/m.ovig", *GAUSSIAN)
+        ovig("unlearn", f"{folder}/m.ovig", write(day(1, 9000)[9:10], "other.csv"))
+    ovig("learn", write(day(2), "more.csv"), "-o", "us/m.ovig", "--resume")
+    for folder in ("eu", "us", "eu", "us"):
+        request = write(day(1, 9000)[:1], "request.csv")
+        ovig("unlearn", f"{folder}/m.ovig", request, "--receipt", "r.json")
+    assert [count("eu/m.ovig"), count("us/m.ovig")] == [8998, 9198]
+
+
+def test_weighted_rows_leave_a_folder_whole_or_with_a_warning(tmp_path):
+    X, y = day(1)[["a", "b"]], day(1).y
+    for number, weight in ((0, 0.5), (1, 2.5)):
+        GaussianClassifier().fit(X[number::2], y[number::2], weight).save(
+            tmp_path / f"{number}.ovig"
+        )
+    assert library.unlearn(tmp_path, X[:3], y[:3], [0.5, 2.5, 0]).rows == 3
+    with pytest.warns(DataWarning, match="part of a row stays"):
+        assert library.unlearn(tmp_path, X[3:4], y[3:4]).twins == 1.5
+
+
+@pytest.mark.usefixtures("days")
+def test_late_rows_of_one_day_do_not_pass_for_those_erased_from_another(ovig):
+    ovig("unlearn", "days", "request.csv")
+    ovig("merge", "days", "-o", "window.ovig")
+    late = write(pd.concat([day(2), day(9)[:2]]), "2.csv")
+    ovig("learn", late, "-o", "days/2.ovig", *GAUSSIAN)
+    ovig("merge", "days", "-o", "window.ovig")
+    assert count("window.ovig") == 599
+
+
 @pytest.mark.usefixtures("days")
 def test_python_erases_from_files_as_the_command_does():
     rows = pd.read_csv("request.csv")
@@ -148,7 +181,9 @@ def test_python_has_once_for_learning_merging_and_subtracting():
     write(day(1)[::-1], "again.csv")
     model = GaussianClassifier().learn_files(["1.csv", "again.csv", "2.csv"], once=True)
     with pytest.raises(DataError, match=r"overlaps .*'2\.csv'"):
-        model.learn_files(["3.csv", write(day(2)[:150], "part.csv")], once=True)
+        model.learn_files(
+            ["3.csv", write(pd.concat([day(2)[:150], day(9)]), "part.csv")], once=True
+        )
     assert model.class_count_.sum() == 400
     one, three = (GaussianClassifier().fit(it[["a", "b"]], it.y) for it in (day(1), day(3)))
     window = model.merge(one, three, three, once=True).subtract(one, once=True)
@@ -156,18 +191,20 @@ def test_python_has_once_for_learning_merging_and_subtracting():
         assert window.subtract(one, once=True).class_count_.sum() == 400
 
 
-@pytest.mark.parametrize("rows", [1000, 10_000])
-@pytest.mark.parametrize("cleaned", [True, False])
-def test_once_neither_recounts_a_file_nor_undoes_an_erasure_from_it(ovig, rows, cleaned):
+@pytest.mark.parametrize("rows", [4, 1000, 10_000])
+def test_once_neither_recounts_a_file_nor_undoes_an_erasure_from_it(ovig, rows):
     for number in (1, 2):
         write(day(number, rows), f"events/d{number}.csv")
     line = ("learn", "events", "-o", "m.ovig", "--resume", "--once", *GAUSSIAN)
     ovig(*line)
     ovig("unlearn", "m.ovig", write(day(1, rows)[:1], "request.csv"))
-    if cleaned:
-        write(day(1, rows)[1:], "events/d1.csv")
+    assert "must be deleted there too" in ovig(*line, status=1).err
+    write(day(1, rows)[1:], "events/d1.csv")
+    write(pd.concat([day(2, rows), day(9)[:1]]), "events/d2.csv")
+    assert "overlap" in ovig(*line, status=1).err
+    write(day(2, rows), "events/d2.csv")
     for _ in range(2):
-        assert ("warning" in ovig(*line).err) == (rows > 1000 or not cleaned)
+        assert "warning" not in ovig(*line).err
         assert count("m.ovig") == 2 * rows - 1
     write(day(3, rows), "events/d1.csv")  # An old name, with all new rows.
     ovig(*line)

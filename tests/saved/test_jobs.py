@@ -47,7 +47,7 @@ def test_the_row_that_format_2_gave_away_goes_when_the_file_is_saved_again(ovig,
     (salary,) = pd.read_csv("request.csv")["salary"]
     for path in ("erased.ovig", "boosted.ovig"):
         assert np.isclose(salaries(path), salary).any() == is_old
-        assert ("save it again" in ovig("diff", path, path).err) == is_old
+        assert ("saves it again" in ovig("diff", path, path).err) == is_old
         ovig("merge", path, "-o", path)
         assert not np.isclose(salaries(path), salary, rtol=0.01).any()
         assert not [it for it in read_file(path)[0]["sources"] if it["digest"]]
@@ -68,12 +68,14 @@ def test_the_receipt_still_stops_a_retry_and_is_kept(ovig):
     assert_holds("erased.ovig", (1, 1), (2, 1), (3, 0))
 
 
-@pytest.mark.parametrize(
-    ("path", "first"), [("window.ovig", 0), ("erased.ovig", 1), ("boosted.ovig", 1)]
-)
-def test_once_knows_the_sources(ovig, path, first):
-    ovig("learn", "?.csv", "-o", path, "--resume", "--once")
-    assert_holds(path, (1, first), (2, 0), (3, 0))
+def test_once_knows_the_sources_and_refuses_those_that_have_lost_a_row(ovig):
+    ovig("learn", "?.csv", "-o", "window.ovig", "--resume", "--once")
+    assert_holds("window.ovig", (1, 0), (2, 0), (3, 0))
+    line = ("-o", "boosted.ovig", "--resume", "--once")
+    assert "1.csv" in ovig("learn", "?.csv", *line, status=1).err.splitlines()[-1]
+    for _ in range(2):
+        ovig("learn", "3.csv", *line)
+    assert_holds("boosted.ovig", (1, 1), (2, 0), (3, 0))
 
 
 def test_the_window_slides(ovig):

@@ -92,17 +92,24 @@ def test_a_predictor_that_lags_does_not_bring_an_erased_class_back(serve, monkey
         go.set()
 
 
-def test_an_erasure_while_the_server_is_stopped_reaches_its_store_at_the_next_start(serve, ovig):
+@pytest.mark.parametrize("room", [8192, 0])
+def test_an_erasure_while_the_server_is_stopped_reaches_its_store_at_the_next_start(
+    serve, ovig, monkeypatch, room
+):
+    monkeypatch.setattr(Gaussian, "listed_rows", room)
+    monkeypatch.setattr("ovig.model.ledger._SAMPLE", 1)
     client = serve(*IDS)
     client("learn", rows=[*ROWS[:20], RARE])
     client("model")
     client("predict", rows=unlabelled(ROWS[20:]))
     client.stop()
-    pd.DataFrame([RARE]).to_csv("request.csv", index=False)
+    pd.DataFrame([RARE, ROWS[3]]).to_csv("request.csv", index=False)
     assert "m.ovig.sqlite may still tell" in ovig("unlearn", "m.ovig", "request.csv").err
     Path("request.csv").unlink()
     assert on_disk("octarine")
-    assert serve(*IDS)("status")["waiting"] == 20
+    client = serve(*IDS)
+    assert client("status")["waiting"] == 20
+    assert client("labels", labels=labels_of(ROWS[3:4]))["unknown"] == [3]
     assert not on_disk("octarine")
 
 
@@ -113,8 +120,7 @@ def test_one_id_takes_one_row_out_however_often_it_is_sent(serve, monkeypatch, l
     client = serve(*IDS, "--pending", "1h")
     client("learn", rows=[*ROWS[:30], ROWS[0] | {"id": "twin"}])
     client("predict", rows=unlabelled([ROWS[30], ROWS[1] | {"id": "expires"}]))
-    if listed:
-        assert "other cells" in client("unlearn", 422, rows=[ROWS[0] | {"size": 0.1}])["error"]
+    assert "other cells" in client("unlearn", 422, rows=[ROWS[0] | {"size": 0.1}])["error"]
     reply = client("unlearn", rows=[ROWS[0]])
     assert (reply["unlearned"], reply.get("unchecked", 0)) == (1, int(not listed))
     for _ in range(2):

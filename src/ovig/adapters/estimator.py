@@ -413,7 +413,7 @@ class AdditiveEstimator(Estimator):
         total = self._model_so_far().snapshot()
         for at, other in enumerate(others or (type(self)(**self.get_params()),)):
             part = ovig_estimator(other)._model_so_far()
-            if not (once and is_merged(total, part, f"others[{at}]")):
+            if not (once and is_merged(total, part, f"model {at + 2}")):
                 total = total.merge(part)
         return self._around(total)
 

@@ -10,8 +10,9 @@ from ovig.adapters.estimator import AdditiveEstimator, Estimator, ovig_estimator
 from ovig.errors import SettingError
 from ovig.evaluation.metrics import Evaluation
 from ovig.evaluation.prequential import run_prequential
+from ovig.model.admission import check_labels, checked_weights
 from ovig.model.drafts import Location
-from ovig.model.erasure import Eraser, Erasure, Piece, pieces_of
+from ovig.model.erasure import Eraser, Erasure, Piece, WeightedBatch, pieces_of
 from ovig.model.file import load_model
 from ovig.model.model import Model
 from ovig.reading import Batch, read
@@ -69,6 +70,7 @@ def unlearn(
     path: Location,
     X: Any,
     y: Any = None,
+    sample_weight: Any = None,
     *,
     output: Location | None = None,
     receipt: Location | None = None,
@@ -88,6 +90,8 @@ def unlearn(
         The rows, as they were learned.
     y : array-like, optional
         The labels of a table. Without them, `X` is read as a file that has its own.
+    sample_weight : array-like, optional
+        The weights with which a table's rows were learned.
     output : str or path, optional
         Where to write the new model. By default it replaces the old one.
     receipt : str or path, optional
@@ -116,13 +120,20 @@ def unlearn(
     """
     if y is None and not isinstance(X, str | os.PathLike | list | tuple) and not hasattr(X, "read"):
         raise SettingError("a table needs its labels: pass y")
+    if y is None and sample_weight is not None:
+        raise SettingError("sample_weight is for a table with its labels y, not for a file")
     if y is not None and reading:
         raise SettingError(f"{', '.join(reading)} is for reading a file, but X is a table")
 
     def request(model: Model) -> Iterable[Piece]:
         if y is None:
             return pieces_of(read(X, like=model, **reading))
-        return [Batch(*estimator_class(model.name)()._labelled(model, X, y))]
+        table, labels = estimator_class(model.name)()._labelled(model, X, y)
+        if sample_weight is None:
+            return [Batch(table, labels)]
+        check_labels(table, labels)
+        kept = (weights := checked_weights(table, sample_weight)).nonzero()[0]
+        return [WeightedBatch(table[kept], labels[kept], weights=weights[kept])]
 
     given = {"output": output, "receipt": receipt, "encoder": encoder}
     paths: dict[str, Any] = {name: os.fspath(it) for name, it in given.items() if it is not None}

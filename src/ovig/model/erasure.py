@@ -6,13 +6,12 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ovig.arrays import Ints
+from ovig.arrays import Floats, Ints
 from ovig.errors import DataError, DataWarning, SettingError
 from ovig.model import admission, algebra, overwriting, receipts
 from ovig.model.drafts import COMMIT, Drafts
@@ -31,6 +30,18 @@ from ovig.reading import Batch, Reader
 from ovig.reading.reader import joined_schemas
 from ovig.tables.schema import Schema
 from ovig.wording import whole_if_possible
+
+
+@dataclass(frozen=True)
+class WeightedBatch(Batch):
+    """Rows of a request that come with their weights, which those of a file never do."""
+
+    weights: Floats | None = None
+
+
+def _weights(batch: Batch) -> Floats | None:
+    return batch.weights if isinstance(batch, WeightedBatch) else None
+
 
 Piece = Batch | tuple[str, str, str]
 """Some rows of a request, or the name, digest and place of the file whose rows have just ended."""
@@ -127,7 +138,8 @@ class Eraser:
             else:
                 found = self._from_file(read, drafts)
             if found and self._receipts:
-                self._receipts.draft(drafts, *found, self._files())
+                files = self._files() | {"location": self._receipts.location(self._output)}
+                self._receipts.draft(drafts, *found, files)
             if self._written:
                 drafts.commit()
         for path in models_in(self._path) if self._is_folder else [self._path]:
@@ -145,7 +157,7 @@ class Eraser:
         request = Request(model.state)
         for piece in read(model):
             if isinstance(piece, Batch):
-                request.add(*piece.labelled)
+                request.add(*piece.labelled, _weights(piece))
             else:
                 request.end_source(*piece)
         request.end_source()
@@ -163,21 +175,24 @@ class Eraser:
         self, read: ReadRequest, drafts: Drafts, locks: ExitStack
     ) -> tuple[Json, Unlearned] | None:
         """Only one model's sums are in memory at a time, so each holder is opened twice."""
-        paths, ledgers, schemas = models_in(self._path), [], []
+        paths, ledgers, schema = models_in(self._path), [], Schema()
         for path in paths:
             recipe = (model := load_model(path, self._encoder)).recipe
             algebra.check_additive(recipe)
             overwriting.check_no_log(path)
             ledgers.append(model.ledger)
-            schemas.append(model.schema)
-        schema: Schema = reduce(joined_schemas, schemas)
+            try:
+                schema = joined_schemas(schema, model.schema)
+            except DataError as error:
+                raise DataError(f"{path} does not fit the models before it: {error}") from None
         batches, keys, sources, rows = [], [], list[Source](), RowList()
         for piece in [*read(Model(State.empty(recipe)._replace(schema=schema))), ("", "", "")]:
             if isinstance(piece, Batch):
                 wider, admitted = admission.admit(recipe, schema, *piece.labelled)
                 batches.append(piece)
                 keys.append(recipe.row_keys(admitted, wider.labels))
-                rows = rows.with_rows(keys[-1], admitted.weights)
+                weights = _weights(piece)
+                rows = rows.with_rows(keys[-1], admitted.weights if weights is None else weights)
             elif rows.weight:
                 sources, rows = [*sources, Source(rows, *piece)], RowList()
         described = _described(sources)
@@ -190,8 +205,10 @@ class Eraser:
             model = load_model(paths[at], self._encoder)
             request, held = Request(model.state), model.rows
             for batch, places in zip(batches, chosen, strict=True):
-                table, labels = batch.labelled
-                request.add(table[places], labels[places])
+                (table, labels), weights = batch.labelled, _weights(batch)
+                request.add(
+                    table[places], labels[places], None if weights is None else weights[places]
+                )
             unchecked += _erased(model, request, paths[at]).unchecked
             ledgers[at] = model.ledger
             self._draft(model, paths[at], held, drafts)
@@ -209,7 +226,11 @@ class Eraser:
         for receipt in earlier:
             if receipts.led_to(receipt, hashes):
                 break
-            if receipt["to"]["file"] != self._name or receipts.started_from(receipt, hashes):
+            if "location" in receipt:
+                is_here = receipt["location"] == self._receipts.location(self._path)
+            else:  # Ovig 0.1 noted only the name.
+                is_here = receipt["to"]["file"] == self._name and any(it.erased for it in ledgers)
+            if not is_here or receipts.started_from(receipt, hashes):
                 continue
             # The models have changed since. If they list the rows again, and no equal row had
             # stayed behind, the rows have come back.

@@ -221,8 +221,8 @@ def _read(archive: zipfile.ZipFile, header: dict[str, Any], path: Location) -> M
         header, arrays = from_format_2(header, arrays)
         if header["erased"]:
             logging.getLogger("ovig").warning(
-                "warning: rows were taken out of %s by ovig 0.1, and can still be read from that "
-                "file: save it again, as with ovig merge FILE -o FILE",
+                "warning: rows that ovig 0.1 took out of %s can be read from that file until this "
+                "release saves it again, as ovig merge FILE -o FILE does",
                 path,
             )
     if header["version"] > recipe_class(header["model"]).version:

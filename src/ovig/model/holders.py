@@ -43,7 +43,7 @@ class Holders:
             names = listed([self._paths[k] for k in possible.tolist()], 3)
             raise DataError(
                 f"{place}: there is no telling which of {names} holds this row, since they do not "
-                "list all their rows: unlearn from that file alone"
+                "list all their rows: unlearn from the one that learned it"
             )
         each = np.split(holders, starts[1:-1])
         return {at: [np.flatnonzero(it == at) for it in each] for at in np.unique(holders).tolist()}
@@ -56,7 +56,7 @@ class Holders:
         holders, taken = np.full(len(keys), _NOWHERE), np.zeros(len(distinct))
         for position in holders_first(distinct, [source for _, source in self._sources]):
             at, source = self._sources[position]
-            taken += np.floor(source.rows.weights_of(distinct) + 1e-9)
+            taken += np.ceil(source.rows.weights_of(distinct) * (1 - 1e-9))
             if (found := (holders == _NOWHERE) & (copies < taken[places])).any():
                 self._check_alone(at, source)
                 holders[found] = at

@@ -9,7 +9,7 @@ from ovig import limits
 from ovig.errors import DataError, DataWarning, SettingError
 from ovig.model.ledger import Ledger, warn_of_repeats
 from ovig.model.model import Model
-from ovig.model.once import warn_of_skipping
+from ovig.model.once import is_held, warn_of_skipping
 from ovig.model.repeats import Likeness, Match, Source, find_repeat
 from ovig.model.row_list import RowList
 from ovig.reading import Batch, Reader
@@ -17,6 +17,10 @@ from ovig.reading.file_reader import FileReader
 from ovig.wording import listed, shown
 
 _LONGEST_NAME = 80
+_ERASED_OR_NEW = (
+    "rows that were erased from the model must be deleted there too, and new ones given on "
+    "their own"
+)
 
 
 def source_name(path: str) -> str:
@@ -44,7 +48,7 @@ class Intake:
     def __init__(self, model: Model, reader: Reader, *, once: bool = False) -> None:
         self.model, self.reader, self.once = model, reader, once
         self._ledger = model.ledger
-        self._earlier = self._ledger.every
+        self._earlier, self._earlier_rows = self._ledger.every, model.rows
         self._digests = {it.digest for it in self._earlier if it.digest}
         self._fingerprints: set[tuple[int | None, str]] = set()
         self._open = Ledger(self._ledger.room)
@@ -52,7 +56,8 @@ class Intake:
         self._new: list[Source] = []
         self._new_keys = 0
         self._skipped: list[str] = []
-        self._doubtful: list[str] = []
+        self._unsized: dict[int, tuple[str, float]] = {}
+        """The path and size of each file that repeats a source whose own size is not known."""
         self._repeated: list[str] = []
         if once and len(reader.files) > limits.MAX_SOURCES:
             raise SettingError(
@@ -90,13 +95,15 @@ class Intake:
         if not source.rows.weight:
             return True
         erased, fingerprint = self._ledger.erased, source.rows.fingerprint
-        if not self.once:
-            again = (fingerprint, source.place) in self._fingerprints
-            if again or (self._earlier and find_repeat(source, self._earlier, erased)):
-                self._repeated.append(source.name)
-        elif match := find_repeat(source, held := [*self._ledger.every, *self._new], erased):
+        held = [*self._ledger.every, *self._new] if self.once else self._earlier
+        match = find_repeat(source, held, erased) if held else None
+        if match and self.once:
             self._skip(source, path, held[match.position], match)
             return False
+        if match and erased and match.likeness is Likeness.AROUND:
+            raise DataError(self._refusal(path, held[match.position], match.likeness))
+        if match or (fingerprint, source.place) in self._fingerprints:
+            self._repeated.append(source.name)
         self._digests.add(source.digest)
         self._fingerprints.add((fingerprint, source.place))
         # Adding to the ledger takes longer the more sources it has, so small files go in together.
@@ -112,25 +119,52 @@ class Intake:
 
     def _skip(self, source: Source, path: str, held: Source, match: Match) -> None:
         position, likeness = match
-        if likeness is Likeness.OVERLAPPING:
-            where = f"from {shown(held.name)}" if held.name else "from Python, a stream or a server"
-            raise DataError(
-                f"{path} overlaps the rows that the model has {where}, but is not the same, so it "
-                "cannot be learned once: give only its new rows, or learn the model afresh"
-            )
-        (self._skipped if likeness is Likeness.SAME else self._doubtful).append(path)
+        if not is_held(source, held, likeness):
+            raise DataError(self._refusal(path, held, likeness))
+        if held.rows.weight is None:
+            self._unsized[position] = path, source.rows.weight or 0.0
+        else:
+            self._skipped.append(path)
         if likeness is Likeness.SAME and held.name and not held.digest:
             # An erasure cleared the digest. With it back, the next run need not read the file.
             sources = [*self._ledger.sources]
             sources[position] = held._replace(digest=source.digest)
             self._ledger = self._ledger._replace(sources=tuple(sources))
 
+    def _refusal(self, path: str, held: Source, likeness: Likeness) -> str:
+        if likeness is Likeness.NAMESAKE:
+            return (
+                f"{path} has the name and size of a source that the model has, and since an "
+                "erasure it cannot tell whether the rows are the same: name only new files, "
+                "leave out --once if these rows are new, or learn the model afresh with --force"
+            )
+        where = f"from {shown(held.name)}" if held.name else "from Python, a stream or a server"
+        told = f"{path} overlaps the rows that the model has {where}, but is not the same"
+        if likeness is Likeness.AROUND and self._ledger.erased:
+            return f"{told}: {_ERASED_OR_NEW}"
+        return f"{told}: give only its new rows, or learn the model afresh"
+
+    def _check_unsized(self) -> None:
+        """An erasure from a sampled model leaves only the total size of its sampled sources."""
+        sizes = [it.rows.weight for it in self._earlier]
+        paths = [path for path, _ in self._unsized.values()]
+        rows = sum(size for _, size in self._unsized.values())
+        if len(paths) < sizes.count(None):
+            warn_of_skipping(paths)
+        elif paths and rows > self._earlier_rows - sum(filter(None, sizes)) + 0.5:
+            told = (
+                f"{listed(paths, 3)} overlap the model's rows, but have more than it has from them"
+            )
+            raise DataError(f"{told}: {_ERASED_OR_NEW}")
+        else:
+            self._skipped += paths
+
     def finish(self) -> None:
         """Give the model its ledger back, and report what was skipped or counted again."""
+        self._check_unsized()
         if self._skipped:
             told = "skipped what the model has already learned: %s"
             logging.getLogger("ovig").info(told, listed(self._skipped, 3))
-        warn_of_skipping(self._doubtful)
         warn_of_repeats(self._repeated)
         self._record_new()
         self.model.use_ledger(self._ledger)

@@ -140,7 +140,7 @@ class Ledger(NamedTuple):
         absent, unchecked, rows = np.zeros(0, np.int64), 0.0, 0
         if rest.most_keys or rest.level:
             held, absent, unchecked = _without_rows(held, rest)
-            rows = max(1, len(rest.entries[0]) << rest.level)
+            rows = max(1, len(rest.entries[0]))
         sources = tuple(it for it in held[:-1] if it.rows.most_keys or it.is_unlisted)
         ledger = ledger._replace(sources=sources, loose=held[-1].rows, revised=True)
         return Removal(ledger._replace(erased=self.erased + rows), absent, unchecked)
@@ -197,7 +197,8 @@ def _whole_source(part: Source, held: Sequence[Source], erased: int) -> int | No
     own, theirs = held[match.position].rows, part.rows
     if not (own.level or theirs.level):  # Two full lists leave no room for doubt.
         return match.position if own.fingerprint == theirs.fingerprint else None
-    return match.position if match.likeness in (Likeness.SAME, Likeness.LIKELY_SAME) else None
+    alike = Likeness.SAME, Likeness.LIKELY_SAME, Likeness.NAMESAKE
+    return match.position if match.likeness in alike else None
 
 
 def holders_first(keys: Ints, sources: Sequence[Source]) -> list[int]:

@@ -15,20 +15,21 @@ def _matches(model: Model, part: Model) -> list[tuple[Source, Match | None]]:
     return [(it, find_repeat(it, ours.every, ours.erased + theirs.erased)) for it in theirs.every]
 
 
-def _names(sources: Sequence[Source]) -> str:
-    return (
-        listed([it.name for it in sources], 3) if all(it.name for it in sources) else "one source"
-    )
-
-
 def warn_of_skipping(names: Sequence[str]) -> None:
     """Warn of any sources that were skipped though they could not be shown to be the same."""
     if names:
         message = (
-            f"skipped {listed(names, 3)}, whose rows the model has, apart from any that were "
-            "erased; a few rows that are new would look the same, and need a file of their own"
+            f"skipped {listed(names, 3)}, which the model seems to have; since an erasure it "
+            "cannot tell whether a few rows have been added there, so give any such rows on their own"
         )
         warnings.warn(message, DataWarning, stacklevel=3)
+
+
+def is_held(source: Source, held: Source, likeness: Likeness) -> bool:
+    """Return whether a source that is this like one which a model holds has no row to add to it."""
+    if likeness is Likeness.WITHIN:  # In a sample, a few new rows would not show.
+        return not (source.rows.level or held.rows.level)
+    return likeness in (Likeness.SAME, Likeness.LIKELY_SAME)
 
 
 def is_merged(model: Model, other: Model, name: str) -> bool:
@@ -46,13 +47,23 @@ def is_merged(model: Model, other: Model, name: str) -> bool:
                 "they overlap; ovig merge --once knows such models by their own files"
             )
         return False
-    likenesses = {match.likeness for _, match in known}
-    if len(known) < len(found) or Likeness.OVERLAPPING in likenesses:
+    held = model.ledger.every
+
+    def is_in(source: Source, match: Match) -> bool:
+        # Two models that both name a source of an older release have it from the same file.
+        both_old = match.likeness is Likeness.NAMESAKE and source.is_unlisted
+        is_alone = sum(it.name == source.name for it in held) == 1
+        return (both_old and is_alone) or is_held(source, held[match.position], match.likeness)
+
+    if len(known) < len(found) or not all(is_in(*it) for it in known):
+        names = [source.name for source, _ in known if source.name]
+        origin = f", from {listed(names, 3)}" * bool(names)
         raise DataError(
-            f"the others already have its rows of {_names([source for source, _ in known])}, "
-            "or some of them, but not the rest, so it cannot be merged once"
+            f"the others already have some of its rows{origin}, but not the rest, "
+            "or have had those erased, so it cannot be merged once"
         )
-    warn_of_skipping([name] * (likenesses != {Likeness.SAME}))
+    is_sure = all(match.likeness in (Likeness.SAME, Likeness.WITHIN) for _, match in known)
+    warn_of_skipping([name] * (not is_sure))
     return True
 
 
@@ -80,7 +91,7 @@ def subtracted(model: Model, part: Model, name: str, *, once: bool, own_file: st
     if not (all(found) or unnamed):
         message = f"{told}: any that were subtracted before have now gone twice"
         warnings.warn(message, DataWarning, stacklevel=2)
-    if part.ledger.erased and any(it and it.likeness is Likeness.BUT_FOR_ERASURES for it in found):
+    if part.ledger.erased and any(it and it.likeness is Likeness.WITHIN for it in found):
         message = f"rows that were erased from {name} alone are still in the model: unlearn them"
         warnings.warn(message, DataWarning, stacklevel=2)
     return rest

@@ -10,7 +10,7 @@ from ovig.model.file import holds_other_data, load_ledger, store_path
 from ovig.model.ledger import Ledger
 from ovig.model.model import Model
 from ovig.model.repeats import Likeness, find_repeat, find_same
-from ovig.model.row_list import RowList, is_same_weight
+from ovig.model.row_list import is_same_weight
 from ovig.wording import counted, listed, shown, whole_if_possible
 
 _FORCE = "pass --force to replace it all the same"
@@ -62,31 +62,19 @@ def check_replacing(path: str, model: Model, *, afresh: bool = False) -> None:
         _check_relearning(path, old, rows, model)
         return
     check_no_log(path)
-    if old.erased:
+    if old.erased > model.ledger.erased:  # Or else the new model has been through the erasures too.
         _check_erasures(path, old, model.ledger)
 
 
 def _check_erasures(path: str, old: Ledger, new: Ledger) -> None:
-    unchanged = {(it.name, it.rows.weight, it.rows.entries[0].sum()) for it in old.every}
     for source in new.every:
-        if (source.name, source.rows.weight, source.rows.entries[0].sum()) in unchanged:
-            continue
         match = find_repeat(source, old.every, old.erased)
-        if not (match and match.likeness is Likeness.BUT_FOR_ERASURES):
-            continue
-        if _has_more(source.rows, old.every[match.position].rows):
+        if match and match.likeness is Likeness.AROUND:
             of = f" of {shown(source.name)}" * bool(source.name)
             raise DataError(
-                f"rows{of} were erased from {path}, and this would bring them back: erase them "
-                f"from what it is made of too, or {_FORCE}"
+                f"rows have been erased from {path}, and this has rows{of} that it lacks, which "
+                f"may be those: erase them from what it is made of too, or {_FORCE}"
             )
-
-
-def _has_more(one: RowList, other: RowList) -> bool:
-    if one.weight is not None and other.weight is not None:
-        return one.weight > other.weight
-    ours, theirs = (it.sampled(max(one.level, other.level)).entries[1] for it in (one, other))
-    return bool(ours.sum() > theirs.sum())
 
 
 def _check_relearning(path: str, old: Ledger, rows: float, model: Model) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -60,6 +61,11 @@ class ReceiptFile:
                 f"{self.path} is not a receipt, and --receipt would overwrite it"
             ) from None
 
+    def location(self, model: str) -> str:
+        """Return a hash of the path from this file to a model, which may name private folders."""
+        way = os.path.relpath(os.path.realpath(model), os.path.realpath(self.path.parent))
+        return hashlib.sha256(os.fsencode(way)).hexdigest()[:16]
+
     def of_request(self, request: Json) -> list[Json]:
         """Return the receipts of the rows that `described` gave this for, latest first."""
 
@@ -70,12 +76,12 @@ class ReceiptFile:
         return [it for it in reversed(self._receipts) if is_same(it.get("removed", {}))]
 
     def draft(self, drafts: Drafts, request: Json, outcome: Unlearned, files: Json) -> None:
-        """Write the file with one more receipt. `files` has its "from", "to" and "models"."""
+        """Write the file with one more receipt. `files` has what it says of the models."""
         found = {name: whole_if_possible(getattr(outcome, name)) for name in ("unchecked", "twins")}
         time = datetime.now(UTC).isoformat(timespec="seconds")
         receipt = {_MARK: 2, "ovig": VERSION, "time": time, "removed": request | found} | files
         # The same step, made again from the same input, is not another erasure.
-        earlier = [it for it in self._receipts if it["models"] != files["models"]]
+        earlier = [it for it in self._receipts if any(it.get(key) != files[key] for key in files)]
         with drafts.write(self.path) as file:
             text = json.dumps(receipt | ({"earlier": earlier} if earlier else {}), indent=2)
             file.write(text.encode() + b"\n")

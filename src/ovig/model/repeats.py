@@ -38,8 +38,10 @@ class Likeness(Enum):
 
     SAME = "It has the same rows."
     LIKELY_SAME = "It has the same rows, as far as can be told since an erasure."
-    BUT_FOR_ERASURES = "One has all the rows of the other, and no more besides than were erased."
+    WITHIN = "The held source has all of its rows, and more."
+    AROUND = "It has all the held source's rows and more, which may be new or may have been erased."
     OVERLAPPING = "They share more rows than chance explains, but not all."
+    NAMESAKE = "It has the name and size of a source of which nothing else is known."
 
 
 class Match(NamedTuple):
@@ -56,13 +58,11 @@ def find_repeat(new: Source, held: Sequence[Source], erased: int) -> Match | Non
     """
     if (same := find_same(new, held)) is not None:
         return Match(same, Likeness.SAME)
-    others = {at: it for at, it in enumerate(held) if not _is_elsewhere(new, it)}
-    namesakes = [at for at, it in others.items() if new.name and it.name == new.name]
-    if len(namesakes) == 1 and _is_same_by_name(new, held[namesakes[0]], erased):
-        return Match(namesakes[0], Likeness.LIKELY_SAME)
-    shares = shares_of(new.rows.entries[0], [it.rows for it in others.values()])
-    ranked = [[*others][at] for at in np.argsort(-shares)[:_CANDIDATES] if shares[at]]
-    found = [Match(at, it) for at in ranked if (it := _likeness(new.rows, held[at].rows, erased))]
+    others = [at for at, it in enumerate(held) if not _is_elsewhere(new, it)]
+    shares = shares_of(new.rows.entries[0], [held[at].rows for at in others])
+    ranked = [others[at] for at in np.argsort(-shares)[:_CANDIDATES] if shares[at]]
+    found = [Match(at, likeness) for at in ranked if (likeness := _likeness(new, held[at]))]
+    found += [Match(at, Likeness.NAMESAKE) for at in others if _is_namesake(new, held[at], erased)]
     return min(found, key=lambda match: [*Likeness].index(match.likeness), default=None)
 
 
@@ -99,33 +99,37 @@ def _is_elsewhere(one: Source, other: Source) -> bool:
     return bool(one.place and other.place and one.place != other.place)
 
 
-def _is_same_by_name(one: Source, other: Source, erased: int) -> bool:
+def _is_namesake(one: Source, other: Source, erased: int) -> bool:
     """An unlisted source that has lost its digest is known only by its name and its size."""
-    nameless = any(it.is_unlisted and not it.digest for it in (one, other))
-    sizes = one.rows.weight, other.rows.weight
-    return (
-        nameless
-        and sizes[0] is not None
-        and sizes[1] is not None
-        and abs(sizes[0] - sizes[1]) <= erased
-    )
+    if not (one.name and one.name == other.name):
+        return False
+    sizes = [it.rows.weight for it in (one, other) if it.rows.weight is not None]
+    is_obscure = any(it.is_unlisted and not it.digest for it in (one, other))
+    return is_obscure and max(sizes, default=0) - min(sizes, default=0) <= erased
 
 
-def _likeness(new: RowList, held: RowList, erased: int) -> Likeness | None:
-    level = max(new.level, held.level)
-    samples = new.sampled(level), held.sampled(level)
+def _likeness(new: Source, held: Source) -> Likeness | None:
+    """Compare two sources that have some row in common, on the sample that both list."""
+    ours, theirs = new.rows, held.rows
+    level = max(ours.level, theirs.level)
+    samples = ours.sampled(level), theirs.sampled(level)
     keys = np.union1d(*(it.entries[0] for it in samples))
     a, b = (it.weights_of(keys) for it in samples)
     apart = np.where(is_same_weight(a, b), 0, a - b)
-    more = None if new.weight is None or held.weight is None else abs(new.weight - held.weight)
-    by_chance = not (_share_too_many(a, b) or _agree_too_well(a, b))
-    if not apart.any() and None in (new.fingerprint, held.fingerprint) and not more:
+    more = 0.0
+    if ours.weight is not None and theirs.weight is not None:
+        more = 0.0 if is_same_weight(ours.weight, theirs.weight) else ours.weight - theirs.weight
+    if not (apart.any() or more) and None in (ours.fingerprint, theirs.fingerprint):
         return Likeness.LIKELY_SAME
-    nested = (apart >= 0).all() or (apart <= 0).all()
-    if nested and 0 < max(np.abs(apart).sum(), more or 0) <= erased and (a * b).any():
-        # In a table with few distinct rows, a small day can lie within another by chance.
-        return None if by_chance and (np.maximum(a, b) > 1).any() else Likeness.BUT_FOR_ERASURES
-    return None if by_chance else Likeness.OVERLAPPING
+    is_within, is_around = (apart <= 0).all() and more <= 0, (apart >= 0).all() and more >= 0
+    # Small files have too few rows for either test, but a name that recurs is evidence too.
+    is_named_alike = new.name and new.name == held.name and np.maximum(a, b).max() <= 1
+    is_small_repeat = is_named_alike and (is_within or is_around)
+    if not (is_small_repeat or _share_too_many(a, b) or _agree_too_well(a, b)):
+        return None
+    if is_within != is_around:
+        return Likeness.WITHIN if is_within else Likeness.AROUND
+    return Likeness.OVERLAPPING
 
 
 def _share_too_many(a: Floats, b: Floats) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ovig.arrays import Flags
 from ovig.encoder.embedding import text_column
 from ovig.model.ledger import Ledger
@@ -21,6 +23,9 @@ def without_traces(state: State, gone: Flags, ledger: Ledger) -> Schema:
     """
     old, empty = state.schema, _empty_columns(state)
     schema = old.without(empty) if empty else old
+    if empty and old.columns.sparse and isinstance(old.order, Numbered):
+        order = old.order[: len(schema.order)]
+        schema = replace(schema, columns=replace(schema.columns, numbers=order), order=order)
     labels = [label for k, label in enumerate(old.labels) if not gone[k]]
     types = schema.conventions.types.items()
     conventions = schema.conventions.with_types(
@@ -61,6 +66,26 @@ def _without_marks(state: State, name: str, kind: ColumnType) -> ColumnType:
     return replace(kind, literal=literal, zeros=False, respelled=False)
 
 
+def _unmentioned_columns(state: State) -> set[str]:
+    """Return the columns of a sparse table that are there only because erased rows named them.
+
+    Those are a bag of words' keys, and a LIBSVM file's highest indices. A matrix or an ARFF file
+    has its columns whatever their values, and to the paper's models even zeros matter.
+    """
+    columns, conventions = state.schema.columns, state.schema.conventions
+    if not columns.sparse or state.memory.layout.columns != columns:
+        return set()
+    found = (part.only_zeros() for _, part in state.memory.walk())
+    if (zeros := next((it for it in found if it is not None), None)) is None or zeros.all():
+        return set()
+    if isinstance(columns.numbers, Numbered):
+        is_libsvm = conventions.layout == ()
+        return {*columns.numbers[int(np.flatnonzero(~zeros)[-1]) + 1 :]} if is_libsvm else set()
+    if conventions.header is not None or state.recipe.numbers_only:
+        return set()
+    return {columns.numbers[j] for j in np.flatnonzero(zeros).tolist()}
+
+
 def _empty_columns(state: State) -> set[str]:
     """Return the names of the columns that no row fills any more, and that can be dropped."""
     memory, schema, recipe = state.memory, state.schema, state.recipe
@@ -72,7 +97,7 @@ def _empty_columns(state: State) -> set[str]:
         if used is not None and not used.all():
             for name, is_used in zip(names, used.tolist(), strict=True):
                 (filled if is_used else empty).add(text_column(name))
-    if not (empty := empty - filled):
+    if not (empty := empty - filled | _unmentioned_columns(state)):
         return empty
     # Sums that were dropped when the table grew wide cannot come back, so it has to stay wide.
     narrower = Layout(len(schema.labels), recipe.columns_of(schema.without(empty).columns))

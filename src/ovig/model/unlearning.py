@@ -11,7 +11,7 @@ from ovig.errors import DataError, DataWarning, PrecisionError
 from ovig.kernels.threads import slices
 from ovig.model import admission, algebra
 from ovig.model.repeats import Source
-from ovig.model.row_list import RowList
+from ovig.model.row_list import RowList, is_same_weight
 from ovig.model.state import State
 from ovig.tables.alignment import absent
 from ovig.tables.table import Coded, Rows, Table
@@ -57,6 +57,7 @@ class Request:
         self._open = RowList(level=self._level)
         self._batches: list[_Batch] = []
         self._lacking: dict[str, None] = {}
+        self._is_weighted = False
         self.sources: list[Source] = []
         self.count = 0
         """The number of rows, whatever their weights."""
@@ -67,6 +68,7 @@ class Request:
         schema, rows = admission.admit(recipe, self._taken.schema, table, labels, weights)
         if not len(rows.classes):
             return
+        self._is_weighted |= weights is not None
         keys = recipe.row_keys(rows, schema.labels)
         self._open, self.count = self._open.with_rows(keys, rows.weights), self.count + len(keys)
         lacking: list[str] = []
@@ -121,8 +123,12 @@ class Request:
             raise
         if why := rest.unlike_a_refit():
             warnings.warn(why, DataWarning, stacklevel=2)
-        twins = float(ledger.weights_of(self.keys).sum())
-        return rest, Unlearned(float(self._taken.counts.sum()), removal.unchecked, twins)
+        twins = ledger.weights_of(self.keys)
+        if not self._is_weighted and not is_same_weight(twins, np.rint(twins)).all():
+            message = "part of a row stays: it was learned with a weight, and none was given here"
+            warnings.warn(message, DataWarning, stacklevel=2)
+        rows = float(self._taken.counts.sum())
+        return rest, Unlearned(rows, removal.unchecked, float(twins.sum()))
 
     @property
     def keys(self) -> Ints:
@@ -139,10 +145,13 @@ class Request:
         batch, rows = next((it, rows) for it, rows in hits if len(rows))
         place, key = batch.describe(int(batch.origins[rows[0]])), batch.keys[rows[:1]]
         if held := float(self._ledger.weights_of(key)[0]):
-            why = f"this row was never learned so often: the model holds it with weight {held:g}"
+            why = f"this row was never learned so often: the model holds it with weight {held:.12g}"
         else:
             why = "the model does not hold this row: it was never learned, or has already gone"
             why += f"; the rows lack {listed(batch.lacking)}" * bool(batch.lacking)
+            known = self._state.schema.columns.names
+            if extra := absent(self._taken.schema.columns.names, known):
+                why += f"; the rows fill {listed(extra)}, which the model does not have"
         return f"{place}: {why}" + f" (and {len(keys) - 1:,} more)" * (len(keys) > 1)
 
 

@@ -62,10 +62,12 @@ def check_ids(
     own = np.array([it.key for it in known if it and it.key is not None], np.int64)
     distinct = np.union1d(keys, own)
     held = dict(zip(distinct.tolist(), model.ledger.weights_of(distinct).tolist(), strict=True))
+    # Renaming a column changes every row's key, and leaves the rows unlisted.
+    may_be_edited = any(it.is_unlisted for it in model.ledger.sources)
     strange = any(record.id and not it for record, it in zip(records, known, strict=True))
     claimed = store.labelled_with(distinct) if strange else Counter[int]()
     for at, (record, its, key) in enumerate(zip(records, known, keys.tolist(), strict=True)):
-        if its and its.key is not None and its.key != key and held[its.key]:
+        if its and its.key not in (None, key) and (held[its.key] or not may_be_edited):
             raise DataError(f"{place(at)}: this ID was learned with other cells")
         if record.id is None or its:
             continue

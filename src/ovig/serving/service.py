@@ -126,8 +126,8 @@ class Service:
         named = self.store.labels().union(*(it.labels() for it in self.measures.values()))
         lost_class = not all(is_class(model, it) for it in named if it is not None)
         if lost_class or ledger.erased != binding.erased or self._first.changes < binding.changes:
-            keys = self.store.keys()
-            self._scrub(keys[keys < ledger.sure_below])
+            # Any ID whose row the model does not list may be that of an erased one.
+            self._scrub(self.store.keys())
             self._forget_answers()
             self.checkpoints.count(0)
         self.store.bind(binding._replace(checksums=[self._checksum]))

@@ -158,7 +158,7 @@ class Sum(Memory):
         """Prepare this empty sum to learn rows that will then be subtracted from `whole`.
 
         It matters only to a sum whose inner arrangement depends on the rows that it has seen.
-        Like the next four methods, it is called for every sum in `walk`, and so skips the parts.
+        Like the next five methods, it is called for every sum in `walk`, and so skips the parts.
         """
 
     def as_learned(self, numbers: Floats, classes: Ints) -> None:
@@ -169,6 +169,10 @@ class Sum(Memory):
 
     def unlike_a_refit(self) -> str | None:
         """Say why learning the same rows afresh would give other answers, if it would."""
+        return None
+
+    def only_zeros(self) -> Flags | None:
+        """Return which number columns hold nothing but zeros, or None if this sum cannot tell."""
         return None
 
     def has_string(self, column: int, text: str) -> bool:

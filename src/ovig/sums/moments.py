@@ -217,6 +217,10 @@ class Moments(Sum):
         if np.allclose(self.present, count, rtol=1e-11, atol=slack):
             self.present, self.pairs = np.repeat(count, self.width, axis=1), None
 
+    def only_zeros(self) -> Flags | None:
+        zeros = (self.mean == 0) & (self.squares() == 0) & (self.present == self.count[:, None])
+        return np.asarray(zeros.all(axis=0)) if self.layout.named else None
+
     def check_gaps(self, counts: Floats, slack: float) -> None:
         remaining(self.count[:, None], self.present, slack)
 

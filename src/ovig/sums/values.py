@@ -55,5 +55,9 @@ class ValueCounts(Sums):
         self.numbers.check_within(counts, slack)
         self.strings.check_within(counts, slack)
 
+    def only_zeros(self) -> Flags:
+        others = self.numbers.columns[self.numbers.buckets != 0]
+        return np.isin(np.arange(len(self.layout.columns.numbers)), others, invert=True)
+
     def has_string(self, column: int, text: str) -> bool:
         return self.strings.has(column, int(text_keys([text]).view(np.int64)[0]))
