@@ -87,8 +87,8 @@ def subtracted(one: State, other: State) -> State:
         raise PrecisionError(error.column, _REBUILD) from None
     if why := rest.unlike_a_refit():
         raise DataError(f"{why}; {_REBUILD}")
-    if removal.unchecked:
-        warnings.warn(unchecked_message(removal.unchecked), DataWarning, stacklevel=3)
+    if unchecked := min(removal.unchecked, float(other.counts.sum())):
+        warnings.warn(unchecked_message(unchecked), DataWarning, stacklevel=3)
     return rest
 
 

@@ -32,7 +32,7 @@ class Removal(NamedTuple):
     absent: Ints
     """The rising keys of rows that the ledger shows not to be held, or not as often."""
     unchecked: float
-    """The weight of the rows that it could neither find nor rule out."""
+    """The weight of the rows that it could neither find nor rule out; infinite if not known."""
 
 
 class Ledger(NamedTuple):
@@ -218,7 +218,7 @@ def _without_rows(held: Sequence[Source], rows: RowList) -> tuple[list[Source], 
         vaguer = RowList.unlisted if rows.level == UNLISTED else lambda it: it.sampled(rows.level)
         held = [it._replace(rows=vaguer(it.rows)) if it.rows.most_keys else it for it in held]
     sources, (keys, owed) = [*held], rows.entries
-    total = rows.weight or 0.0
+    total = np.inf if rows.weight is None else rows.weight
     from_full_lists = found = 0.0
     for at in holders_first(keys, held):
         rest, still = held[at].rows.without(keys, owed)
@@ -232,11 +232,12 @@ def _without_rows(held: Sequence[Source], rows: RowList) -> tuple[list[Source], 
         rest = source.rows
         if at in vague and not source.is_unlisted:
             # With two samples, there is no telling which source has lost the rows.
-            known = rest.weight if len(vague) == 1 else None
+            known = rest.weight if len(vague) == 1 and rows.weight is not None else None
             rest = rest.vague(known and known - (total - from_full_lists))
-            if not rest.most_keys:  # Its name goes, though a few of its rows may not have.
-                source, rest = Source(rest), rest.unlisted()
-                rest = RowList() if known and not (rest.weight or 0) > 1e-9 * known else rest
+            if not rest.most_keys:
+                # The whole sample has gone, so the name goes. Any rows that are left are unlisted.
+                is_empty = known is not None and (rest.weight or 0) <= 1e-9 * known
+                source, rest = Source(rest), RowList() if is_empty else rest.unlisted()
         kept = source.is_unlisted and not unchecked
         sources[at] = source._replace(rows=rest, digest=source.digest if kept else "")
     return sources, absent, unchecked

@@ -20,7 +20,7 @@ def warn_of_skipping(names: Sequence[str]) -> None:
     if names:
         message = (
             f"skipped {listed(names, 3)}, which the model seems to have; since an erasure it "
-            "cannot tell whether a few rows have been added there, so give any such rows on their own"
+            "cannot tell whether a few rows have been added there, so give those on their own"
         )
         warnings.warn(message, DataWarning, stacklevel=3)
 
