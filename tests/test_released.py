@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from importlib.metadata import version
 
 import pytest
 from saved.released import FILE, add_release, arguments, breaks, surface
@@ -13,6 +14,11 @@ RELEASED = json.loads(FILE.read_text())
 
 def test_every_released_name_argument_and_flag_is_kept():
     assert list(breaks(RELEASED, surface(RELEASED))) == []
+
+
+def test_the_package_and_the_changelog_have_the_version_that_ovig_reports():
+    changelog = (FILE.parents[2] / "CHANGELOG.md").read_text("utf-8")
+    assert changelog.split("\n## ")[1].split()[0] == version("ovig") == ovig.__version__
 
 
 @pytest.mark.parametrize(

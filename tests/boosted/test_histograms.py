@@ -129,6 +129,24 @@ def test_a_part_that_took_the_bins_cannot_be_subtracted():
         counted(X[:3000], y[:3000]).merge(junk).subtract(junk)
 
 
+def test_a_real_window_that_slides_by_subtraction_is_a_refit_or_is_refused(shared):
+    X = pd.read_csv(shared / "data/drift/electricity.csv.gz")
+    y, weeks = X.pop("class"), [slice(at, at + 336) for at in range(0, 37 * 336, 336)]
+    parts = [counted(X[week], y[week]) for week in weeks]
+    window, refusals = parts[0].merge(*parts[1:7]), []
+    for old in range(30):
+        try:
+            window = window.merge(parts[old + 7]).subtract(parts[old])
+        except DataError as error:
+            refusals.append(str(error))
+            window = parts[old + 1].merge(*parts[old + 2 : old + 8])
+        rows = slice(weeks[old + 1].start, weeks[old + 7].stop)
+        refit = counted(X[rows], y[rows])
+        assert_same_counts(histograms(window).for_solving(), histograms(refit).for_solving())
+    assert len(refusals) < 15
+    assert all("rebuild" in refusal for refusal in refusals)
+
+
 def test_the_grid_does_not_show_that_an_erased_row_had_a_bin_of_its_own():
     """The 64 values fill the room of a triple's side exactly, so a 65th coarsens it for good."""
     rng = np.random.default_rng(0)

@@ -228,7 +228,7 @@ class Eraser:
                 break
             if "location" in receipt:
                 is_here = receipt["location"] == self._receipts.location(self._path)
-            else:  # Ovig 0.1 noted only the name.
+            else:  # A receipt of ovig 0.1 has only the name.
                 is_here = receipt["to"]["file"] == self._name and any(it.erased for it in ledgers)
             if not is_here or receipts.started_from(receipt, hashes):
                 continue
