@@ -126,8 +126,10 @@ class Service:
         named = self.store.labels().union(*(it.labels() for it in self.measures.values()))
         lost_class = not all(is_class(model, it) for it in named if it is not None)
         if lost_class or ledger.erased != binding.erased or self._first.changes < binding.changes:
-            # Any ID whose row the model does not list may be that of an erased one.
-            self._scrub(self.store.keys())
+            # If another program changed the file, any ID whose row it does not list may be that of
+            # an erased row. An erasure in the server's own log has already removed its IDs.
+            is_ours = self._checksum in binding.checksums
+            self._scrub(np.zeros(0, np.int64) if is_ours else self.store.keys())
             self._forget_answers()
             self.checkpoints.count(0)
         self.store.bind(binding._replace(checksums=[self._checksum]))
