@@ -142,12 +142,13 @@ def test_a_connection_lost_midway_changes_no_model(ovig, postgresql, monkeypatch
     before, learn = Path("m.ovig").read_bytes(), Model.learn
 
     def learn_and_cut(*arguments):
-        learn(*arguments)
+        rows = learn(*arguments)
         execute(
             postgresql,
             "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE pid <> "
             "pg_backend_pid() AND application_name = current_setting('application_name')",
         )
+        return rows
 
     monkeypatch.setattr(Model, "learn", learn_and_cut)
     told = ovig(*line, query, status=1).err.splitlines()
