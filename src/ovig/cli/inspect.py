@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from ovig.cli.outputs import add_json_option, print_json, print_listing, print_rows
-from ovig.wording import counted
+from ovig.wording import counted, whole_if_possible
 
 if TYPE_CHECKING:
     from ovig.model.model import Model
@@ -40,7 +40,7 @@ def describe(model: "Model") -> dict[str, Any]:
         "position": model.position.rows,
         "target": model.schema.conventions.target,
         "classes": model.labels,
-        "class_rows": [int(n) if n.is_integer() else n for n in model.counts.tolist()],
+        "class_rows": [whole_if_possible(n) for n in model.counts.tolist()],
         "columns": list(model.order),
         "string_columns": list(model.schema.columns.strings),
         "separation": model.separation() if model.rows else {},

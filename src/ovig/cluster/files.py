@@ -72,7 +72,8 @@ def learn_on_workers(intake: Intake, jobs: int, scheduler: str | None) -> None:
     new = []
     for number, reading in sorted(readings.items()):
         reading.left_out.warn()
-        new += [files[number]] * intake.takes(reading.source, str(files[number].source))
+        if intake.takes(reading.source, str(files[number].source)):
+            new.append(files[number])
     if not new:
         return
     if len(new) < len(files):  # Some are repeats, which only their rows could show.

@@ -27,7 +27,8 @@ _ROUNDING = 4 * float(np.finfo(np.float64).eps)
 _ALLOWED = 1e-7
 # Sums of whole weights are exact, but above this a fraction could hide in one.
 _LARGEST_EXACT = 2.0**44
-# Earlier subtractions are not counted, so a count that is this many roundings from zero is zero.
+# A count within this many rounding errors of zero is taken as zero. The margin is wide because
+# the error of earlier subtractions is remembered only roughly.
 _MARGIN = 256
 _REBUILD = "rebuild the model by merging the parts that stay, as with ovig merge"
 
@@ -73,6 +74,7 @@ def _ledger_as_in(one: State, other: State) -> Ledger:
 
 def subtracted(one: State, other: State) -> State:
     """The state of the rows of `one` that are not in `other`. `one` is a draft, as above."""
+    # Models of different kinds are refused as such, before their rows are compared.
     _shared_recipe(one.recipe, other.recipe)
     theirs = _ledger_as_in(one, other).fitted()
     removal = one.known_rows.without(theirs.every, theirs.erased)

@@ -33,7 +33,10 @@ class Drafts:
 
     @contextmanager
     def write(self, path: Location) -> Iterator[IO[bytes]]:
-        """Open a draft for `path`, and flush it to the disk at the end. `name` is its own path."""
+        """Open a draft that is to replace `path`, and flush it to the disk when the block ends.
+
+        The open file's `name` is the path of the draft.
+        """
         target = Path(os.path.realpath(path))
         if target.exists() and not target.is_file():
             raise OSError("it is not an ordinary file")
@@ -88,7 +91,7 @@ def finish_commit(folder: Path) -> None:
 
 
 def _flush_folder(folder: Path) -> None:
-    """Or a loss of power could undo a rename. Not every system can flush a folder."""
+    """Flush a folder, where the system can, so that a loss of power cannot undo a rename."""
     with suppress(OSError), ExitStack() as stack:
         stack.callback(os.close, handle := os.open(folder, os.O_RDONLY))
         os.fsync(handle)

@@ -17,12 +17,12 @@ from ovig.model import admission, algebra, overwriting, receipts
 from ovig.model.drafts import COMMIT, Drafts
 from ovig.model.file import draft_model, load_model, models_in, saving, store_path
 from ovig.model.holders import Holders
-from ovig.model.intake import source_name
+from ovig.model.intake import source_of
 from ovig.model.ledger import Ledger
 from ovig.model.lock import remove_stale_drafts, writing
 from ovig.model.model import Model
 from ovig.model.receipts import Json, ReceiptFile, sha256
-from ovig.model.repeats import Source
+from ovig.model.repeats import NO_SOURCE, Source
 from ovig.model.row_list import RowList
 from ovig.model.state import State
 from ovig.model.unlearning import Request, Unlearned
@@ -43,8 +43,8 @@ def _weights(batch: Batch) -> Floats | None:
     return batch.weights if isinstance(batch, WeightedBatch) else None
 
 
-Piece = Batch | tuple[str, str, str]
-"""Some rows of a request, or the name, digest and place of the file whose rows have just ended."""
+Piece = Batch | Source
+"""Some rows of a request, or a source without rows that names the file which has just ended."""
 ReadRequest = Callable[[Model], Iterable[Piece]]
 """Reads a request by the columns and conventions of a model."""
 
@@ -89,7 +89,7 @@ def pieces_of(reader: Reader) -> Iterator[Piece]:
     """Yield a reader's batches, and after each file what it is known by."""
     for file in reader.opened():
         yield from file
-        yield source_name(file.name), file.digest(), file.place()
+        yield source_of(file, RowList())
 
 
 class Eraser:
@@ -159,7 +159,7 @@ class Eraser:
             if isinstance(piece, Batch):
                 request.add(*piece.labelled, _weights(piece))
             else:
-                request.end_source(*piece)
+                request.end_source(piece)
         request.end_source()
         described = _described(request.sources)
         if self._was_done(described, [self._path], [model.ledger], request.keys):
@@ -174,7 +174,10 @@ class Eraser:
     def _from_folder(
         self, read: ReadRequest, drafts: Drafts, locks: ExitStack
     ) -> tuple[Json, Unlearned] | None:
-        """Only one model's sums are in memory at a time, so each holder is opened twice."""
+        """Find the model that holds each row, and draft each such model without its rows.
+
+        Those models are read twice, so that only one model's sums are in memory at a time.
+        """
         paths, ledgers, schema = models_in(self._path), [], Schema()
         for path in paths:
             recipe = (model := load_model(path, self._encoder)).recipe
@@ -186,7 +189,7 @@ class Eraser:
             except DataError as error:
                 raise DataError(f"{path} does not fit the models before it: {error}") from None
         batches, keys, sources, rows = [], [], list[Source](), RowList()
-        for piece in [*read(Model(State.empty(recipe)._replace(schema=schema))), ("", "", "")]:
+        for piece in [*read(Model(State.empty(recipe)._replace(schema=schema))), NO_SOURCE]:
             if isinstance(piece, Batch):
                 wider, admitted = admission.admit(recipe, schema, *piece.labelled)
                 batches.append(piece)
@@ -194,7 +197,7 @@ class Eraser:
                 weights = _weights(piece)
                 rows = rows.with_rows(keys[-1], admitted.weights if weights is None else weights)
             elif rows.weight:
-                sources, rows = [*sources, Source(rows, *piece)], RowList()
+                sources, rows = [*sources, piece._replace(rows=rows)], RowList()
         described = _described(sources)
         distinct = np.unique(np.concatenate(keys))
         if self._was_done(described, paths, ledgers, distinct):
@@ -222,28 +225,29 @@ class Eraser:
         if not (self._receipts and (earlier := self._receipts.of_request(request))):
             return False
         hashes = {sha256(Path(path)) for path in paths}
-        told = f"{self._receipts.path} shows that these rows have already left {self._path}"
-        for receipt in earlier:
+        location = self._receipts.location(self._path)
+
+        def applies(receipt: Json) -> bool:
+            """Return whether the models are what this erasure wrote, or have come from that."""
             if receipts.led_to(receipt, hashes):
-                break
+                return True
             if "location" in receipt:
-                is_here = receipt["location"] == self._receipts.location(self._path)
+                is_here = receipt["location"] == location
             else:  # A receipt of ovig 0.1 has only the name.
                 is_here = receipt["to"]["file"] == self._name and any(it.erased for it in ledgers)
-            if not is_here or receipts.started_from(receipt, hashes):
-                continue
+            return is_here and not receipts.started_from(receipt, hashes)
+
+        if (receipt := next(filter(applies, earlier), None)) is None:
+            return False
+        told = f"{self._receipts.path} shows that these rows have already left {self._path}"
+        if not receipts.led_to(receipt, hashes):
             # The models have changed since. If they list the rows again, and no equal row had
             # stayed behind, the rows have come back.
-            if not receipt["removed"].get("twins") and any(
-                it.weights_of(keys).any() for it in ledgers
-            ):
+            twins = receipt["removed"].get("twins")
+            if not twins and any(it.weights_of(keys).any() for it in ledgers):
                 return False
-            is_listed = not any(source.rows.level for it in ledgers for source in it.every)
-            if receipt["removed"].get("twins") or not is_listed:
+            if twins or any(source.rows.level for it in ledgers for source in it.every):
                 told += " (if they have been learned again since, name a new receipt)"
-            break
-        else:
-            return False
         logging.getLogger("ovig").warning("warning: %s, so no more are removed", told)
         return True
 

@@ -80,7 +80,7 @@ def draft_model(model: Model, path: Location, drafts: Drafts, *, solve: bool = T
     recipe, schema = state.recipe, state.schema
     ledger, listed = state.known_rows.saved()
     arrays = state.memory.arrays() | nest("solution", state.solution()) | nest("ledger", listed)
-    # The rounding is saved as an upper bound on each class's weight, with no digits of its own.
+    # The rounding error is saved added to each class's weight, so that a negligible one is lost.
     arrays["classes.ceiling"] = state.counts + state.rounding
     header = {
         "ovig_format": FORMAT,
@@ -155,9 +155,8 @@ def load_model(path: Location, encoder: Location | None = None) -> Model:
 def load_ledger(path: Location) -> tuple[Ledger, float]:
     """Return a model file's ledger and the weight of its rows, without reading its sums."""
     with _opened(path) as (archive, header):
-        members = [it for it in archive.infolist() if it.filename.startswith("ledger.")]
-        arrays = {it.filename.removesuffix(".npy"): _read_array(archive, it) for it in members}
-        if header["ovig_format"] < FORMAT:
+        arrays = _read_arrays(archive, "ledger.")
+        if header["ovig_format"] < 3:
             header, arrays = with_ledger(header, arrays)
         ledger = Ledger.restored(limits.MAX_LISTED_ROWS, header, unnest("ledger", arrays))
         return ledger, float(sum(header["counts"]))
@@ -209,8 +208,7 @@ def _header(archive: zipfile.ZipFile, path: Location) -> dict[str, Any]:
 
 
 def _read(archive: zipfile.ZipFile, header: dict[str, Any], path: Location) -> Model:
-    members = [member for member in archive.infolist() if member.filename != _HEADER]
-    arrays = {m.filename.removesuffix(".npy"): _read_array(archive, m) for m in members}
+    arrays = _read_arrays(archive)
     if header.pop("sha256") != _digest(header, arrays):
         raise OvigError("its checksum does not match")
     if header["model"] not in MODELS:
@@ -230,6 +228,15 @@ def _read(archive: zipfile.ZipFile, header: dict[str, Any], path: Location) -> M
             f"{path} holds the newer version {header['version']} of {header['model']}: upgrade ovig"
         )
     return _build(header, arrays)
+
+
+def _read_arrays(archive: zipfile.ZipFile, prefix: str = "") -> Arrays:
+    """Return the arrays whose names start with `prefix`."""
+    return {
+        member.filename.removesuffix(".npy"): _read_array(archive, member)
+        for member in archive.infolist()
+        if member.filename.startswith(prefix) and member.filename != _HEADER
+    }
 
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any:

@@ -67,6 +67,7 @@ class Holders:
         others = [(k, it) for k, it in self._sources if k != at]
         if (twin := find_same(source, [it for _, it in others])) is not None:
             raise DataError(
-                f"{self._paths[at]} and {self._paths[others[twin][0]]} hold the same rows, which "
-                f"would leave only one of them: keep copies and merged models out of {self._folder}"
+                f"{self._paths[at]} and {self._paths[others[twin][0]]} hold the same rows, and "
+                "erasing them from one would leave them in the other: keep copies and merged "
+                f"models out of {self._folder}"
             )

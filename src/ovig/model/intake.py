@@ -145,7 +145,11 @@ class Intake:
         return f"{told}: give only its new rows, or learn the model afresh"
 
     def _check_unsized(self) -> None:
-        """An erasure from a sampled model leaves only the total size of its sampled sources."""
+        """Check the skipped files whose sources' sizes are not known, by their total size.
+
+        After an erasure, a model that lists only a sample cannot tell which sources have shrunk.
+        If the files together have more rows than it holds from them, some are new or were erased.
+        """
         sizes = [it.rows.weight for it in self._earlier]
         paths = [path for path, _ in self._unsized.values()]
         rows = sum(size for _, size in self._unsized.values())

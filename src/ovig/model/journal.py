@@ -121,9 +121,7 @@ class Journal:
             return self.state.memory.copy()  # type: ignore[no-any-return]
         schema, parts = self.state.schema, []
         for labels, entries in self._earlier:
-            table, classes, weights = (entries[0] if len(entries) == 1 else Rows.joined(entries))[
-                :3
-            ]
+            table, classes, weights = _as_one(entries)[:3]
             classes = indices_in(schema.labels, labels)[classes]
             parts.append(Rows(align(table, schema.columns), classes, weights))
         memory: Memory = self._base.draft().reindexed(schema).memory
@@ -177,6 +175,10 @@ class Journal:
         """Return the waiting rows from an entry on. The last answer is kept, for it is costly."""
         span = first, len(self.waiting)
         if self._joined is None or self._joined[0] != span:
-            entries = self.waiting[first:]
-            self._joined = span, entries[0] if len(entries) == 1 else Rows.joined(entries)
+            self._joined = span, _as_one(self.waiting[first:])
         return self._joined[1]
+
+
+def _as_one(entries: list[Rows]) -> Rows:
+    """Join the entries. A single one is returned as it is, since joining would copy it."""
+    return entries[0] if len(entries) == 1 else Rows.joined(entries)

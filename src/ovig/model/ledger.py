@@ -15,13 +15,14 @@ import numpy as np
 from ovig import limits
 from ovig.arrays import Arrays, Floats, Ints, narrowest
 from ovig.errors import DataWarning
-from ovig.model.repeats import Likeness, Source, find_repeat, find_same, shares_of
+from ovig.model.repeats import NO_SOURCE, Likeness, Source, find_repeat, find_same, shares_of
 from ovig.model.row_list import UNLISTED, Entries, RowList
 from ovig.wording import listed, whole_if_possible
 
-# A ledger that has outgrown its room keeps a sample of about this many keys, shared among its
-# sources. None is cut to fewer than half the second number, so small files stay listed in full.
-_SAMPLE, _SAMPLE_OF_A_SOURCE = 1024, 32
+# A ledger that has outgrown its room keeps a sample of about this many keys in all.
+_SAMPLE = 1024
+# However many sources share the sample, each may keep this many keys, so small files stay listed.
+_SAMPLE_OF_A_SOURCE = 32
 _BLOCK_ROWS = 2**18
 
 
@@ -36,7 +37,7 @@ class Removal(NamedTuple):
 
 
 class Ledger(NamedTuple):
-    """It never changes: each method returns another."""
+    """The rows that a model holds, listed by source. It is immutable: a change returns a copy."""
 
     room: int
     """The most distinct rows that it lists in full."""
@@ -55,6 +56,11 @@ class Ledger(NamedTuple):
     def every(self) -> tuple[Source, ...]:
         """The sources, and then any loose rows as one more."""
         return self.sources + (Source(self.loose),) * bool(self.loose.most_keys or self.loose.level)
+
+    @property
+    def _slots(self) -> tuple[Source, ...]:
+        """Like `every`, but the loose rows are always the last source, even if there are none."""
+        return (*self.sources, Source(self.loose))
 
     def named(self, name: str, digest: str = "") -> "Ledger":
         """Return the ledger with its nameless rows as sources of this name."""
@@ -79,7 +85,10 @@ class Ledger(NamedTuple):
         return ledger
 
     def fitted(self) -> "Ledger":
-        """Return the ledger within its room. Which rows it then lists ignores their order."""
+        """Return the ledger cut down to a sample, if it has more distinct rows than its `room`.
+
+        The sample is chosen by key, so it is the same in whatever order the rows came.
+        """
         lists = [it.rows for it in self.every]
         sampled = any(0 < it.level < UNLISTED for it in lists)
         if not sampled and sum(it.most_keys for it in lists) <= self.room:
@@ -122,7 +131,7 @@ class Ledger(NamedTuple):
     @property
     def sure_below(self) -> int:
         """A row whose key is below this is listed if the model holds it at all."""
-        return min(it.rows.limit for it in (*self.sources, Source(self.loose)))
+        return min(it.rows.limit for it in self._slots)
 
     def without(self, parts: Sequence[Source], erased: int = 0) -> Removal:
         """Take out the rows of these sources, from which `erased` rows have been erased.
@@ -131,12 +140,12 @@ class Ledger(NamedTuple):
         are looked up one by one.
         """
         ledger, rest = self.fitted(), RowList()
-        held = [*ledger.sources, Source(ledger.loose)]
+        held = [*ledger._slots]
         for part in parts:
             if (home := _whole_source(part, held, self.erased + erased)) is None:
                 rest = rest.joined(part.rows)
             else:
-                held[home] = Source(RowList())
+                held[home] = NO_SOURCE
         absent, unchecked, rows = np.zeros(0, np.int64), 0.0, 0
         if rest.most_keys or rest.level:
             held, absent, unchecked = _without_rows(held, rest)
@@ -146,14 +155,16 @@ class Ledger(NamedTuple):
         return Removal(ledger._replace(erased=self.erased + rows), absent, unchecked)
 
     def without_digests(self) -> "Ledger":
-        """Return the ledger without the digests that its lists can stand in for."""
+        """Return the ledger without the hashes of files, which could confirm an erased row.
+
+        An unlisted source keeps its hash, since nothing else can recognise that file.
+        """
         sources = (it if it.is_unlisted else it._replace(digest="") for it in self.sources)
         return self._replace(sources=tuple(sources))
 
     def saved(self) -> tuple[dict[str, Any], Arrays]:
         """Return the header's fields and the arrays that a model file keeps."""
-        ledger = self.fitted()
-        every = (*ledger.sources, Source(ledger.loose))
+        every = self.fitted()._slots
         entries = [it.rows.entries for it in every]
         steps = np.concatenate([np.diff(keys, prepend=0) for keys, _ in entries])
         weights = np.concatenate([weights for _, weights in entries])
@@ -213,10 +224,11 @@ def holders_first(keys: Ints, sources: Sequence[Source]) -> list[int]:
 
 def _without_rows(held: Sequence[Source], rows: RowList) -> tuple[list[Source], Ints, float]:
     """Return the sources without the rows, and `absent` and `unchecked` as in a `Removal`."""
-    # Rows that the part does not list must not stay listed here, so some source has to be as vague.
+    # If `rows` is only a sample, the rest of them cannot be found here, and must not stay listed.
+    # So unless a source that could hold them is sampled as thinly, every source becomes so.
     if not any(it.rows.level >= rows.level for it in held):
-        vaguer = RowList.unlisted if rows.level == UNLISTED else lambda it: it.sampled(rows.level)
-        held = [it._replace(rows=vaguer(it.rows)) if it.rows.most_keys else it for it in held]
+        thinned = RowList.unlisted if rows.level == UNLISTED else lambda it: it.sampled(rows.level)
+        held = [it._replace(rows=thinned(it.rows)) if it.rows.most_keys else it for it in held]
     sources, (keys, owed) = [*held], rows.entries
     total = np.inf if rows.weight is None else rows.weight
     from_full_lists = found = 0.0
@@ -226,14 +238,14 @@ def _without_rows(held: Sequence[Source], rows: RowList) -> tuple[list[Source], 
         found, from_full_lists = found + taken, from_full_lists + taken * (not rest.level)
         sources[at] = held[at]._replace(rows=rest)
     absent = keys[(owed > 0) & (keys < min(it.rows.limit for it in held))]
-    vague = [at for at, it in enumerate(held) if it.rows.level]
-    unchecked = max(total - found, 0.0) if vague and (owed.any() or rows.level) else 0.0
+    sampled = [at for at, it in enumerate(held) if it.rows.level]
+    unchecked = max(total - found, 0.0) if sampled and (owed.any() or rows.level) else 0.0
     for at, source in enumerate(sources):
         rest = source.rows
-        if at in vague and not source.is_unlisted:
+        if at in sampled and not source.is_unlisted:
             # With two samples, there is no telling which source has lost the rows.
-            known = rest.weight if len(vague) == 1 and rows.weight is not None else None
-            rest = rest.vague(known and known - (total - from_full_lists))
+            known = rest.weight if len(sampled) == 1 and rows.weight is not None else None
+            rest = rest.without_fingerprint(known and known - (total - from_full_lists))
             if not rest.most_keys:
                 # The whole sample has gone, so the name goes. Any rows that are left are unlisted.
                 is_empty = known is not None and (rest.weight or 0) <= 1e-9 * known

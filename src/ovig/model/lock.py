@@ -44,5 +44,6 @@ def writing(path: str | os.PathLike[str]) -> Iterator[None]:
 
 def remove_stale_drafts(path: str) -> None:
     """Delete the drafts that killed writers left beside a model, which may hold erased rows."""
-    with suppress(ModelFileError), writing(path):  # Or else a live writer has done that.
+    # Taking the lock deletes them. If another writer has the lock, it has already done so.
+    with suppress(ModelFileError), writing(path):
         pass

@@ -26,7 +26,7 @@ def warn_of_skipping(names: Sequence[str]) -> None:
 
 
 def is_held(source: Source, held: Source, likeness: Likeness) -> bool:
-    """Return whether a source that is this like one which a model holds has no row to add to it."""
+    """Return whether all the rows of `source` are among those of `held`, given their likeness."""
     if likeness is Likeness.WITHIN:  # In a sample, a few new rows would not show.
         return not (source.rows.level or held.rows.level)
     return likeness in (Likeness.SAME, Likeness.LIKELY_SAME)

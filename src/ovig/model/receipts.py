@@ -27,7 +27,7 @@ def sha256(path: Path) -> str:
 
 
 def described(sources: Sequence[Source]) -> Json:
-    """Return what a receipt says of a request: no class or file name, which could tell who."""
+    """Return a request's size and hashes. Its classes and file names could identify a person."""
     sizes = [whole_if_possible(it.rows.weight or 0) for it in sources]
     fingerprint = sum(it.rows.fingerprint or 0 for it in sources) % 2**64
     both = zip(sources, sizes, strict=True)
@@ -67,7 +67,7 @@ class ReceiptFile:
         return hashlib.sha256(os.fsencode(way)).hexdigest()[:16]
 
     def of_request(self, request: Json) -> list[Json]:
-        """Return the receipts of the rows that `described` gave this for, latest first."""
+        """Return the receipts for the same rows, latest first. `request` is from `described`."""
 
         def is_same(removed: Json) -> bool:
             same_files = bool(request["sources"]) and removed.get("sources") == request["sources"]

@@ -33,6 +33,10 @@ class Source(NamedTuple):
         return self.rows.level == UNLISTED
 
 
+NO_SOURCE = Source(RowList())
+"""A source with no rows and no name."""
+
+
 class Likeness(Enum):
     """How a new source relates to one that a model holds."""
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ovig.arrays import Flags, Floats, Ints, find
+from ovig.arrays import Flags, Floats, Ints, find, pick
 from ovig.kernels.rows import KEY_BITS
 
 Entries: TypeAlias = tuple[Ints, Floats]
@@ -123,14 +123,14 @@ class RowList:
         """Return the same rows as a bare weight, for when their keys no longer mean anything."""
         return RowList((), UNLISTED, self.weight, None)
 
-    def vague(self, weight: float | None) -> "RowList":
+    def without_fingerprint(self, weight: float | None) -> "RowList":
         """Return the sample with this `weight` and no fingerprint, after unknown rows have left."""
         return RowList(self._parts, self.level, weight, None)
 
     def weights_of(self, keys: Ints) -> Floats:
         """Return the weight that is listed under each key."""
-        places = find(self.entries[0], keys)
-        return np.append(self.entries[1], 0.0)[places] if len(keys) else np.zeros(0)
+        own, weights = self.entries
+        return pick(weights, find(own, keys), 0)
 
     def without(self, keys: Ints, weights: Floats) -> "tuple[RowList, Floats]":
         """Take out as much of these distinct rows as is listed. Also return what is still owed."""

@@ -48,7 +48,10 @@ def without_traces(state: State, gone: Flags, ledger: Ledger) -> Schema:
 
 
 def _in_order(columns: Columns, order: Sequence[str]) -> Columns:
-    """Columns join the sums at their first value, which would show where the first row had gaps."""
+    """Return the columns sorted as in `order`.
+
+    Each joined the sums at its first value, so their own order shows where the first row had gaps.
+    """
     numbers, strings = (
         tuple(name for name in order if columns.kinds.get(name) == kind)
         for kind in ("number", "string")
@@ -58,7 +61,11 @@ def _in_order(columns: Columns, order: Sequence[str]) -> Columns:
 
 
 def _without_marks(state: State, name: str, kind: ColumnType) -> ColumnType:
-    """Return a column's type without what single cells have shown, since they may have left."""
+    """Return a column's type without the notes that one cell can cause, such as leading zeros.
+
+    That cell may have been erased. A mark for a gap, such as "NA", that was found to be a category
+    stays one only if the sums still count it.
+    """
     literal, strings = kind.literal, state.memory.layout.columns.strings
     if name in strings:
         sums, column = [part for _, part in state.memory.walk()], strings.index(name)

@@ -8,9 +8,8 @@ import numpy as np
 
 from ovig.arrays import Ints
 from ovig.errors import DataError, DataWarning, PrecisionError
-from ovig.kernels.threads import slices
 from ovig.model import admission, algebra
-from ovig.model.repeats import Source
+from ovig.model.repeats import NO_SOURCE, Source
 from ovig.model.row_list import RowList, is_same_weight
 from ovig.model.state import State
 from ovig.tables.alignment import absent
@@ -56,7 +55,6 @@ class Request:
         self._level = min((it.rows.level for it in self._ledger.every), default=0)
         self._open = RowList(level=self._level)
         self._batches: list[_Batch] = []
-        self._lacking: dict[str, None] = {}
         self._is_weighted = False
         self.sources: list[Source] = []
         self.count = 0
@@ -74,7 +72,6 @@ class Request:
         lacking: list[str] = []
         if not (known.columns.sparse or table.columns.sparse):
             lacking = absent(known.columns.names, known.named(table).names)
-            self._lacking |= dict.fromkeys(lacking)
         kept = np.flatnonzero(keys < self._open.limit)
         origins = kept if rows.table.origins is None else rows.table.origins[kept]
         self._batches.append(_Batch(keys[kept], origins, rows.table.describe, lacking))
@@ -91,7 +88,7 @@ class Request:
             return [rows]
         sums = [it for it in self._sums.values() if it.layout.columns == table.columns]
         parts = []
-        for block in map(rows.part, slices(len(table), _BLOCK_CELLS // width)):
+        for block in rows.blocks(_BLOCK_CELLS // width):
             numbers = block.table.dense().copy()
             for each in sums:
                 if each.layout.classes == len(self._state.counts):
@@ -99,10 +96,13 @@ class Request:
             parts.append(block._replace(table=Table(table.columns, numbers, block.table.strings)))
         return parts
 
-    def end_source(self, name: str = "", digest: str = "", place: str = "") -> None:
-        """Note that the rows since the last call were one file, which may have been learned so."""
+    def end_source(self, source: Source = NO_SOURCE) -> None:
+        """Record the rows since the last call as one source, with the name and hashes of `source`.
+
+        If the model learned that same file, the whole source can then leave its ledger.
+        """
         if self._open.weight:
-            self.sources.append(Source(self._open, name, digest, place))
+            self.sources.append(source._replace(rows=self._open))
         self._open = RowList(level=self._level)
 
     def apply(self) -> tuple[State, Unlearned]:
@@ -111,7 +111,9 @@ class Request:
         state, removal = self._state, self._ledger.without(self.sources)
         if len(removal.absent):
             raise DataError(self._not_held(removal.absent))
-        doubtful = [*self._lacking] if removal.unchecked else []
+        # A row that the ledger lists was learned as it is given, even if it lacks a column.
+        lacking = dict.fromkeys(name for batch in self._batches for name in batch.lacking)
+        doubtful = [*lacking] if removal.unchecked else []
         if doubtful and not self._may_have_lacked(doubtful):
             raise DataError(_lacks(doubtful))
         ledger = removal.ledger.without_digests()._replace(erased=self._ledger.erased + self.count)

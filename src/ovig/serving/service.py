@@ -85,12 +85,12 @@ class Service:
 
     def _open_store(self) -> None:
         path = store_path(self.path)
-        if path.exists() and not Path(self.path).exists():
-            raise ModelFileError(
-                f"{self.path} is gone, but {path.name} still has its waiting rows and IDs: "
-                "put the model back, or delete that file too"
-            )
         if not Path(self.path).exists():
+            if path.exists():
+                raise ModelFileError(
+                    f"{self.path} is gone, but {path.name} still has its waiting rows and IDs: "
+                    "put the model back, or delete that file too"
+                )
             save_model(self.model, self.path)
         self.store = store = Store(path, self.policy.pending_seconds)
         # A warning may quote a cell, and has been given to whoever sent that.
@@ -105,7 +105,7 @@ class Service:
             for name, fields in measures.items():
                 self.measures[name].restore(fields)
             rows = sum(self._redo(number, Change(*change)) for number, change in changes)
-            self._catch_up(binding or Binding([], 0, 0))
+            self._catch_up(binding or Binding([], 0, 0), is_ours=is_ours)
         if rows:
             told = f"{counted(rows, 'row')} since the last checkpoint"
             logging.getLogger("ovig").info("recovered %s from %s", told, path.name)
@@ -119,8 +119,11 @@ class Service:
             f"delete {name} and {name}-wal, which loses those changes and the waiting rows"
         )
 
-    def _catch_up(self, binding: Binding) -> None:
-        """Follow any erasure that was made while no server ran, and bind the store to the file."""
+    def _catch_up(self, binding: Binding, *, is_ours: bool) -> None:
+        """Follow any erasure that was made while no server ran, and bind the store to the file.
+
+        `is_ours` says that the model file is one which a server with this store has saved.
+        """
         assert self.store is not None
         model, ledger = self.model, self.model.ledger
         named = self.store.labels().union(*(it.labels() for it in self.measures.values()))
@@ -128,7 +131,6 @@ class Service:
         if lost_class or ledger.erased != binding.erased or self._first.changes < binding.changes:
             # If another program changed the file, any ID whose row it does not list may be that of
             # an erased row. An erasure in the server's own log has already removed its IDs.
-            is_ours = self._checksum in binding.checksums
             self._scrub(np.zeros(0, np.int64) if is_ours else self.store.keys())
             self._forget_answers()
             self.checkpoints.count(0)
@@ -190,7 +192,7 @@ class Service:
                     self.answered.keep(record.fingerprint, answer)
 
     def fit_to_keep(self, answers: Sequence[Answer], by: Model) -> Sequence[Answer]:
-        """Return the answers, made bare if the model that gave them still held erased rows."""
+        """Return the answers, without probabilities if their model still held erased rows."""
         if by.position.changes >= self.erased_at:
             return answers
         return [it.bare(self.model.labels) for it in answers]
@@ -354,7 +356,10 @@ class Service:
         self.store.scrub(gone, labels, lambda answer: answer.bare(model.labels))
 
     def _forget_answers(self) -> None:
-        """Every answer so far came from a model that held the erased rows, or was one of theirs."""
+        """Forget past answers, and the measures made from them, after an erasure.
+
+        Each answer came from a model that held the erased rows, or was given to one of them.
+        """
         self.previous, self.answered = None, Answered()
         for measures in self.measures.values():
             measures.forget()
@@ -439,7 +444,8 @@ class Service:
         self._swept = time.monotonic()
         try:
             if self.store:
-                with self.saving:  # So that no erasure comes between the sweep and its verdict.
+                # An erasure between these two steps would be reported as gone from the disk.
+                with self.saving:
                     self.store.sweep()
                     self._erasure_in_log &= self.store.has_traces or self._erasure_unsaved
         except ModelFileError:

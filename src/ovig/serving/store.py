@@ -72,7 +72,7 @@ class Receipt(NamedTuple):
     request: int | None
     """A checksum of its route and body. After an erasure it lasts only until a restart."""
     shape: str | None
-    """Its route and its number of rows, which then stand in for that."""
+    """Its route and its number of rows, which are all there is to compare without the checksum."""
     reply: dict[str, Any]
 
 
@@ -216,10 +216,8 @@ class Store:
         now, run = time.time(), self._db.executemany
         rows = [(_hashed(row_id), now, label, key) for row_id, label, key in labels]
         erased = run("DELETE FROM rows WHERE id = ? AND label IS NULL", (r[:1] for r in rows))
-        self.waiting, self.has_traces = (
-            self.waiting - erased.rowcount,
-            self.has_traces or bool(rows),
-        )
+        self.waiting -= erased.rowcount
+        self.has_traces |= bool(rows)
         run("REPLACE INTO rows (id, time, label, key) VALUES (?, ?, ?, ?)", rows)
 
     def labelled_with(self, keys: Ints) -> Counter[int]:
@@ -234,7 +232,7 @@ class Store:
         return np.unique(np.fromiter((key for (key,) in found), np.int64))
 
     def labels(self) -> set[Label]:
-        """Return every label that a row has had, or that a waiting row was given a chance of."""
+        """Return every label that a row has had, or that is a class in a stored answer."""
         given = self._db.execute("SELECT DISTINCT label FROM rows WHERE label IS NOT NULL")
         offered = self._db.execute("SELECT labels FROM classes")
         return {it for (it,) in given} | {it for (each,) in offered for it in json.loads(each)}
@@ -256,9 +254,9 @@ class Store:
             "UPDATE rows SET answer = bare(answer), classes = 1, logs = x'' WHERE label IS NULL"
         )
         self._classes = None, 0
-        self.forget_requests()
+        self._move_checksums_to_memory()
 
-    def forget_requests(self) -> None:
+    def _move_checksums_to_memory(self) -> None:
         """Move the checksums of all requests so far from the disk to memory."""
         self._one("REPLACE INTO requests SELECT key, request FROM receipts WHERE request NOT NULL")
         self._one("UPDATE receipts SET request = NULL WHERE request NOT NULL")

@@ -44,7 +44,7 @@ class ErasableMoments(Moments):
         self._chosen_at = 0.0
         """The weight of a column's values, on average, when the far ones were last chosen."""
         self._following = False
-        """Whether it keeps apart just what the sums that it will be subtracted from do."""
+        """Whether its far values are not chosen, but copied from the sums it is to leave."""
 
     def copy(self) -> Self:
         twin = super().copy()
@@ -138,8 +138,8 @@ class ErasableMoments(Moments):
 
     def subtract(self, other: Self, slack: float = 0) -> None:
         rest = None
-        # Another model may have summed with its core what this one keeps apart. The whole sums
-        # are then the only way, and they refuse if too few digits would be left.
+        # A value that is far here may not have been far in the other model, so this can fail.
+        # The plain sums are then subtracted instead, which refuse if too few digits would be left.
         with suppress(DataError):
             if self.apart:
                 (sums := self.apart.moments.copy()).judged_columns = self.width

@@ -289,7 +289,7 @@ class Moments(Sum):
                 self.pairs[:, 0] = np.where(new[:, None] | new, both, self.pairs[:, 0])
 
     def arrays(self) -> Arrays:
-        """The rounding is saved as an upper bound on the squares, with no digits of its own."""
+        """Save the squares plus their rounding error, so that a negligible error is lost."""
         arrays = super().arrays()
         arrays["ceiling"] = self.squares() + arrays.pop("rounding")
         arrays["fingerprints"] = self.fingerprints * self.fingerprinted

@@ -79,7 +79,7 @@ class WaveSums(Sum):
         return np.asarray(self.products.trace() / WAVES)
 
     def arrays(self) -> Arrays:
-        """The rounding is saved as an upper bound on the weight, with no digits of its own."""
+        """Save the weight plus its rounding error, so that an error too small to matter is lost."""
         arrays = super().arrays()
         arrays["ceiling"] = np.asarray(self._weight() + arrays.pop("rounding"))
         return arrays
