@@ -23,7 +23,7 @@ from benchmarks.harness import (
     run_measured,
 )
 from ovig import BoostedClassifier, LosslessClassifier
-from ovig.kernels.histograms import snap
+from ovig.kernels.histogram_loops import snap
 from ovig.kernels.threads import thread_count
 from ovig.model.admission import conform
 from ovig.predictors.standins import StandIns

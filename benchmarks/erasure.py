@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.batch import blobs
 from benchmarks.harness import ROUNDS, best_seconds, print_table, read_set
 from ovig import BoostedClassifier, DataError, GaussianClassifier, LosslessClassifier
-from ovig.model.file import save_model
 from ovig.model.state import State
+from ovig.storage.model_file import save_model
 from ovig.sums.erasable import ErasableMoments
 from ovig.sums.moments import Moments
 

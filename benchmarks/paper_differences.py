@@ -10,7 +10,7 @@ from sklearn.datasets import load_svmlight_file
 import ovig
 from benchmarks.harness import data_folder, paper_set, print_table
 from ovig.model.model import Model
-from ovig.study.published import FIGURES, MOVIE
+from ovig.paper.study.published import FIGURES, MOVIE
 from ovig.tables.frames import to_labels, to_table
 
 

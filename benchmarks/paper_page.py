@@ -14,8 +14,8 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.harness import DOCS, print_table, renew_section
-from ovig.study import published
-from ovig.study.significance import FEWEST_SHUFFLES, friedman, verdict, wilcoxon
+from ovig.paper.study import published
+from ovig.paper.study.significance import FEWEST_SHUFFLES, friedman, verdict, wilcoxon
 
 PAGE = DOCS / "paper.md"
 SEVEN = list(published.METHODS)

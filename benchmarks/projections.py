@@ -11,7 +11,7 @@ from sklearn.linear_model import RidgeClassifierCV
 import ovig
 from benchmarks.harness import OVIG, data_folder, print_table, run_measured
 from ovig.baselines import ONBG
-from ovig.study.published import MOVIE
+from ovig.paper.study.published import MOVIE
 
 WIDTH, ROWS, WORDS, CLASSES = 1_000_000, 20_000, 50, 10
 

@@ -11,7 +11,7 @@ import pandas as pd
 from benchmarks.harness import in_parallel, print_errors
 from benchmarks.peers import refitted_forest
 from ovig import GaussianClassifier, LosslessClassifier, prequential
-from ovig.study.sources import KEEL, download
+from ovig.paper.study.sources import KEEL, download
 
 # Every classification set in the package that is not among the paper's or the mixed tables.
 SETS = (

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ovig.adapters.functions import estimator_class
-from ovig.model.file import save_model
 from ovig.recipes.registry import MODELS, recipe_class
+from ovig.storage.model_file import save_model
 
 EVERY = list(MODELS)
 SUMS = [name for name in MODELS if recipe_class(name).additive]

@@ -78,7 +78,8 @@ def test_the_example_sum_and_model_pass_the_invariants_unasked(tmp_path):
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     for _, code in blocks(ROOT / "docs" / "contributing.md", "py"):
         path, _, text = code.removeprefix("# ").partition("\n")
-        (tmp_path / path).write_text(text)
+        with (tmp_path / path).open("a") as file:
+            file.write(text)
     tests = "tests/sums/test_every_sum.py", "tests/test_invariants.py"
     command = sys.executable, "-m", "pytest", "-v", "-k", "signs or SignCounts", *tests
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "src")}

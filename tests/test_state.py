@@ -16,9 +16,9 @@ from samples import EVERY, SUMS, assert_alike, estimator, order_free, probe, tab
 
 import ovig
 from ovig import DataError, DataWarning, GaussianClassifier, LosslessClassifier
-from ovig.model.file import save_model
-from ovig.predictors.gaussian import GaussianPredictor
+from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.river import Classifier
+from ovig.storage.model_file import save_model
 from ovig.sums import text
 
 

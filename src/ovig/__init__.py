@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING, Any
 from ovig.version import VERSION
 
 if TYPE_CHECKING:
+    from ovig.adapters.analysis import diff as diff
+    from ovig.adapters.analysis import drift as drift
+    from ovig.adapters.analysis import edit as edit
+    from ovig.adapters.analysis import score as score
     from ovig.adapters.classifiers import OVIG as OVIG
     from ovig.adapters.classifiers import RPVI as RPVI
     from ovig.adapters.classifiers import VIG as VIG
@@ -19,17 +23,13 @@ if TYPE_CHECKING:
     from ovig.adapters.functions import load as load
     from ovig.adapters.functions import prequential as prequential
     from ovig.adapters.functions import unlearn as unlearn
-    from ovig.adapters.judging import diff as diff
-    from ovig.adapters.judging import drift as drift
-    from ovig.adapters.judging import edit as edit
-    from ovig.adapters.judging import score as score
     from ovig.errors import DataError as DataError
     from ovig.errors import DataWarning as DataWarning
     from ovig.errors import ModelFileError as ModelFileError
     from ovig.errors import OvigError as OvigError
     from ovig.errors import SettingError as SettingError
-    from ovig.evaluation.metrics import Evaluation as Evaluation
-    from ovig.model.erasure import Erasure as Erasure
+    from ovig.evaluation.measuring.metrics import Evaluation as Evaluation
+    from ovig.jobs.erasure import Erasure as Erasure
     from ovig.reading import read as read
 
 __version__ = VERSION
@@ -45,12 +45,12 @@ _HOMES = {
     "load": "adapters.functions",
     "prequential": "adapters.functions",
     "unlearn": "adapters.functions",
-    "Erasure": "model.erasure",
-    "score": "adapters.judging",
-    "drift": "adapters.judging",
-    "edit": "adapters.judging",
-    "diff": "adapters.judging",
-    "Evaluation": "evaluation.metrics",
+    "Erasure": "jobs.erasure",
+    "score": "adapters.analysis",
+    "drift": "adapters.analysis",
+    "edit": "adapters.analysis",
+    "diff": "adapters.analysis",
+    "Evaluation": "evaluation.measuring.metrics",
     "read": "reading",
     "OvigError": "errors",
     "DataError": "errors",

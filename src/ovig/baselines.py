@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ovig.adapters.estimator import AdditiveEstimator, Estimator
-from ovig.recipes.baselines import arow, nb, obht, ogd, onbg, scw
+from ovig.paper.baselines import arow, nb, obht, ogd, onbg, scw
 
 __all__ = ["AROW", "NB", "OBHT", "OGD", "ONBG", "PA", "SCW"]
 

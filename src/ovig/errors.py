@@ -1,8 +1,67 @@
-"""What ovig raises on purpose. Each message is one line that names the cause and the place."""
+"""The errors and warnings that ovig raises on purpose.
+
+Each names its cause and place, and carries its remedies as data. A remedy may be an `Option`, which
+the command line, Python and the server each spell in their own way.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 
-class OvigError(ValueError):
+class Option(NamedTuple):
+    """A setting that would mend an error, such as `Option("on_error", "skip", "to go on")`."""
+
+    name: str
+    """The keyword in Python. The command line's flag has dashes for its underscores."""
+    value: str | bool | None = None
+    """The value to give it: True for a switch, or None where the user must choose one."""
+    purpose: str = ""
+    """Words that follow the option in the message, such as "if that marks a gap"."""
+
+    def as_keyword(self) -> str:
+        """Return the option as Python spells it, such as `on_error='skip'`."""
+        return f"{self.name}={'...' if self.value is None else repr(self.value)}"
+
+    def as_flag(self) -> str:
+        """Return the option as the command line spells it, such as `--on-error skip`."""
+        flag = "--" + self.name.replace("_", "-")
+        return f"{flag} {self.value}" if isinstance(self.value, str) else flag
+
+
+class Problem(Exception):
+    """A cause, and the remedies for it. It is the base of both the errors and the warnings."""
+
+    def __init__(self, cause: str, *remedies: str | Option) -> None:
+        super().__init__(cause, *remedies)
+        self.cause, self.remedies = cause, remedies
+
+    def worded(self, spell: Callable[[Option], str], verb: str = "pass") -> str:
+        """Return the whole message, in which `verb` introduces each option that `spell` gives."""
+        remedies = [
+            f"{verb} {spell(remedy)} {remedy.purpose}".strip()
+            if isinstance(remedy, Option)
+            else remedy
+            for remedy in self.remedies
+        ]
+        return f"{self.cause}: {', or '.join(remedies)}" if remedies else self.cause
+
+    def at(self, place: str) -> Self:
+        """Return the same problem, with a place such as a file's name in front of its cause."""
+        return type(self)(f"{place}: {self.cause}", *self.remedies)
+
+    def __str__(self) -> str:
+        return self.worded(Option.as_keyword)
+
+
+class OvigError(Problem, ValueError):
     """The base of every error that the caller can mend.
+
+    Attributes
+    ----------
+    cause : str
+        What is wrong, and where.
+    remedies : tuple
+        What would mend it. Each is a sentence, or an option with a `name` and a `value`.
 
     Examples
     --------
@@ -27,20 +86,24 @@ class DataError(OvigError):
 
 
 class PrecisionError(DataError):
-    """Unlearning would leave too few digits, in the `column` that is named if it is known."""
+    """Taking rows out would leave too few correct digits in the sums."""
 
-    def __init__(
-        self, column: str | None = None, remedy: str = "learn again from the rows you keep"
-    ) -> None:
-        super().__init__(column, remedy)
-        self.column, self.remedy = column, remedy
+    column: str | None = None
+    """The column that is at fault, if that is known."""
 
-    def __str__(self) -> str:
-        where = "the sums" if self.column is None else f"column {self.column!r}"
-        return (
-            f"too little precision would be left in {where}: the values or weights taken out dwarf "
-            f"the rest, whose digits were lost beside them; {self.remedy}"
+    @classmethod
+    def of(
+        cls, column: str | None = None, remedy: str = "learn again from the rows you keep"
+    ) -> Self:
+        """Return the error for one column, or for the sums as a whole."""
+        where = "the sums" if column is None else f"column {column!r}"
+        error = cls(
+            f"too little precision would be left in {where}, since the values or weights taken "
+            "out dwarf the rest, whose digits were lost beside them",
+            remedy,
         )
+        error.column = column
+        return error
 
 
 class SettingError(OvigError):
@@ -75,7 +138,7 @@ class MissingExtraError(OvigError, ImportError):
     """A feature needs a package that the core install leaves out."""
 
 
-class DataWarning(UserWarning):
+class DataWarning(Problem, UserWarning):
     """The rows were used, but may not be what the caller meant.
 
     Examples

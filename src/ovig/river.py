@@ -13,7 +13,7 @@ from ovig.adapters.estimator import Estimator
 from ovig.errors import SettingError
 from ovig.extras import require
 from ovig.model.decisions import ABSTAIN
-from ovig.model.rows import Row, RowByRow
+from ovig.model.row_by_row import Row, RowByRow
 from ovig.tables.frames import column_name, to_labels, to_table
 from ovig.tables.labels import Label
 from ovig.tables.table import Table

@@ -14,7 +14,7 @@ from ovig.adapters.partitions import E, blank_of, fitted_to, frozen, learn_parti
 from ovig.cluster.reduction import Shard, added
 from ovig.errors import DataError, DataWarning, OvigError, SettingError
 from ovig.extras import require
-from ovig.tables.cells import name_key
+from ovig.tables.cell_text import name_key
 from ovig.tables.columns import Numbered
 from ovig.wording import listed
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 import ovig
 from ovig.baselines import OBHT
-from ovig.recipes.baselines.obht import poisson_block
+from ovig.paper.baselines.obht import poisson_block
 
 tree = pytest.importorskip("river.tree")
 

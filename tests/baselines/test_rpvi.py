@@ -7,8 +7,8 @@ from scipy import sparse, stats
 import ovig
 from ovig import OVIG, RPVI
 from ovig.model.model import Model
-from ovig.recipes.paper.projections import matrix_rows
-from ovig.recipes.paper.rpvi import dimensions_for
+from ovig.paper.models.projections import matrix_rows
+from ovig.paper.models.rpvi import dimensions_for
 from ovig.tables.columns import name_keys, numbered
 from ovig.tables.frames import to_labels, to_table
 

@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
 from ovig import BoostedClassifier, LosslessClassifier, load
-from ovig.predictors.boosted import BoostedTrees
+from ovig.predictors.boosted_trees import BoostedTrees
 from ovig.predictors.standins import StandIns
 from ovig.predictors.trees import read_lightgbm
 from ovig.recipes import boosted

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from ovig import load
-from ovig.cli.csv_output import csv_cell
+from ovig.cli.output.csv_output import csv_cell
 
 ROWS = "id,size,colour\n007,0.1,red\nNA,4.2,blue\nc,900,\n"
 
@@ -103,7 +103,7 @@ def test_priors_change_the_answer(predict):
 
 
 def test_many_rows_come_out_in_order(predict, monkeypatch):
-    monkeypatch.setattr("ovig.cli.answers._CELLS", 3000)
+    monkeypatch.setattr("ovig.cli.output.answer_columns._CELLS", 3000)
     text = "id,size,colour\n" + "".join(f"{n},{n % 2 * 4},red\n" for n in range(100_000))
     expected = "".join(f"{n},{'ac'[n % 2]}\n" for n in range(100_000))
     assert predict(text, "--keep", "id").out == "id,prediction\n" + expected

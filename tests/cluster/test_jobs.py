@@ -19,7 +19,7 @@ from ovig.cluster.reduction import Shard
 from ovig.cluster.workers import LocalWorkers
 from ovig.reading import Options
 from ovig.reading.file_reader import FileReader
-from ovig.reading.formats.base import Share
+from ovig.reading.formats.table_file import Share
 from ovig.reading.paths import DataFile
 from ovig.tables.schema import Schema
 

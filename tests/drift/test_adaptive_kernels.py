@@ -5,7 +5,7 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import t as student
 
-from ovig.kernels import blend, recent_counts, recent_means
+from ovig.kernels import expert_weights, recent_counts, recent_means
 from ovig.recipes.drift import recent
 from ovig.sums.base import Layout
 from ovig.tables.columns import Columns, numbered
@@ -133,18 +133,24 @@ def test_the_blend_is_a_newton_step_on_the_log_loss():
     evidence[:, 0, CLASSES] = -np.inf
     start = np.array([1.0, 0, 0, 0])
     learned = start.copy()
-    got = blend.blend(evidence, y, weights, start, learned, blend.DOUBT * np.eye(4))
+    got = expert_weights.blend(
+        evidence, y, weights, start, learned, expert_weights.DOUBT * np.eye(4)
+    )
 
-    trust, doubt = start, blend.DOUBT * np.eye(4)
+    trust, doubt = start, expert_weights.DOUBT * np.eye(4)
     for t, scores in enumerate(evidence[:, :, :CLASSES]):
         behind = scores.max(axis=1, keepdims=True) - scores
-        votes = -blend.SOFTNESS * np.log1p(behind / blend.SOFTNESS)
+        votes = -expert_weights.SOFTNESS * np.log1p(behind / expert_weights.SOFTNESS)
         np.testing.assert_allclose(got[t], [*(trust @ votes), -np.inf], atol=1e-8)
         p = softmax(trust @ votes)
         gradient, right = votes[:, y[t]] - votes @ p, p[y[t]]
-        curvature = np.outer(gradient, gradient) * max(right, blend.LEAST_CURVATURE) / (1 - right)
+        curvature = (
+            np.outer(gradient, gradient) * max(right, expert_weights.LEAST_CURVATURE) / (1 - right)
+        )
         doubt = np.linalg.inv(np.linalg.inv(doubt) + weights[t] * curvature)
         trust = trust + weights[t] * doubt @ gradient
-        trust = trust + blend.DRIFT / 2 * (start - trust)
-        doubt = (1 - blend.DRIFT) * doubt + blend.DRIFT * blend.DOUBT * np.eye(4)
+        trust = trust + expert_weights.DRIFT / 2 * (start - trust)
+        doubt = (
+            1 - expert_weights.DRIFT
+        ) * doubt + expert_weights.DRIFT * expert_weights.DOUBT * np.eye(4)
     assert learned[1] > 3 * np.abs(learned[[0, 2, 3]]).max()

@@ -78,7 +78,7 @@ def test_each_row_leaves_the_day_that_holds_it_once(ovig):
 @pytest.mark.usefixtures("days")
 @pytest.mark.parametrize("fault", ["stranger", "locked", "merged", "small class", "output"])
 def test_a_refusal_changes_no_day(ovig, fault):
-    from ovig.model.lock import writing
+    from ovig.storage.lock import writing
 
     if fault == "stranger":
         write(pd.concat([day(1)[:2], day(9)[:1]]), "request.csv")

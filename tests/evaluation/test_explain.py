@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import expit, logsumexp
 
 from ovig import DataError, SettingError, load
-from ovig.evaluation.trees import forest_contributions
+from ovig.evaluation.explaining.tree_reasons import forest_contributions
 from ovig.predictors.trees import read_lightgbm
 
 MODELS = ["lossless", "gaussian", "boosted", "adaptive"]

@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from ovig import OVIG, prequential
-from ovig.evaluation.folds import cross_validate, fold_numbers
+from ovig.evaluation.measuring.folds import cross_validate, fold_numbers
 from ovig.tables.frames import to_labels, to_table
 
 

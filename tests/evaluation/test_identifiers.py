@@ -6,7 +6,7 @@ import pytest
 from samples import estimator
 
 from ovig import DataWarning
-from ovig.evaluation.identifiers import identifiers, warn_of_identifiers
+from ovig.evaluation.columns.identifiers import identifiers, warn_of_identifiers
 
 
 @pytest.mark.parametrize(

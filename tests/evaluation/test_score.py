@@ -13,8 +13,8 @@ from sklearn.calibration import calibration_curve
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from ovig import DataError, DataWarning, SettingError, load, prequential, read, score
-from ovig.evaluation.folds import fold_numbers
-from ovig.evaluation.metrics import Scorecard
+from ovig.evaluation.measuring.folds import fold_numbers
+from ovig.evaluation.measuring.metrics import Scorecard
 
 
 def near(value, tolerance=1e-9):

@@ -13,8 +13,8 @@ from samples import assert_alike, estimator, table
 
 import ovig
 from ovig import ModelFileError, limits
-from ovig.model import file
-from ovig.model.lock import writing
+from ovig.storage import model_file
+from ovig.storage.lock import writing
 
 X, y = table("gaussian", seed=0)
 
@@ -47,7 +47,7 @@ def test_the_file_is_plain_npz_and_json(sound):
     with np.load(sound, allow_pickle=False) as arrays:
         header = json.loads(arrays["model.json"])
         np.testing.assert_array_equal(arrays["counts"], np.unique(y, return_counts=True)[1])
-    assert (header["ovig_format"], header["classes"]) == (file.FORMAT, sorted(set(y)))
+    assert (header["ovig_format"], header["classes"]) == (model_file.FORMAT, sorted(set(y)))
     assert ovig.load(sound).get_params()["priors"] == "balanced"
 
 

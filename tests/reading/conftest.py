@@ -49,7 +49,7 @@ def small_blocks(monkeypatch):
     """Make a few hundred bytes a chunk, so that small files cross many boundaries."""
     monkeypatch.setattr("ovig.reading.streams.PIECE_BYTES", 256)
     monkeypatch.setattr("ovig.reading.formats.chunk_parser.ChunkParser.chunk_bytes", 256)
-    monkeypatch.setattr("ovig.reading.formats.base.BLOCK_CELLS", 1)
+    monkeypatch.setattr("ovig.reading.formats.table_file.BLOCK_CELLS", 1)
     monkeypatch.setattr(
-        "ovig.reading.text.Text.chunks.__kwdefaults__", {"peek": False, "size": 256}
+        "ovig.reading.decoding.Text.chunks.__kwdefaults__", {"peek": False, "size": 256}
     )

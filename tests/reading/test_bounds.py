@@ -9,8 +9,8 @@ import pytest
 import table_files as files
 
 from ovig import DataError, DataWarning, read
-from ovig.reading.formats.base import BLOCK_BYTES
-from ovig.reading.text import Chunk
+from ovig.reading.decoding import Chunk
+from ovig.reading.formats.table_file import BLOCK_BYTES
 
 MIB = 2**20
 
@@ -73,7 +73,7 @@ def test_a_flood_of_empty_rows_is_passed_over_in_bulk(saved, bytes_cut):
 
 
 def test_a_pipe_of_blank_lines_is_not_held_in_memory(monkeypatch):
-    monkeypatch.setattr("ovig.reading.text.MAX_LINE_BYTES", MIB)
+    monkeypatch.setattr("ovig.reading.decoding.MAX_LINE_BYTES", MIB)
     pipe = io.BytesIO(b"\n" * 8 * MIB)
     with pytest.raises(DataError, match="no row"):
         read(pipe)

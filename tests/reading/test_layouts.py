@@ -139,7 +139,7 @@ def test_the_summary_names_the_target_and_the_kinds(saved):
 
 
 def test_a_line_past_the_limit_is_refused_before_the_rest_is_read(monkeypatch):
-    monkeypatch.setattr("ovig.reading.text.MAX_LINE_BYTES", 2**20)
+    monkeypatch.setattr("ovig.reading.decoding.MAX_LINE_BYTES", 2**20)
     endless = io.BytesIO(b"a,y\n1,x\n" + b"9" * 2**23)
     with pytest.raises(DataError, match="line 3: a row is longer than the limit"):
         read(endless).whole()

@@ -24,9 +24,9 @@ from clients import (
 from samples import assert_same_files
 
 from ovig import GaussianClassifier, ModelFileError, load
-from ovig.model import drafts
 from ovig.recipes.gaussian import Gaussian
 from ovig.serving.store import Store
+from ovig.storage import drafts
 
 IDS = ("--id", "id", "--target", "y", "--checkpoint-seconds", 1000)
 ROWS = numbered(some_rows(40))
@@ -97,7 +97,7 @@ def test_an_erasure_while_the_server_is_stopped_reaches_its_store_at_the_next_st
     serve, ovig, monkeypatch, room
 ):
     monkeypatch.setattr(Gaussian, "listed_rows", room)
-    monkeypatch.setattr("ovig.model.ledger._SAMPLE", 1)
+    monkeypatch.setattr("ovig.ledger.ledger._SAMPLE", 1)
     client = serve(*IDS)
     client("learn", rows=[*ROWS[:20], RARE])
     client("model")
@@ -116,7 +116,7 @@ def test_an_erasure_while_the_server_is_stopped_reaches_its_store_at_the_next_st
 @pytest.mark.parametrize("listed", [True, False])
 def test_one_id_takes_one_row_out_however_often_it_is_sent(serve, monkeypatch, listed):
     monkeypatch.setattr(Gaussian, "listed_rows", 8192 if listed else 0)
-    monkeypatch.setattr("ovig.model.ledger._SAMPLE", 1024 if listed else 1)
+    monkeypatch.setattr("ovig.ledger.ledger._SAMPLE", 1024 if listed else 1)
     client = serve(*IDS, "--pending", "1h")
     client("learn", rows=[*ROWS[:30], ROWS[0] | {"id": "twin"}])
     client("predict", rows=unlabelled([ROWS[30], ROWS[1] | {"id": "expires"}]))

@@ -8,8 +8,8 @@ import pytest
 from scipy import sparse
 
 from ovig import OVIG, GaussianClassifier, SettingError, baselines, prequential
-from ovig.evaluation.order import OrderWatch
-from ovig.evaluation.prequential import in_blocks, run_prequential, shuffled
+from ovig.evaluation.measuring.prequential import in_blocks, run_prequential, shuffled
+from ovig.evaluation.measuring.row_order import OrderWatch
 from ovig.model.model import Model
 from ovig.tables.frames import to_labels, to_table
 

@@ -12,7 +12,7 @@ import pytest
 from clients import assert_is_batch_model, numbered, some_rows
 
 from ovig import GaussianClassifier, diff, load
-from ovig.model.file import load_model
+from ovig.storage.model_file import load_model
 
 GAUSSIAN = ("--model", "gaussian")
 

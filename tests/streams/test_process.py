@@ -15,7 +15,7 @@ import pytest
 from clients import PATIENCE, wait_for
 
 from ovig import GaussianClassifier, load
-from ovig.model.file import load_model
+from ovig.storage.model_file import load_model
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="ovig stream needs POSIX")
 

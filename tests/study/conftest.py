@@ -3,8 +3,8 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from ovig.study import runner
-from ovig.study.protocol import perform
+from ovig.paper.study import runner
+from ovig.paper.study.protocol import perform
 
 
 class Page(HTMLParser):

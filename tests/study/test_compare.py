@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ovig.study import runner
-from ovig.study.protocol import perform
+from ovig.paper.study import runner
+from ovig.paper.study.protocol import perform
 
 
 def test_workers_give_what_evaluate_gives_and_a_failure_keeps_to_its_cell(ovig, blobs, page):

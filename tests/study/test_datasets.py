@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ovig.study import published, sources
+from ovig.paper.study import published, sources
 
 
 @pytest.fixture

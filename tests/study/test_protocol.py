@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from ovig.baselines import ONBG
-from ovig.study import runner
-from ovig.study.protocol import mislabel, perform
-from ovig.study.runs import Dataset, Failure, Result, Run
+from ovig.paper.study import runner
+from ovig.paper.study.protocol import mislabel, perform
+from ovig.paper.study.runs import Dataset, Failure, Result, Run
 
 
 def test_exactly_the_share_of_labels_moves_evenly_to_the_other_classes():

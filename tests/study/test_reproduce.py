@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ovig.evaluation.page import Report
-from ovig.study import plans, published
-from ovig.study.protocol import perform
-from ovig.study.report import sections_of
-from ovig.study.runs import Dataset, Result, Run
+from ovig.evaluation.reports.page import Report
+from ovig.paper.study import plans, published
+from ovig.paper.study.protocol import perform
+from ovig.paper.study.runs import Dataset, Result, Run
+from ovig.paper.study.study_report import sections_of
 
 
 def test_sets_are_found_by_name_and_the_missing_are_named(ovig, blobs, made, page):
@@ -36,7 +36,7 @@ def test_a_folder_without_the_sets_says_how_to_get_them(ovig):
 
 
 def test_the_papers_own_errors_make_a_report_that_agrees_with_it(tmp_path, page, monkeypatch):
-    monkeypatch.setattr("ovig.study.figures.lines", lambda *_, **__: b"")
+    monkeypatch.setattr("ovig.paper.study.figures.lines", lambda *_, **__: b"")
     outcomes = {
         Run(Dataset(name, Path(name), {}, name), model, 0): Result(
             *published.SHAPES[name], 0.5, printed.error, printed.seconds, curve=[(1, 0.5)]

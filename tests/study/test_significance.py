@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ovig.study import published
-from ovig.study.significance import friedman, verdict, wilcoxon
+from ovig.paper.study import published
+from ovig.paper.study.significance import friedman, verdict, wilcoxon
 
 ERRORS = np.array(published.ERRORS)
 

@@ -10,9 +10,9 @@ from ovig.adapters.estimator import AdditiveEstimator, Estimator, GenerativeEsti
 from ovig.arrays import Floats
 from ovig.errors import SettingError
 from ovig.model.decisions import Decision
-from ovig.predictors.wishart import Posterior
+from ovig.paper.models import ovig, rpvi, vig
+from ovig.paper.models.wishart import Posterior
 from ovig.recipes.boosted import BoostedSettings
-from ovig.recipes.paper import ovig, rpvi, vig
 from ovig.recipes.settings import TextSettings
 
 

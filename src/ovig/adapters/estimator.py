@@ -12,21 +12,21 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from ovig.arrays import Floats, Ints
 from ovig.errors import DataError, DataWarning, SettingError
-from ovig.evaluation.explanation import Explainer, Explanation
-from ovig.evaluation.importance import importances
+from ovig.evaluation.explaining.explanation import Explainer, Explanation
+from ovig.evaluation.explaining.importance import importances
+from ovig.jobs.intake import Intake
+from ovig.jobs.once import is_merged, subtracted
 from ovig.labelling import self_training, suggestions
 from ovig.model import algebra
 from ovig.model.admission import check_labels
 from ovig.model.decisions import ABSTAIN, Decision, Prediction, top_classes
-from ovig.model.drafts import Location
-from ovig.model.file import save_model
-from ovig.model.intake import Intake
-from ovig.model.lock import writing
 from ovig.model.model import Model
-from ovig.model.once import is_merged, subtracted
 from ovig.reading import Batch, Reader, read
 from ovig.recipes.registry import recipe_class
 from ovig.recipes.settings import differences, plain, text_columns
+from ovig.storage.drafts import Location
+from ovig.storage.lock import writing
+from ovig.storage.model_file import save_model
 from ovig.tables.alignment import absent
 from ovig.tables.columns import Numbered
 from ovig.tables.frames import to_labels, to_table
@@ -43,13 +43,6 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     _model_name: ClassVar[str]
     _model: Model
-    _kinds: ClassVar[dict[str, type["Estimator"]]] = {}
-    """The first subclass that was made for each model."""
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if "_model_name" in vars(cls):
-            cls._kinds.setdefault(cls._model_name, cls)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Forget everything, then learn the rows.

@@ -1,42 +1,27 @@
 """`ovig.load`, `ovig.unlearn` and `ovig.prequential`, and the estimator class of each model."""
 
-import importlib
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any
 
-from ovig.adapters.estimator import AdditiveEstimator, Estimator, ovig_estimator
+from ovig.adapters.estimator import Estimator, ovig_estimator
 from ovig.errors import SettingError
-from ovig.evaluation.metrics import Evaluation
-from ovig.evaluation.prequential import run_prequential
+from ovig.evaluation.measuring.metrics import Evaluation
+from ovig.evaluation.measuring.prequential import run_prequential
+from ovig.jobs.erasure import Eraser, Erasure, Piece, WeightedBatch, pieces_of
 from ovig.model.admission import check_labels, checked_weights
-from ovig.model.drafts import Location
-from ovig.model.erasure import Eraser, Erasure, Piece, WeightedBatch, pieces_of
-from ovig.model.file import load_model
 from ovig.model.model import Model
 from ovig.reading import Batch, read
-from ovig.recipes.registry import MODELS, recipe_class
+from ovig.recipes.registry import MODELS
+from ovig.storage.drafts import Location
+from ovig.storage.model_file import load_model
 
 
 def estimator_class(model: str) -> type[Estimator]:
-    """The model's public class, or else a plain one made from its recipe's settings."""
-    for module in ("ovig.adapters.classifiers", "ovig.baselines"):
-        if model not in Estimator._kinds:
-            importlib.import_module(module)
-    if model not in Estimator._kinds:
-        recipe = recipe_class(model)
-        bases = recipe.Settings, AdditiveEstimator if recipe.additive else Estimator
-        made = type(model, bases, {"_model_name": model, "__module__": __name__})
-        dataclass(kw_only=True, eq=False, repr=False)(made)
-    return Estimator._kinds[model]
-
-
-def __getattr__(name: str) -> type[Estimator]:
-    """pickle looks for a class that was made above under its model's name."""
-    if name not in MODELS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return estimator_class(name)
+    """Return the public estimator class for a model's name, such as "lossless"."""
+    estimator: type[Estimator] = resolve_name(MODELS[model].estimator)
+    return estimator
 
 
 def load(path: Location, *, encoder: Location | None = None) -> Any:

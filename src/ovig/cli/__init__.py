@@ -1,1 +1,1 @@
-"""The command line: one file a command."""
+"""The command line: `main` runs one of the `commands`, which share `options` and `output`."""

@@ -13,7 +13,7 @@ from io import TextIOWrapper
 from typing import Any, NoReturn
 
 from ovig import __version__
-from ovig.errors import DataWarning, OvigError, SettingError
+from ovig.errors import DataWarning, Option, OvigError, Problem, SettingError
 from ovig.wording import without_password
 
 COMMANDS = (
@@ -40,7 +40,7 @@ def build_parser(commands: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"ovig {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in commands:
-        module = importlib.import_module(f"ovig.cli.{name}")
+        module = importlib.import_module(f"ovig.cli.commands.{name}")
         about = module.__doc__ or ""
         # Without abbreviations, a new option can never break an old command line.
         command = subparsers.add_parser(
@@ -78,7 +78,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             # The reader has all it wants, as with `| head`. Python would fail again at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except OvigError as error:
-            return _fail(str(error), _BAD_USAGE if isinstance(error, SettingError) else _BAD_DATA)
+            return _fail(
+                error.worded(Option.as_flag),
+                _BAD_USAGE if isinstance(error, SettingError) else _BAD_DATA,
+            )
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             return _fail(f"{place}{error.strerror or error}", _BAD_DATA)
@@ -101,7 +104,8 @@ def _messages_on_stderr(quiet: bool) -> Iterator[None]:
     handler.setFormatter(logging.Formatter("ovig: %(message)s"))
 
     def show(message: Any, *_: Any, **__: Any) -> None:
-        log.warning("warning: %s", message)
+        text = message.worded(Option.as_flag) if isinstance(message, Problem) else message
+        log.warning("warning: %s", text)
 
     level = log.level
     log.setLevel(logging.WARNING if quiet else logging.INFO)

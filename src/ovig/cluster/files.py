@@ -13,14 +13,14 @@ from typing import NamedTuple
 from ovig.cluster.reduction import Shard
 from ovig.cluster.workers import workers_at
 from ovig.errors import DataWarning, SettingError
+from ovig.jobs.intake import Intake, learn_batch, source_of
+from ovig.ledger.ledger import Ledger
+from ovig.ledger.repeats import Source
 from ovig.model import algebra
-from ovig.model.intake import Intake, learn_batch, source_of
-from ovig.model.ledger import Ledger
 from ovig.model.model import Model
-from ovig.model.repeats import Source
 from ovig.reading import Options
 from ovig.reading.file_reader import FileReader
-from ovig.reading.formats.base import Share
+from ovig.reading.formats.table_file import Share
 from ovig.reading.left_out import LeftOut
 from ovig.reading.paths import DataFile
 from ovig.reading.streams import stored_size

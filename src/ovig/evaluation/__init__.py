@@ -1,1 +1,1 @@
-"""Measuring a model on labelled rows."""
+"""Judging a model: measuring its answers, explaining them, finding drift, and reporting."""

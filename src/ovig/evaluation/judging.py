@@ -6,13 +6,13 @@ from contextlib import suppress
 import numpy as np
 
 from ovig.errors import SettingError
-from ovig.evaluation.drift import Drift, DriftWatch
-from ovig.evaluation.metrics import Evaluation
-from ovig.evaluation.report import check_report, write_report
-from ovig.evaluation.scoring import Scorer
-from ovig.model.drafts import Location
+from ovig.evaluation.columns.drift_detection import Drift, DriftWatch
+from ovig.evaluation.measuring.metrics import Evaluation
+from ovig.evaluation.measuring.scoring import Scorer
+from ovig.evaluation.reports.report import check_report, write_report
 from ovig.model.model import Model
 from ovig.reading import Batch
+from ovig.storage.drafts import Location
 from ovig.tables.labels import Label
 from ovig.tables.table import Coded, Table
 

@@ -19,7 +19,7 @@ from ovig.kernels.lanes import (
     store,
     zeros,
 )
-from ovig.kernels.moments import fingerprint, finite, moved_powers
+from ovig.kernels.moment_loops import fingerprint, finite, moved_powers
 
 _TILE = 120
 # A panel has one more row, which carries the rows learned before to the new mean (Chan's rule).

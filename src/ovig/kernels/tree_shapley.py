@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ovig.arrays import Floats, Ints, Singles
 from ovig.kernels.compiling import kernel
-from ovig.kernels.trees import BOTH
+from ovig.kernels.tree_walk import BOTH
 
 _TILE = 64
 

@@ -12,7 +12,7 @@ from ovig.arrays import Floats
 from ovig.errors import DataError, DataWarning
 from ovig.kernels.scores import all_within
 from ovig.limits import LARGEST_VALUE, WEIGHT_RANGE
-from ovig.recipes.base import Recipe
+from ovig.recipes.recipe import Recipe
 from ovig.sums.base import Layout, Memory
 from ovig.tables import alignment
 from ovig.tables.alignment import absent

@@ -8,12 +8,12 @@ import numpy as np
 from ovig.arrays import Floats
 from ovig.encoder.embedding import text_column
 from ovig.errors import DataError, DataWarning, PrecisionError, SettingError
+from ovig.ledger.ledger import Ledger
+from ovig.ledger.row_list import RowList
 from ovig.model import admission
-from ovig.model.ledger import Ledger
-from ovig.model.row_list import RowList
 from ovig.model.state import State
 from ovig.model.traces import without_traces
-from ovig.recipes.base import Recipe
+from ovig.recipes.recipe import Recipe
 from ovig.recipes.settings import differences
 from ovig.sums.cancellation import lasting_error
 from ovig.sums.counts import remaining
@@ -86,7 +86,7 @@ def subtracted(one: State, other: State) -> State:
     try:
         rest = without_sums(one, other, removal.ledger)
     except PrecisionError as error:
-        raise PrecisionError(error.column, _REBUILD) from None
+        raise PrecisionError.of(error.column, _REBUILD) from None
     if why := rest.unlike_a_refit():
         raise DataError(f"{why}; {_REBUILD}")
     if unchecked := min(removal.unchecked, float(other.counts.sum())):
@@ -116,7 +116,7 @@ def without_sums(one: State, other: State, ledger: Ledger) -> State:
         for _, part in rest.memory.walk():
             part.check_gaps(counts, _MARGIN * largest)
     except PrecisionError as fault:
-        raise PrecisionError(fault.column and text_column(fault.column)) from None
+        raise PrecisionError.of(fault.column and text_column(fault.column)) from None
     except DataError as fault:
         weights = np.append(taken.counts, counts[taken.counts > 0])
         if largest <= 1e5 * _ROUNDING * weights[weights > 0].min():
@@ -149,7 +149,7 @@ def _counts_left(rest: State, taken: State) -> tuple[Floats, Floats]:
     # A class that seems to have gone may still hold rows too light to show.
     doubt = np.maximum(error, np.abs(held - less - left))
     if ((less > 0) & (doubt > _ALLOWED * np.where(left > 0, left, left.sum() or np.inf))).any():
-        raise PrecisionError
+        raise PrecisionError.of()
     return left, error
 
 

@@ -11,7 +11,7 @@ from ovig.encoder.embedding import text_column
 from ovig.errors import DataError, SettingError
 from ovig.model.model import Model
 from ovig.model.state import State
-from ovig.recipes.paper.ovig import Conservative
+from ovig.paper.models.ovig import Conservative
 from ovig.recipes.settings import differences, plain
 from ovig.sums.base import Memory
 from ovig.sums.counts import Counts

@@ -14,7 +14,7 @@ from ovig.errors import DataError, DataWarning, SettingError
 from ovig.model.decisions import Decision, class_number
 from ovig.model.model import Model
 from ovig.model.state import State
-from ovig.recipes.base import Recipe
+from ovig.recipes.recipe import Recipe
 from ovig.recipes.registry import recipe_class
 from ovig.recipes.settings import plain
 from ovig.sums.base import Layout, Memory, Sum
@@ -23,7 +23,7 @@ from ovig.sums.grid import Grid
 from ovig.sums.histograms import Histograms
 from ovig.sums.marginals import NO_AXIS, Marginals
 from ovig.sums.text import prose_counts
-from ovig.tables.cells import name_key
+from ovig.tables.cell_text import name_key
 from ovig.tables.columns import Columns
 from ovig.tables.labels import Label, indices_in, like
 from ovig.tables.schema import Schema

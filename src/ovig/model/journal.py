@@ -10,7 +10,7 @@ import numpy as np
 
 from ovig.arrays import Floats
 from ovig.model.state import State
-from ovig.predictors.base import patience
+from ovig.predictors.predictor import patience
 from ovig.sums.base import Memory
 from ovig.tables.alignment import align
 from ovig.tables.labels import Label, indices_in

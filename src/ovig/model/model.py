@@ -9,14 +9,14 @@ import numpy as np
 from ovig.arrays import Arrays, Floats
 from ovig.encoder.embedding import text_column
 from ovig.errors import DataError, SettingError
+from ovig.ledger.ledger import Ledger
 from ovig.model import admission, algebra
 from ovig.model.decisions import Decision, Prediction
 from ovig.model.journal import Journal
-from ovig.model.ledger import Ledger
 from ovig.model.state import State
 from ovig.model.unlearning import Request, Unlearned
-from ovig.predictors.base import rows_until_due
-from ovig.recipes.base import Recipe
+from ovig.predictors.predictor import rows_until_due
+from ovig.recipes.recipe import Recipe
 from ovig.recipes.registry import recipe_class
 from ovig.tables.conventions import Conventions
 from ovig.tables.labels import Label

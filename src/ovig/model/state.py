@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ovig.arrays import Arrays, Floats, pick
+from ovig.ledger.ledger import Ledger
 from ovig.model.admission import check_size
 from ovig.model.guesses import Guesses
-from ovig.model.ledger import Ledger
-from ovig.predictors.base import Lagging, Predictor
-from ovig.recipes.base import Recipe
+from ovig.predictors.predictor import Lagging, Predictor
+from ovig.recipes.recipe import Recipe
 from ovig.sums.base import Layout
 from ovig.sums.fields import CLASS, NUMBER, STRING, Indices
 from ovig.tables.alignment import name_indices

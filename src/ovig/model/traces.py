@@ -7,7 +7,7 @@ import numpy as np
 
 from ovig.arrays import Flags
 from ovig.encoder.embedding import text_column
-from ovig.model.ledger import Ledger
+from ovig.ledger.ledger import Ledger
 from ovig.model.state import State
 from ovig.sums.base import Layout
 from ovig.sums.fields import NUMBER, STRING

@@ -8,9 +8,9 @@ import numpy as np
 
 from ovig.arrays import Ints
 from ovig.errors import DataError, DataWarning, PrecisionError
+from ovig.ledger.repeats import NO_SOURCE, Source
+from ovig.ledger.row_list import RowList, is_same_weight
 from ovig.model import admission, algebra
-from ovig.model.repeats import NO_SOURCE, Source
-from ovig.model.row_list import RowList, is_same_weight
 from ovig.model.state import State
 from ovig.tables.alignment import absent
 from ovig.tables.table import Coded, Rows, Table

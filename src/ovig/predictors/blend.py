@@ -7,11 +7,11 @@ from ovig.kernels.scores import normalise
 from ovig.kernels.threads import map_threads, slices
 from ovig.kernels.votes import finish_votes
 from ovig.predictors.calibration import Calibration, calibrate
-from ovig.predictors.cells import CellHead
+from ovig.predictors.cell_head import CellHead
 from ovig.predictors.gaps import NO_COLUMN, Gaps
-from ovig.predictors.gaussian import GaussianPredictor
+from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.predictors.student import TAILS
-from ovig.predictors.waves import WaveHead
+from ovig.predictors.wave_head import WaveHead
 from ovig.sums.categories import category_keys
 from ovig.sums.cells import CellCounts
 from ovig.sums.waves import SLAB_ROWS, WaveSums

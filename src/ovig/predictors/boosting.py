@@ -16,7 +16,7 @@ from ovig.arrays import Flags, Floats, Ints, Shorts
 from ovig.hashing import mix, uniform
 from ovig.kernels.scores import normalise
 from ovig.kernels.threads import map_threads
-from ovig.predictors.boosted import BoostedTrees
+from ovig.predictors.boosted_trees import BoostedTrees
 from ovig.predictors.features import Features, choose_features
 from ovig.predictors.standins import StandIns
 from ovig.predictors.trees import Forest, Growth, grow, has_few_gaps

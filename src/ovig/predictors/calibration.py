@@ -9,8 +9,8 @@ import numpy as np
 
 from ovig.arrays import Floats
 from ovig.kernels.votes import DISCRIMINANT_SOFTNESS, GAUSSIAN_SOFTNESS, add_softened
-from ovig.predictors.gaussian import GaussianPredictor
-from ovig.predictors.waves import WaveHead
+from ovig.predictors.gaussian_head import GaussianPredictor
+from ovig.predictors.wave_head import WaveHead
 from ovig.sums.wave_map import FEATURES
 
 # Each class gets its share of this many rows as a vote.

@@ -6,7 +6,7 @@ import numpy as np
 
 from ovig.arrays import Floats, Ints
 from ovig.kernels.evidence import wishart_evidence
-from ovig.kernels.student import invert_lower
+from ovig.kernels.mahalanobis import invert_lower
 from ovig.sums.moments import FLAT, Moments
 from ovig.sums.pooled import PooledMoments
 

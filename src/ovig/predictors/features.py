@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovig.arrays import Arrays, Flags, Floats, Ints, Shorts
-from ovig.kernels.histograms import snap
+from ovig.kernels.histogram_loops import snap
 from ovig.predictors.standins import StandIns
 from ovig.sums.grid import GAP_KEY, Grid, numbers_of
 

@@ -13,7 +13,7 @@ import numpy as np
 from ovig.arrays import Floats, Ints
 from ovig.hashing import uniform
 from ovig.kernels.scores import all_within
-from ovig.predictors.gaussian import GaussianPredictor
+from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.tables.table import GAP, Coded, Table
 
 NO_COLUMN = -1

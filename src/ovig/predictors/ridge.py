@@ -6,7 +6,7 @@ import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints
 from ovig.hashing import mix, uniform
-from ovig.kernels.waves import weighted_scatter
+from ovig.kernels.wave_loops import weighted_scatter
 from ovig.predictors.covariances import likeliest, ridge_path
 from ovig.sums.wave_map import FEATURES, WAVES
 

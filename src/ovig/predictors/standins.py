@@ -7,7 +7,7 @@ import numpy as np
 
 from ovig.arrays import Floats, Ints, Shorts, Singles
 from ovig.hashing import mix, uniform
-from ovig.kernels import standins as kernels
+from ovig.kernels import gibbs as kernels
 from ovig.kernels.threads import map_threads
 from ovig.sums.histograms import UNIT, Histograms
 from ovig.sums.marginals import Marginals

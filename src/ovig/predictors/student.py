@@ -8,7 +8,7 @@ import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints
 from ovig.hashing import mix, normal
-from ovig.kernels import student as kernels
+from ovig.kernels import mahalanobis as kernels
 from ovig.kernels.scores import normalise
 from ovig.kernels.threads import map_threads, slices
 from ovig.predictors.covariances import class_covariances, inverse_factors, overall_spread

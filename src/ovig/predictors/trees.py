@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovig.arrays import Arrays, Flags, Floats, Ints, Singles
-from ovig.kernels.trees import BOTH, LEFT, RIGHT, walk
+from ovig.kernels.tree_walk import BOTH, LEFT, RIGHT, walk
 
 _TYPES = (np.int64, np.int64, np.int32, np.int32, np.float64, np.uint8, np.float32)
 # With fewer gaps than this to learn from, a gap goes both ways.

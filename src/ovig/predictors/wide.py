@@ -10,9 +10,9 @@ import numpy as np
 
 from ovig.arrays import Floats
 from ovig.kernels.threads import slices
-from ovig.predictors.categories import CategoryClasses
+from ovig.predictors.category_head import CategoryClasses
 from ovig.predictors.covariances import likeliest, overall_spread, ridge_path
-from ovig.predictors.gaussian import GaussianPredictor
+from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.sums.categories import CategoryCounts
 from ovig.sums.numbers import NumberSums, dense_blocks
 from ovig.sums.pooled import PooledMoments

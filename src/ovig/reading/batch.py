@@ -10,7 +10,7 @@ import numpy as np
 from ovig.arrays import Flags
 from ovig.errors import SettingError
 from ovig.tables import alignment
-from ovig.tables.cells import text_of
+from ovig.tables.cell_text import text_of
 from ovig.tables.table import Coded, Table
 
 _LINE_BITS = 40

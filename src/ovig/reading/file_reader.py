@@ -12,15 +12,15 @@ import xxhash
 from ovig.arrays import Flags
 from ovig.errors import DataError, DataWarning
 from ovig.reading.batch import Batch
-from ovig.reading.formats.base import BLANK, WHOLE, Block, Share
 from ovig.reading.formats.detect import open_format
-from ovig.reading.labels import LabelWatch
+from ovig.reading.formats.table_file import BLANK, WHOLE, Block, Share
 from ovig.reading.left_out import LeftOut, Place
 from ovig.reading.options import Options
 from ovig.reading.paths import DataFile
 from ovig.reading.request import ColumnRequest
 from ovig.reading.roles import Roles
-from ovig.tables.cells import clean, label, name_key, text_of
+from ovig.reading.target_column import LabelWatch
+from ovig.tables.cell_text import clean, label, name_key, text_of
 from ovig.tables.columns import Columns
 from ovig.tables.conventions import Conventions
 from ovig.tables.converter import Fault, Faults

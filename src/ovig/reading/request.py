@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ovig.reading.formats.base import WHOLE, Format, Share
+from ovig.reading.formats.table_file import WHOLE, Format, Share
 from ovig.reading.roles import Roles
 from ovig.tables.columns import Columns
 from ovig.tables.converter import Converter, Door

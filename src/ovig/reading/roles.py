@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Iterable, Sequence
 
 from ovig.errors import DataError, DataWarning, SettingError
-from ovig.reading.formats.base import Format
-from ovig.tables.cells import name_key, unnamed
+from ovig.reading.formats.table_file import Format
+from ovig.tables.cell_text import name_key, unnamed
 from ovig.tables.columns import numbered
 from ovig.wording import counted, listed, shown
 

@@ -1,15 +1,15 @@
-"""`--model boosted`: gradient-boosted trees from histograms; the most accurate on large tables."""
+"""The model `boosted`: gradient-boosted trees from histograms."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from ovig.arrays import Arrays
 from ovig.limits import MAX_LISTED_ROWS
-from ovig.predictors.boosted import BoostedHeads, BoostedTrees
+from ovig.predictors.boosted_trees import BoostedHeads, BoostedTrees
 from ovig.predictors.boosting import solve_trees
-from ovig.predictors.gaussian import GaussianPredictor
-from ovig.predictors.text import WithText
-from ovig.recipes.base import Recipe
+from ovig.predictors.gaussian_head import GaussianPredictor
+from ovig.predictors.text_head import WithText
+from ovig.recipes.recipe import Recipe
 from ovig.recipes.settings import TextSettings, number
 from ovig.sums.base import Sums
 from ovig.sums.categories import CategoryCounts
@@ -28,6 +28,7 @@ class BoostedSettings(TextSettings):
 class Boosted(Recipe):
     """Histograms, and the sums of the Gaussian model and the text."""
 
+    name = "boosted"
     Settings = BoostedSettings
     takes_sparse = True
     listed_rows = MAX_LISTED_ROWS

@@ -1,12 +1,12 @@
-"""`--model gaussian`: Student-t classes; fast; any table."""
+"""The model `gaussian`: Student-t classes; fast; any table."""
 
 import math
 
 import numpy as np
 
 from ovig.errors import SettingError
-from ovig.predictors.gaussian import GaussianPredictor
-from ovig.recipes.base import Recipe
+from ovig.predictors.gaussian_head import GaussianPredictor
+from ovig.recipes.recipe import Recipe
 from ovig.recipes.settings import TextSettings
 from ovig.sums.base import Sums
 from ovig.sums.categories import CategoryCounts
@@ -19,6 +19,7 @@ _COSTLY_SOLVE, _COSTLY_LAG = 2**29, 0.2
 class Gaussian(Recipe):
     """Moments for the number columns, and counts for the string columns."""
 
+    name = "gaussian"
     Settings = TextSettings
     takes_sparse = True
 

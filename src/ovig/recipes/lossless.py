@@ -1,11 +1,11 @@
-"""`--model lossless`: a blend of several heads; any table."""
+"""The model `lossless`: a blend of several heads; any table."""
 
 from ovig.limits import MAX_LISTED_ROWS
 from ovig.predictors.blend import BlendedPredictor
-from ovig.predictors.gaussian import GaussianPredictor
-from ovig.predictors.text import WithText
+from ovig.predictors.gaussian_head import GaussianPredictor
+from ovig.predictors.text_head import WithText
 from ovig.predictors.wide import WidePredictor
-from ovig.recipes.base import Recipe
+from ovig.recipes.recipe import Recipe
 from ovig.recipes.settings import TextSettings
 from ovig.sums.base import Sums
 from ovig.sums.categories import CategoryCounts
@@ -18,6 +18,7 @@ from ovig.sums.waves import WaveSums
 class Lossless(Recipe):
     """The sums of the Gaussian model, the waves, the cells and the text."""
 
+    name = "lossless"
     Settings = TextSettings
     takes_sparse = True
     listed_rows = MAX_LISTED_ROWS

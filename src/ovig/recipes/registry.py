@@ -1,42 +1,80 @@
-"""Finds the recipes. It imports none until one is asked for, so that `--help` is quick.
+"""The table of every model that `--model` can name.
 
-A file under this folder is a recipe if its docstring starts with "`--model NAME`: ", where NAME is
-the file's own name. The rest of that line is what `--help` says of the model.
+Classes are named by their import paths and imported on first use. So `--help` stays quick, and the
+command line never loads scikit-learn, which the estimators need.
 """
 
-import importlib
-from pathlib import Path
-from typing import Any, NamedTuple
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, NamedTuple
 
 from ovig.errors import SettingError
+
+if TYPE_CHECKING:
+    from ovig.recipes.recipe import Recipe
 
 DEFAULT = "lossless"
 
 
-class Entry(NamedTuple):
-    module: str
+class ModelKind(NamedTuple):
+    """One entry of the table."""
+
     summary: str
+    """What `--help` says about the model."""
+    recipe: str
+    """The import path of its subclass of `Recipe`."""
+    estimator: str
+    """The import path of its scikit-learn estimator."""
 
 
-def find_recipes(folder: Path, package: str) -> dict[str, Entry]:
-    """The recipes in a package's folder, by name: the default, then the nearest."""
-    found = {}
-    for path in sorted(folder.rglob("*.py"), key=lambda p: (p.stem != DEFAULT, len(p.parts), p)):
-        with path.open(encoding="utf-8") as file:
-            _, mark, summary = file.readline().partition(f'"""`--model {path.stem}`: ')
-        if mark:
-            module = ".".join([package, *path.relative_to(folder).with_suffix("").parts])
-            found[path.stem] = Entry(module, summary.rstrip('."\n'))
-    return found
+MODELS = {
+    "lossless": ModelKind(
+        "a blend of several heads; any table",
+        "ovig.recipes.lossless:Lossless",
+        "ovig:LosslessClassifier",
+    ),
+    "boosted": ModelKind(
+        "gradient-boosted trees from histograms; the most accurate on large tables",
+        "ovig.recipes.boosted:Boosted",
+        "ovig:BoostedClassifier",
+    ),
+    "gaussian": ModelKind(
+        "Student-t classes; fast; any table",
+        "ovig.recipes.gaussian:Gaussian",
+        "ovig:GaussianClassifier",
+    ),
+    "adaptive": ModelKind(
+        "follows a stream that drifts; any table",
+        "ovig.recipes.drift.adaptive:Adaptive",
+        "ovig:AdaptiveClassifier",
+    ),
+    "ovig": ModelKind("the paper's online classifier", "ovig.paper.models.ovig:OVIG", "ovig:OVIG"),
+    "vig": ModelKind("the paper's batch classifier", "ovig.paper.models.vig:VIG", "ovig:VIG"),
+    "rpvi": ModelKind(
+        "the paper's ensemble of random projections", "ovig.paper.models.rpvi:RPVI", "ovig:RPVI"
+    ),
+}
+_BASELINES = {
+    "arow": "adaptive regularisation of weights",
+    "nb": "discrete naive Bayes",
+    "obht": "bagged Hoeffding trees, from river",
+    "ogd": "online gradient descent",
+    "onbg": "Gaussian naive Bayes",
+    "pa": "passive-aggressive",
+    "scw": "soft confidence-weighted",
+}
+MODELS |= {
+    name: ModelKind(
+        f"baseline: {summary}",
+        f"ovig.paper.baselines.{name}:{name.upper()}",
+        f"ovig.baselines:{name.upper()}",
+    )
+    for name, summary in _BASELINES.items()
+}
 
 
-MODELS = find_recipes(Path(__file__).parent, "ovig.recipes")
-
-
-def recipe_class(name: str) -> Any:
-    """The subclass of `Recipe` that `--model name` means."""
+def recipe_class(name: str) -> "type[Recipe]":
+    """Return the subclass of `Recipe` for a model's name, such as "lossless"."""
     if name not in MODELS:
         raise SettingError(f"there is no model {name!r}; choose from {', '.join(MODELS)}")
-    module = importlib.import_module(MODELS[name].module)
-    classes = (it for it in vars(module).values() if isinstance(it, type))
-    return next(it for it in classes if getattr(it, "name", None) == name)
+    recipe: type[Recipe] = resolve_name(MODELS[name].recipe)
+    return recipe

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ovig.kernels.threads import slices
-from ovig.model.rows import Row
+from ovig.model.row_by_row import Row
 from ovig.serving.measures import Grade
 from ovig.serving.records import Answer
 

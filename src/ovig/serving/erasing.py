@@ -9,7 +9,7 @@ import numpy as np
 from ovig.arrays import Ints
 from ovig.errors import DataError
 from ovig.model.model import Model
-from ovig.model.rows import Place, RowByRow
+from ovig.model.row_by_row import Place, RowByRow
 from ovig.serving.records import Record
 from ovig.serving.store import Store
 from ovig.tables.labels import Label, indices_in, label_key, like

@@ -15,17 +15,17 @@ from ovig.errors import DataError, SettingError
 from ovig.limits import MAX_LINE_BYTES
 from ovig.model.decisions import ABSTAIN, Prediction
 from ovig.model.model import Model
-from ovig.model.rows import RowByRow, Values
-from ovig.reading.labels import LabelWatch
+from ovig.model.row_by_row import RowByRow, Values
 from ovig.reading.options import Options
-from ovig.serving.delimited import DelimitedParser
-from ovig.serving.json_lines import JsonParser
+from ovig.reading.target_column import LabelWatch
+from ovig.serving.csv_rows import DelimitedParser
+from ovig.serving.json_rows import JsonParser
 from ovig.serving.parsing import HeaderError, Parser
 from ovig.serving.pipe import TOO_LONG
 from ovig.serving.progress import Progress
 from ovig.serving.records import Answer, Record, row_id
 from ovig.serving.service import Service, grade
-from ovig.tables.cells import name_key
+from ovig.tables.cell_text import name_key
 from ovig.tables.labels import Label, like
 from ovig.tables.table import Coded
 

@@ -9,16 +9,16 @@ from typing import Any, TypeAlias
 
 from ovig.errors import DataError, DataWarning
 from ovig.model.model import Model
-from ovig.model.rows import Row, getter
-from ovig.reading.formats.base import Block, Format, Request
+from ovig.model.row_by_row import Row, getter
+from ovig.reading.formats.table_file import Block, Format, Request
 from ovig.reading.options import Options
 from ovig.reading.roles import Roles
 from ovig.reading.streams import Stream
 from ovig.serving.records import Notation, fingerprint
-from ovig.tables.cells import GAP_MARKS, clean, label, text_of
+from ovig.tables.cell_text import GAP_MARKS, clean, label, text_of
 from ovig.tables.conventions import Conventions
 from ovig.tables.converter import Converter, Door
-from ovig.tables.numbers import parse_number
+from ovig.tables.numerals import parse_number
 from ovig.tables.raw import stored_cell
 from ovig.tables.schema import Schema
 from ovig.tables.table import Table

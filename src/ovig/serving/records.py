@@ -10,8 +10,8 @@ import numpy as np
 
 from ovig.model.decisions import ABSTAIN, Prediction
 from ovig.model.model import Model
-from ovig.model.rows import Row, RowByRow
-from ovig.tables.cells import GAP_MARKS, clean, name_key, text_of
+from ovig.model.row_by_row import Row, RowByRow
+from ovig.tables.cell_text import GAP_MARKS, clean, name_key, text_of
 from ovig.tables.conventions import Conventions
 from ovig.tables.converter import Door
 from ovig.tables.labels import Label

@@ -19,17 +19,17 @@ import numpy as np
 
 from ovig.arrays import Ints
 from ovig.errors import DataError, DataWarning, ModelFileError, OvigError
-from ovig.model.drafts import Location
-from ovig.model.file import file_checksum, save_model, store_path
 from ovig.model.model import Model
-from ovig.model.rows import Place, Row, RowByRow, this_row
+from ovig.model.row_by_row import Place, Row, RowByRow, this_row
 from ovig.serving.changes import Change, Outcome
 from ovig.serving.checkpoints import Checkpoints
 from ovig.serving.erasing import check_ids, is_class, learned_among, record_keys
 from ovig.serving.measures import Grade, Measures
 from ovig.serving.records import Answer, Answered, Notation, Record, fills
 from ovig.serving.store import Binding, Known, Store, StoreError
-from ovig.tables.cells import name_key
+from ovig.storage.drafts import Location
+from ovig.storage.model_file import file_checksum, save_model, store_path
+from ovig.tables.cell_text import name_key
 from ovig.tables.labels import Label, label_key, like
 from ovig.tables.raw import coded
 from ovig.wording import counted, listed, shown

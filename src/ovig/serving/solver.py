@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ovig.errors import OvigError
-from ovig.model.drafts import Location
 from ovig.model.model import Model
-from ovig.predictors.base import patience
+from ovig.predictors.predictor import patience
+from ovig.storage.drafts import Location
 from ovig.tables.table import GAP, Coded, Table
 
 _TICK_SECONDS = 0.25

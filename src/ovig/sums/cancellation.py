@@ -15,7 +15,7 @@ import numpy as np
 
 from ovig.arrays import Flags, Floats
 from ovig.errors import DataError, PrecisionError
-from ovig.kernels.moments import fingerprints_of
+from ovig.kernels.moment_loops import fingerprints_of
 from ovig.sums.base import Layout
 
 _ROUNDING = 2 * float(np.finfo(np.float64).eps)
@@ -110,7 +110,7 @@ def settle(moments: Centred, before: Before) -> None:
     rough |= lost & (outweighed > _FAR_HEAVIER) & ~exact
     if (rough := rough[:, : moments.judged_columns]).any():
         name = moments.layout.columns.numbers[int(rough.any(axis=0).argmax())]
-        raise PrecisionError(name if moments.layout.named else None)
+        raise PrecisionError.of(name if moments.layout.named else None)
     moments.clear(moments.squares() < 0)
     # Where a column was cleared, its rounding is gone too.
     lasting = np.maximum(remembered, lasting_error(before.squares, moments.squares()))

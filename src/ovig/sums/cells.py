@@ -9,7 +9,7 @@ import numpy as np
 
 from ovig.arrays import Floats, Ints
 from ovig.hashing import mix, uniform
-from ovig.kernels.cells import BUCKET_BITS, locate
+from ovig.kernels.cell_loops import BUCKET_BITS, locate
 from ovig.sums.base import Layout, Sum
 from ovig.sums.categories import category_keys
 from ovig.sums.counts import Counts

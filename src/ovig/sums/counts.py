@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ovig.arrays import Flags, Floats, Ints, sum_by
 from ovig.errors import DataError
-from ovig.kernels.counts import Entries, merged
+from ovig.kernels.count_loops import Entries, merged
 
 # Fractional weights summed in two orders differ by about this share of their sum.
 _ROUNDING = 1e-11

@@ -7,7 +7,7 @@ import numpy as np
 
 from ovig.arrays import Arrays, Flags, Floats, Ints, is_close_in_float32, nest, unnest
 from ovig.errors import DataError
-from ovig.kernels.rows import screen
+from ovig.kernels.row_screening import screen
 from ovig.kernels.threads import map_threads, slices
 from ovig.sums.base import Layout
 from ovig.sums.cancellation import exact_constants

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, find, sum_by
-from ovig.kernels.moments import add_powers
+from ovig.kernels.moment_loops import add_powers
 from ovig.sums.base import Layout
 from ovig.sums.fields import CLASS, NUMBER, Indices
 from ovig.sums.moments import Moments

@@ -15,7 +15,7 @@ import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, is_close_in_float32, nearest
 from ovig.hashing import text_keys
-from ovig.kernels import histograms as kernels
+from ovig.kernels import histogram_loops as kernels
 from ovig.tables.columns import Columns
 from ovig.tables.table import Table
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovig.arrays import Arrays, Ints, Shorts, find
-from ovig.kernels import histograms as kernels
+from ovig.kernels import histogram_loops as kernels
 from ovig.kernels.threads import map_threads, slices, thread_count
 from ovig.sums.grid import Grid
 

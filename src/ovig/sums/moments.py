@@ -7,7 +7,7 @@ import numpy as np
 
 from ovig.arrays import Arrays, Flags, Floats, Ints
 from ovig.errors import DataWarning
-from ovig.kernels import moments as kernels
+from ovig.kernels import moment_loops as kernels
 from ovig.kernels.scatter import add_tiles
 from ovig.kernels.threads import map_threads, slices, thread_count
 from ovig.sums import cancellation

@@ -7,7 +7,7 @@ import numpy as np
 
 from ovig.arrays import Floats, Ints, Matrix
 from ovig.errors import PrecisionError
-from ovig.kernels.moments import class_means
+from ovig.kernels.moment_loops import class_means
 from ovig.sums import cancellation
 from ovig.sums.base import Layout, Sum
 from ovig.sums.counts import remaining
@@ -119,7 +119,7 @@ class PooledMoments(Sum):
         allowed = _ALLOWED * left * (deviation + np.abs(self.mean))
         if (rough := ((error > allowed) & (left > 0) & (deviation > 0)).any(axis=0)).any():
             name = self.layout.columns.numbers[int(rough.argmax())]
-            raise PrecisionError(name if self.layout.named else None)
+            raise PrecisionError.of(name if self.layout.named else None)
         cancellation.check_spread(self.within(), before.slack()[0])
 
     def check_gaps(self, counts: Floats, slack: float) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ovig.arrays import Floats, Ints, Keys
 from ovig.hashing import mix, normal, uniform
-from ovig.kernels import waves as kernels
+from ovig.kernels import wave_loops as kernels
 from ovig.tables.columns import Columns
 
 WAVES = 432

@@ -7,7 +7,7 @@ import numpy as np
 from ovig.arrays import Arrays, Floats
 from ovig.errors import PrecisionError
 from ovig.kernels.threads import ONE_BLAS_THREAD, map_threads, slices
-from ovig.kernels.waves import add_to_classes
+from ovig.kernels.wave_loops import add_to_classes
 from ovig.sums.base import Layout, Sum
 from ovig.sums.cancellation import lasting_error
 from ovig.sums.categories import category_keys
@@ -71,7 +71,7 @@ class WaveSums(Sum):
         super().subtract(other, slack)
         left = self._weight()
         if 1e-11 * held + slack < left < np.hypot(self.rounding, _ROUNDING * held) / _ALLOWED:
-            raise PrecisionError
+            raise PrecisionError.of()
         np.maximum(self.rounding, lasting_error(held, left, _ROUNDING), out=self.rounding)
 
     def _weight(self) -> Floats:

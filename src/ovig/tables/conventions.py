@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ovig.errors import DataError, DataWarning
-from ovig.tables.cells import name_key
+from ovig.tables.cell_text import name_key
 from ovig.tables.columns import Columns
 from ovig.tables.types import NUMBER, STRING, ColumnType
 

@@ -12,7 +12,7 @@ import numpy as np
 from ovig.arrays import Floats
 from ovig.errors import DataWarning
 from ovig.limits import LARGEST_VALUE
-from ovig.tables.cells import GAP_MARKS, clean, is_number_gap, respelled, text_of
+from ovig.tables.cell_text import GAP_MARKS, clean, is_number_gap, respelled, text_of
 from ovig.tables.columns import Columns
 from ovig.tables.conventions import Conventions
 from ovig.tables.dates import iso_days

@@ -12,7 +12,7 @@ import numpy as np
 
 from ovig.arrays import Ints
 from ovig.errors import DataError, DataWarning
-from ovig.tables.cells import clean, respelled, text_of
+from ovig.tables.cell_text import clean, respelled, text_of
 
 Label: TypeAlias = str | int | float | bool
 

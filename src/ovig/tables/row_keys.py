@@ -13,7 +13,7 @@ import xxhash
 
 from ovig.arrays import Ints
 from ovig.hashing import mix
-from ovig.kernels import rows as kernels
+from ovig.kernels import row_screening as kernels
 from ovig.kernels.threads import map_threads, slices
 from ovig.tables.labels import Label, label_key, label_value
 from ovig.tables.table import Rows

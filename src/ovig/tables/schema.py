@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from ovig.errors import DataError
-from ovig.tables.cells import name_key
+from ovig.tables.cell_text import name_key
 from ovig.tables.columns import Columns, Numbered
 from ovig.tables.conventions import Conventions
 from ovig.tables.converter import PYTHON, Converter, Door, Faults

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from ovig.tables.cells import GAP_MARKS, is_number_gap
+from ovig.tables.cell_text import GAP_MARKS, is_number_gap
 from ovig.tables.dates import parse_date
-from ovig.tables.numbers import parse_number
+from ovig.tables.numerals import parse_number
 
 _FLAGS = {"true": 1.0, "false": 0.0}
 # More distinct numbers than this are measurements, not a scale such as 1, 2, 3, "more".

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence, Set
 import numpy as np
 
 from ovig.arrays import Matrix
+from ovig.reading.decoding import Chunk
 from ovig.reading.formats.arff_header import (
     Attribute,
     cell_value,
@@ -18,11 +19,17 @@ from ovig.reading.formats.arff_header import (
     split_cells,
     split_weight,
 )
-from ovig.reading.formats.base import Block, Format, Request, block_of_rows, block_rows, in_groups
 from ovig.reading.formats.chunk_parser import ChunkParser, Plan, parsed_ahead
 from ovig.reading.formats.dialect import UNCLOSED_QUOTE, Cut
-from ovig.reading.text import Chunk
-from ovig.tables.cells import GAP_MARKS, clean, column_names, name_key
+from ovig.reading.formats.table_file import (
+    Block,
+    Format,
+    Request,
+    block_of_rows,
+    block_rows,
+    in_groups,
+)
+from ovig.tables.cell_text import GAP_MARKS, clean, column_names, name_key
 from ovig.tables.table import GAP, Coded
 from ovig.tables.types import CellError, ColumnType
 from ovig.wording import counted, shown

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ovig.errors import DataError
 from ovig.limits import MAX_COLUMNS
 from ovig.reading.formats.java_dates import DateFormat
-from ovig.tables.cells import clean
+from ovig.tables.cell_text import clean
 from ovig.wording import shown
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

@@ -12,11 +12,11 @@ import pyarrow as pa
 from pyarrow import csv
 
 from ovig.arrays import Ints
-from ovig.reading.formats.base import WHOLE, Block, Request, Share
+from ovig.reading.decoding import Chunk
+from ovig.reading.formats.table_file import WHOLE, Block, Request, Share
 from ovig.reading.streams import PIECE_BYTES
-from ovig.reading.text import Chunk
 from ovig.tables import arrow
-from ovig.tables.cells import GAP_MARKS
+from ovig.tables.cell_text import GAP_MARKS
 from ovig.tables.raw import Cells
 
 _FAILED_COLUMN = re.compile(r"column #(\d+)")

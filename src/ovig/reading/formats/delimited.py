@@ -16,14 +16,14 @@ import numpy as np
 
 from ovig.errors import DataError
 from ovig.limits import MAX_DENSE_COLUMNS, MAX_LINE_BYTES
-from ovig.reading.formats.base import Block, Format, Request
+from ovig.reading.decoding import Chunk, is_aside
 from ovig.reading.formats.chunk_parser import ChunkParser, Plan, parsed_ahead
 from ovig.reading.formats.dialect import guess_delimiter, guess_quote, split_rows
 from ovig.reading.formats.layout import SAMPLE_ROWS, find_layout
 from ovig.reading.formats.non_data import Row, block_of_data, is_total_word
+from ovig.reading.formats.table_file import Block, Format, Request
 from ovig.reading.options import WHITESPACE
-from ovig.reading.text import Chunk, is_aside
-from ovig.tables.cells import clean
+from ovig.tables.cell_text import clean
 from ovig.tables.raw import Cells
 from ovig.tables.table import Coded
 from ovig.tables.types import PADDED_CODE

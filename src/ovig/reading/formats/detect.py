@@ -5,10 +5,10 @@ import re
 from itertools import islice
 
 from ovig.errors import DataError
-from ovig.reading.formats.base import Format
+from ovig.reading.decoding import Text, is_aside
+from ovig.reading.formats.table_file import Format
 from ovig.reading.options import Options
 from ovig.reading.streams import PathOrStream, Stream
-from ovig.reading.text import Text, is_aside
 from ovig.tables.schema import Schema
 
 # Imported when needed: most of them bring a library that is slow to load.

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from ovig.limits import MAX_DENSE_COLUMNS, MAX_LINE_BYTES
+from ovig.reading.decoding import is_aside
 from ovig.reading.options import WHITESPACE
-from ovig.reading.text import is_aside
 from ovig.tables.types import is_value
 
 # In the order in which they win a tie: a file with tabs or semicolons may hold commas as well.

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from itertools import pairwise
 
 from ovig.reading.options import Options
-from ovig.tables.cells import is_number_gap, name_key
-from ovig.tables.numbers import parse_number
+from ovig.tables.cell_text import is_number_gap, name_key
+from ovig.tables.numerals import parse_number
 from ovig.tables.schema import Schema
 from ovig.tables.types import is_value
 

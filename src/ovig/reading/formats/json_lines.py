@@ -13,10 +13,10 @@ import numpy as np
 
 from ovig.errors import DataError
 from ovig.limits import MAX_LINE_BYTES
-from ovig.reading.formats.base import Block, Format, Request, block_rows, in_groups
+from ovig.reading.decoding import Chunk, is_aside, line_too_long
 from ovig.reading.formats.layout import SAMPLE_ROWS
-from ovig.reading.text import Chunk, is_aside, line_too_long
-from ovig.tables.cells import column_names
+from ovig.reading.formats.table_file import Block, Format, Request, block_rows, in_groups
+from ovig.tables.cell_text import column_names
 from ovig.tables.raw import flattened, item_names, stored_cells
 from ovig.wording import shown
 

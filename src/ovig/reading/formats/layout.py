@@ -8,7 +8,7 @@ from itertools import filterfalse
 
 from ovig.reading.formats.header import Sample, is_rule
 from ovig.reading.options import Options
-from ovig.tables.cells import clean, column_names, unnamed
+from ovig.tables.cell_text import clean, column_names, unnamed
 from ovig.tables.schema import Schema
 from ovig.tables.types import proven_decimal
 from ovig.wording import counted, shown

@@ -12,8 +12,8 @@ from scipy import sparse
 from ovig.arrays import Floats, Ints
 from ovig.errors import DataError
 from ovig.limits import MAX_COLUMNS
-from ovig.reading.formats.base import Block, Format, Request
-from ovig.reading.text import Chunk
+from ovig.reading.decoding import Chunk
+from ovig.reading.formats.table_file import Block, Format, Request
 from ovig.tables import arrow
 from ovig.tables.columns import Numbered
 from ovig.tables.raw import coded

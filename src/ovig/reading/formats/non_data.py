@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ovig.reading.formats.base import BLANK, Block, block_of_rows
-from ovig.tables.cells import clean, column_names, is_number_gap
-from ovig.tables.numbers import parse_number
+from ovig.reading.formats.table_file import BLANK, Block, block_of_rows
+from ovig.tables.cell_text import clean, column_names, is_number_gap
+from ovig.tables.numerals import parse_number
 from ovig.wording import counted
 
 _WORDS = re.compile(r"[^\W\d]{2}:? +\S")

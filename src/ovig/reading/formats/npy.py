@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ovig.errors import DataError
-from ovig.reading.formats.base import BLOCK_BYTES, Block, Format, Request, block_rows
+from ovig.reading.formats.table_file import BLOCK_BYTES, Block, Format, Request, block_rows
 from ovig.reading.streams import library_errors
-from ovig.tables.cells import column_names, unnamed
+from ovig.tables.cell_text import column_names, unnamed
 from ovig.tables.raw import Cells, coded_numbers, item_names
 from ovig.tables.table import Coded
 

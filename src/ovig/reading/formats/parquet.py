@@ -10,10 +10,10 @@ import pyarrow as pa
 from pyarrow import parquet, types
 
 from ovig.errors import DataError, SettingError
-from ovig.reading.formats.base import BLOCK_BYTES, Block, Format, Request, block_rows
+from ovig.reading.formats.table_file import BLOCK_BYTES, Block, Format, Request, block_rows
 from ovig.reading.streams import PIECE_BYTES, library_errors
 from ovig.tables import arrow
-from ovig.tables.cells import column_names
+from ovig.tables.cell_text import column_names
 from ovig.tables.raw import item_names
 from ovig.tables.types import NUMBER, STRING
 

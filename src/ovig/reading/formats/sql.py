@@ -22,10 +22,10 @@ from ovig.arrays import Keys
 from ovig.errors import DataError, MissingExtraError, SettingError
 from ovig.extras import require
 from ovig.hashing import mix, text_keys
-from ovig.reading.formats.base import BLOCK_BYTES, Block, Format, Request, block_rows
+from ovig.reading.formats.table_file import BLOCK_BYTES, Block, Format, Request, block_rows
 from ovig.reading.options import Options
 from ovig.reading.streams import PathOrStream, Stream
-from ovig.tables.cells import column_names
+from ovig.tables.cell_text import column_names
 from ovig.tables.dates import iso_days
 from ovig.tables.frames import CellTypeError, stored
 from ovig.tables.raw import Cells, coded, coded_numbers, flattened, stored_cells

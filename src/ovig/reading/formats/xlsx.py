@@ -13,11 +13,11 @@ import xxhash
 
 from ovig.errors import DataError, SettingError
 from ovig.extras import require
-from ovig.reading.formats.base import Block, Format, Request, block_rows, in_groups
 from ovig.reading.formats.layout import SAMPLE_ROWS, find_layout
 from ovig.reading.formats.non_data import block_of_data, is_total_word
+from ovig.reading.formats.table_file import Block, Format, Request, block_rows, in_groups
 from ovig.reading.streams import PIECE_BYTES, library_errors
-from ovig.tables.cells import clean, name_key, text_of
+from ovig.tables.cell_text import clean, name_key, text_of
 from ovig.tables.raw import stored_cell
 from ovig.wording import listed, shown
 

@@ -1,13 +1,13 @@
-"""`--model adaptive`: follows a stream that drifts; any table."""
+"""The model `adaptive`: follows a stream that drifts; any table."""
 
 import numpy as np
 
 from ovig.arrays import Floats
-from ovig.kernels.blend import DOUBT, blend
+from ovig.kernels.expert_weights import DOUBT, blend
 from ovig.kernels.threads import slices
-from ovig.recipes.base import LearnerRecipe
 from ovig.recipes.drift.lasting import Lasting
 from ovig.recipes.drift.recent import RecentCounts, RecentMeans
+from ovig.recipes.recipe import LearnerRecipe
 from ovig.sums.base import Memory
 from ovig.sums.fields import dense
 from ovig.tables.table import Rows, Table
@@ -60,6 +60,7 @@ class Experts(Memory):
 class Adaptive(LearnerRecipe):
     """There is nothing to tune."""
 
+    name = "adaptive"
     takes_sparse = True
 
     def sums(self) -> Experts:

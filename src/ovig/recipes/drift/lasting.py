@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ovig.arrays import Arrays, Floats, Ints, nest, unnest
-from ovig.predictors.base import rows_until_due
 from ovig.predictors.covariances import overall_spread
-from ovig.predictors.gaussian import GaussianPredictor
+from ovig.predictors.gaussian_head import GaussianPredictor
+from ovig.predictors.predictor import rows_until_due
 from ovig.recipes.gaussian import Gaussian
 from ovig.sums.base import Layout, Memory, Sums
 from ovig.sums.fields import Indices, dense

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ovig.errors import DataError
-from ovig.evaluation.explanation import Explainer
+from ovig.evaluation.explaining.explanation import Explainer
 from ovig.model.decisions import ABSTAIN
 from ovig.model.model import Model
 from ovig.serving.records import Answer, Record

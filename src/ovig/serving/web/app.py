@@ -25,7 +25,7 @@ from ovig.errors import DataWarning, OvigError
 from ovig.serving.store import StoreError
 from ovig.serving.web import contract, guard
 from ovig.serving.web.bodies import RequestError
-from ovig.serving.web.metrics import Metrics
+from ovig.serving.web.prometheus import Metrics
 from ovig.serving.web.server import Json, Server
 
 _PAGE = Path(__file__).with_name("page")

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from ovig.errors import DataError, OvigError
 from ovig.reading.options import Options
-from ovig.serving.json_lines import encodable, vector_lengths
+from ovig.serving.json_rows import encodable, vector_lengths
 from ovig.serving.records import Notation, Record, fingerprint, is_named_in, row_id
-from ovig.tables.cells import column_names, label, name_key
+from ovig.tables.cell_text import column_names, label, name_key
 from ovig.tables.conventions import Conventions
 from ovig.tables.converter import Door
 from ovig.tables.raw import as_json, flattened

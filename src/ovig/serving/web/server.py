@@ -30,7 +30,7 @@ from ovig.serving.web.bodies import (
     parsed,
 )
 from ovig.serving.web.watching import Watcher
-from ovig.tables.cells import name_key
+from ovig.tables.cell_text import name_key
 from ovig.wording import shown
 
 Json = dict[str, Any]

@@ -5,7 +5,7 @@ from collections import deque
 from typing import Any
 
 from ovig.errors import SettingError
-from ovig.evaluation.drift import DriftWatch
+from ovig.evaluation.columns.drift_detection import DriftWatch
 from ovig.model.model import Model
 from ovig.tables.table import Table
 

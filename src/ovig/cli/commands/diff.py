@@ -1,0 +1,40 @@
+"""Say whether two models are the same, and if not, where they differ.
+
+Exits with 0 if they are, and 1 if not. The order of rows and columns does not count.
+"""
+
+import argparse
+
+from ovig.cli.options.value_types import number
+from ovig.cli.output.saving import add_json_option, print_json, print_listing
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", metavar="MODEL", nargs=2, help="a model file")
+    parser.add_argument(
+        "--tolerance",
+        metavar="T",
+        type=number,
+        help="the difference allowed in each sum, as a share of its scale (default: 1e-6, and "
+        "less than one row in any count)",
+    )
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from ovig.model.comparison import compare
+    from ovig.storage.model_file import load_model
+
+    one, other = map(load_model, args.models)
+    result = compare(one, other, args.tolerance)
+    if args.json:
+        print_json(result.to_dict())
+    elif result.same:
+        print(f"The models are the same: their sums differ by at most {result.largest:.2g}.")
+    else:
+        lines = [
+            (it.what, it.detail, f"{it.size:.2g}" if it.size else "") for it in result.differences
+        ]
+        print("The models differ.")
+        print_listing(("in", "how", "by"), lines, numeric_from=2)
+    return int(not result.same)

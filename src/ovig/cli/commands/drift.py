@@ -1,0 +1,35 @@
+"""Show which columns of new rows differ from those that a model learned.
+
+It needs no labels, and none of the old rows. It looks for shifts, changes of spread, values far out
+of range, gaps, new categories, changed shares of categories and words, and absent columns.
+"""
+
+import argparse
+
+from ovig.cli.options.held_out_options import add_held_out_options, held_out, rows_from
+from ovig.cli.options.reading_options import add_reading_options
+from ovig.cli.output.saving import print_json, print_listing
+from ovig.wording import counted
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_held_out_options(parser)
+    add_reading_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ovig.evaluation.judging import watch_rows
+    from ovig.storage.model_file import load_model
+
+    model = load_model(args.model, args.encoder)
+    result = watch_rows(model, held_out(model, args, labelled=False), args.report, rows_from(args))
+    if args.json:
+        print_json({"model": model.name} | result.to_dict())
+        return
+    count, columns = len(result.drifted), counted(len(result.columns), "column")
+    print(f"{count or 'None'} of {columns} drifted, in {counted(result.rows, 'row')}.")
+    lines = [
+        (it.name, f"{it.effect:6.2f}", "; ".join(it.changes.values())) for it in result.columns
+    ]
+    print_listing(("column", "effect", "drift" if count else ""), lines, numeric_from=3)
+    print("\nEffect is in standard deviations, or their equal: 0.2 is small, and 0.8 large.")

@@ -1,0 +1,69 @@
+"""Rename or drop a model's columns, or merge its classes, without the rows.
+
+The result is the model that the rows would have given that way. Where the sums cannot give that,
+nothing is written, and the error says what to do. Each option can be given several times.
+"""
+
+import argparse
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from ovig.cli.output.saving import add_output_options, write_model
+from ovig.errors import SettingError
+
+if TYPE_CHECKING:
+    from ovig.model.model import Model
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="MODEL", help="a model file")
+    add(
+        "--rename", metavar="A=B", action="append", help="call the column or target A by the name B"
+    )
+    add("--merge-classes", metavar="A=B", action="append", help="class A joins B, or is called B")
+    add("--drop", metavar="COLS", action="append", help="forget these, and ignore them from now on")
+    add("--model", choices=["gaussian"], help="first keep only this part of lossless or boosted")
+    add("--inexact", action="store_true", help="accept a sound model that a refit would not give")
+    add_output_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if not (args.rename or args.merge_classes or args.drop or args.model):
+        raise SettingError("there is nothing to change: give --rename, --merge-classes or --drop")
+    write_model(args, lambda: _edit(args))
+
+
+def _edit(args: argparse.Namespace) -> "Model":
+    from ovig.model.editing import edit
+    from ovig.storage.model_file import load_model
+
+    model = load_model(args.source)
+    columns = {*model.order, str(model.schema.conventions.target)}
+    drop = [name for it in args.drop or () for name in ([it] if it in columns else it.split(","))]
+    return edit(
+        model,
+        rename=_pairs(args.rename or (), columns, "--rename"),
+        merge_classes=_pairs(
+            args.merge_classes or (), {*map(str, model.labels)}, "--merge-classes"
+        ),
+        drop=drop,
+        kind=args.model,
+        inexact=args.inexact,
+    )
+
+
+def _pairs(texts: Sequence[str], known: Collection[str], option: str) -> dict[str, str]:
+    """A name may hold "=", as "<=50K" does, so each text is cut where that leaves known names."""
+    pairs: dict[str, str] = {}
+    for text in texts:
+        cuts = [(text[:at], text[at + 1 :]) for at, sign in enumerate(text) if sign == "="]
+        if not cuts:
+            raise SettingError(f"{option} {text}: give the old name and the new one, as in A=B")
+        old, new = max(cuts, key=lambda cut: (cut[0] in known, cut[1] in known))
+        if "," in new and "=" in new and new not in known:
+            raise SettingError(f"{option} {text}: give {option} once for each pair")
+        if old in pairs:
+            raise SettingError(f"{option} names {old!r} twice")
+        pairs[old] = new
+    return pairs

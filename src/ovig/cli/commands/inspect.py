@@ -1,0 +1,99 @@
+"""Show a model's classes and columns, and which columns tell the classes apart."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from ovig.cli.output.saving import add_json_option, print_json, print_listing, print_rows
+from ovig.wording import counted, whole_if_possible
+
+if TYPE_CHECKING:
+    from ovig.model.model import Model
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model file")
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ovig.storage.model_file import load_model
+
+    facts = describe(load_model(args.model))
+    if args.json:
+        print_json(facts)
+    else:
+        _show(facts)
+
+
+def describe(model: "Model") -> dict[str, Any]:
+    """What there is to know of a model, as JSON values."""
+    from ovig.evaluation.explaining.importance import importances
+    from ovig.ledger.ledger import describe_source
+
+    ledger = model.ledger.fitted()
+    guesses, shares = model.state.guesses, importances(model) if model.rows else None
+    return {
+        "model": model.name,
+        "settings": model.recipe.parameters,
+        "rows": model.rows,
+        "model_labelled": guesses and {"rows": guesses.rows, "weight": guesses.counts.sum().item()},
+        "position": model.position.rows,
+        "target": model.schema.conventions.target,
+        "classes": model.labels,
+        "class_rows": [whole_if_possible(n) for n in model.counts.tolist()],
+        "columns": list(model.order),
+        "string_columns": list(model.schema.columns.strings),
+        "separation": model.separation() if model.rows else {},
+        "importances": {}
+        if shares is None
+        else dict(zip(model.order, shares.tolist(), strict=True)),
+        "sources": [
+            {name: source[name] for name in ("fingerprint", "name", "rows")}
+            for source in map(describe_source, ledger.sources)
+            if source["name"]
+        ],
+        "erased_rows": ledger.erased,
+    }
+
+
+def _show(facts: dict[str, Any]) -> None:
+    settings = ", ".join(f"{k}={v}" for k, v in facts["settings"].items() if v is not None)
+    head = {
+        "model": facts["model"] + (f" ({settings})" if settings else ""),
+        "rows": f"{facts['rows']:,}",
+        "model-labelled": facts["model_labelled"]
+        and "{rows:,} more rows, which count as {weight:,.4g}".format(**facts["model_labelled"]),
+        "erased": facts["erased_rows"] and counted(facts["erased_rows"], "row"),
+        "target": facts["target"],
+        "position": facts["position"] and f"{facts['position']:,} rows of a stream taken in",
+    }
+    print_rows([row for row in head.items() if row[1]], numeric_from=2)
+
+    counts = sorted(zip(facts["classes"], facts["class_rows"], strict=True), key=lambda c: -c[1])
+    classes = [(label, f"{n:,}", f"{n / (facts['rows'] or 1):.1%}") for label, n in counts]
+    print_listing(("class", "rows", "share"), classes, numeric_from=1)
+
+    strings = set(facts["string_columns"])
+    figures = {"importance": facts["importances"], "separation": facts["separation"]}
+    figures = {title: shares for title, shares in figures.items() if shares}
+    columns = [
+        (
+            name,
+            "string" if name in strings else "number",
+            *(f"{shares[name]:.3f}" if name in shares else "" for shares in figures.values()),
+        )
+        for name in sorted(facts["columns"], key=lambda name: -facts["importances"].get(name, 0))
+    ]
+    print_listing(("column", "kind", *figures), columns, numeric_from=2)
+    if "importance" in figures:
+        print("\nImportance is a column's share of what they all say about the class.")
+    if "separation" in figures:
+        print("Separation is how well a column alone tells the classes apart, from 0 to 1.")
+    sources = [
+        (it["name"], it["fingerprint"] or "", "" if it["rows"] is None else f"{it['rows']:,}")
+        for it in facts["sources"]
+    ]
+    if sources:
+        print_listing(
+            ("source, latest first", "fingerprint", "rows"), sources[::-1], numeric_from=2
+        )

@@ -1,0 +1,43 @@
+"""Measure a saved model on labelled rows, without learning them.
+
+Gives the error, log loss, ROC AUC, average precision, each class's precision and recall, the
+calibration, and a table of thresholds for `ovig predict --threshold`.
+"""
+
+import argparse
+
+from ovig.cli.options.decision_options import add_decision_options, apply_decision
+from ovig.cli.options.held_out_options import add_held_out_options, held_out, rows_from
+from ovig.cli.options.reading_options import add_reading_options
+from ovig.cli.output.saving import print_json
+from ovig.errors import SettingError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_held_out_options(parser)
+    parser.add_argument("--by", metavar="COL", help="also measure each group of this column")
+    add_decision_options(parser)
+    add_reading_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ovig.cli.output.evaluation_text import print_score
+    from ovig.evaluation.judging import score_rows
+    from ovig.reading import Batch
+    from ovig.storage.model_file import load_model
+    from ovig.tables.table import Coded
+
+    def groups(batch: Batch) -> Coded | None:
+        if len(batch.kept) > 1:
+            raise SettingError(f"--by {args.by}: name one column")
+        return next(iter(batch.kept.values()), None)
+
+    model = load_model(args.model, args.encoder)
+    apply_decision(model, args)
+    rows = held_out(model, args, keep=[args.by] if args.by else [])
+    labelled = ((*batch.labelled, groups(batch)) for batch in rows)
+    result = score_rows(model, labelled, report=args.report, rows_from=rows_from(args))
+    if args.json:
+        print_json({"model": model.name} | result.to_dict())
+    else:
+        print_score(model.name, result, args.by)

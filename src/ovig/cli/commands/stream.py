@@ -1,0 +1,68 @@
+"""Answer rows from standard input as they come, and learn those that have a label.
+
+Reads CSV or JSON Lines, and writes one line for each row. MODEL is made or resumed, and is saved
+now and then, at the end of the input, on SIGTERM or Ctrl-C, and when the output closes.
+"""
+
+import argparse
+import logging
+import signal
+import sys
+
+from ovig.cli.options.live_options import add_live_options, in_service, seconds
+from ovig.cli.options.reading_options import add_reading_options, reading_options
+from ovig.cli.options.value_types import at_least
+from ovig.errors import SettingError
+
+_MULTILINE = "quoted CSV cells may hold line breaks: wait for each closing quote"
+_REPORT = "how often to report counts and the error on standard error (default: 10)"
+_REPLAY = "the input starts over: pass over the rows that MODEL has taken in"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--multiline", action="store_true", help=_MULTILINE)
+    add = parser.add_argument_group("output").add_argument
+    add("--proba", action="store_true", help="add probabilities, an object with every class")
+    add("--keep", metavar="COLS", action="append", help="copy these, and do not learn from them")
+    add("--json", action="store_true", help="answer in JSON Lines, even to CSV")
+    add("--report-seconds", metavar="S", type=seconds, default=10.0, help=_REPORT)
+    add = parser.add_argument_group("replaying").add_mutually_exclusive_group().add_argument
+    add("--replay", action="store_const", const=1, dest="replay_from", help=_REPLAY)
+    add("--replay-from", metavar="ROW", type=at_least(1), help="the same, for input from row ROW")
+    add_live_options(parser, checkpoint_seconds=30.0)
+    add_reading_options(parser, live=True)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ovig.cli.output.stream_answers import StreamAnswers
+    from ovig.reading.options import Options
+    from ovig.serving.checkpoints import Replay
+    from ovig.serving.pipe import opened
+    from ovig.serving.progress import Progress
+    from ovig.serving.session import Session
+
+    if sys.stdin is None or sys.stdout is None:
+        raise SettingError("standard input and output must be open")
+    if args.read_only and args.replay_from:
+        raise SettingError("a read-only stream keeps no position, so it cannot replay")
+    ids, reading = [] if args.id is None else [args.id], reading_options(args)
+    ends = sys.stdin.fileno(), sys.stdout.fileno()
+    with (
+        opened(*ends, args.multiline) as pipe,
+        in_service(args, durable=False) as (service, replica),
+    ):
+        model = service.model
+        if args.id not in model.order:  # So that it is never taken for the target.
+            reading["ignore"] = [*reading.get("ignore", ()), *ids]
+        options = Options(**reading, keep=[*ids, *(args.keep or ())])
+        answers = StreamAnswers(args.json or options.format == "jsonl", args.proba)
+        session = Session(
+            service, options, answers, Progress(service, args.report_seconds), replica
+        )
+        session.serve(pipe, Replay(model, args.replay_from))
+    if model.position.rows and not replica:
+        logging.getLogger("ovig").info("%s is saved at row %d", args.path, model.position.rows)
+    if pipe.signal == signal.SIGINT:
+        raise KeyboardInterrupt
+    if pipe.error and not isinstance(pipe.error, BrokenPipeError):
+        raise pipe.error

@@ -1,0 +1,92 @@
+"""The options that turn probabilities into answers."""
+
+import argparse
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ovig.cli.options.value_types import number, probability
+
+if TYPE_CHECKING:
+    from ovig.model.model import Model
+
+
+def add_decision_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("deciding", "These act at prediction: nothing is relearned.")
+    group.add_argument(
+        "--priors",
+        metavar="SHARES",
+        type=_priors,
+        help="class shares in place of those learned: 'balanced', or as in ham=0.9,spam=0.1",
+    )
+    group.add_argument(
+        "--costs",
+        metavar="COSTS",
+        type=_costs,
+        help="what mistakes cost, as TRUTH:ANSWER=COST,... (others cost 1), as in ham:spam=10; or "
+        'JSON such as {"ham": {"spam": 10}}, or a file of it',
+    )
+    group.add_argument(
+        "--abstain", metavar="P", type=probability, help="give no answer less likely than P"
+    )
+    group.add_argument(
+        "--threshold",
+        metavar="P",
+        type=probability,
+        help="answer the positive class from this probability up; `ovig score` helps to choose it",
+    )
+    add_positive_option(group)
+
+
+def add_positive_option(parser: Any) -> None:
+    parser.add_argument(
+        "--positive", metavar="CLASS", help="the class to look for (default: the second of two)"
+    )
+
+
+def apply_decision(model: "Model", args: argparse.Namespace) -> None:
+    """Override the model's own way of deciding, and check the result against its classes."""
+    given = {name: getattr(args, name) for name in vars(model.decision)}
+    given = {name: value for name, value in given.items() if value is not None}
+    if given.keys() & {"costs", "threshold"}:  # Either takes the place of the model's own choice.
+        given = {"costs": None, "threshold": None} | given
+    model.decision = replace(model.decision, **given)
+    if model.counts.any():
+        model.decision.check(model.labels, model.counts)
+
+
+def _priors(text: str) -> Any:
+    if text == "balanced":
+        return text
+    return _json(text) or _pairs(text, "CLASS=SHARE")
+
+
+def _costs(text: str) -> Any:
+    if costs := _json(text):
+        return costs
+    costs = {}
+    for mistake, cost in _pairs(text, "TRUTH:ANSWER=COST").items():
+        if mistake.count(":") != 1:
+            raise argparse.ArgumentTypeError(f"{mistake!r} is not TRUTH:ANSWER; try JSON")
+        truth, answer = mistake.split(":")
+        costs.setdefault(truth, {})[answer] = cost
+    return costs
+
+
+def _json(text: str) -> Any:
+    """JSON, given in place or by a file's name; None for other text."""
+    if not (text.startswith(("{", "[")) or text.endswith(".json")):
+        return None
+    try:
+        return json.loads(Path(text).read_bytes() if text.endswith(".json") else text)
+    except (OSError, ValueError) as error:
+        raise argparse.ArgumentTypeError(f"cannot read {text!r} as JSON: {error}") from None
+
+
+def _pairs(text: str, form: str) -> dict[str, float]:
+    # A label may hold "=", as "<=50K" does.
+    pairs = [item.rpartition("=") for item in text.split(",")]
+    if not all(name for name, _, _ in pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of {form}")
+    return {name: number(value) for name, _, value in pairs}

@@ -1,0 +1,99 @@
+"""What `ovig stream` and `ovig serve` share: their options, and how they take up a model."""
+
+import argparse
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ovig.cli.options.decision_options import add_decision_options, apply_decision
+from ovig.cli.options.model_options import add_model_options, new_model, resumed_model
+from ovig.cli.options.value_types import at_least, number
+
+if TYPE_CHECKING:
+    from ovig.model.model import Model
+    from ovig.serving.service import Service
+    from ovig.serving.solver import Replica
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+_ID = "the column of IDs: a row without a label waits, in MODEL.sqlite, until that comes by ID"
+_PENDING = "how long it may wait, as in 90m, 12h or 2w (default: 30d)"
+_CLASSES = "refuse any label but these and the model's own, as in ham,spam"
+_WINDOW = "the latest labelled rows, which the rolling measures cover (default: 1000)"
+_READ_ONLY = "learn nothing and take no lock; follow MODEL whenever it is replaced"
+_ROWS = "save after this many rows (default: 100000)"
+_SECONDS = "and at most this long after a row (default: %(default)g)"
+
+
+def add_live_options(parser: argparse.ArgumentParser, checkpoint_seconds: float) -> None:
+    parser.add_argument("path", metavar="MODEL", help="the model's file, made if it is not there")
+    add = parser.add_argument_group("labels").add_argument
+    add("--id", metavar="COL", help=_ID)
+    add("--pending", metavar="TIME", type=_duration, default="30d", help=_PENDING)
+    add("--classes", metavar="LABELS", action="extend", type=_labels, help=_CLASSES)
+    add("--window", metavar="N", type=at_least(1), default=1000, help=_WINDOW)
+    add = parser.add_argument_group("saving").add_argument
+    add("--read-only", action="store_true", help=_READ_ONLY)
+    add("--checkpoint-rows", metavar="N", type=at_least(1), default=100_000, help=_ROWS)
+    add(
+        "--checkpoint-seconds", metavar="S", type=seconds, default=checkpoint_seconds, help=_SECONDS
+    )
+    add_model_options(parser)
+    add_decision_options(parser)
+
+
+def seconds(text: str) -> float:
+    if (value := number(text)) <= 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return value
+
+
+def _duration(text: str) -> float:
+    if not (match := re.fullmatch(r"([0-9.]+)([smhdw])", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 90s, 15m, 12h, 30d or 2w")
+    return seconds(match[1]) * _UNITS[match[2]]
+
+
+def _labels(text: str) -> list[str]:
+    import csv
+
+    if not (labels := [label for label in next(csv.reader([text]), ()) if label.strip()]):
+        raise argparse.ArgumentTypeError("it names no label")
+    return labels
+
+
+@contextmanager
+def in_service(
+    args: argparse.Namespace, *, durable: bool
+) -> "Iterator[tuple[Service, Replica | None]]":
+    """The model at work: under its file's lock, or else read-only and with a replica."""
+    from ovig.serving.service import Policy, Service
+    from ovig.serving.solver import Replica, repeating
+    from ovig.storage.lock import writing
+
+    policy = Policy(
+        *(args.window, args.checkpoint_rows, args.checkpoint_seconds, args.pending),
+        *(args.classes or (), args.id is not None, durable, args.read_only),
+    )
+    resuming, replica = True, None
+
+    def load() -> "Model":
+        model = resumed_model(args.path, args) if resuming else new_model(args)
+        apply_decision(model, args)
+        return model
+
+    with ExitStack() as stack:
+        if args.read_only:
+            replica = Replica(args.path, load)
+            stack.enter_context(repeating(replica.step))
+        else:
+            stack.enter_context(writing(args.path))
+            resuming = Path(args.path).exists()
+        model = replica.current if replica else load()
+        told = "resuming" if durable else f"resuming at row {model.position.rows + 1}"
+        told = "read-only" if replica else told if resuming else "starting"
+        logging.getLogger("ovig").info("%s (%s): %s", args.path, model.name, told)
+        yield stack.enter_context(closing(Service(model, args.path, policy))), replica

@@ -1,0 +1,86 @@
+"""The options that choose a model and its settings."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from ovig.errors import SettingError
+from ovig.recipes.registry import DEFAULT, MODELS
+from ovig.recipes.settings import assignment
+
+if TYPE_CHECKING:
+    from ovig.model.model import Model
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("model")
+    kinds = ", ".join(f"{name} ({entry.summary})" for name, entry in MODELS.items())
+    group.add_argument("--model", choices=MODELS, metavar="M", help=f"{kinds}. Default: {DEFAULT}")
+    group.add_argument(
+        "--half-life",
+        metavar="ROWS",
+        type=float,
+        help="let old rows fade: one this old counts half. The model then depends on row order",
+    )
+    group.add_argument(
+        "--text",
+        metavar="NAMES",
+        action="extend",
+        type=lambda names: names.split(","),
+        help="read these columns as free text, whatever they look like",
+    )
+    group.add_argument(
+        "--encoder",
+        metavar="NAME_OR_FOLDER",
+        help="read text through this ONNX sentence encoder, such as Xenova/all-MiniLM-L6-v2",
+    )
+    group.add_argument(
+        "--set",
+        metavar="NAME=VALUE",
+        type=_setting,
+        action="append",
+        default=[],
+        help="a parameter of the model, named as in Python: --set update=always",
+    )
+
+
+def add_encoder_option(parser: argparse.ArgumentParser) -> None:
+    """For the commands that take a model as it is."""
+    parser.add_argument(
+        "--encoder",
+        metavar="NAME_OR_FOLDER",
+        help="where to get the encoder that the model learned with; any other is refused",
+    )
+
+
+def given_settings(args: argparse.Namespace) -> dict[str, Any]:
+    """The settings that the command line names."""
+    named = {name: getattr(args, name) for name in ("half_life", "text", "encoder")}
+    return dict(args.set) | {name: value for name, value in named.items() if value is not None}
+
+
+def new_model(args: argparse.Namespace) -> "Model":
+    """The empty model that the options ask for."""
+    from ovig.model.model import Model
+
+    return Model.new(args.model or DEFAULT, **given_settings(args))
+
+
+def resumed_model(path: str, args: argparse.Namespace) -> "Model":
+    """The model in a file. Options may repeat what it is, but not contradict it."""
+    from ovig.recipes.settings import differences
+    from ovig.storage.model_file import load_model
+
+    model = load_model(path, given_settings(args).get("encoder"))
+    if args.model not in (None, model.name):
+        raise SettingError(f"{path} holds a {model.name} model, not {args.model}: drop --model")
+    asked = model.recipe.complete(model.recipe.parameters | given_settings(args))
+    if changed := differences(model.recipe.parameters, asked):
+        raise SettingError(f"{path} and the command line disagree: {changed}")
+    return model
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    setting = assignment(text)
+    if setting is None or not setting[0]:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    return setting

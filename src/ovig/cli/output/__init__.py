@@ -1,0 +1,1 @@
+"""How the commands write their results: as text, CSV, Parquet or a model file."""

@@ -1,0 +1,107 @@
+"""An evaluation, laid out for a terminal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ovig.cli.output.saving import print_listing, print_rows
+from ovig.evaluation.measuring.metrics import Evaluation, stretches
+from ovig.wording import counted, shown
+
+# A confusion matrix of more classes would wrap; --json always has it.
+_MOST_CLASSES = 12
+_CURVE_STEPS = 5
+
+
+def print_evaluation(
+    model: str, result: Evaluation, fold_errors: Sequence[float] | None, delay: int = 0
+) -> None:
+    """`fold_errors` is None for test-then-train."""
+    method = f"{len(fold_errors)}-fold cross-validation" if fold_errors else "test-then-train"
+    method += f", labels {counted(delay, 'row')} late" if delay else ""
+    _print_figures(f"{model}, {method}", result, fold_errors)
+    if not fold_errors:
+        seen, mistakes = np.cumsum(stretches(result.curve, _CURVE_STEPS), axis=1)
+        print()
+        print_rows(
+            [
+                ["after rows", *(f"{n:,.0f}" for n in seen)],
+                ["error so far", *(f"{error:.4f}" for error in mistakes / seen)],
+            ]
+        )
+    _print_classes(result)
+
+
+def print_score(model: str, result: Evaluation, by: str | None) -> None:
+    """With the tables from which to choose a threshold, and one of the groups `by` a column."""
+    unanswered = 0 if result.unanswered is None else int(result.unanswered.sum())
+    _print_figures(model, result, unanswered=unanswered)
+    _print_classes(result)
+    print_probabilities(result)
+    groups = []
+    for name, group in result.groups.items():
+        own = next((it for it in group.per_class if it["class"] == result.positive), {})
+        figures = {n: getattr(group, n) for n in ("rows", "error", "log_loss", "auc")}
+        figures |= {measure: own[measure] for measure in ("precision", "recall") if own}
+        groups.append({f"by {by}": "(gap)" if name is None else name} | figures)
+    _print_records(groups)
+
+
+def print_probabilities(result: Evaluation) -> None:
+    """The calibration, and for a positive class, the thresholds."""
+    subject = "likeliest class" if result.positive is None else shown(result.positive)
+    _print_records(
+        {f"p({subject})": f"{it.pop('from'):.1f} and up"} | it for it in result.calibration
+    )
+    if result.positive is not None:
+        _print_records(
+            it | {"threshold": f"{it['threshold']:g}"} for it in result.thresholds if it["flagged"]
+        )
+
+
+def _print_figures(
+    model: str, result: Evaluation, fold_errors: Sequence[float] | None = None, unanswered: int = 0
+) -> None:
+    lines = [
+        ("model", model),
+        ("rows", f"{result.rows:,} in {result.seconds:.2f} s"),
+        ("error", f"{result.error:.4f}"),
+        *[("  of which no answer", f"{unanswered / result.rows:.4f}")] * bool(unanswered),
+        ("  always the commonest class", f"{result.majority_error:.4f}"),
+    ]
+    if result.previous_label_error is not None:
+        lines.append(("  always the previous label", f"{result.previous_label_error:.4f}"))
+    if fold_errors:
+        lines.append(("  best and worst fold", f"{min(fold_errors):.4f}, {max(fold_errors):.4f}"))
+    if (k := min(max(result.top_k_error), len(result.classes) - 1)) > 1:
+        lines.append((f"top-{k} error", f"{result.top_k_error[k]:.4f}"))
+    of = "mean of the classes" if result.positive is None else f"for {shown(result.positive)}"
+    lines += [
+        ("log loss", f"{result.log_loss:.4f}"),
+        ("kappa", f"{result.kappa:.4f}"),
+        ("ROC AUC", f"{_cell(result.auc)} ({of})"),
+        ("average precision", f"{_cell(result.average_precision)} ({of})"),
+        ("calibration error", _cell(result.calibration_error)),
+    ]
+    print_rows(lines, numeric_from=2)
+
+
+def _print_classes(result: Evaluation) -> None:
+    if len(result.classes) <= _MOST_CLASSES:
+        print()
+        counts = zip(result.classes, result.confusion.tolist(), strict=True)
+        print_rows([["true \\ predicted", *result.classes], *([c, *row] for c, row in counts)])
+    _print_records(result.per_class)
+
+
+def _print_records(records: Iterable[Mapping[str, Any]]) -> None:
+    """A table with a column for each key. The first names the row."""
+    if rows := list(records):
+        first, *others = rows[0]
+        lines = [[it[first], *(_cell(it[key]) for key in others)] for it in rows]
+        print_listing([first, *(key.replace("_", " ") for key in others)], lines)
+
+
+def _cell(value: float | None) -> str:
+    return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4f}"

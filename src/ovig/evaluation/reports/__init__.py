@@ -1,0 +1,1 @@
+"""HTML reports and plots. They need the `plot` extra."""

@@ -1,0 +1,1 @@
+"""Steps that a job may retry: learning files, merging and erasing, with their safeguards."""

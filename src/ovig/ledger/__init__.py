@@ -1,0 +1,1 @@
+"""The record of which rows a model holds, and which source each came from."""

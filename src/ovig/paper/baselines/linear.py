@@ -1,0 +1,68 @@
+"""What the four linear baselines share: one weight vector a class, no bias and no scaling.
+
+LIBOL is told the classes beforehand; a stream is not. So only classes that have had a row count.
+While there are at most two, the binary rule applies. From the third on, the multiclass rule does,
+and each newcomer starts from zero weights. Declaring a class changes nothing.
+"""
+
+import numpy as np
+
+from ovig.arrays import Floats
+from ovig.paper.kernels import linear_loops as kernels
+from ovig.recipes.recipe import LearnerRecipe
+from ovig.sums.base import Layout, Memory
+from ovig.sums.fields import CLASS, NUMBER, Indices, dense
+from ovig.tables.table import Rows, Table
+
+
+class Linear(LearnerRecipe):
+    """Its scores are margins: they rank the classes, but are not calibrated."""
+
+    numbers_only = True
+    takes_sparse = True
+
+
+class FirstOrder(Memory):
+    """The weights, which one of the kernel's rules moves."""
+
+    counts: Floats = dense(CLASS, kind="count")
+    coefficients: Floats = dense(NUMBER, CLASS)
+    covariance: Floats = dense(0, 0)
+
+    def __init__(self, rule: int, *constants: float) -> None:
+        super().__init__()
+        self._rule = rule, np.array(constants, np.float64)
+
+    def learn(self, rows: Rows) -> None:
+        self._run(rows, np.empty((0, 0)))
+
+    def test_then_train(self, rows: Rows) -> Floats:
+        return self._run(rows, np.empty((len(rows.classes), len(self.counts))))
+
+    def _run(self, rows: Rows, scores: Floats) -> Floats:
+        X = rows.table.numbers
+        is_dense = isinstance(X, np.ndarray)
+        if is_dense:
+            cells = (X.reshape(-1), np.arange(X.shape[1]), np.arange(len(X) + 1) * X.shape[1])
+        else:
+            cells = (X.data, X.indices.astype(np.int64), X.indptr.astype(np.int64))
+        held = self.counts, self.coefficients, self.covariance
+        kernels.test_then_train(
+            *self._rule, *cells, is_dense, rows.classes, rows.weights, *held, scores
+        )
+        return scores
+
+    def scores(self, table: Table) -> Floats:
+        return np.where(self.counts > 0, table.numbers @ self.coefficients, -np.inf)
+
+
+class SecondOrder(FirstOrder):
+    """Also keeps Σ, one covariance of the weights for all classes."""
+
+    covariance: Floats = dense(NUMBER, NUMBER)
+
+    def reindex(self, layout: Layout, indices: Indices) -> None:
+        super().reindex(layout, indices)
+        if NUMBER in indices:
+            new = np.flatnonzero(indices[NUMBER] < 0)
+            self.covariance[new, new] = 1

@@ -1,0 +1,94 @@
+"""The row loops of the two naive Bayes baselines (eqs 3-8)."""
+
+import numpy as np
+
+from ovig.arrays import Floats, Ints
+from ovig.kernels.compiling import inlined, kernel
+from ovig.kernels.moment_loops import add_rows
+
+
+@inlined
+def _fit_class(count: float, squares: Floats, start: float, precision: Floats) -> float:
+    """Fill in a class's inverse variances. Gives the part of its score that no row changes."""
+    offset = np.log(count)
+    for j in range(len(precision)):
+        precision[j] = count / (start + squares[j])
+        offset += 0.5 * np.log(precision[j])
+    return float(offset)
+
+
+@kernel
+def gaussian_scores(
+    rows: Floats,
+    classes: Ints,
+    weights: Floats,
+    start: float,
+    count: Floats,
+    present: Floats,
+    mean: Floats,
+    scatter: Floats,
+    fingerprints: Floats,
+) -> Floats:
+    """Score each row under diagonal moments, then learn it, unless `classes` is empty."""
+    class_count, width = mean.shape
+    precision, offset = np.zeros((class_count, width)), np.full(class_count, -np.inf)
+    for seen in np.flatnonzero(count):
+        offset[seen] = _fit_class(count[seen], scatter[seen, 0], start, precision[seen])
+    scores = np.empty((len(rows), class_count))
+    for t in range(len(rows)):
+        for k in range(class_count):
+            distance = 0.0
+            for j in range(width):
+                distance += (rows[t, j] - mean[k, j]) ** 2 * precision[k, j]
+            scores[t, k] = offset[k] - 0.5 * min(distance, 1e300)
+        if len(classes):
+            one, k = slice(t, t + 1), classes[t]
+            add_rows(
+                rows[one], classes[one], weights[one], count, present, mean, scatter, fingerprints
+            )
+            offset[k] = _fit_class(count[k], scatter[k, 0], start, precision[k])
+    return scores
+
+
+@kernel
+def add_column_scores(
+    places: Ints,
+    classes: Ints,
+    weights: Floats,
+    smoothing: float,
+    cells: Floats,
+    totals: Floats,
+    values: int,
+    scores: Floats,
+) -> None:
+    """Add one column's term of eq. 8 to each row's scores, then count it if `classes` is given.
+
+    Row t holds the value whose counts are `cells[places[t]]`, or a gap at -1. `totals` sums the
+    counts of all the column's values, of which there are `values`. An unseen value says nothing.
+    """
+    for t in range(len(places)):
+        place = places[t]
+        if place < 0:
+            continue
+        known = cells[place].any()
+        if known:
+            for k in range(len(totals)):
+                scores[t, k] += np.log(
+                    (cells[place, k] + smoothing) / (totals[k] + smoothing * values)
+                )
+        if len(classes):
+            values += not known
+            cells[place, classes[t]] += weights[t]
+            totals[classes[t]] += weights[t]
+
+
+@kernel
+def running_log_counts(counts: Floats, classes: Ints, weights: Floats) -> Floats:
+    """The log of each class's count before each row (eq. 2, up to a constant)."""
+    counts = counts.copy()
+    logs, scores = np.log(counts), np.empty((len(classes), len(counts)))
+    for t, k in enumerate(classes):
+        scores[t] = logs
+        counts[k] += weights[t]
+        logs[k] = np.log(counts[k])
+    return scores

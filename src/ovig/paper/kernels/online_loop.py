@@ -1,0 +1,230 @@
+"""Algorithm 2's row loop, on the precision factors.
+
+Published factors seldom change, so rows are scored a tile at a time, with one row in each lane.
+After a mistake, only the class that changed scores the tile again. A live factor is not read until
+then, so its rows queue up and go in together, while it is in cache.
+"""
+
+import numpy as np
+
+from ovig.arrays import Floats, Ints
+from ovig.kernels.compiling import helper, inlined, kernel
+from ovig.kernels.lanes import (
+    WIDE_REGISTERS,
+    aligned,
+    load,
+    multiply_add,
+    peek,
+    pluck,
+    poke,
+    store,
+    zeros,
+)
+from ovig.paper.kernels.factors import (
+    COUNT,
+    HALF_LOG_DET,
+    absorb,
+    absorb_block,
+    pad,
+    publish,
+    whiten,
+)
+
+# Four sums of this many lanes fill half the registers.
+_TILE = 32 if WIDE_REGISTERS else 8
+# A queue of more than these few rows, and one for every eight columns, goes in as a block.
+_FEW_ROWS, _LONGEST_QUEUE = 4, 127
+# A row of weight w is tested again after each unit of it, as w copies would be, this many times.
+_MOST_RETESTS = 100
+# Determinants are multiplied up to here, which saves most logarithms.
+_LARGEST_GROWTH = 1e6
+
+
+@inlined
+def _room(n: int, size: int, classes: int, more: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """A tile, its centred copy, the densities and `more`. Allocating is much of a row's cost."""
+    span = size * (_TILE if n > 1 else 3)
+    room = aligned(2 * span + classes * _TILE + more)
+    return room, room[span:], room[2 * span :], room[2 * span + classes * _TILE :]
+
+
+@inlined
+def _fill_tile(rows: Floats, start: int, tile: Floats) -> int:
+    """Put a row in each lane, and give their number. A call's only row is just padded."""
+    if len(rows) == 1:
+        pad(rows, 0, tile, 0)
+        return 1
+    filled = min(_TILE, rows.shape[0] - start)
+    for lane in range(filled):
+        for j in range(rows.shape[1]):
+            poke(tile, j * _TILE + lane, pluck(rows, (start + lane) * rows.shape[1] + j))
+    return int(filled)
+
+
+@inlined
+def _score_tile(
+    factors: Floats, k: int, width: int, tile: Floats, centred: Floats, densities: Floats
+) -> None:
+    """Class k's log density for each lane, less the constant that all classes share."""
+    size = factors.shape[2]
+    base = k * (size + 3) * size
+    mean, pivots, numbers = (
+        base + size * size,
+        base + (size + 1) * size,
+        base + (size + 2) * size,
+    )
+    for j in range(width):
+        column = load(tile, j * _TILE, _TILE)
+        store(centred, j * _TILE, multiply_add(-1.0, peek(factors, mean + j), column))
+    distance = zeros(_TILE)
+    for i in range(0, width, 4):
+        # Four rows of U at once. The diagonal is 1, so each sum starts as its own column.
+        a, b = load(centred, i * _TILE, _TILE), load(centred, (i + 1) * _TILE, _TILE)
+        c, d = load(centred, (i + 2) * _TILE, _TILE), load(centred, (i + 3) * _TILE, _TILE)
+        row = base + i * size
+        d = multiply_add(peek(factors, row + 3 * size + i + 2), c, d)
+        d = multiply_add(peek(factors, row + 3 * size + i + 1), b, d)
+        d = multiply_add(peek(factors, row + 3 * size + i), a, d)
+        c = multiply_add(peek(factors, row + 2 * size + i + 1), b, c)
+        c = multiply_add(peek(factors, row + 2 * size + i), a, c)
+        b = multiply_add(peek(factors, row + size + i), a, b)
+        for j in range(i):  # Each column that is loaded feeds four sums.
+            column = load(centred, j * _TILE, _TILE)
+            a = multiply_add(peek(factors, row + j), column, a)
+            b = multiply_add(peek(factors, row + size + j), column, b)
+            c = multiply_add(peek(factors, row + 2 * size + j), column, c)
+            d = multiply_add(peek(factors, row + 3 * size + j), column, d)
+        distance = multiply_add(multiply_add(peek(factors, pivots + i), a, 0.0), a, distance)
+        distance = multiply_add(multiply_add(peek(factors, pivots + i + 1), b, 0.0), b, distance)
+        distance = multiply_add(multiply_add(peek(factors, pivots + i + 2), c, 0.0), c, distance)
+        distance = multiply_add(multiply_add(peek(factors, pivots + i + 3), d, 0.0), d, distance)
+    half_log_det = peek(factors, numbers + HALF_LOG_DET)
+    store(densities, k * _TILE, multiply_add(-0.5, distance, half_log_det))
+
+
+@inlined
+def _score_alone(
+    factors: Floats, k: int, width: int, row: Floats, work: Floats, densities: Floats
+) -> None:
+    """`_score_tile` for a call with one padded row, which would leave all the other lanes idle."""
+    size = factors.shape[2]
+    whiten(factors, k, width, row, 0, work)
+    distance = 0.0
+    for i in range(width):
+        distance += factors[k, size + 1, i] * peek(work, size + i) ** 2
+    densities[k * _TILE] = factors[k, size + 2, HALF_LOG_DET] - 0.5 * distance
+
+
+@inlined
+def _is_mistake(
+    densities: Floats, lane: int, log_counts: Floats, truth: int, scores: Floats, place: int
+) -> bool:
+    """Whether eq. 1 picks another class. A tie goes to the first. The scores go to `place`."""
+    own, ties = peek(densities, truth * _TILE + lane) + peek(log_counts, truth), 0
+    for k in range(len(log_counts)):
+        rival = pluck(densities, k * _TILE + lane) + peek(log_counts, k)
+        poke(scores, place + k, rival)
+        ties += rival >= own
+    for k in range(len(log_counts) if ties > 1 else 0):
+        rival = peek(scores, place + k)
+        if rival > own or (rival == own and k < truth):
+            return True
+    return bool(own == -np.inf)
+
+
+@helper
+def _drain(
+    live: Floats, k: int, width: int, rows: Floats, weights: Floats, beta0: float, work: Floats
+) -> None:
+    """Put class k's queued rows into its live factor."""
+    size, growth, count = live.shape[2], 1.0, len(weights)
+    if count > _FEW_ROWS + width // 8 and absorb_block(live, k, width, rows, weights, beta0, work):
+        return
+    for i in range(count):
+        growth *= absorb(live, k, width, rows, i * size, weights[i], beta0, work)
+        if growth > _LARGEST_GROWTH or i == count - 1:
+            live[k, size + 2, HALF_LOG_DET] -= 0.5 * np.log(growth)
+            growth = 1.0
+
+
+@kernel
+def test_then_train(
+    rows: Floats,
+    classes: Ints,
+    weights: Floats,
+    live: Floats,
+    published: Floats,
+    beta0: float,
+    v0: float,
+    always: bool,
+    scores: Floats,
+) -> None:
+    """Algorithm 2. Each row's scores, taken before it is learned, go to `scores` if it has rows."""
+    (n, width), (class_count, _, size) = rows.shape, live.shape
+    depth = min(1 + n // class_count, _LONGEST_QUEUE)
+    queues, spare = class_count * depth, size * (size + depth + 6 if depth > _FEW_ROWS else 3)
+    tile, centred, densities, rest = _room(n, size, class_count, spare + queues * (size + 1))
+    work, queue, queue_weights = rest[:spare], rest[spare:], rest[spare + queues * size :]
+    queued, by_class = np.zeros(class_count, np.int64), np.empty((3, class_count))
+    counts, log_counts, unasked = by_class[0], by_class[1], by_class[2]
+    for k in range(class_count):
+        counts[k] = live[k, size + 2, COUNT]
+        log_counts[k] = np.log(counts[k])
+
+    def drain(k: int) -> None:
+        first, stop, queued[k] = k * depth, k * depth + queued[k], 0
+        _drain(live, k, width, queue[first * size :], queue_weights[first:stop], beta0, work)
+
+    for start in range(0, n, _TILE):
+        filled = _fill_tile(rows, start, tile)
+        # The classes from `first` to `last` have yet to score this tile as they are now.
+        t, first, last = start, 0, class_count
+        left, retests = weights[t], 0
+        while t < start + filled:
+            for k in range(first, last):
+                if n == 1:
+                    _score_alone(published, k, width, tile, work, densities)
+                else:
+                    _score_tile(published, k, width, tile, centred, densities)
+            truth, lane = classes[t], t - start
+            if len(scores) and retests == 0:
+                mistake = _is_mistake(densities, lane, log_counts, truth, scores, t * class_count)
+            else:
+                mistake = _is_mistake(densities, lane, log_counts, truth, unasked, 0)
+            mistake &= not always
+            weight = min(left, 1.0) if mistake and retests < _MOST_RETESTS else left
+            pad(rows, t, queue, (truth * depth + queued[truth]) * size)
+            queue_weights[truth * depth + queued[truth]] = weight
+            queued[truth] += 1
+            counts[truth] += weight
+            log_counts[truth] = np.log(counts[truth])
+            if mistake or always or queued[truth] == depth:
+                drain(truth)
+            first = last = truth
+            if mistake or always:
+                publish(live, published, truth, width, v0)
+                last += 1
+            left, retests = left - weight, retests + 1
+            if left <= 0:
+                t += 1
+                left, retests = weights[min(t, n - 1)], 0
+    for k in range(class_count):
+        if queued[k]:
+            drain(k)
+
+
+@kernel
+def score(rows: Floats, published: Floats, counts: Floats, scores: Floats) -> None:
+    """Eqs 1-2 for every row, with nothing learned."""
+    (n, width), (class_count, _, size) = rows.shape, published.shape
+    tile, centred, densities, _ = _room(n, size, class_count, 0)
+    for start in range(0, n, _TILE):
+        filled = _fill_tile(rows, start, tile)
+        for k in range(class_count):
+            if n == 1:
+                _score_alone(published, k, width, tile, centred, densities)
+            else:
+                _score_tile(published, k, width, tile, centred, densities)
+            log_count = np.log(counts[k])
+            for lane in range(filled):
+                scores[start + lane, k] = pluck(densities, k * _TILE + lane) + log_count

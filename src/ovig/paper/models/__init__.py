@@ -1,0 +1,1 @@
+"""The paper's three classifiers: VIG, OVIG and RPVI."""

@@ -1,0 +1,169 @@
+"""The model `ovig`: the paper's online classifier."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from ovig.arrays import Arrays, Floats, pack, pick, unpack
+from ovig.errors import SettingError
+from ovig.kernels.threads import side_by_side
+from ovig.paper.kernels import online_loop as kernels
+from ovig.paper.kernels.factors import HALF_LOG_DET, MEAN, NUMBERS, blank_factors, copied
+from ovig.paper.models.wishart import (
+    PriorSettings,
+    WishartMoments,
+    WishartPredictor,
+    read_factor,
+    write_factor,
+)
+from ovig.recipes.recipe import LearnerRecipe
+from ovig.sums.base import Layout, Sum
+from ovig.sums.fields import CLASS, NUMBER, Indices
+from ovig.tables.table import Rows
+
+# With update="always", more rows than this are learned through BLAS and factored afresh.
+_FEW_ROWS = 64
+# In cells. However narrow a row is, it costs the moments about as much as this many more.
+_WORTH_A_THREAD, _ROW_COST = 2**17, 8
+_NO_SCORES = np.zeros((0, 0))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class OVIGSettings(PriorSettings):
+    update: str = "conservative"
+
+
+class Conservative(Sum):
+    """Algorithm 2. The moments are a sum. Each class's predictor is not: it follows them after a
+    mistake on that class, or always, and after any merge. Eq. 2's class shares are always current.
+    """
+
+    def __init__(self, settings: OVIGSettings, layout: Layout | None = None) -> None:
+        if settings.update not in ("conservative", "always"):
+            raise SettingError(
+                f"update must be 'conservative' or 'always', not {settings.update!r}"
+            )
+        super().__init__(layout, moments=WishartMoments(settings, layout))
+        self._always = settings.update == "always"
+        # None means: work it out from the moments when it is next needed.
+        self._live: Floats | None = None
+        self._published: Floats | None = None
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin._live, twin._published = (
+            None if factors is None else copied(factors)
+            for factors in (twin._live, twin._published)
+        )
+        return twin
+
+    def bytes_needed(self, layout: Layout) -> int:
+        return 4 * super().bytes_needed(layout)
+
+    def refresh(self) -> None:
+        """Bring every class's predictor up to its moments."""
+        self._live = self._published = None
+
+    def _live_factors(self) -> Floats:
+        if self._live is None:
+            self._live = self["moments"].prior.live_factors(self["moments"])
+        return self._live
+
+    def published_factors(self) -> Floats:
+        """Those that answer. The next row may change them."""
+        if self._published is None:
+            moments = self["moments"]
+            published = moments.prior.fixed_point(self._live_factors())
+            published[moments.count == 0, NUMBERS, HALF_LOG_DET] = -np.inf
+            self._published = published
+        return self._published
+
+    def reindex(self, layout: Layout, indices: Indices) -> None:
+        super().reindex(layout, indices)
+        if NUMBER in indices:
+            self.refresh()
+        if CLASS in indices:
+            self._live = None
+            if self._published is not None:
+                self._published = pick(self._published, indices[CLASS], 0)
+                self._published[indices[CLASS] < 0, NUMBERS, HALF_LOG_DET] = -np.inf
+
+    def learn(self, rows: Rows) -> None:
+        if self._always and (self._live is None or len(rows.classes) > _FEW_ROWS):
+            super().learn(rows)
+            self.refresh()
+        else:
+            self._run(rows, _NO_SCORES)
+
+    def test_then_train(self, rows: Rows) -> Floats:
+        return self._run(rows, np.empty((len(rows.classes), self.layout.classes)))
+
+    def _run(self, rows: Rows, scores: Floats) -> Floats:
+        moments, live, published = self.parts["moments"], self._live, self._published
+        if live is None or published is None:
+            live, published = self._live_factors(), self.published_factors()
+        X, classes, weights, prior = rows.table.numbers, rows.classes, rows.weights, moments.prior
+        given = X, classes, weights, live, published, prior.beta0, prior.v0, self._always, scores
+        if len(X) == 1:  # A live row, for which each call counts.
+            kernels.test_then_train(*given)
+            moments.add_rows(X, classes, weights)
+        elif X.size + _ROW_COST * len(X) < _WORTH_A_THREAD:
+            kernels.test_then_train(*given)
+            moments.learn(rows)
+        else:  # The row loop and the moments share nothing.
+            side_by_side(partial(kernels.test_then_train, *given), partial(moments.learn, rows))
+        return scores
+
+    def add(self, other: Self) -> None:
+        super().add(other)
+        self.refresh()
+
+    def subtract(self, other: Self, slack: float = 0) -> None:
+        super().subtract(other, slack)
+        self.refresh()
+
+    def scale(self, factor: float) -> None:
+        super().scale(factor)
+        self._live = None
+        if self._always:
+            self.refresh()
+
+    def arrays(self) -> Arrays:
+        """The moments, and for the conservative rule each class's predictor as it stands."""
+        arrays, width = super().arrays(), self["moments"].width
+        if not self._always:
+            seen = self.published_factors()[self["moments"].count > 0]
+            roots = np.array([read_factor(factor, width) for factor in seen])
+            arrays["predictor.mean"] = seen[:, MEAN, :width]
+            arrays["predictor.root"] = pack(roots.reshape(len(seen), width, width))
+        return arrays
+
+    def restore(self, arrays: Arrays) -> None:
+        super().restore(arrays)
+        self.refresh()
+        if not self._always:
+            width, seen = self["moments"].width, np.flatnonzero(self["moments"].count)
+            self._published = blank_factors(self.layout.classes, width)
+            self._published[seen, MEAN, :width] = arrays["predictor.mean"]
+            roots = unpack(arrays["predictor.root"], width, mirror=False)
+            if (np.einsum("kii->ki", roots) <= 0).any():
+                raise ValueError("a predictor's precision is not positive")
+            for k, root in zip(seen, roots, strict=True):
+                write_factor(self._published[k], root)
+
+
+class OVIG(LearnerRecipe):
+    """Algorithm 2."""
+
+    name = "ovig"
+    Settings = OVIGSettings
+    additive = True
+    numbers_only = True
+
+    def sums(self) -> Conservative:
+        return Conservative(self.settings)
+
+    def solve(self, sums: Conservative) -> WishartPredictor:
+        return WishartPredictor(sums.published_factors(), sums.parts["moments"])

@@ -1,0 +1,191 @@
+"""The paper's Gaussian-Wishart prior (eqs 9-11) and the closed form of its posterior."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ovig.arrays import Floats
+from ovig.errors import SettingError
+from ovig.kernels.threads import map_threads, slices
+from ovig.paper.kernels import online_loop as kernels
+from ovig.paper.kernels.factors import (
+    COUNT,
+    HALF_LOG_DET,
+    MEAN,
+    NUMBERS,
+    PIVOTS,
+    absorb_means,
+    blank_factors,
+    copied,
+)
+from ovig.sums.base import Layout
+from ovig.sums.erasable import ErasableMoments
+from ovig.sums.fields import NUMBER, Indices
+from ovig.sums.moments import Moments
+from ovig.tables.table import Table
+
+_SCORING_BLOCK = 8192
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class PriorSettings:
+    """m0 is a number or one for each column. W0 is a number, a diagonal or a whole matrix."""
+
+    m0: Any = 0.0
+    beta0: float = 1.0
+    v0: float | None = None
+    W0: Any = 1.0
+
+
+class Posterior(NamedTuple):
+    """q(μ) = N(m, H⁻¹) and q(Λ) = Wishart(W, v) of eqs 12-15, for every class."""
+
+    m: Floats
+    H: Floats
+    v: Floats
+    W: Floats
+    mean_deviation: Floats
+    """(K, D) the square roots of the diagonal of H⁻¹."""
+
+
+def finite_setting(name: str, value: Any, most_axes: int = 0) -> Floats:
+    """A setting as an array of ordinary numbers."""
+    try:
+        array = np.asarray(value, dtype=float)
+    except (TypeError, ValueError):
+        array = np.array(np.nan)
+    if array.ndim > most_axes or not (np.abs(array) < 1e100).all():
+        kind = "finite numbers" if most_axes else "a finite number"
+        raise SettingError(f"{name} must be {kind}, not {value!r}")
+    return array
+
+
+class Prior:
+    """Checked settings, written out for a number of columns; 0 checks what can be without."""
+
+    def __init__(self, settings: PriorSettings, width: int) -> None:
+        m0, scale = finite_setting("m0", settings.m0, 1), finite_setting("W0", settings.W0, 2)
+        self.beta0 = float(finite_setting("beta0", settings.beta0))
+        self.v0 = float(width if settings.v0 is None else finite_setting("v0", settings.v0))
+        if self.beta0 <= 0:
+            raise SettingError(f"beta0 must be above 0, not {settings.beta0}")
+        if self.v0 <= width - 1:
+            raise SettingError(f"v0 must be above {width - 1} for {width} columns, not {self.v0:g}")
+        for name, array in (("m0", m0), ("W0", scale)):
+            if width and set(array.shape) - {width}:
+                raise SettingError(f"{name} has shape {array.shape}, but there are {width} columns")
+        matrix = scale if scale.ndim == 2 else np.diag(np.atleast_1d(scale))
+        symmetric = matrix.shape == matrix.T.shape and np.allclose(matrix, matrix.T, atol=0)
+        if not (symmetric and matrix.size and np.linalg.eigvalsh(matrix)[0] > 0):
+            raise SettingError("W0 must be positive, or a symmetric positive definite matrix")
+        self.width = width
+        self.positional = bool(m0.ndim or scale.ndim)
+        """Whether the prior tells the columns apart by their position."""
+        self.m0 = np.resize(m0, width)
+        inverse = np.linalg.inv(matrix)
+        self.W0_inverse = inverse if len(inverse) == width else inverse[0, 0] * np.eye(width)
+        self.floor = float(np.diag(inverse).min())
+
+    def live_factors(self, moments: Moments) -> Floats:
+        """A = W0⁻¹ + S + β0·n/(β0+n)·J for each class, as the factors of its inverse.
+
+        J goes in as a rank-one update, because written out it would swamp S on data far from m0.
+        """
+        factors = blank_factors(len(moments.count), self.width)
+        for k, scatter in enumerate(moments.scatter):
+            root = np.linalg.inv(_cholesky(self.W0_inverse + scatter))
+            write_factor(factors[k], np.asarray(root, float))
+        factors[:, MEAN, : self.width] = self.m0
+        absorb_means(factors, moments.mean, moments.count, self.beta0)
+        return factors
+
+    def fixed_point(self, live: Floats) -> Floats:
+        """The factors of E[Λ] = (v0 + n)·A⁻¹, where Algorithm 1 ends."""
+        published = copied(live)
+        freedom = self.v0 + live[:, NUMBERS, COUNT]
+        published[:, PIVOTS] *= freedom[:, None]
+        published[:, NUMBERS, HALF_LOG_DET] += 0.5 * self.width * np.log(freedom)
+        return published
+
+    def posterior(self, published: Floats, counts: Floats) -> Posterior:
+        """Eqs 12-15 from the factors of E[Λ]."""
+        roots = np.array([read_factor(factor, self.width) for factor in published])
+        precision = roots.swapaxes(1, 2) @ roots
+        beta, v = self.beta0 + counts, self.v0 + counts + 1
+        variance = (np.linalg.inv(roots) ** 2).sum(axis=2) / beta[:, None]
+        m = published[:, MEAN, : self.width].copy()
+        H, W = precision * beta[:, None, None], precision / v[:, None, None]
+        return Posterior(m, H, v, W, np.sqrt(variance))
+
+
+def _cholesky(matrix: Floats) -> Floats:
+    """In huge collinear columns rounding outweighs W0⁻¹: then lift the diagonal just past it."""
+    for lift in (0.0, 1e-15, 1e-13, 1e-11, 1e-9, 1e-7):
+        try:
+            return np.asarray(np.linalg.cholesky(matrix + np.diag(lift * np.diag(matrix))), float)
+        except np.linalg.LinAlgError:
+            continue
+    return np.asarray(np.linalg.cholesky(matrix + np.diag(1e-5 * np.diag(matrix))), float)
+
+
+def write_factor(factor: Floats, root: Floats) -> None:
+    """Store the precision rootᵀ·root, for a lower triangular root."""
+    width, diagonal = len(root), np.diag(root)
+    factor[:width, :width] = np.tril(root) / diagonal[:, None]
+    factor[PIVOTS, :width] = diagonal**2
+    factor[NUMBERS, HALF_LOG_DET] = np.log(diagonal).sum()
+
+
+def read_factor(factor: Floats, width: int) -> Floats:
+    """Undo `write_factor`."""
+    root: Floats = np.sqrt(factor[PIVOTS, :width, None]) * factor[:width, :width]
+    return root
+
+
+class WishartMoments(ErasableMoments):
+    """The moments of a table's numbers, with the prior that goes with their width."""
+
+    def __init__(self, settings: PriorSettings, layout: Layout | None = None) -> None:
+        self._settings = settings
+        self.prior = Prior(settings, len(layout.columns.numbers) if layout else 0)
+        super().__init__(layout, floor=self.prior.floor)
+
+    def reindex(self, layout: Layout, indices: Indices) -> None:
+        if (numbers := indices.get(NUMBER)) is not None:
+            self.prior = Prior(self._settings, len(numbers))
+            if self.prior.positional and self.width and (numbers != np.arange(len(numbers))).any():
+                raise SettingError(
+                    "m0 or W0 is given column by column, so the column order must agree"
+                )
+        super().reindex(layout, indices)
+
+
+@dataclass(slots=True)
+class WishartPredictor:
+    """Eq. 1, from the precision factors of E[Λ]."""
+
+    published: Floats
+    moments: WishartMoments
+    lower_bounds: Sequence[Floats] = ()
+    """If Algorithm 1 made the factors: for each class, eq. 19 after each step."""
+
+    def scores(self, table: Table) -> Floats:
+        rows, published, counts = table.numbers, self.published, self.moments.count
+        scores = np.empty((len(rows), len(counts)))
+        if len(rows) <= _SCORING_BLOCK:
+            kernels.score(rows, published, counts, scores)
+        else:
+            blocks = slices(len(rows), _SCORING_BLOCK)
+            list(
+                map_threads(lambda b: kernels.score(rows[b], published, counts, scores[b]), blocks)
+            )
+        return scores
+
+    def posterior(self) -> Posterior:
+        """Eqs 12-15 for all the rows, even where a conservative predictor is behind them."""
+        prior, published = self.moments.prior, self.published
+        if not self.lower_bounds:
+            published = prior.fixed_point(prior.live_factors(self.moments))
+        return prior.posterior(published, self.moments.count)

@@ -1,1 +1,0 @@
-"""The classifiers of the paper."""

@@ -1,0 +1,1 @@
+"""Model files: their format, their migration, and replacing them safely."""

@@ -1,0 +1,148 @@
+"""From the header and arrays of an older model file to those of the current format."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ovig.arrays import Arrays, Floats, Ints, nest, unnest
+from ovig.ledger.ledger import Ledger
+from ovig.ledger.repeats import Source
+from ovig.ledger.row_list import UNLISTED, RowList
+from ovig.sums.cancellation import lasting_error
+from ovig.sums.counts import Counts
+from ovig.sums.fields import STRING, Sparse
+from ovig.sums.wave_map import FEATURES, WAVES
+
+_RENAMED = {
+    r"\bprints$": "fingerprints",
+    r"\bnoise$": "rounding",
+    r"\bnumbers\.": "numbers.moments.",
+}
+_CATEGORY_BUCKETS = 2**16
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+def from_format_2(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """Format 2 listed no rows, and kept the exact rounding of each subtraction.
+
+    That rounding was a fixed share of the sums as they had been, and so gave away the rows that
+    were taken out. Only its order of magnitude is carried over.
+    """
+    counts, rounding = np.array([header["counts"], header["rounding"]], np.float64)
+    new = {"classes.ceiling": _ceiling(counts, rounding, 4 * _EPSILON, 4 * _EPSILON)}
+    subtracted = bool(rounding.any())
+    for name, array in arrays.items():
+        if not name.endswith("rounding"):
+            new[name] = array
+            continue
+        prefix, subtracted = name.removesuffix("rounding"), subtracted or bool(array.any())
+        if prefix.endswith("waves."):
+            weight = _diagonal(arrays[f"{prefix}products"], FEATURES).sum() / WAVES
+            new[f"{prefix}ceiling"] = _ceiling(weight, array, 1, 1e-16)
+            continue
+        scatter = arrays[f"{prefix}scatter"]
+        is_whole = scatter.size > array.size  # Or else it has only the diagonal.
+        squares = _diagonal(scatter, array.shape[-1]) if is_whole else scatter.reshape(array.shape)
+        new[f"{prefix}ceiling"] = _ceiling(squares, array, 2 * _EPSILON, 2 * _EPSILON)
+        new[f"{prefix}in_float32"] = np.zeros_like(array).sum(axis=-2)
+    return with_ledger(header, new, subtracted=subtracted)
+
+
+def _diagonal(packed: Floats, width: int) -> Floats:
+    return packed[..., np.arange(1, width + 1).cumsum() - 1]
+
+
+def _ceiling(sums: Floats, rounding: Floats, old_share: float, new_share: float) -> Floats:
+    return np.asarray(sums + lasting_error(rounding / old_share, sums, new_share))
+
+
+def with_ledger(
+    header: dict[str, Any], arrays: Arrays, *, subtracted: bool = False
+) -> tuple[dict[str, Any], Arrays]:
+    """Give a file of format 1 or 2 a ledger, in which each of its sources is a bare weight.
+
+    If the sources have more rows than the model, some were erased. Their digests are then dropped,
+    since they were taken with those rows in. `subtracted` says that the sums show a subtraction.
+    """
+    named, total = header.get("sources", ()), sum(header["counts"])
+    unnamed = total - sum(rows for _, _, rows in named)
+    erased = math.ceil(-unnamed) if unnamed < -1e-9 * total else 0
+    sources = [
+        Source(RowList((), UNLISTED, float(rows), None), str(name), "" if erased else str(digest))
+        for digest, name, rows in named
+    ]
+    if unnamed > 1e-9 * total:
+        sources.append(Source(RowList((), UNLISTED, unnamed, None)))
+    erased = max(erased, int(subtracted))
+    ledger = Ledger(0, tuple(sources), erased=erased, revised=bool(erased) or len(sources) > 1)
+    fields, listed = ledger.saved()
+    return header | fields | ({"last_row": None} if erased else {}), arrays | nest("ledger", listed)
+
+
+def from_format_1(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """Convert to format 2. Some arrays had other names, and each kind of counts its own layout."""
+    classes = len(header["classes"])
+    fading = unnest("fading", arrays)
+    arrays = {
+        name: array
+        for name, array in arrays.items()
+        if not name.startswith("fading.") and (array.size or not name.endswith("pairs"))
+    }
+    for old, new in _RENAMED.items():
+        arrays = {re.sub(old, new, name): array for name, array in arrays.items()}
+    for name, counts, width in list(_counts(header, arrays, classes)):
+        arrays |= Sparse(STRING, None).saved(name, counts, {STRING: width})
+    if header["model"] == "nb":
+        arrays["rows"] = arrays["counts"].sum()
+    if fading:
+        arrays = nest("sums", arrays) | fading
+    conventions = header["source"] | {"cleaning": 1}
+    added = {"version": 1, "rounding": [0.0] * classes, "conventions": conventions}
+    return {"position": 0, "last_row": conventions.pop("last_row", None)} | header | added, arrays
+
+
+def _counts(header: dict[str, Any], old: Arrays, classes: int) -> Iterator[tuple[str, Counts, int]]:
+    """Each table of counts, with its new name and its number of columns."""
+    strings = len(header["strings"])
+    if "encoder" in header:
+        named = header["settings"]["text"] or header["strings"]
+        strings = sum(name not in named for name in header["strings"])
+
+    for name in old:
+        if name.endswith("categories.keys"):
+            part = unnest(prefix := name.removesuffix(".keys"), old)
+            keys = part["keys"].astype(np.int64)[part["cells"] // max(classes, 1)]
+            entries = (
+                keys // _CATEGORY_BUCKETS,
+                keys % _CATEGORY_BUCKETS,
+                part["cells"] % max(classes, 1),
+            )
+            yield f"{prefix}.counts", Counts.of(*entries, part["weights"]), strings
+    if part := unnest("cells", old) if header["model"] == "lossless" else {}:
+        buckets = _owners(part["sizes"], len(part["weights"]))
+        yield "cells.counts", Counts.of(0, buckets, part["classes"], part["weights"] + 0.0), 1
+    if header["model"] == "lossless":
+        counts = Counts()
+        for j in range(strings):
+            part = unnest(f"text.{j}", old)
+            counts += Counts.of(
+                j, part["buckets"].astype(np.int64), part["classes"], part["weights"]
+            )
+        yield "text.counts", counts, strings
+    if header["model"] == "nb":
+        cells, sizes = old["cells.joined"], old["keys.sizes"]
+        columns, split = _owners(old["cells.sizes"], len(cells)), len(sizes) - strings
+        places = (sizes.cumsum() - sizes)[columns] + cells // max(classes, 1)
+        keys = old["keys.joined"].view(np.int64)[places]
+        for name, first, width in (("numbers", 0, split), ("strings", split, strings)):
+            own = (columns >= first) & (columns < first + width)
+            entries = columns[own] - first, keys[own], cells[own] % max(classes, 1)
+            yield name, Counts.of(*entries, old["weights.joined"][own]), width
+
+
+def _owners(sizes: Any, total: int) -> Ints:
+    """The number of the run that each of `total` items is in."""
+    return np.searchsorted(sizes.astype(np.int64).cumsum(), np.arange(total), "right")
