@@ -27,10 +27,10 @@ from ovig.recipes.settings import differences, plain, text_columns
 from ovig.storage.drafts import Location
 from ovig.storage.lock import writing
 from ovig.storage.model_file import save_model
-from ovig.tables.alignment import absent
+from ovig.tables.alignment import absent_names
 from ovig.tables.columns import Numbered
 from ovig.tables.frames import to_labels, to_table
-from ovig.tables.labels import like
+from ovig.tables.labels import match_labels
 from ovig.tables.table import Coded, Table
 from ovig.wording import listed
 
@@ -159,7 +159,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         table, labels = self._labelled(model, X, y)
         check_labels(table, labels)
         labels = labels.compact()
-        truth = np.array(like(model.labels, labels.values), object)[labels.codes]
+        truth = np.array(match_labels(model.labels, labels.values), object)[labels.codes]
         return float(np.average(self.predict(table).astype(object) == truth, weights=sample_weight))
 
     def explain(self, X: Any, of: Any = None) -> Explanation:
@@ -333,7 +333,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             and not model.recipe.numbers_only
             and not table.columns.sparse
         ):
-            lacking = absent(model.order, table.names)
+            lacking = absent_names(model.order, table.names)
             if len(lacking) == len(model.order):
                 raise DataError(f"X has none of the columns that were learned: {listed(lacking)}")
             if lacking:
@@ -354,7 +354,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not model.order or table.names == model.order:
             return table
         if not by_position:
-            return model.schema.named(table)
+            return model.schema.with_known_names(table)
         if len(table.names) != len(model.order):
             raise DataError(
                 f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
@@ -363,7 +363,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         order = model.order
         # Format 1 sorted river's x1, x2, ..., x10 as text, and matched an array to them by name.
         by_name = model.schema.conventions.cleaning == 1 and list(order) == sorted(order)
-        if (by_name or isinstance(order, Numbered)) and not absent(table.names, order):
+        if (by_name or isinstance(order, Numbered)) and not absent_names(table.names, order):
             return table
         # A frame's labels 0, 1, ... are names too, once either side has them in another order.
         digits = [str(j) for j in range(len(order))] if hasattr(X, "columns") else []

@@ -15,9 +15,9 @@ from ovig.limits import LARGEST_VALUE, WEIGHT_RANGE
 from ovig.recipes.recipe import Recipe
 from ovig.sums.base import Layout, Memory
 from ovig.tables import alignment
-from ovig.tables.alignment import absent
+from ovig.tables.alignment import absent_names
 from ovig.tables.columns import Columns
-from ovig.tables.labels import Label, indices_in, like
+from ovig.tables.labels import Label, indices_in, match_labels
 from ovig.tables.schema import Schema
 from ovig.tables.table import GAP, Coded, Rows, Table
 from ovig.wording import listed
@@ -43,9 +43,9 @@ def admit(
             kept = np.flatnonzero(weights)
             table, labels, weights = table[kept], labels[kept], weights[kept]
     table, labels = schema.read(table, learning=True), labels.compact()
-    incoming = like(schema.labels, labels.values)
+    incoming = match_labels(schema.labels, labels.values)
     every_label = sorted(
-        {*schema.labels, *incoming, *like(sorted({*schema.labels, *incoming}), declare)}
+        {*schema.labels, *incoming, *match_labels(sorted({*schema.labels, *incoming}), declare)}
     )
     columns = _columns_with(recipe, schema, table) if len(table) else schema.columns
     aligned = _aligned(recipe, table, columns)
@@ -125,11 +125,11 @@ def check_same_columns(known: Columns, given: Columns, model: str, *, learning: 
     """A model without gaps needs all its columns, and learns no others, unless absent means 0."""
     if given.sparse or not known.numbers:
         return
-    if lacking := absent(known.numbers, given.numbers):
+    if lacking := absent_names(known.numbers, given.numbers):
         raise DataError(
             f"{model} needs every column that it has learned; absent: {listed(lacking)}"
         )
-    if learning and not known.sparse and (extra := absent(given.numbers, known.numbers)):
+    if learning and not known.sparse and (extra := absent_names(given.numbers, known.numbers)):
         raise DataError(f"{model} cannot take new columns: {listed(extra)}; {_TRY_MIXED} them")
 
 
@@ -141,7 +141,7 @@ def check_text(table: Table, columns: Columns, settings: Mapping[str, Any], *, f
             raise DataError(f"column {name!r} is named as text, but holds numbers")
     if not first or len(table) < 2:
         return
-    if lacking := absent(named, table.names):
+    if lacking := absent_names(named, table.names):
         message = f"text names {listed(lacking)}, but the columns are {listed(table.names)}"
         warnings.warn(message, DataWarning, stacklevel=2)
     elif not (named or columns.strings):

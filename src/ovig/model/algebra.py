@@ -19,7 +19,7 @@ from ovig.sums.cancellation import lasting_error
 from ovig.sums.counts import remaining
 from ovig.tables import alignment
 from ovig.tables.conventions import check_alike
-from ovig.tables.labels import like
+from ovig.tables.labels import match_labels
 from ovig.wording import counted, whole_if_possible
 
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
@@ -107,7 +107,7 @@ def without_sums(one: State, other: State, ledger: Ledger) -> State:
     """Subtract the other's sums from the draft `one`, and give the result this ledger."""
     rest, taken = _lined_up(one.guessing(None), other.guessing(None))
     counts, error = _counts_left(rest, taken)
-    unknown = alignment.absent(rest.schema.columns.names, one.schema.columns.names)
+    unknown = alignment.absent_names(rest.schema.columns.names, one.schema.columns.names)
     if unknown and not rest.schema.columns.sparse:
         raise DataError(f"these rows were never learned: the model has no column {unknown[0]!r}")
     largest = float(error[taken.counts > 0].max(initial=0))
@@ -160,7 +160,7 @@ def _lined_up(one: State, other: State) -> tuple[State, State]:
     if recipe.numbers_only and theirs.columns.numbers:
         admission.check_same_columns(ours.columns, theirs.columns, recipe.name, learning=True)
     columns = alignment.union(ours.columns, theirs.columns)
-    theirs = replace(theirs, labels=like(ours.labels, theirs.labels))
+    theirs = replace(theirs, labels=match_labels(ours.labels, theirs.labels))
     schema = replace(ours, columns=columns, labels=sorted({*ours.labels, *theirs.labels}))
     one, other = one._replace(recipe=recipe), other._replace(recipe=recipe, schema=theirs)
     # What a new column held in the other's rows, gaps or zeros, is for its own table to say.

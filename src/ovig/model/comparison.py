@@ -19,8 +19,8 @@ from ovig.sums.fields import CLASS, NUMBER, STRING, Dense
 from ovig.sums.histograms import Histograms
 from ovig.sums.moments import Moments
 from ovig.sums.pooled import PooledMoments
-from ovig.tables.alignment import absent
-from ovig.tables.labels import like
+from ovig.tables.alignment import absent_names
+from ovig.tables.labels import match_labels
 from ovig.tables.types import NUMBER as PLAIN
 from ovig.wording import listed, shown
 
@@ -91,7 +91,7 @@ def compare(one: Model, other: Model, tolerance: float | None = None) -> Compari
 def _with_labels_of(one: State, other: State) -> State:
     """A file's class "1" is Python's class 1."""
     try:
-        labels = like(one.schema.labels, other.schema.labels)
+        labels = match_labels(one.schema.labels, other.schema.labels)
     except DataError:
         return other
     if labels == other.schema.labels or len({*labels}) < len(labels):
@@ -110,7 +110,7 @@ def _in_structure(one: State, other: State) -> Iterator[Difference]:
     for side, a, b in (("first", one.schema, other.schema), ("second", other.schema, one.schema)):
         if only := sorted({*a.labels} - {*b.labels}):
             yield Difference("classes", f"only the {side} has {listed(only)}")
-        if names := absent(a.columns.names, b.columns.names):
+        if names := absent_names(a.columns.names, b.columns.names):
             yield Difference("columns", f"only the {side} has {listed(names)}")
     schemas = one.schema, other.schema
     for name in sorted({n for it in schemas for n in (*it.columns.strings, *it.conventions.types)}):

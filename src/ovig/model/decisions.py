@@ -11,7 +11,7 @@ import numpy as np
 from ovig.arrays import Floats, Ints
 from ovig.errors import DataError, SettingError
 from ovig.kernels.scores import normalise
-from ovig.tables.labels import Label, like
+from ovig.tables.labels import Label, match_labels
 from ovig.wording import listed
 
 ABSTAIN = -1
@@ -141,7 +141,7 @@ def top_classes(probabilities: Floats, k: int) -> Ints:
 def class_number(label: Any, labels: Sequence[Label], setting: str) -> int:
     """The place of the class that a setting names."""
     with suppress(DataError, TypeError, ValueError):
-        return list(labels).index(like(labels, [label])[0])
+        return list(labels).index(match_labels(labels, [label])[0])
     raise SettingError(f"{setting}: the model has no class {label!r}, only {listed(labels)}")
 
 

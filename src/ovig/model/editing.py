@@ -25,7 +25,7 @@ from ovig.sums.marginals import NO_AXIS, Marginals
 from ovig.sums.text import prose_counts
 from ovig.tables.cell_text import name_key
 from ovig.tables.columns import Columns
-from ovig.tables.labels import Label, indices_in, like
+from ovig.tables.labels import Label, indices_in, match_labels
 from ovig.tables.schema import Schema
 from ovig.wording import listed, shown
 
@@ -259,9 +259,9 @@ def _new_labels(labels: Sequence[Label], given: Mapping[Any, Any]) -> list[Label
             raise SettingError(f"merge_classes: a class is text or a whole number, not {name!r}")
     staying = [it for k, it in enumerate(labels) if k not in places]
     try:
-        names = like(labels if any(isinstance(it, str) for it in names) else staying, names)
+        names = match_labels(labels if any(isinstance(it, str) for it in names) else staying, names)
     except DataError:  # Numbers may become text, and text numbers, if all of them do.
-        names = like(staying, names)
+        names = match_labels(staying, names)
     new = dict(zip(places, names, strict=True))
     return [new.get(k, label) for k, label in enumerate(labels)]
 

@@ -72,7 +72,7 @@ class Journal:
         known = seen.item(classes.item()) if count == 1 else seen[classes].all()
         if not (known and self._has_room(table, count, weights)):
             return False
-        self.waiting.append(rows if owned else rows.private())
+        self.waiting.append(rows if owned else rows.owned_copy())
         self.clock += count
         if draft is not None:
             self._draft = draft, len(self.waiting)
@@ -92,7 +92,7 @@ class Journal:
             return None
         wider = self._with(self._counted().ahead(schema)[0].counted(rows))
         before = [(self.state.schema.labels, self.waiting[:])] * bool(self.waiting)
-        wider._earlier = [*self._earlier, *before, (schema.labels, [rows.private()])]
+        wider._earlier = [*self._earlier, *before, (schema.labels, [rows.owned_copy()])]
         return wider
 
     def _with(self, state: State) -> "Journal":

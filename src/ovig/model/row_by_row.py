@@ -21,9 +21,9 @@ from ovig.limits import LARGEST_VALUE, WEIGHT_RANGE
 from ovig.model.admission import conform
 from ovig.model.decisions import ABSTAIN, Prediction
 from ovig.model.model import Model
-from ovig.tables.converter import MOST_DAYS, PYTHON, Converter, Door
-from ovig.tables.frames import column_name, stored, to_labels
-from ovig.tables.labels import Label, like
+from ovig.tables.converter import MOST_DAYS, PYTHON_INPUT, Converter, InputConventions
+from ovig.tables.frames import cell_and_type, column_name, to_labels
+from ovig.tables.labels import Label, match_labels
 from ovig.tables.raw import coded
 from ovig.tables.table import GAP, Coded, Rows, Table
 from ovig.tables.types import CellError
@@ -52,7 +52,7 @@ class RowByRow:
         self,
         model: Model,
         to_table: Callable[[Sequence[Row]], Table],
-        door: Door = PYTHON,
+        door: InputConventions = PYTHON_INPUT,
         sparse: bool = False,
     ) -> None:
         self.model, self._to_table, self._door, self._sparse = model, to_table, door, sparse
@@ -123,7 +123,7 @@ class RowByRow:
             values = self._converted(x)
         except (CellError, DataError):
             values = None
-        if self._converter.changed and self._converter.shows_more():
+        if self._converter.changed and self._converter.has_new_conventions():
             self.lay_out()  # Only a row that is learned may settle anything.
             return None
         return values
@@ -134,7 +134,7 @@ class RowByRow:
         values: list[Any] = [0.0 if zeros else math.nan] * split + [None] * len(self._categories)
         for key, cell in x.items():
             if (place := self._places.get(key)) is None:
-                if gaps and stored(cell)[0] in converter.marks:
+                if gaps and cell_and_type(cell)[0] in converter.marks:
                     continue
                 return None
             if place >= split:
@@ -142,13 +142,13 @@ class RowByRow:
                 if type(cell) is str and cell in known:
                     values[place] = known[cell]
                     continue
-                values[place] = converter.cell(self._names[place], stored(cell)[0])
+                values[place] = converter.cell(self._names[place], cell_and_type(cell)[0])
                 short = type(cell) is str and len(cell) <= _LONGEST_REMEMBERED
                 if short and len(known) < _MOST_REMEMBERED:
                     known[cell] = values[place]
                 continue
             if type(cell) is not float or self._quick < 0:
-                cell = converter.cell(self._names[place], stored(cell)[0])
+                cell = converter.cell(self._names[place], cell_and_type(cell)[0])
             if cell is None or cell != cell:
                 values[place] = math.nan
                 if not gaps:
@@ -208,7 +208,7 @@ class RowByRow:
             xs = [{**zeros, **x} for x in xs]
         raw = self._to_table(xs)
         raw = replace(raw, columns=replace(raw.columns, sparse=self.zeros), describe=place)
-        titles = schema.titles(raw)
+        titles = schema.known_spellings(raw)
         keys = {titles.get(name := column_name(key), name): key for key in given}
         for name in {*map(column_name, given)}.difference(raw.names) & known.keys():
             raise DataError(f"{raw.place(0)}, column {name!r}: this is no number, string or date")
@@ -271,7 +271,7 @@ class RowByRow:
     def class_of(self, label: Any) -> Label:
         """The class of a label that was learned. "1" may stand for the class 1."""
         if label not in self.classes:
-            self.classes[label] = self.classes[like(self._schema.labels, [label])[0]]
+            self.classes[label] = self.classes[match_labels(self._schema.labels, [label])[0]]
         return self._schema.labels[self.classes[label]]
 
     def prediction(self, x: Row) -> Prediction | None:

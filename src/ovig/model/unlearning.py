@@ -12,7 +12,7 @@ from ovig.ledger.repeats import NO_SOURCE, Source
 from ovig.ledger.row_list import RowList, is_same_weight
 from ovig.model import admission, algebra
 from ovig.model.state import State
-from ovig.tables.alignment import absent
+from ovig.tables.alignment import absent_names
 from ovig.tables.table import Coded, Rows, Table
 from ovig.wording import listed, shown
 
@@ -71,7 +71,7 @@ class Request:
         self._open, self.count = self._open.with_rows(keys, rows.weights), self.count + len(keys)
         lacking: list[str] = []
         if not (known.columns.sparse or table.columns.sparse):
-            lacking = absent(known.columns.names, known.named(table).names)
+            lacking = absent_names(known.columns.names, known.with_known_names(table).names)
         kept = np.flatnonzero(keys < self._open.limit)
         origins = kept if rows.table.origins is None else rows.table.origins[kept]
         self._batches.append(_Batch(keys[kept], origins, rows.table.describe, lacking))
@@ -152,7 +152,7 @@ class Request:
             why = "the model does not hold this row: it was never learned, or has already gone"
             why += f"; the rows lack {listed(batch.lacking)}" * bool(batch.lacking)
             known = self._state.schema.columns.names
-            if extra := absent(self._taken.schema.columns.names, known):
+            if extra := absent_names(self._taken.schema.columns.names, known):
                 why += f"; the rows fill {listed(extra)}, which the model does not have"
         return f"{place}: {why}" + f" (and {len(keys) - 1:,} more)" * (len(keys) > 1)
 

@@ -52,7 +52,7 @@ def find_files(sources: Sequence[PathOrStream], *, any_suffix: bool = False) -> 
             files.append(DataFile(source))
             continue
         name, first = _from_home(os.fspath(source)), len(files)
-        for path in matches(name):
+        for path in expand_pattern(name):
             if Path(path).is_dir():
                 files += [_data_file(it, Path(path)) for it in _in_folder(path, any_suffix)]
             else:
@@ -68,7 +68,7 @@ def find_files(sources: Sequence[PathOrStream], *, any_suffix: bool = False) -> 
     return [replace(file, strings=strings) for file in files]
 
 
-def matches(pattern: str) -> list[str]:
+def expand_pattern(pattern: str) -> list[str]:
     """The paths that a name or a glob stands for, sorted. None of them lies inside another."""
     if is_url(pattern):
         if pattern.startswith(("http", "ftp", "s3", "gs", "az", "abfs", "hdfs")):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ovig.reading.formats.table_file import WHOLE, Format, Share
 from ovig.reading.roles import Roles
 from ovig.tables.columns import Columns
-from ovig.tables.converter import Converter, Door
+from ovig.tables.converter import Converter, InputConventions
 from ovig.tables.raw import Cells
 from ovig.tables.types import TEXT, ColumnType
 
@@ -17,7 +17,7 @@ class ColumnRequest:
     def __init__(self, file: Format, roles: Roles, share: Share) -> None:
         self.share = share
         self._file, self._roles, options = file, roles, file.options
-        door = Door(
+        door = InputConventions(
             "file",
             file.stream.name,
             file.stores_numbers,

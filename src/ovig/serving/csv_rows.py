@@ -40,7 +40,11 @@ class DelimitedParser(Parser):
                 self._assign_roles(self._names, self.header, options, open_ended=False)
                 self._check_columns()
         except DataError as error:
-            raise HeaderError(error.cause, *error.remedies) if self.header and len(cells) > 1 else error from None
+            raise (
+                HeaderError(error.cause, *error.remedies)
+                if self.header and len(cells) > 1
+                else error
+            ) from None
         self._tell_target()
         self._replan()
 

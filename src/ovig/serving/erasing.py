@@ -12,7 +12,7 @@ from ovig.model.model import Model
 from ovig.model.row_by_row import Place, RowByRow
 from ovig.serving.records import Record
 from ovig.serving.store import Store
-from ovig.tables.labels import Label, indices_in, label_key, like
+from ovig.tables.labels import Label, indices_in, label_key, match_labels
 from ovig.tables.table import Rows
 from ovig.wording import shown
 
@@ -20,7 +20,7 @@ from ovig.wording import shown
 def record_keys(rows: RowByRow, records: Sequence[Record], place: Place) -> Ints:
     """Return the key by which the model knows each of these labelled records."""
     model, table = rows.model, rows.table([it.x for it in records], place, learning=False)
-    labels = like(model.labels, [str(it.label) for it in records])
+    labels = match_labels(model.labels, [str(it.label) for it in records])
     distinct = sorted({*labels})
     classes = indices_in(distinct, labels)
     return model.recipe.row_keys(Rows(table, classes, np.ones(len(classes))), distinct)
@@ -29,7 +29,7 @@ def record_keys(rows: RowByRow, records: Sequence[Record], place: Place) -> Ints
 def is_class(model: Model, label: Label) -> bool:
     """Return whether a label, however it is spelled, is one of the model's classes."""
     with suppress(DataError):
-        return like(model.labels, [label])[0] in model.labels
+        return match_labels(model.labels, [label])[0] in model.labels
     return False
 
 

@@ -12,7 +12,7 @@ from ovig.reading.formats.json_lines import parse_record, without_lone_surrogate
 from ovig.reading.options import Options
 from ovig.serving.parsing import Parser, Plan
 from ovig.tables.cell_text import column_names, name_key
-from ovig.tables.raw import flattened
+from ovig.tables.raw import flatten_record
 from ovig.tables.schema import Schema
 
 _MOST_PLANS = 256
@@ -41,7 +41,7 @@ class JsonParser(Parser):
         self._lengths = vector_lengths(self._model.order)
 
     def split(self, text: str) -> Sequence[Any]:
-        record = flattened(parse_record(encodable(text)), self._lengths.copy())
+        record = flatten_record(parse_record(encodable(text)), self._lengths.copy())
         if isinstance(record, str):
             raise DataError(record)
         keys, cells = tuple(record), tuple(record.values())
@@ -58,7 +58,7 @@ class JsonParser(Parser):
             record = {k: v for pair in pairs if isinstance(pair, dict) for k, v in pair.items()}
         found: dict[str, Any] = {}
         for key, value in record.items():
-            if isinstance(flat := flattened({key: value}, {}), dict):
+            if isinstance(flat := flatten_record({key: value}, {}), dict):
                 found |= {name_key(name): cell for name, cell in flat.items()}
         return [found.get(name_key(name)) for name in self.kept_names]
 

@@ -26,7 +26,7 @@ from ovig.serving.progress import Progress
 from ovig.serving.records import Answer, Record, row_id
 from ovig.serving.service import Service, grade
 from ovig.tables.cell_text import name_key
-from ovig.tables.labels import Label, like
+from ovig.tables.labels import Label, match_labels
 from ovig.tables.table import Coded
 
 Kept = Sequence[Sequence[Any]]
@@ -205,7 +205,7 @@ class Lines:
         elif not record.x:
             raise DataError("a read-only stream takes no label for an earlier row")
         else:
-            label = like(self._model.labels, [record.label])[0]
+            label = match_labels(self._model.labels, [record.label])[0]
             served = service.answered.take(record.fingerprint) or answer
             service.measures["served"].add([grade(served, label)])
             service.previous = label

@@ -17,7 +17,7 @@ from ovig.reading.streams import Stream
 from ovig.serving.records import Notation, fingerprint
 from ovig.tables.cell_text import GAP_MARKS, clean, label, text_of
 from ovig.tables.conventions import Conventions
-from ovig.tables.converter import Converter, Door
+from ovig.tables.converter import Converter, InputConventions
 from ovig.tables.numerals import parse_number
 from ovig.tables.raw import stored_cell
 from ovig.tables.schema import Schema
@@ -93,7 +93,7 @@ class Parser(ABC):
         self._model, self._options, self._delimiter = model, options, delimiter
         said = {name: getattr(options, name) for name in ("decimal", "dates", "missing")}
         is_json = delimiter is None
-        self.door = Door("line", "", is_json, is_json, delimiter, **said)
+        self.door = InputConventions("line", "", is_json, is_json, delimiter, **said)
         self._streaks: dict[str, int] = {}
         """For each string column that has just come, the numbers that it has had since; or -1
         while it has had only codes such as EU."""

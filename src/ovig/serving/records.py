@@ -13,7 +13,7 @@ from ovig.model.model import Model
 from ovig.model.row_by_row import Row, RowByRow
 from ovig.tables.cell_text import GAP_MARKS, clean, name_key, text_of
 from ovig.tables.conventions import Conventions
-from ovig.tables.converter import Door
+from ovig.tables.converter import InputConventions
 from ovig.tables.labels import Label
 from ovig.tables.raw import coded, stored_cell
 from ovig.tables.table import Table
@@ -122,7 +122,7 @@ class Answered:
 class Notation:
     """How the cells of a stream or a server are written, and what a model should note of it."""
 
-    door: Door
+    door: InputConventions
     conventions: Conventions
     categorical: tuple[str, ...] = ()
 
@@ -144,7 +144,7 @@ class Notation:
     @classmethod
     def from_json(cls, fields: Sequence[Any]) -> "Notation":
         door, conventions, categorical = fields
-        return cls(Door(**door), Conventions.from_json(conventions), tuple(categorical))
+        return cls(InputConventions(**door), Conventions.from_json(conventions), tuple(categorical))
 
 
 def is_named_in(name: str, keys: set[str]) -> bool:

@@ -30,7 +30,7 @@ from ovig.serving.store import Binding, Known, Store, StoreError
 from ovig.storage.drafts import Location
 from ovig.storage.model_file import file_checksum, save_model, store_path
 from ovig.tables.cell_text import name_key
-from ovig.tables.labels import Label, label_key, like
+from ovig.tables.labels import Label, label_key, match_labels
 from ovig.tables.raw import coded
 from ovig.wording import counted, listed, shown
 
@@ -158,7 +158,7 @@ class Service:
         if change.unlearn:
             self._forget_answers()
         elif change.labels:
-            self.previous = like(model.labels, change.labels[-1:])[0]
+            self.previous = match_labels(model.labels, change.labels[-1:])[0]
         self.checkpoints.count(len(change.xs))
         return len(change.xs) * lacking
 
@@ -219,7 +219,7 @@ class Service:
             raise DataError(f"{place}: {shown(label)} is not among the allowed classes, {allowed}")
         if (labels := self.model.labels) and not isinstance(labels[0], str):
             try:
-                like(labels, [label])
+                match_labels(labels, [label])
             except DataError as error:
                 raise DataError(f"{place}: {error}") from None
         return label

@@ -26,7 +26,7 @@ def category_buckets(strings: Sequence[Coded], buckets: int) -> Ints:
         cells = enumerate((column.values, column.codes.item()) for column in strings)
         own = [GAP if k == GAP else text_key(v[k]) % buckets + j * buckets for j, (v, k) in cells]
         return np.array(own, np.int64)[:, None]
-    strings = [column.bounded() for column in strings]
+    strings = [column.compact_if_oversized() for column in strings]
     sizes = np.array([len(column.values) for column in strings])
     found = buckets_of((value for column in strings for value in column.values), buckets)
     found += np.repeat(np.arange(len(strings)) * buckets, sizes)
@@ -45,7 +45,7 @@ def category_keys(table: Table, buckets: int = 2**32) -> Ints:
 
 def distinct_cells(rows: Rows) -> tuple[Counts, list[str]]:
     """The weight of each string in each class, with places in the list of strings for buckets."""
-    strings = [column.bounded() for column in rows.table.strings]
+    strings = [column.compact_if_oversized() for column in rows.table.strings]
     sizes = np.array([len(column.values) for column in strings])
     codes = np.array([column.codes for column in strings])
     places = np.where(codes == GAP, 0, codes + (sizes.cumsum() - sizes + 1)[:, None])

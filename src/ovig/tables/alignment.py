@@ -19,7 +19,7 @@ def name_indices(old: Sequence[str], new: Sequence[str]) -> Ints:
     return indices_in(old, new)
 
 
-def absent(names: Sequence[str], among: Sequence[str]) -> list[str]:
+def absent_names(names: Sequence[str], among: Sequence[str]) -> list[str]:
     """Those of `names` that `among` lacks."""
     return [names[int(place)] for place in np.flatnonzero(name_indices(among, names) < 0)]
 
@@ -31,7 +31,7 @@ def joined(old: Sequence[str], new: Sequence[str]) -> Sequence[str]:
     if isinstance(old, Numbered) and isinstance(new, Numbered):
         a, b = old.numbers, new.numbers
         return Numbered(range(min(a.start, b.start), max(a.stop, b.stop)))
-    more = absent(new, old)
+    more = absent_names(new, old)
     return (*old, *more) if more else old
 
 

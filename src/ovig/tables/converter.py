@@ -39,7 +39,7 @@ MOST_DAYS = 1e7
 
 
 @dataclass(frozen=True)
-class Door:
+class InputConventions:
     """The way that cells come in, and what the user has said of them."""
 
     kind: Literal["python", "file", "line"] = "python"
@@ -58,7 +58,7 @@ class Door:
     missing: tuple[str, ...] = ()
 
 
-PYTHON = Door()
+PYTHON_INPUT = InputConventions()
 
 
 class Fault(NamedTuple):
@@ -84,7 +84,7 @@ class Converter:
         self,
         columns: Columns,
         conventions: Conventions,
-        door: Door = PYTHON,
+        door: InputConventions = PYTHON_INPUT,
         ahead: Callable[[str], Iterable[Cells]] = lambda _: (),
         *,
         learning: bool = True,
@@ -94,7 +94,7 @@ class Converter:
         self.types: dict[str, ColumnType] = {}
         """Of each column that has had a value."""
         self.changed = False
-        """Whether one of them has changed since `shows_more` was asked."""
+        """Whether one of them has changed since `has_new_conventions` was asked."""
         self.missing = {*conventions.missing, *door.missing}
         self.marks = {""} if door.kind == "python" or door.quotes_text else GAP_MARKS
         """What is a gap in a column of any type."""
@@ -119,7 +119,7 @@ class Converter:
         decimal = self.decimal or self._decimal_of_others()
         return replace(found, missing=tuple(sorted(self.missing)), decimal=decimal)
 
-    def shows_more(self) -> bool:
+    def has_new_conventions(self) -> bool:
         """Whether the cells have shown something that the model's conventions lack."""
         self.changed, found, before = False, self.conventions(), self._before
         return found.types != before.types or (not self.decimal and found.decimal != before.decimal)

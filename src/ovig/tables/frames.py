@@ -19,7 +19,7 @@ import numpy as np
 from ovig.errors import DataError
 from ovig.tables.columns import Columns, numbered
 from ovig.tables.conventions import Conventions
-from ovig.tables.raw import Declared, coded, coded_numbers, flattened, recode, stored_cell
+from ovig.tables.raw import Declared, coded, coded_numbers, flatten_record, recode, stored_cell
 from ovig.tables.table import Coded, Table
 from ovig.tables.types import DATE, FLAG, NUMBER, STRING, ColumnType
 
@@ -58,7 +58,7 @@ def column_name(key: Any) -> str:
     return f"x{key + 1}" if isinstance(key, int | np.integer) and key >= 0 else str(key)
 
 
-def stored(cell: Any) -> tuple[str | float, ColumnType | None]:
+def cell_and_type(cell: Any) -> tuple[str | float, ColumnType | None]:
     """A Python value as a raw cell, with the type that it declares: None for a gap."""
     if isinstance(cell, str):
         return str(cell), STRING if cell else None
@@ -226,7 +226,7 @@ def _from_series(name: str, series: Any) -> Iterable[Declared]:
 
 def _category(value: Any) -> str | float:
     """pandas' categories may be any objects, such as intervals."""
-    return stored(value)[0] if isinstance(value, bool | int | float) else str(value)
+    return cell_and_type(value)[0] if isinstance(value, bool | int | float) else str(value)
 
 
 def _from_records(records: Iterable[Mapping[Any, Any]]) -> Iterator[Declared]:
@@ -235,7 +235,7 @@ def _from_records(records: Iterable[Mapping[Any, Any]]) -> Iterator[Declared]:
         named = {column_name(key): value for key, value in record.items()}
         if len(named) < len(record):
             raise DataError(f"row {at}: two of the keys {list(record)!r} name the same column")
-        if isinstance(row := flattened(named, lengths, lambda value: value), str):
+        if isinstance(row := flatten_record(named, lengths, lambda value: value), str):
             raise DataError(f"row {at}: {row}")
         rows.append(row)
     for name in dict.fromkeys(key for row in rows for key in row):
@@ -271,7 +271,7 @@ def _from_objects(name: str, values: list[Any]) -> Declared:
     cells, declared = [], set()
     for row, value in enumerate(values):
         try:
-            cell, kind = stored(value)
+            cell, kind = cell_and_type(value)
         except CellTypeError as error:
             raise CellTypeError(f"row {row}, column {name!r}: {error}") from None
         cells.append(cell)

@@ -34,7 +34,7 @@ def label_value(label: Label) -> Label | None:
     return int(text.partition(".")[0]) if _WHOLE.fullmatch(text) else None
 
 
-def like(labels: Sequence[Label], incoming: Iterable[Label]) -> list[Label]:
+def match_labels(labels: Sequence[Label], incoming: Iterable[Label]) -> list[Label]:
     """Each of `incoming` as the one of `labels` that it stands for, or else in their type."""
     incoming, known = list(incoming), {label: label for label in labels}
     strange = [label for label in incoming if label not in known]

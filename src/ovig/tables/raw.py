@@ -40,7 +40,7 @@ def coded_numbers(numbers: NDArray[Any]) -> Coded:
 
 def recode(cells: Cells, meaning: Callable[[Any], Any]) -> Coded:
     """A column of what each distinct cell means. None is a gap."""
-    cells = cells.bounded() if isinstance(cells, Coded) else coded_numbers(cells)
+    cells = cells.compact_if_oversized() if isinstance(cells, Coded) else coded_numbers(cells)
     meanings = coded(map(meaning, cells.values))
     if len(meanings.values) == len(cells.values):
         return Coded(cells.codes, meanings.values)
@@ -72,7 +72,7 @@ def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def flattened(
+def flatten_record(
     record: dict[str, Any] | str,
     lengths: dict[str, int],
     other: Callable[[Any], Any] = as_json,
@@ -89,7 +89,7 @@ def flattened(
         key = f"{prefix}{key}"
         value = value.tolist() if isinstance(value, np.ndarray) else value
         if isinstance(value, dict) and key.count(".") < 20:
-            inner = flattened(value, lengths, other, f"{key}.")
+            inner = flatten_record(value, lengths, other, f"{key}.")
             if isinstance(inner, str):
                 return inner
             flat |= inner

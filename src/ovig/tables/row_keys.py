@@ -30,7 +30,7 @@ def row_keys(rows: Rows, labels: Sequence[Label], *, absent_is_zero: bool) -> In
     table, columns = rows.table, rows.table.columns
     hashes = _label_hashes(tuple(labels))[rows.classes]
     for name_key, column in zip(columns.string_keys, table.strings, strict=True):
-        column = column.bounded()
+        column = column.compact_if_oversized()
         cells = mix(name_key, _text_hashes(column.values)).view(np.int64)
         hashes += np.append(cells, 0)[column.codes]
     numbers, multipliers = table.numbers, columns.number_keys.view(np.int64)

@@ -10,7 +10,7 @@ from ovig.errors import DataError
 from ovig.tables.cell_text import name_key
 from ovig.tables.columns import Columns, Numbered
 from ovig.tables.conventions import Conventions
-from ovig.tables.converter import PYTHON, Converter, Door, Faults
+from ovig.tables.converter import PYTHON_INPUT, Converter, Faults, InputConventions
 from ovig.tables.labels import Label
 from ovig.tables.raw import Cells
 from ovig.tables.table import Coded, Table
@@ -42,12 +42,12 @@ class Schema:
         columns = Columns(numbers, strings, self.columns.sparse)
         return Schema(columns, order, self.labels, self.conventions.only(columns))
 
-    def read(self, table: Table, door: Door = PYTHON, *, learning: bool) -> Table:
+    def read(self, table: Table, door: InputConventions = PYTHON_INPUT, *, learning: bool) -> Table:
         """Raw cells as numbers and categories, under the schema's own names for their columns.
 
         Reading the result again changes nothing. Its `conventions` have what the cells showed.
         """
-        table, own, stated = self.named(table), self.conventions, table.conventions
+        table, own, stated = self.with_known_names(table), self.conventions, table.conventions
         if table.strings or self.columns.strings or stated.types or own.types or own.missing:
             table = self._converted(table, door, learning)
         if own.ignored and learning:
@@ -57,7 +57,7 @@ class Schema:
                 table = replace(table.with_columns(dict.fromkeys(unwanted)), order=order)
         return table
 
-    def _converted(self, table: Table, door: Door, learning: bool) -> Table:
+    def _converted(self, table: Table, door: InputConventions, learning: bool) -> Table:
         own, stated = self.conventions, table.conventions
         converter = Converter(self.columns, own, door, learning=learning)
         given: dict[str, Cells] = dict(zip(table.columns.strings, table.strings, strict=True))
@@ -87,12 +87,12 @@ class Schema:
         found = converter.conventions().joined(stated.with_types({}))
         return replace(table.with_columns(converted), conventions=found)
 
-    def named(self, table: Table) -> Table:
+    def with_known_names(self, table: Table) -> Table:
         """The table under the schema's `titles`."""
-        titles = self.titles(table)
+        titles = self.known_spellings(table)
         return table.renamed(tuple(titles.get(n, n) for n in table.names)) if titles else table
 
-    def titles(self, table: Table) -> dict[str, str]:
+    def known_spellings(self, table: Table) -> dict[str, str]:
         """The schema's name for each column that the table spells another way, as in body_mass."""
         names, known = table.names, self.order
         if not known or names is known or isinstance(names, Numbered) or names == known:

@@ -39,7 +39,7 @@ class Coded:
         codes = np.where(self.codes == GAP, GAP, np.searchsorted(used, self.codes))
         return Coded(codes, [self.values[code] for code in used.tolist()])
 
-    def bounded(self) -> "Coded":
+    def compact_if_oversized(self) -> "Coded":
         """`compact`, but only if there are more values than rows, as in a slice of a column."""
         return self.compact() if len(self.values) > len(self.codes) else self
 
@@ -152,7 +152,7 @@ class Table:
         """About the memory that the cells take."""
         size: int = 8 * self.numbers.size
         for column in self.strings:
-            size += 8 * len(column.codes) + sum(map(len, column.bounded().values))
+            size += 8 * len(column.codes) + sum(map(len, column.compact_if_oversized().values))
         return size
 
     def dense(self) -> Floats:
@@ -187,11 +187,13 @@ class Rows(NamedTuple):
         """The same rows, at most `size` at a time."""
         return [self.part(slice(at, at + size)) for at in range(0, len(self.classes), size)]
 
-    def private(self) -> "Rows":
+    def owned_copy(self) -> "Rows":
         """The same rows, in arrays that nobody else can change."""
         if self.owned:
             return self
-        strings = tuple(Coded(it.codes.copy(), it.values).bounded() for it in self.table.strings)
+        strings = tuple(
+            Coded(it.codes.copy(), it.values).compact_if_oversized() for it in self.table.strings
+        )
         table = Table(self.table.columns, self.table.numbers.copy(), strings)
         return Rows(table, self.classes.copy(), self.weights.copy(), True, self.keys)
 

@@ -46,10 +46,10 @@ def run(args: argparse.Namespace) -> None:
 
 def _learn(args: argparse.Namespace) -> "Model":
     from ovig.evaluation.columns.identifiers import warn_of_identifiers
-    from ovig.reading.paths import matches
+    from ovig.reading.paths import expand_pattern
 
     for pattern in {*(args.unlabelled or ())} - {"-"}:
-        matches(pattern)  # A missing file stops the work before it starts.
+        expand_pattern(pattern)  # A missing file stops the work before it starts.
     resuming = args.resume and (Path(args.output).exists() or not args.files)
     if args.resume and not resuming:
         logging.getLogger("ovig").info("%s does not exist yet: starting a new model", args.output)

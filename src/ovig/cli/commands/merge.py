@@ -71,10 +71,10 @@ def _warn_of_partial_columns(columns: dict[str, frozenset[str]], total: "Model")
 
 def model_paths(patterns: Sequence[str]) -> list[str]:
     """The model files that names, globs and folders stand for."""
-    from ovig.reading.paths import matches
+    from ovig.reading.paths import expand_pattern
     from ovig.storage.model_file import models_in
 
-    paths = (path for pattern in patterns for path in matches(pattern))
+    paths = (path for pattern in patterns for path in expand_pattern(pattern))
     return [it for path in paths for it in (models_in(path) if Path(path).is_dir() else [path])]
 
 

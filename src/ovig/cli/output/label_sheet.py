@@ -8,7 +8,7 @@ import numpy as np
 from ovig.arrays import Floats
 from ovig.cli.output.csv_output import Column, csv_line, csv_lines, is_formula
 from ovig.reading import Batch
-from ovig.tables.alignment import absent, one_column
+from ovig.tables.alignment import absent_names, one_column
 from ovig.tables.cell_text import name_key, text_of
 from ovig.tables.raw import coded, recode
 from ovig.tables.schema import Schema
@@ -22,7 +22,7 @@ _ZERO_WIDTH_SPACE = "\u200b"
 def label_sheet(batch: Batch, schema: Schema) -> str:
     """The kept columns, the model's own, and an empty target, for rows from `keeping_empty`."""
     cells = _cells(batch.table, schema.conventions.types)
-    cells |= {name: batch.kept[name] for name in absent(schema.order, schema.columns.names)}
+    cells |= {name: batch.kept[name] for name in absent_names(schema.order, schema.columns.names)}
     target = schema.conventions.target or "target"
     while target in cells:
         target += "_"
@@ -35,8 +35,8 @@ def label_sheet(batch: Batch, schema: Schema) -> str:
 
 def keeping_empty(batch: Batch, schema: Schema) -> Batch:
     """Also keep the columns that were all gaps: the model ignores them, but would learn them."""
-    table, kept = schema.named(batch.table), dict(batch.kept)
-    for name in absent(schema.order, schema.columns.names):
+    table, kept = schema.with_known_names(batch.table), dict(batch.kept)
+    for name in absent_names(schema.order, schema.columns.names):
         column = _cells(one_column(table, name), table.conventions.types)[name]
         kept[name] = recode(column, text_of)
     return replace(batch, kept=kept)

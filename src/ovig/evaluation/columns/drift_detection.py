@@ -30,7 +30,7 @@ from ovig.sums.base import Layout
 from ovig.sums.counts import Counts
 from ovig.sums.moments import DiagonalMoments
 from ovig.sums.numbers import dense_blocks
-from ovig.tables.alignment import absent, one_column
+from ovig.tables.alignment import absent_names, one_column
 from ovig.tables.table import GAP, Coded, Rows, Table
 from ovig.wording import listed, shown
 
@@ -160,14 +160,16 @@ class DriftWatch:
         self._range, self._far = (old.shape.mean - reach, old.shape.mean + reach), np.zeros(width)
         forced = state.recipe.parameters.get("text") or ()
         self._strings = {n: _Strings(n in old.texts, n in forced) for n in old.columns.strings}
-        self._filled = dict.fromkeys(absent(state.schema.order, state.schema.columns.names), 0)
+        self._filled = dict.fromkeys(
+            absent_names(state.schema.order, state.schema.columns.names), 0
+        )
         """The new values in each column that was all gaps, and so has no sums."""
 
     def add(self, table: Table) -> None:
         """Count the rows."""
         recipe, schema = self._state.recipe, self._state.schema
-        table = schema.named(table)
-        self._absent = [] if table.columns.sparse else absent(self._absent, table.names)
+        table = schema.with_known_names(table)
+        self._absent = [] if table.columns.sparse else absent_names(self._absent, table.names)
         for name in self._filled.keys() & table.columns.kinds.keys():
             one = schema.read(one_column(table, name), learning=True)
             gaps = np.isnan(one.dense()).sum() + sum((it.codes == GAP).sum() for it in one.strings)

@@ -16,8 +16,8 @@ from ovig.kernels.threads import slices
 from ovig.model.admission import check_labels
 from ovig.model.decisions import positive_class
 from ovig.model.model import Model
-from ovig.tables.frames import CellTypeError, stored
-from ovig.tables.labels import Label, indices_in, like
+from ovig.tables.frames import CellTypeError, cell_and_type
+from ovig.tables.labels import Label, indices_in, match_labels
 from ovig.tables.raw import recode
 from ovig.tables.table import Coded, Table
 from ovig.wording import listed
@@ -43,7 +43,7 @@ class Scorer:
         if groups is not None and len(groups.codes) != len(table):
             raise DataError(f"there are {len(table)} rows, but {len(groups.codes)} groups")
         truth, groups = truth.compact(), None if groups is None else recode(groups, _group)
-        named = like(self._labels, truth.values)
+        named = match_labels(self._labels, truth.values)
         self._labels = labels = sorted({*self._labels, *named})
         classes, known = indices_in(labels, named)[truth.codes], self._model.labels
         answers = np.append(indices_in(labels, known), -1)
@@ -87,6 +87,6 @@ class Scorer:
 def _group(value: Any) -> Any:
     """A name that JSON can hold, or None for a gap or a blank."""
     with suppress(CellTypeError):  # An interval or a period is no cell, but is a good group.
-        if stored(value)[1] is None:
+        if cell_and_type(value)[1] is None:
             return None
     return value if isinstance(value, int | float) else str(value).strip() or None

@@ -10,7 +10,7 @@ from typing import Any
 from ovig.errors import DataError
 from ovig.paper.study import published
 from ovig.paper.study.runs import FOLDS, Dataset, Run
-from ovig.reading.paths import matches
+from ovig.reading.paths import expand_pattern
 
 NOISE_LEVELS = (0.0, 0.1, 0.2, 0.3)
 
@@ -95,7 +95,9 @@ def named_datasets(sources: Sequence[str], options: dict[str, Any]) -> list[Data
     if "sql" in options:
         return [Dataset.of(f"query {n}", url, options) for n, url in enumerate(sources, 1)]
     paths = [
-        Path(it) for source in sources for it in ([source] if source == "-" else matches(source))
+        Path(it)
+        for source in sources
+        for it in ([source] if source == "-" else expand_pattern(source))
     ]
     paths = list({path.resolve(): path for path in paths}.values())
     for path in paths:

@@ -19,7 +19,7 @@ from ovig.reading.formats.arff_header import (
     split_cells,
     split_weight,
 )
-from ovig.reading.formats.chunk_parser import ChunkParser, Plan, parsed_ahead
+from ovig.reading.formats.chunk_parser import ChunkParser, ParsePlan, parsed_ahead
 from ovig.reading.formats.dialect import UNCLOSED_QUOTE, Cut
 from ovig.reading.formats.table_file import (
     Block,
@@ -98,7 +98,7 @@ class Arff(Format):
                     block.columns[name] = _as_declared(cells, attribute)
             yield block
 
-    def _parse_at_once(self, chunk: Chunk, plan: Plan) -> Block | None:
+    def _parse_at_once(self, chunk: Chunk, plan: ParsePlan) -> Block | None:
         has_gaps = b"?" in chunk.data
         unusual = (b'"', b"\\", b"%", b"{", b"''", *[b"'?'"] * has_gaps)
         if any(mark in chunk.data for mark in unusual):

@@ -25,7 +25,7 @@ _LARGEST_CHUNK = 2**24
 _MOST_THREADS = 4
 
 
-class Plan(NamedTuple):
+class ParsePlan(NamedTuple):
     """How a chunk is to be parsed."""
 
     as_text: frozenset[int]
@@ -37,7 +37,7 @@ class Plan(NamedTuple):
     """The chunks that are to be parsed at all."""
 
 
-Parse: TypeAlias = Callable[[Chunk, Plan], Block | None]
+Parse: TypeAlias = Callable[[Chunk, ParsePlan], Block | None]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class ChunkParser:
         """Each column costs a little in each chunk, so wide rows get large chunks."""
         return min(max(PIECE_BYTES, 4096 * len(self.names)), _LARGEST_CHUNK)
 
-    def parse(self, chunk: Chunk, plan: Plan) -> Block | None:
+    def parse(self, chunk: Chunk, plan: ParsePlan) -> Block | None:
         """None unless every row is well formed. A column with text in it stays text."""
         as_text, width = set(plan.as_text), len(self.names)
         lines = self.lines_outside_quotes(chunk) if width > 1 else None
@@ -104,7 +104,7 @@ class ChunkParser:
         inside = np.searchsorted(quotes, _places(chunk.data, "\n")[:-1]) % 2
         return np.flatnonzero(np.append(0, inside) == 0)
 
-    def _read(self, data: bytes, as_text: set[int], plan: Plan) -> pa.Table:
+    def _read(self, data: bytes, as_text: set[int], plan: ParsePlan) -> pa.Table:
         types = [_TEXT if at in as_text else pa.float64() for at in range(len(self.names))]
         types += [_TEXT] * self.empty_columns
         positions = [str(at) for at in range(len(types))]
@@ -122,7 +122,7 @@ class ChunkParser:
             ),
         )
 
-    def plan(self, request: Request) -> Plan:
+    def plan(self, request: Request) -> ParsePlan:
         """The last column is always given: it shows which rows may be no data."""
         names = self.names
         wanted = (
@@ -130,7 +130,9 @@ class ChunkParser:
             len(names) - 1,
         )
         as_text = frozenset(at for at in wanted if request.wants_text(names[at]))
-        return Plan(as_text, wanted, request.decimal, request.share if request.settled else WHOLE)
+        return ParsePlan(
+            as_text, wanted, request.decimal, request.share if request.settled else WHOLE
+        )
 
 
 def _places(data: bytes, character: str) -> Ints:
@@ -138,7 +140,7 @@ def _places(data: bytes, character: str) -> Ints:
 
 
 def parsed_ahead(
-    chunks: Iterator[Chunk], parse: Parse, plan: Callable[[], Plan]
+    chunks: Iterator[Chunk], parse: Parse, plan: Callable[[], ParsePlan]
 ) -> Iterator[tuple[Chunk, Block | None]]:
     """Each chunk with what `parse` makes of it, under the plan that holds when its turn comes.
 
@@ -148,7 +150,7 @@ def parsed_ahead(
     if first := next(chunks, None):  # A small file starts no thread.
         yield first, parse(first, plan())
     threads = min(pa.cpu_count(), _MOST_THREADS)
-    waiting: deque[tuple[Chunk, Plan, Future[Block | None]]] = deque()
+    waiting: deque[tuple[Chunk, ParsePlan, Future[Block | None]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         while True:
             now = plan()

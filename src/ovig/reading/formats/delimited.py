@@ -17,7 +17,7 @@ import numpy as np
 from ovig.errors import DataError
 from ovig.limits import MAX_DENSE_COLUMNS, MAX_LINE_BYTES
 from ovig.reading.decoding import Chunk, is_aside
-from ovig.reading.formats.chunk_parser import ChunkParser, Plan, parsed_ahead
+from ovig.reading.formats.chunk_parser import ChunkParser, ParsePlan, parsed_ahead
 from ovig.reading.formats.dialect import guess_delimiter, guess_quote, split_rows
 from ovig.reading.formats.layout import SAMPLE_ROWS, find_layout
 from ovig.reading.formats.non_data import Row, block_of_data, is_total_word
@@ -136,7 +136,7 @@ class Delimited(Format):
                 chunk = held.popleft()
                 yield finished(chunk, self._parse_at_once(chunk, self._parser.plan(request)))
 
-    def _parse_at_once(self, chunk: Chunk, plan: Plan) -> Block | None:
+    def _parse_at_once(self, chunk: Chunk, plan: ParsePlan) -> Block | None:
         data, mark = chunk.data, self._mark
         if not plan.share.has(chunk.number) and self._quote.encode() not in data:
             return _NO_ROWS

@@ -17,7 +17,7 @@ from ovig.reading.decoding import Chunk, is_aside, line_too_long
 from ovig.reading.formats.layout import SAMPLE_ROWS
 from ovig.reading.formats.table_file import Block, Format, Request, block_rows, in_groups
 from ovig.tables.cell_text import column_names
-from ovig.tables.raw import flattened, item_names, stored_cells
+from ovig.tables.raw import flatten_record, item_names, stored_cells
 from ovig.wording import shown
 
 Record = tuple[int, dict[str, Any] | str]
@@ -48,7 +48,9 @@ class JsonLines(Format):
         self.title = "JSON Lines" if self._by_line else "JSON"
         sample = list(islice(chain.from_iterable(self._records(peek=True)), SAMPLE_ROWS))
         rows = [
-            row for _, record in sample if isinstance(row := flattened(record, self._lengths), dict)
+            row
+            for _, record in sample
+            if isinstance(row := flatten_record(record, self._lengths), dict)
         ]
         if not any(rows):
             line, fault = sample[0] if sample else (1, "")
@@ -69,7 +71,7 @@ class JsonLines(Format):
 
     def blocks(self, request: Request) -> Iterator[Block]:
         for records in self._records():
-            rows = [(line, flattened(record, self._lengths)) for line, record in records]
+            rows = [(line, flatten_record(record, self._lengths)) for line, record in records]
             self._name_keys(row for _, row in rows if isinstance(row, dict))
             for group in in_groups(rows, 4 * block_rows(len(self._titles))):
                 faults = {at: row for at, (_, row) in enumerate(group) if isinstance(row, str)}

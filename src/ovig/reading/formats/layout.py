@@ -20,7 +20,7 @@ _COMMENT_MARK = re.compile(r"^#+ +(?=\S)")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     names: list[str]
     named: bool
     start: int
@@ -41,7 +41,7 @@ def find_layout(
     schema: Schema,
     delimiter: str = "",
     below_blanks: Collection[int] = (),
-) -> Layout:
+) -> TableLayout:
     """Tell titles, the header, units and data apart.
 
     Blank rows are left out of `rows`; `below_blanks` has the indexes of those that followed one.
@@ -79,7 +79,9 @@ def find_layout(
     )
     margin = 0 if header is None else min(indents, default=0)
     decimal = proven_decimal(filterfalse(_TELLS_NO_DECIMAL.fullmatch, numbers))
-    return Layout(names, header is not None, start, sample.numeric, margin, decimal, notes, doubts)
+    return TableLayout(
+        names, header is not None, start, sample.numeric, margin, decimal, notes, doubts
+    )
 
 
 def _used_width(row: Sequence[str]) -> int:

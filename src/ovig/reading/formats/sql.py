@@ -27,8 +27,8 @@ from ovig.reading.options import Options
 from ovig.reading.streams import PathOrStream, Stream
 from ovig.tables.cell_text import column_names
 from ovig.tables.dates import iso_days
-from ovig.tables.frames import CellTypeError, stored
-from ovig.tables.raw import Cells, coded, coded_numbers, flattened, stored_cells
+from ovig.tables.frames import CellTypeError, cell_and_type
+from ovig.tables.raw import Cells, coded, coded_numbers, flatten_record, stored_cells
 from ovig.tables.schema import Schema
 from ovig.tables.table import Coded
 from ovig.tables.types import DATE, NUMBER, STRING, ColumnType
@@ -142,7 +142,9 @@ class Query(Format):
             for row, value in enumerate(values):
                 if isinstance(value, list):
                     value = [float(it) if isinstance(it, Decimal) else it for it in value]
-                record = flattened({} if value is None else {name: value}, self._lengths, _same)
+                record = flatten_record(
+                    {} if value is None else {name: value}, self._lengths, _same
+                )
                 if isinstance(record, str):
                     faults[row], record = record, {}
                 records.append(record)
@@ -229,7 +231,7 @@ def _stored(value: Any) -> tuple[str | float, ColumnType | None]:
     if isinstance(value, bytes | memoryview):
         return value.hex(), STRING
     try:
-        return stored(value)
+        return cell_and_type(value)
     except CellTypeError:
         return str(value), STRING
 

@@ -13,7 +13,7 @@ from ovig.arrays import Flags, Ints, Matrix
 from ovig.errors import DataError, DataWarning
 from ovig.limits import MAX_DENSE_COLUMNS
 from ovig.reading.decoding import Text
-from ovig.reading.formats.layout import Layout
+from ovig.reading.formats.layout import TableLayout
 from ovig.reading.options import Options
 from ovig.reading.streams import Stream
 from ovig.tables.raw import Cells, coded
@@ -158,7 +158,7 @@ class Format(ABC):
                 "for this format: write it as LIBSVM"
             )
 
-    def adopt(self, layout: Layout, origins: Sequence[int]) -> None:
+    def adopt(self, layout: TableLayout, origins: Sequence[int]) -> None:
         """Take up the layout of rows that stand at `origins`."""
         self.names, self.named = layout.names, layout.named
         self.notes += layout.notes

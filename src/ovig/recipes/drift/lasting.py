@@ -90,7 +90,11 @@ class Lasting(Memory):
             block, last = rows.part(slice(start, stop)), rows.classes[stop - 1]
             if now:
                 scores[start:stop, 0] = self._scores(block.table)
-            self._waiting, now, start = (*self._waiting, block.private()), now + stop - start, stop
+            self._waiting, now, start = (
+                (*self._waiting, block.owned_copy()),
+                now + stop - start,
+                stop,
+            )
             if len(self._waiting) > _MOST_WAITING or len(block.classes) > _MOST_WAITING:
                 self._live, self._waiting = self._all_rows(), ()
             if not self._seen[last]:

@@ -10,8 +10,8 @@ from ovig.serving.json_rows import encodable, vector_lengths
 from ovig.serving.records import Notation, Record, fingerprint, is_named_in, row_id
 from ovig.tables.cell_text import column_names, label, name_key
 from ovig.tables.conventions import Conventions
-from ovig.tables.converter import Door
-from ovig.tables.raw import as_json, flattened
+from ovig.tables.converter import InputConventions
+from ovig.tables.raw import as_json, flatten_record
 from ovig.tables.schema import Schema
 from ovig.wording import listed, shown
 
@@ -100,7 +100,7 @@ def cell_named(row: dict[str, Any], name: str) -> Any:
     """As it was sent, from a row that has been read."""
     if name in row:
         return row[name]
-    flat: Any = flattened(row, {})
+    flat: Any = flatten_record(row, {})
     return next((cell for key, cell in flat.items() if name_key(key) == name_key(name)), None)
 
 
@@ -140,7 +140,7 @@ class RowReader:
             ignored=tuple(name for name in ignored if name_key(name) not in self._titles),
             **({"target": target, "header": True, "layout": ()} if target else {}),
         )
-        door = Door("line", "", True, True, None, **said)
+        door = InputConventions("line", "", True, True, None, **said)
         self.notation = Notation(door, noted, tuple(_names(options.categorical)))
 
     def with_target(self, rows: Sequence[dict[str, Any]]) -> "RowReader":
@@ -180,7 +180,7 @@ class RowReader:
         records, lengths, names = [], self._lengths.copy(), set[str]()
         widest = len(self.schema.order) + MAX_NEW_COLUMNS
         for at, row in enumerate(rows):
-            if isinstance(flat := flattened(row, lengths), str):
+            if isinstance(flat := flatten_record(row, lengths), str):
                 raise DataError(f"{in_rows(at)}: {flat}")
             if len(flat) > widest:
                 raise RequestError(413, f"{in_rows(at)}: {_TOO_WIDE}")
