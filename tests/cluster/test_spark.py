@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from manual import released_docstring_examples, run_docstring_example
 from samples import assert_alike, table
 
 from ovig import DataError, GaussianClassifier, LosslessClassifier, SettingError
@@ -78,4 +79,8 @@ def test_spark_gives_one_pass_also_when_a_task_is_retried(spark, tmp_path):
         fit(GaussianClassifier(), frame, "kind")
     with pytest.raises(SettingError, match="order of its rows"):
         fit(PA(), frame, "species")
-    assert doctest.testmod(ovig_spark, globs=vars(ovig_spark) | {"spark": spark}).failed == 0
+    known_names = vars(ovig_spark) | {"spark": spark}
+    assert doctest.testmod(ovig_spark, globs=known_names).failed == 0
+    for (_, name), example in released_docstring_examples().items():
+        if name.startswith("ovig.spark"):
+            run_docstring_example(name, example, known_names)

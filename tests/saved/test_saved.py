@@ -8,8 +8,8 @@ import json
 
 import numpy as np
 import pytest
+from manual import command_arguments
 from saved.cases import saved_cases
-from saved.released import commands
 
 from ovig import GaussianClassifier
 
@@ -23,7 +23,7 @@ def test_every_kind_has_a_file_in_the_current_format(tmp_path):
     with np.load(tmp_path / "m.ovig") as file:
         current = json.loads(file["model.json"])["ovig_format"]
     # river's trees have no array form.
-    kinds = set(dict(commands("learn"))["$ ovig learn"]["--model"]["choices"]) - {"obht"}
+    kinds = set(command_arguments()["ovig learn --model"]["choices"]) - {"obht"}
     assert {f"format-{current}/{kind}" for kind in kinds} <= {case.name for case in CASES}
 
 
