@@ -7,13 +7,14 @@ import numpy as np
 from ovig.arrays import Floats
 from ovig.predictors.category_head import CategoryClasses
 from ovig.predictors.novelty import NumberNovelty
+from ovig.predictors.predictor import Predictor
 from ovig.predictors.student import TAILS, StudentClasses
 from ovig.sums.categories import CategoryCounts
 from ovig.sums.numbers import NumberSums, dense_blocks, is_hashed
 from ovig.tables.table import Table
 
 
-class GaussianPredictor:
+class GaussianPredictor(Predictor):
     """A model of the rows as well as of their classes."""
 
     def __init__(self, numbers: NumberSums, categories: CategoryCounts) -> None:

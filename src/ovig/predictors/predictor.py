@@ -1,27 +1,53 @@
 """What every predictor does."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, pick
+from ovig.errors import SettingError
 from ovig.tables.alignment import align
 from ovig.tables.columns import Columns
 from ovig.tables.table import Table
 
 
-class Predictor(Protocol):
-    """A function of sums that will not change again, so it may share their arrays.
+class Predictor:
+    """The base class of everything that a recipe solves from its sums.
 
-    It changes nothing when it answers, beyond remembering what it has worked out. One that models
-    the rows too also has the `log_density`, `novelty` and `separation` of `GaussianPredictor`.
+    A subclass must write `scores`. The other methods are for what only some predictors can do, and
+    each has a default, so a caller never needs to ask which kind of predictor it has.
+
+    The sums that a predictor is solved from must not change again, since it may share their arrays.
+    Answering changes nothing but caches, so any number of threads may use one predictor. Every
+    method takes a table with at least one row, and with the columns of the sums.
     """
 
-    def scores(self, table: Table) -> Floats:
-        """Log probabilities, (rows, classes), up to a constant for each row, in a new array.
+    __slots__ = ()
 
-        A class with no row scores -inf. No score is NaN, and a row's best is finite.
+    def scores(self, table: Table) -> Floats:
+        """Return log probabilities, up to a constant for each row, in a new (rows, classes) array.
+
+        A class with no row scores -inf. No score is NaN, and each row's best score is finite.
         """
+        raise NotImplementedError
+
+    def log_density(self, table: Table) -> Floats:
+        """Return log p(row) for each row. By default, raise `SettingError`."""
+        raise SettingError("this model has no log density; lossless, boosted and gaussian do")
+
+    def novelty(self, table: Table) -> Floats:
+        """Return each row's p-value: the chance that a row of a known class is at least as strange.
+
+        By default, raise `SettingError`.
+        """
+        raise SettingError("this model has no novelty; lossless, boosted and gaussian do")
+
+    def separation(self) -> dict[str, float]:
+        """Return how well each column alone tells the classes apart, from 0 to 1, by its name.
+
+        A column that the predictor cannot judge is left out. By default, they all are.
+        """
+        return {}
 
 
 def patience(count: int) -> int:

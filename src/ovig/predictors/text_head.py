@@ -6,6 +6,7 @@ from typing import Protocol
 from ovig.arrays import Floats
 from ovig.errors import SettingError
 from ovig.predictors.gaussian_head import GaussianPredictor
+from ovig.predictors.predictor import Predictor
 from ovig.predictors.words import TextEvidence
 from ovig.sums.text import TextCounts
 from ovig.tables.table import Table
@@ -20,7 +21,7 @@ class Heads(Protocol):
     def scores(self, table: Table) -> Floats: ...
 
 
-class WithText:
+class WithText(Predictor):
     """The other heads score a row without its prose, and its words then move those scores."""
 
     def __init__(self, heads: Heads, counts: TextCounts, class_weights: Floats) -> None:

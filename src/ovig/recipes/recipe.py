@@ -171,18 +171,28 @@ class Recipe:
         return np.concatenate([*map(question, self.tables(table))])
 
 
+@dataclass(slots=True)
+class MemoryPredictor(Predictor):
+    """The predictor of a memory that answers by its own `scores` method, with nothing to solve."""
+
+    memory: Any
+
+    def scores(self, table: Table) -> Floats:
+        scores: Floats = self.memory.scores(table)
+        return scores
+
+
 class LearnerRecipe(Recipe):
     """For a model that learns from its own mistakes, so that what it keeps is no sum.
 
-    Its `sums` are a `Memory` that has `scores` and `test_then_train`, and is its own predictor.
+    Its `sums` are a `Memory` that has `scores` and `test_then_train`.
     """
 
     additive: ClassVar[bool] = False
     lag: ClassVar[float] = 0
 
     def solve(self, sums: Any) -> Predictor:
-        predictor: Predictor = sums
-        return predictor
+        return MemoryPredictor(sums)
 
     def test_then_train(self, sums: Any, rows: Rows) -> Floats:
         scores: Floats = sums.test_then_train(rows)

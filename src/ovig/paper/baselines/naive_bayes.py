@@ -1,19 +1,21 @@
 """The two naive Bayes baselines (eqs 3-8). Given classes, their kernels also learn as they go."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from ovig.arrays import Floats, Ints, find
 from ovig.paper.baselines.value_counts import ValueCounts, value_keys
 from ovig.paper.kernels.bayes_loops import add_column_scores, gaussian_scores, running_log_counts
+from ovig.predictors.predictor import Predictor
 from ovig.sums.moments import DiagonalMoments
 from ovig.tables.table import Table
 
 _NO_CLASSES, _NO_WEIGHTS = np.zeros(0, np.int64), np.zeros(0)
 
 
-class GaussianBayes(NamedTuple):
+@dataclass(slots=True)
+class GaussianBayes(Predictor):
     """Eqs 4-7, where each variance starts at the moments' `floor`."""
 
     moments: DiagonalMoments
@@ -27,7 +29,8 @@ class GaussianBayes(NamedTuple):
         return gaussian_scores(table.dense(), classes, weights, held.floor, *sums)
 
 
-class DiscreteBayes(NamedTuple):
+@dataclass(slots=True)
+class DiscreteBayes(Predictor):
     """Eq. 8, with `smoothing` added to every count."""
 
     sums: ValueCounts

@@ -20,6 +20,7 @@ from ovig.paper.kernels.factors import (
     blank_factors,
     copied,
 )
+from ovig.predictors.predictor import Predictor
 from ovig.sums.base import Layout
 from ovig.sums.erasable import ErasableMoments
 from ovig.sums.fields import NUMBER, Indices
@@ -163,7 +164,7 @@ class WishartMoments(ErasableMoments):
 
 
 @dataclass(slots=True)
-class WishartPredictor:
+class WishartPredictor(Predictor):
     """Eq. 1, from the precision factors of E[Λ]."""
 
     published: Floats
