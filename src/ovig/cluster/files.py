@@ -159,7 +159,7 @@ def _learn_part(
             ledger = Ledger(model.recipe.listed_rows)
             for batch in reader.batches():
                 ledger = learn_batch(model, batch, ledger)
-            rows = ledger.fitted().loose
+            rows = ledger.trimmed().loose
             source = Source(rows) if share.first else source_of(reader, rows)
             readings.append((number, _Reading(source, reader.left_out)))
     told = [str(warning.message) for warning in caught or ()]

@@ -23,7 +23,7 @@ from ovig.ledger.row_list import RowList
 from ovig.model import admission, algebra
 from ovig.model.model import Model
 from ovig.model.state import State
-from ovig.model.unlearning import Request, Unlearned
+from ovig.model.unlearning import ErasureRequest, Unlearned
 from ovig.reading import Batch, Reader
 from ovig.reading.reader import joined_schemas
 from ovig.storage.drafts import COMMIT, Drafts
@@ -155,7 +155,7 @@ class Eraser:
         if self._in_place:  # Before a row that is only in the log is called one that is not held.
             overwriting.check_no_log(self._path)
         self.model = model = load_model(self._path, self._encoder)
-        request = Request(model.state)
+        request = ErasureRequest(model.state)
         for piece in read(model):
             if isinstance(piece, Batch):
                 request.add(*piece.labelled, _weights(piece))
@@ -207,7 +207,7 @@ class Eraser:
         for at, chosen in Holders(self._path, paths, ledgers).of(batches, keys).items():
             locks.enter_context(writing(paths[at]))
             model = load_model(paths[at], self._encoder)
-            request, held = Request(model.state), model.rows
+            request, held = ErasureRequest(model.state), model.rows
             for batch, places in zip(batches, chosen, strict=True):
                 (table, labels), weights = batch.labelled, _weights(batch)
                 request.add(
@@ -247,7 +247,7 @@ class Eraser:
             twins = receipt["removed"].get("twins")
             if not twins and any(it.weights_of(keys).any() for it in ledgers):
                 return False
-            if twins or any(source.rows.level for it in ledgers for source in it.every):
+            if twins or any(source.rows.level for it in ledgers for source in it.all_sources):
                 told += " (if they have been learned again since, name a new receipt)"
         logging.getLogger("ovig").warning("warning: %s, so no more are removed", told)
         return True
@@ -292,7 +292,7 @@ def _described(sources: Sequence[Source]) -> Json:
     return receipts.described(sources)
 
 
-def _erased(model: Model, request: Request, path: str) -> Unlearned:
+def _erased(model: Model, request: ErasureRequest, path: str) -> Unlearned:
     try:
         return model.erase(request)
     except DataError as error:

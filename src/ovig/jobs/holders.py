@@ -19,7 +19,7 @@ class Holders:
 
     def __init__(self, folder: str, paths: Sequence[str], ledgers: Sequence[Ledger]) -> None:
         self._folder, self._paths, self._ledgers = folder, paths, ledgers
-        self._sources = [(at, it) for at, ledger in enumerate(ledgers) for it in ledger.every]
+        self._sources = [(at, it) for at, ledger in enumerate(ledgers) for it in ledger.all_sources]
 
     def of(self, batches: Sequence[Batch], keys: Sequence[Ints]) -> dict[int, list[Ints]]:
         """Return, by each holder's position, which rows of each batch are to leave it.
@@ -28,9 +28,9 @@ class Holders:
         """
         every = np.concatenate(keys)
         holders, starts = self._listed_in(every), np.cumsum([0, *map(len, keys)])
-        sure_below = np.array([it.sure_below for it in self._ledgers])
+        listed_below = np.array([it.listed_below for it in self._ledgers])
         for row in np.flatnonzero(holders == _NOWHERE).tolist():
-            if len(possible := np.flatnonzero(every[row] >= sure_below)) == 1:
+            if len(possible := np.flatnonzero(every[row] >= listed_below)) == 1:
                 holders[row] = possible[0]
                 continue
             at = int(np.searchsorted(starts, row, "right")) - 1

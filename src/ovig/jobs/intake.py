@@ -48,7 +48,7 @@ class Intake:
     def __init__(self, model: Model, reader: Reader, *, once: bool = False) -> None:
         self.model, self.reader, self.once = model, reader, once
         self._ledger = model.ledger
-        self._earlier, self._earlier_rows = self._ledger.every, model.rows
+        self._earlier, self._earlier_rows = self._ledger.all_sources, model.rows
         self._digests = {it.digest for it in self._earlier if it.digest}
         self._fingerprints: set[tuple[int | None, str]] = set()
         self._open = Ledger(self._ledger.room)
@@ -83,7 +83,7 @@ class Intake:
             # Any other repeat is known only once it has been read, and so learned.
             go_back, self._open = self.model.bookmark(), Ledger(self._ledger.room)
             yield from file
-            if not self.takes(source_of(file, self._open.fitted().loose), file.name):
+            if not self.takes(source_of(file, self._open.trimmed().loose), file.name):
                 go_back()
 
     def learn(self, batch: Batch) -> None:
@@ -95,7 +95,7 @@ class Intake:
         if not source.rows.weight:
             return True
         erased, fingerprint = self._ledger.erased, source.rows.fingerprint
-        held = [*self._ledger.every, *self._new] if self.once else self._earlier
+        held = [*self._ledger.all_sources, *self._new] if self.once else self._earlier
         match = find_repeat(source, held, erased) if held else None
         if match and self.once:
             self._skip(source, path, held[match.position], match)

@@ -12,7 +12,10 @@ from ovig.wording import listed
 def _matches(model: Model, part: Model) -> list[tuple[Source, Match | None]]:
     """Return each of the part's sources, with the one of the model's that it repeats."""
     ours, theirs = model.ledger, part.ledger
-    return [(it, find_repeat(it, ours.every, ours.erased + theirs.erased)) for it in theirs.every]
+    return [
+        (it, find_repeat(it, ours.all_sources, ours.erased + theirs.erased))
+        for it in theirs.all_sources
+    ]
 
 
 def warn_of_skipping(names: Sequence[str]) -> None:
@@ -40,14 +43,15 @@ def is_merged(model: Model, other: Model, name: str) -> bool:
     found = _matches(model, other)
     if not (known := [(source, match) for source, match in found if match]):
         if all(
-            any(it.is_unlisted and not it.name for it in m.ledger.every) for m in (model, other)
+            any(it.is_unlisted and not it.name for it in m.ledger.all_sources)
+            for m in (model, other)
         ):
             raise DataError(
                 "neither model lists its rows or their files, so there is no telling whether "
                 "they overlap; ovig merge --once knows such models by their own files"
             )
         return False
-    held = model.ledger.every
+    held = model.ledger.all_sources
 
     def is_in(source: Source, match: Match) -> bool:
         # Two models that both name a source of an older release have it from the same file.
@@ -74,13 +78,13 @@ def subtracted(model: Model, part: Model, name: str, *, once: bool, own_file: st
     is its own file, could have come from anywhere.
     """
     found = [match for _, match in _matches(model, part)]
-    unnamed = any(it.name in ("", own_file) for it in model.ledger.every)
+    unnamed = any(it.name in ("", own_file) for it in model.ledger.all_sources)
     told = f"the model lists {'only some' if any(found) else 'none'} of the sources of {name}"
     if once and not all(found):
         if any(found) and not unnamed:
             raise DataError(f"{told}, so it cannot be subtracted once: subtract its own parts")
         if not any(found):
-            if unnamed and not len(model.ledger.without(part.ledger.every).absent):
+            if unnamed and not len(model.ledger.without(part.ledger.all_sources).absent):
                 raise DataError(
                     f"{told}, but has rows of no listed source, so --once cannot tell whether to "
                     "subtract: leave it out, or merge the model afresh from its parts"

@@ -67,8 +67,8 @@ def check_replacing(path: str, model: Model, *, afresh: bool = False) -> None:
 
 
 def _check_erasures(path: str, old: Ledger, new: Ledger) -> None:
-    for source in new.every:
-        match = find_repeat(source, old.every, old.erased)
+    for source in new.all_sources:
+        match = find_repeat(source, old.all_sources, old.erased)
         if match and match.likeness is Likeness.AROUND:
             of = f" of {shown(source.name)}" * bool(source.name)
             raise DataError(
@@ -79,7 +79,7 @@ def _check_erasures(path: str, old: Ledger, new: Ledger) -> None:
 
 def _check_relearning(path: str, old: Ledger, rows: float, model: Model) -> None:
     new = model.ledger
-    matches = [find_repeat(it, new.every, old.erased) for it in old.every]
+    matches = [find_repeat(it, new.all_sources, old.erased) for it in old.all_sources]
     alike = Likeness.SAME, Likeness.LIKELY_SAME
     kept = bool(matches) and all(it and it.likeness in alike for it in matches)
     if kept and is_same_weight(rows, model.rows):
@@ -97,6 +97,9 @@ def _check_relearning(path: str, old: Ledger, rows: float, model: Model) -> None
             f"{path} holds {has} from more than one run, which {gets} would replace: add to it "
             f"with --resume, or {_FORCE}"
         )
-    if rows and not (old.every and all(find_same(it, new.every) is not None for it in old.every)):
+    if rows and not (
+        old.all_sources
+        and all(find_same(it, new.all_sources) is not None for it in old.all_sources)
+    ):
         message = f"the {has} in {path} are replaced by {gets}: --resume would have added to them"
         warnings.warn(message, DataWarning, stacklevel=2)

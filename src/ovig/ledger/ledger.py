@@ -53,7 +53,7 @@ class Ledger(NamedTuple):
     """Whether it came from a file, so that any change to it is another run. It is not saved."""
 
     @property
-    def every(self) -> tuple[Source, ...]:
+    def all_sources(self) -> tuple[Source, ...]:
         """The sources, and then any loose rows as one more."""
         return self.sources + (Source(self.loose),) * bool(self.loose.most_keys or self.loose.level)
 
@@ -66,7 +66,7 @@ class Ledger(NamedTuple):
         """Return the ledger with its nameless rows as sources of this name."""
         every = (
             it if it.name else it._replace(name=name, digest=it.digest or digest * it.is_unlisted)
-            for it in self.every
+            for it in self.all_sources
         )
         return self._replace(sources=tuple(every), loose=RowList())
 
@@ -81,15 +81,15 @@ class Ledger(NamedTuple):
             ledger = ledger._replace(loose=loose)
             # Fitting sorts the keys, so it waits until there may be a good many too many.
             if loose.most_keys > (4 * _SAMPLE if loose.level else 1.25 * self.room):
-                ledger = ledger.fitted()
+                ledger = ledger.trimmed()
         return ledger
 
-    def fitted(self) -> "Ledger":
+    def trimmed(self) -> "Ledger":
         """Return the ledger cut down to a sample, if it has more distinct rows than its `room`.
 
         The sample is chosen by key, so it is the same in whatever order the rows came.
         """
-        lists = [it.rows for it in self.every]
+        lists = [it.rows for it in self.all_sources]
         sampled = any(0 < it.level < UNLISTED for it in lists)
         if not sampled and sum(it.most_keys for it in lists) <= self.room:
             return self
@@ -108,28 +108,30 @@ class Ledger(NamedTuple):
             oldest = reduce(RowList.joined, (it.rows for it in sources[:extra]))
             sources = (Source(oldest), *sources[extra:])
         revised = self.revised or self.reopened
-        return self._replace(sources=sources, revised=revised).fitted()
+        return self._replace(sources=sources, revised=revised).trimmed()
 
     def merged(self, other: "Ledger") -> "Ledger":
         """Return the ledger of both models' rows, and warn of named sources that both have."""
         named = [it for it in other.sources if it.name]
         warn_of_repeats([it.name for it in named if find_same(it, self.sources) is not None])
-        total = self._replace(sources=self.every, loose=RowList()).with_sources(other.every)
+        total = self._replace(sources=self.all_sources, loose=RowList()).with_sources(
+            other.all_sources
+        )
         return total._replace(erased=self.erased + other.erased, revised=True)
 
     def unlisted(self) -> "Ledger":
         """Return the ledger without any key, for when rows would no longer get the same keys."""
-        sources = tuple(it._replace(rows=it.rows.unlisted()) for it in self.every)
+        sources = tuple(it._replace(rows=it.rows.unlisted()) for it in self.all_sources)
         return self._replace(sources=sources, loose=RowList())
 
     def weights_of(self, keys: Ints) -> Floats:
         """Return the weight that is listed under each of these rising keys."""
-        lists = [it.rows for it in self.every]
+        lists = [it.rows for it in self.all_sources]
         holders = np.flatnonzero(shares_of(keys, lists))
         return sum((lists[at].weights_of(keys) for at in holders), np.zeros(len(keys)))
 
     @property
-    def sure_below(self) -> int:
+    def listed_below(self) -> int:
         """A row whose key is below this is listed if the model holds it at all."""
         return min(it.rows.limit for it in self._slots)
 
@@ -139,7 +141,7 @@ class Ledger(NamedTuple):
         A part that is one of the ledger's own sources takes that with it. The rows of the others
         are looked up one by one.
         """
-        ledger, rest = self.fitted(), RowList()
+        ledger, rest = self.trimmed(), RowList()
         held = [*ledger._slots]
         for part in parts:
             if (home := _whole_source(part, held, self.erased + erased)) is None:
@@ -164,7 +166,7 @@ class Ledger(NamedTuple):
 
     def saved(self) -> tuple[dict[str, Any], Arrays]:
         """Return the header's fields and the arrays that a model file keeps."""
-        every = self.fitted()._slots
+        every = self.trimmed()._slots
         entries = [it.rows.entries for it in every]
         steps = np.concatenate([np.diff(keys, prepend=0) for keys, _ in entries])
         weights = np.concatenate([weights for _, weights in entries])

@@ -76,8 +76,8 @@ def subtracted(one: State, other: State) -> State:
     """The state of the rows of `one` that are not in `other`. `one` is a draft, as above."""
     # Models of different kinds are refused as such, before their rows are compared.
     _shared_recipe(one.recipe, other.recipe)
-    theirs = _ledger_as_in(one, other).fitted()
-    removal = one.known_rows.without(theirs.every, theirs.erased)
+    theirs = _ledger_as_in(one, other).trimmed()
+    removal = one.known_rows.without(theirs.all_sources, theirs.erased)
     if len(removal.absent):
         raise DataError(
             "some of its rows were never learned by this model, or have already left it; if they "

@@ -63,7 +63,7 @@ def edit(
     ledger = model.ledger._replace(room=state.recipe.listed_rows, revised=True)
     if old.columns != new.columns or merge_classes:
         ledger = ledger.unlisted()  # A row's key comes from its label and its columns' names.
-    return Model(state._replace(ledger=ledger.fitted()), decision, model.position)
+    return Model(state._replace(ledger=ledger.trimmed()), decision, model.position)
 
 
 def _column(name: str, schema: Schema) -> str:

@@ -14,7 +14,7 @@ from ovig.model import admission, algebra
 from ovig.model.decisions import Decision, Prediction
 from ovig.model.journal import Journal
 from ovig.model.state import State
-from ovig.model.unlearning import Request, Unlearned
+from ovig.model.unlearning import ErasureRequest, Unlearned
 from ovig.predictors.predictor import rows_until_due
 from ovig.recipes.recipe import Recipe
 from ovig.recipes.registry import recipe_class
@@ -256,10 +256,10 @@ class Model:
     def unlearn(self, table: Table, labels: Coded, weights: Any = None) -> Unlearned:
         """Become the model that never saw these rows."""
         with self.lock:
-            (request := Request(self.state)).add(table, labels, weights)
+            (request := ErasureRequest(self.state)).add(table, labels, weights)
             return self.erase(request)
 
-    def erase(self, request: Request) -> Unlearned:
+    def erase(self, request: ErasureRequest) -> Unlearned:
         """Become the model without the rows of a request that was made from its present state."""
         with self.lock:
             rest, outcome = request.apply()

@@ -40,19 +40,19 @@ class _Batch(NamedTuple):
     """The model's columns that the batch did not have."""
 
 
-class Request:
+class ErasureRequest:
     """Rows that are to leave a state. They may come in any number of batches and files."""
 
     def __init__(self, state: State) -> None:
         algebra.check_additive(state.recipe)
-        self._state, self._ledger = state, state.known_rows.fitted()
+        self._state, self._ledger = state, state.known_rows.trimmed()
         self._taken = State.empty(state.recipe, state.schema)._replace(ledger=None)
         self._sums: dict[str, Any] = dict(state.memory.walk())
         for path, part in self._taken.memory.walk():
             if path in self._sums and type(self._sums[path]) is type(part):
                 part.follow(self._sums[path])
         # Rows that no source would list need not be kept, so a huge request takes little memory.
-        self._level = min((it.rows.level for it in self._ledger.every), default=0)
+        self._level = min((it.rows.level for it in self._ledger.all_sources), default=0)
         self._open = RowList(level=self._level)
         self._batches: list[_Batch] = []
         self._is_weighted = False
@@ -140,7 +140,9 @@ class Request:
     def _may_have_lacked(self, names: list[str]) -> bool:
         """Whether unlisted rows, such as an older release's, may have come before these columns."""
         first_file = self._state.schema.conventions.layout or ()
-        return any(it.is_unlisted for it in self._ledger.every) and not {*names} & {*first_file}
+        return any(it.is_unlisted for it in self._ledger.all_sources) and not {*names} & {
+            *first_file
+        }
 
     def _not_held(self, keys: Ints) -> str:
         hits = ((it, np.flatnonzero(np.isin(it.keys, keys))) for it in self._batches)

@@ -74,7 +74,7 @@ def check_ids(
         claimed[key] += 1
         if claimed[key] <= held[key] + 1e-9:
             continue
-        if key < model.ledger.sure_below:
+        if key < model.ledger.listed_below:
             raise DataError(
                 f"{place(at)}: the model does not hold this row under this ID: it was never "
                 "learned, or has already gone"

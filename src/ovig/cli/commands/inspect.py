@@ -30,7 +30,7 @@ def describe(model: "Model") -> dict[str, Any]:
     from ovig.evaluation.explaining.importance import importances
     from ovig.ledger.ledger import describe_source
 
-    ledger = model.ledger.fitted()
+    ledger = model.ledger.trimmed()
     guesses, shares = model.state.guesses, importances(model) if model.rows else None
     return {
         "model": model.name,
