@@ -12,6 +12,7 @@ import numpy as np
 
 from ovig.arrays import Arrays, Flags, Floats, Ints, nest, unnest
 from ovig.errors import DataError
+from ovig.sums.description import Description
 from ovig.sums.fields import CLASS, NUMBER, STRING, Dense, Indices, Lengths, Sparse, dense
 from ovig.tables.columns import Columns, numbered
 from ovig.tables.table import Rows
@@ -62,6 +63,16 @@ class Memory:
         yield path, self
         for name, part in self.contents().items():
             yield from part.walk(f"{path}{name}.")
+
+    def describe(self) -> Description:
+        """Return what this memory and those inside it know about each column.
+
+        A subclass fills in the fields that it knows. Where two parts know one, the first decides.
+        """
+        description = Description()
+        for part in self.contents().values():
+            description = description.filled_from(part.describe())
+        return description
 
     def _held(self) -> Iterator[tuple[str, Dense | Sparse, Any]]:
         held = ((name, declared, getattr(self, name)) for name, declared in self.fields.items())
@@ -211,6 +222,9 @@ class Sums(Sum):
     def learn(self, rows: Rows) -> None:
         super().learn(rows)
         self.count(rows)
+
+    def describe(self) -> Description:
+        return super().describe()._replace(rows=float(self.rows))
 
     def count(self, rows: Rows) -> None:
         """Add the rows to `counts` and `rows`, and to no part."""

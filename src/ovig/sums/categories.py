@@ -8,6 +8,7 @@ from ovig.arrays import Floats, Ints
 from ovig.hashing import text_key, text_keys
 from ovig.sums.base import Sum
 from ovig.sums.counts import Counts
+from ovig.sums.description import Description
 from ovig.sums.fields import STRING, sparse
 from ovig.tables.table import GAP, Coded, Rows, Table
 
@@ -66,6 +67,9 @@ class CategoryCounts(Sum):
             cells, values = distinct_cells(rows)
             buckets = buckets_of(values)[cells.buckets]
             self.counts += Counts.of(cells.columns, buckets, cells.classes, cells.weights)
+
+    def describe(self) -> Description:
+        return Description(categories=self.counts.by_name(self.layout.columns.strings))
 
     def check_gaps(self, counts: Floats, slack: float) -> None:
         self.counts.check_within(counts, slack)

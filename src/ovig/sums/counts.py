@@ -1,5 +1,6 @@
 """Counts of weight: sparse tables of them (eq. 8), and how any count is subtracted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -96,6 +97,10 @@ class Counts:
         """The counts of each of `width` columns."""
         ends = np.searchsorted(self.columns, np.arange(width + 1, dtype=np.int32)).tolist()
         return [self[ends[j] : ends[j + 1]] for j in range(width)]
+
+    def by_name(self, names: Sequence[str]) -> dict[str, "Counts"]:
+        """Return the counts of each column under its name, given the names of all the columns."""
+        return dict(zip(names, self.by_column(len(names)), strict=True))
 
     def by_class(self, classes: int) -> Floats:
         """The total weight of each class."""

@@ -13,6 +13,7 @@ from ovig.kernels.threads import map_threads, slices, thread_count
 from ovig.sums import cancellation
 from ovig.sums.base import Layout, Sum
 from ovig.sums.counts import remaining
+from ovig.sums.description import ColumnMoments, Description, NumberColumns
 from ovig.sums.fields import CLASS, NUMBER, Indices, dense
 from ovig.tables.table import Rows
 
@@ -97,6 +98,17 @@ class Moments(Sum):
             fourths = self.powers[:, 1] / squares / squares
             doubt = (self.rounding / squares) ** 2 * (16 / np.finfo(np.float64).eps)
             return np.where(squares > 0, self.present * (fourths + doubt) - 3, 0)
+
+    def column_moments(self) -> ColumnMoments:
+        """Return the moments of each column over all classes together."""
+        return ColumnMoments.of_classes(self.present, self.mean, self.squares(), self.powers)
+
+    def describe(self) -> Description:
+        if not self.layout.named:
+            return Description(class_weights=self.count)
+        scatter = None if self.diagonal else self.scatter
+        numbers = NumberColumns(self.column_moments(), self.present, self.mean, scatter)
+        return Description(class_weights=self.count, numbers=numbers)
 
     def blank(self, layout: Layout | None = None) -> "Moments":
         """Return empty, plain sums with the same options, and by default the same layout."""

@@ -11,6 +11,7 @@ from ovig.kernels.moment_loops import class_means
 from ovig.sums import cancellation
 from ovig.sums.base import Layout, Sum
 from ovig.sums.counts import remaining
+from ovig.sums.description import Description, NumberColumns
 from ovig.sums.erasable import ErasableMoments
 from ovig.sums.fields import CLASS, NUMBER, Indices, dense
 from ovig.sums.moments import Moments
@@ -51,6 +52,10 @@ class PooledMoments(Sum):
             pooled.total.absorb(one)
         pooled.total.in_float32 += getattr(moments, "in_float32", 0)
         return pooled
+
+    def describe(self) -> Description:
+        numbers = NumberColumns(self.total.column_moments(), self.present, self.mean)
+        return Description(class_weights=self.count, numbers=numbers if self.layout.named else None)
 
     def within(self) -> Floats:
         """(D, D) the scatter about the class means, where a gap counts as the overall mean."""

@@ -9,6 +9,7 @@ from ovig.arrays import Floats
 from ovig.sums import categories
 from ovig.sums.base import Sum, Sums
 from ovig.sums.counts import Counts
+from ovig.sums.description import Description, TextColumn
 from ovig.sums.fields import STRING, sparse
 from ovig.sums.tokens import BUCKETS, cell_buckets, has_words, in_groups, is_prose, token_buckets
 from ovig.tables.table import GAP, Coded, Rows, Table
@@ -36,6 +37,13 @@ class TextCounts(Sum):
             of = cells[group][np.append(owners, np.arange(group.stop - group.start))]
             buckets = np.append(buckets, cell_buckets(texts[group]))
             self.counts += Counts.of(of.columns, buckets, of.classes, of.weights)
+
+    def describe(self) -> Description:
+        texts = {}
+        for name, counts in self.counts.by_name(self.layout.columns.strings).items():
+            is_token = counts.buckets < BUCKETS
+            texts[name] = TextColumn(counts[is_token], counts[~is_token], name in self.forced)
+        return Description(texts=texts)
 
     def check_gaps(self, counts: Floats, slack: float) -> None:
         self.counts[self.counts.buckets >= BUCKETS].check_within(counts, slack)
@@ -75,3 +83,8 @@ class SumsWithText(Sums):
         for name, part in self.parts.items():
             part.learn(rows if name == "text" else rest)
         self.count(rows)
+
+    def describe(self) -> Description:
+        """Count each cell of prose as a category too, although only the text has learned it."""
+        cells = self["categories"].counts + prose_counts(self["text"], self["categories"])
+        return super().describe()._replace(categories=cells.by_name(self.layout.columns.strings))

@@ -21,13 +21,14 @@ from ovig.evaluation.columns.effects import (
     of_shares,
     of_spreads,
 )
-from ovig.evaluation.columns.summary import Shape, Summary, totals
+from ovig.evaluation.columns.summary import Summary, totals
 from ovig.model.admission import conform
 from ovig.model.model import Model
 from ovig.recipes.gaussian import Gaussian
 from ovig.sums import categories, tokens
 from ovig.sums.base import Layout
 from ovig.sums.counts import Counts
+from ovig.sums.description import ColumnMoments
 from ovig.sums.moments import DiagonalMoments
 from ovig.sums.numbers import dense_blocks
 from ovig.tables.alignment import absent_names, one_column
@@ -142,22 +143,23 @@ class DriftWatch:
         if not state.counts.any():
             raise DataError("the model has learned no row yet")
         self._old = old = Summary(state)
-        if old.shape is None:
+        if old.numbers is None:
             raise SettingError(
                 f"this {model.name} model keeps no sums of single columns to compare with: that "
                 "takes lossless, boosted, gaussian, adaptive, ovig, vig or onbg, and at most 2,048 "
                 "number columns"
             )
-        self.rows, self._shape, self._absent = 0, old.shape, list(state.schema.order)
+        shape = old.numbers.overall
+        self.rows, self._shape, self._absent = 0, shape, list(state.schema.order)
         width = len(old.columns.numbers)
         # The second takes the rows clipped to a range, since one wild value would hide any shift.
         self._moments = [
             DiagonalMoments(Layout.unnamed(1, width), gaps=True, tails=True) for _ in range(2)
         ]
-        kurtosis = np.where(np.isfinite(old.shape.kurtosis), old.shape.kurtosis, np.inf)
+        kurtosis = np.where(np.isfinite(shape.kurtosis), shape.kurtosis, np.inf)
         reach = np.minimum(_FAR_SHARE**-0.5, np.abs(kurtosis / _FAR_SHARE) ** 0.25)
-        reach = reach * np.sqrt(old.shape.variance) + 1e-9 * np.abs(old.shape.mean)
-        self._range, self._far = (old.shape.mean - reach, old.shape.mean + reach), np.zeros(width)
+        reach = reach * np.sqrt(shape.variance) + 1e-9 * np.abs(shape.mean)
+        self._range, self._far = (shape.mean - reach, shape.mean + reach), np.zeros(width)
         forced = state.recipe.parameters.get("text") or ()
         self._strings = {n: _Strings(n in old.texts, n in forced) for n in old.columns.strings}
         self._filled = dict.fromkeys(
@@ -191,7 +193,7 @@ class DriftWatch:
         if not self.rows:
             raise DataError("there is no row to compare with the model")
         found = {name: _Findings() for name in self._state.schema.order}
-        shapes = [self._shape, *map(Shape.of, self._moments)]
+        shapes = [self._shape, *(moments.column_moments() for moments in self._moments)]
         for j, name in enumerate(self._old.columns.numbers):
             self._judge_number(j, shapes, found[text_column(name)], text_column(name))
         for name, strings in self._strings.items():
@@ -229,7 +231,9 @@ class DriftWatch:
         effect = of_shares(old, self._old.rows, new, self.rows)
         found.tests.append(_Test("gaps", effect, f"gaps {old:.1%} to {new:.1%}"))
 
-    def _judge_number(self, j: int, shapes: list[Shape], found: _Findings, name: str) -> None:
+    def _judge_number(
+        self, j: int, shapes: list[ColumnMoments], found: _Findings, name: str
+    ) -> None:
         old, new, clipped = (
             Sample(*map(float, (it.present[j] / unit, it.mean[j], it.variance[j], it.kurtosis[j])))
             for it, unit in zip(shapes, (self._old.unit, 1, 1), strict=True)

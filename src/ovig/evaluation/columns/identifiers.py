@@ -29,7 +29,8 @@ def identifiers(model: Model) -> list[str]:
         repeats = rows @ (rows - 1) - total * (total - 1) / BUCKETS
         if total >= _LEAST_ROWS and repeats < _MOST_REPEATS * total and name not in summary.texts:
             found.add(name)
-    if (shape := summary.shape) and not summary.columns.sparse:
+    if summary.numbers and not summary.columns.sparse:
+        shape = summary.numbers.overall
         rows, types = shape.present / summary.unit, state.schema.conventions.types
         # The range of evenly spread values, for each row; and their sum, whole if they are.
         steps, sums = np.sqrt(12 * shape.variance) / np.maximum(rows, 1), shape.mean * rows

@@ -159,8 +159,8 @@ class Explainer:
         self._absent = np.full(width, 0.0 if state.recipe.numbers_only else np.nan)
         if columns.sparse:
             self._absent[:] = 0
-        elif summary.shape and (state.recipe.numbers_only or is_wide(summary.columns)):
-            self._absent = summary.shape.mean[:width]
+        elif summary.numbers and (state.recipe.numbers_only or is_wide(summary.columns)):
+            self._absent = summary.numbers.overall.mean[:width]
 
     def explain(self, table: Table, of: Label | None = None) -> Explanation:
         """For the class `of`, or else each row's answer."""

@@ -9,12 +9,12 @@ import numpy as np
 
 from ovig.arrays import Floats, runs, sum_by
 from ovig.encoder.embedding import text_column
-from ovig.evaluation.columns.summary import Shape, Summary
+from ovig.evaluation.columns.summary import Summary
 from ovig.evaluation.explaining.tree_reasons import gains, trees_in
 from ovig.model.model import Model
 from ovig.sums.counts import Counts
-from ovig.sums.moments import FLAT, Moments
-from ovig.sums.pooled import PooledMoments
+from ovig.sums.description import NumberColumns
+from ovig.sums.moments import FLAT
 from ovig.tables.alignment import name_indices
 
 # A word, its first letters and its pairs say much the same, as do the numbers of an embedding.
@@ -25,14 +25,12 @@ def importances(model: Model) -> Floats | None:
     """In the order of the schema, adding up to 1 or all 0. None if the sums cannot tell."""
     state = model.state
     summary, order = Summary(state), state.schema.order
-    if summary.moments is None or summary.shape is None:
+    if summary.numbers is None:
         return None
     explained = np.zeros(len(order))
     if np.count_nonzero(summary.counts) > 1:
         places = name_indices(order, [*map(text_column, summary.columns.numbers)])
-        explained += sum_by(
-            places, _of_numbers(summary.moments, summary.shape, summary), len(order)
-        )
+        explained += sum_by(places, _of_numbers(summary.numbers, summary), len(order))
         for name, cells in summary.categories.items():
             explained[order.index(name)] = _of_categories(cells, summary)
         for name in (*summary.texts, *summary.encoded):
@@ -57,12 +55,13 @@ def _blind(counts: Floats) -> float:
     return max(1 - float(np.square(counts / counts.sum()).sum()), 1e-300)
 
 
-def _of_numbers(moments: Moments | PooledMoments, shape: Shape, summary: Summary) -> Floats:
+def _of_numbers(numbers: NumberColumns, summary: Summary) -> Floats:
     """By least squares on a column's value, its square, its gaps and its best product."""
-    counts, present = summary.counts[:, None], moments.present
+    shape, present, class_means, scatter = numbers
+    counts = summary.counts[:, None]
     varies = shape.variance > (FLAT * shape.mean) ** 2
     deviation = np.sqrt(np.where(varies, shape.variance, np.inf))
-    means, rows = (moments.mean - shape.mean) / deviation, np.maximum(shape.present, 1e-300)
+    means, rows = (class_means - shape.mean) / deviation, np.maximum(shape.present, 1e-300)
     total, blind = float(counts.sum()), _blind(summary.counts)
 
     def explained(sums: Floats, squares: Floats) -> Floats:
@@ -74,13 +73,13 @@ def _of_numbers(moments: Moments | PooledMoments, shape: Shape, summary: Summary
     filled = shape.present / total
     found = explained(present * means, rows)
     found += explained(present - counts * filled, total * filled * (1 - filled))
-    if isinstance(moments, Moments) and moments.powers is not None:
-        squares = moments.squares() / deviation**2 + present * (
+    if scatter is not None and np.isfinite(shape.kurtosis).any():
+        squares = np.einsum("kii->ki", scatter) / deviation**2 + present * (
             means**2 - 1 - shape.skewness * means
         )
         found += explained(squares, rows * (shape.kurtosis - 1 - shape.skewness**2))
         # Two columns may tell nothing apart, and much by how they vary together in each class.
-        together = moments.scatter / deviation / deviation[:, None]
+        together = scatter / deviation / deviation[:, None]
         together -= (counts / total)[:, None] * together.sum(axis=0)
         pairs = explained(together, np.sqrt(np.outer(*[rows * shape.kurtosis] * 2)))
         np.fill_diagonal(pairs, 0)
