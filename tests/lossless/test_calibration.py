@@ -1,13 +1,20 @@
 """The default model's probabilities can be acted on."""
 
+import importlib
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.metrics import log_loss
 from sklearn.naive_bayes import CategoricalNB
 
 from ovig import LosslessClassifier, SettingError
+from ovig.predictors import blend
+from ovig.predictors.calibration import BlendConstants, calibrate
 
 LEARNED = 8000
 
@@ -83,3 +90,57 @@ def test_dozens_of_weak_categories_get_the_accuracy_of_naive_bayes():
     best = CategoricalNB().fit(X[::2].astype(int), y[::2]).score(X[1::2].astype(int), y[1::2])
     X = pd.DataFrame(X).add_prefix("c").map("level_{}".format)
     assert LosslessClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > best - 0.02
+
+
+@pytest.fixture
+def tuning(monkeypatch):
+    """The script that fits the constants."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[2])
+    return importlib.import_module("benchmarks.tuning")
+
+
+def tuning_split():
+    """Rows to learn and rows to test, with normal numbers, a category and a rare class."""
+    rng, rows = np.random.default_rng(0), 4000
+    y = rng.choice(3, rows, p=[0.85, 0.1, 0.05])
+    X = pd.DataFrame(rng.normal(size=(rows, 3)) + 1.5 * np.eye(3)[y]).add_prefix("x")
+    X["ward"] = [f"w{code}" for code in (y + rng.poisson(1, rows)) % 4]
+    return X[:3000], y[:3000], X[3000:], y[3000:]
+
+
+def test_the_tuning_script_scores_any_constants_as_the_model_does(tuning, monkeypatch):
+    X, y, test, truth = tuning_split()
+    case = tuning.record(X, y, test, truth)
+    blind = log_loss(truth, np.tile(np.bincount(y) / len(y), (len(truth), 1)))
+    shipped = BlendConstants()
+    for constants in shipped, BlendConstants(*(0.7 * value for value in shipped)):
+        monkeypatch.setattr(blend, "calibrate", partial(calibrate, constants=constants))
+        chances = LosslessClassifier().fit(X, y).predict_proba(test)
+        np.testing.assert_allclose(np.exp(case.log_probabilities(constants)), chances, 0, 1e-12)
+        assert case.loss(constants) == pytest.approx(log_loss(truth, chances) / blind)
+
+
+def test_every_constant_reaches_the_probabilities(tuning):
+    case, shipped = tuning.record(*tuning_split()), BlendConstants()
+    for name, value in shipped._asdict().items():
+        assert case.loss(shipped._replace(**{name: value / 4})) != case.loss(shipped), name
+
+
+def test_the_tuning_script_refuses_rows_that_the_blend_alone_does_not_answer(tuning):
+    X, y, test, truth = tuning_split()
+    with pytest.raises(RuntimeError, match="not just the blend"):
+        tuning.record(X, y, test.assign(x0=test["x0"].where(truth > 0)), truth)
+
+
+def test_the_tuning_script_recovers_from_spoiled_constants(tuning):
+    X, y, test, truth = tuning_split()
+    # Cubed numbers are not normal, so the Gaussian head does not take over and hide the damage.
+    X, test = (rows.assign(x0=rows["x0"] ** 3) for rows in (X, test))
+    tuned_on = tuning.record(X, y, test[:500], truth[:500])
+    held_back = tuning.record(X, y, test[500:], truth[500:])
+    shipped = BlendConstants()
+    spoiled = shipped._replace(vote_weight=2.5, discriminant_weight=1.5, offset_per_reach=1.5)
+    fitted = tuning.fit([tuned_on], spoiled, iterations=15)
+    assert held_back.loss(spoiled) > 1.3 * held_back.loss(shipped)
+    assert held_back.loss(fitted) < 1.05 * held_back.loss(shipped)
+    assert tuned_on.loss(fitted) < tuned_on.loss(shipped)

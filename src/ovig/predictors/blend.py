@@ -5,12 +5,10 @@ import numpy as np
 from ovig.arrays import Floats, Ints
 from ovig.kernels.scores import normalise
 from ovig.kernels.threads import map_threads, slices
-from ovig.kernels.votes import finish_votes
 from ovig.predictors.calibration import Calibration, calibrate
 from ovig.predictors.cell_head import CellHead
 from ovig.predictors.gaps import NO_COLUMN, Gaps
 from ovig.predictors.gaussian_head import GaussianPredictor
-from ovig.predictors.student import TAILS
 from ovig.predictors.wave_head import WaveHead
 from ovig.sums.categories import category_keys
 from ovig.sums.cells import CellCounts
@@ -29,8 +27,7 @@ class BlendedPredictor:
         self._gaps = Gaps(gaussian, counts)
         self._classes, self._seen = len(counts), np.flatnonzero(counts)
         self._solved = {NO_COLUMN: self._solve(NO_COLUMN)}
-        # Heavy tails would make a rare class too likely where the rows really are Gaussian.
-        self._tails = TAILS / (1 - 0.97 * self._solved[NO_COLUMN][2].gaussian_share)
+        self._tails = self._solved[NO_COLUMN][2].tails
 
     def _solve(self, left_out: int) -> tuple[WaveHead, Floats, Calibration]:
         """The wave head, the grids' trust and the calibration, without one column."""
@@ -87,5 +84,5 @@ class BlendedPredictor:
         votes = np.zeros(gaussian.shape[1:])
         self._cells.add_votes(numbers, categories, trust, votes)
         answers = waves.answers(numbers, categories)
-        finish_votes(votes, answers, gaussian[0], gaussian[1], *calibration)
+        calibration.blend(votes, answers, gaussian[0], gaussian[1])
         return votes
