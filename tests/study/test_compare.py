@@ -88,7 +88,7 @@ def test_a_study_in_which_everything_fails_says_so(ovig, made):
         (["results.csv", "--models", "forest", "-o", "out"], 2, "there is no model 'forest'"),
         (["results.csv", "--models", "arow:r=0", "-o", "out"], 2, "r must be a number above 0"),
         (["results.csv", "--models", "arow:r", "-o", "out"], 2, "NAME=VALUE"),
-        (["results.csv", "-o", "results.csv"], 2, "-o takes a folder"),
+        (["results.csv", "-o", "results.csv"], 2, "the output must be a folder"),
         (["results.csv", "-o", "."], 2, "would overwrite it"),
         (["results.csv", "absent.csv", "-o", "out"], 1, "absent.csv"),
         (["-", "-o", "out"], 1, "not an ordinary file"),

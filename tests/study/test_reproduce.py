@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from ovig.evaluation.reports.page import Report
-from ovig.paper.study import plans, published
+from ovig.paper.study import design, published
 from ovig.paper.study.protocol import perform
+from ovig.paper.study.report.study_report import sections_of
 from ovig.paper.study.runs import Dataset, Result, Run
-from ovig.paper.study.study_report import sections_of
 
 
 def test_sets_are_found_by_name_and_the_missing_are_named(ovig, blobs, made, page):
@@ -36,14 +36,14 @@ def test_a_folder_without_the_sets_says_how_to_get_them(ovig):
 
 
 def test_the_papers_own_errors_make_a_report_that_agrees_with_it(tmp_path, page, monkeypatch):
-    monkeypatch.setattr("ovig.paper.study.figures.lines", lambda *_, **__: b"")
+    monkeypatch.setattr("ovig.paper.study.report.figures.lines", lambda *_, **__: b"")
     outcomes = {
         Run(Dataset(name, Path(name), {}, name), model, 0): Result(
             *published.SHAPES[name], 0.5, printed.error, printed.seconds, curve=[(1, 0.5)]
         )
         for (name, model), printed in published.FIGURES.items()
     }
-    sections = sections_of(plans.Plan(list(outcomes)), outcomes, paper=True)
+    sections = sections_of(design.Study(list(outcomes), beside_paper=True), outcomes)
     (tmp_path / "report.html").write_text(Report("", [], sections).html(""), encoding="utf-8")
     report = page(tmp_path / "report.html")
     assert report.cell("Tables 2 and 3", "mean of 30 sets", "ovig") == "0.2659 | 0.2659 ± 0.0065"
@@ -56,7 +56,7 @@ def test_the_papers_own_errors_make_a_report_that_agrees_with_it(tmp_path, page,
 
 def test_the_compiled_methods_err_as_the_paper_says(shared):
     """One shuffle of each set. `ovig reproduce` makes all ten."""
-    found = plans.find_paper_sets(shared / "data")
+    found = design.find_paper_sets(shared / "data")
     assert set(found) == set(published.EVERY_SET)
     models = [model for model in published.METHODS if model != "obht"]
     ours = [[perform(Run(found[name], m, 0)).error for m in models] for name in published.SHAPES]

@@ -7,13 +7,14 @@ results.csv and report.html. After an interrupt, the same command resumes.
 import argparse
 
 from ovig.cli.options.reading_options import add_reading_options, reading_options
-from ovig.cli.options.study_options import add_study_options, check_ready, conduct
+from ovig.cli.options.study_options import add_study_options, run_study
 from ovig.cli.options.value_types import at_least
 
 _MODELS = "lossless,gaussian,ovig,onbg,arow,scw,ogd,pa"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     add = parser.add_argument
     add("files", metavar="FILE", nargs="+", help="a file, folder or URL; each must fit in memory")
     add_study_options(parser, _MODELS)
@@ -24,15 +25,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ovig.paper.study.plans import NOISE_LEVELS, Effort, Plan, named_datasets
-    from ovig.paper.study.runs import FOLDS
+    """Compare the models on the given files, and write the output folder."""
+    from ovig.paper.study.design import comparison_study, named_datasets
+    from ovig.paper.study.folder import check_ready
 
     models = args.models or _MODELS.split(",")
     check_ready(models)
     datasets = named_datasets(args.files, reading_options(args))
-    plan = Plan(
-        Effort(args.shuffles, args.rows).runs(datasets, models),
-        Effort(FOLDS, args.rows).runs(datasets, models, NOISE_LEVELS) if args.noise else (),
-    )
+    study = comparison_study(datasets, models, args.shuffles, args.rows, args.noise)
     note = "Each model met the same shuffles of each set, and predicted a row before learning it."
-    conduct(plan, args, "Online classifiers compared", [note])
+    run_study(study, args, "Online classifiers compared", [note])

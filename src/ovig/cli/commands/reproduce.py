@@ -6,17 +6,17 @@ interrupt, the same command resumes.
 
 import argparse
 import logging
-from dataclasses import replace
 from pathlib import Path
 
-from ovig.cli.options.study_options import add_study_options, check_ready, conduct
+from ovig.cli.options.study_options import add_study_options, run_study
 from ovig.cli.options.value_types import at_least
-from ovig.errors import DataError, MissingExtraError
+from ovig.errors import DataError, MissingExtraError, Option
 
 _OURS = ("gaussian", "lossless")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     add = parser.add_argument
     add("--data", metavar="DIR", type=Path, required=True, help="the folder that holds the sets")
     add_study_options(parser, f"the paper's seven, {' and '.join(_OURS)}")
@@ -25,32 +25,35 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ovig.paper.study import plans, published
+    """Run the paper's study on the data sets that can be found, and write the output folder."""
+    from ovig.paper.study import design, published
+    from ovig.paper.study.folder import check_ready
 
     notes, models = [], args.models or [*published.METHODS, *_OURS]
     try:
         check_ready(models)
-    except MissingExtraError as lack:
+    except MissingExtraError as error:
         if args.models:
             raise
-        models.remove("obht")
+        models.remove("obht")  # It is the only one that needs an extra of its own.
         check_ready(models)
-        notes.append(f"obht is left out: {lack}")
-    found = plans.find_paper_sets(args.data)
+        notes.append(f"obht is left out: {error.worded(Option.as_flag)}")
+    remedy = f"`ovig datasets -o {args.data}` builds the sets"
+    if not args.data.is_dir():
+        raise DataError(f"{args.data} is not a folder", remedy)
+    found = design.find_paper_sets(args.data)
+    if not found:
+        raise DataError(
+            f"none of the paper's sets, such as letter.csv.gz, is under {args.data}", remedy
+        )
     if lacking := [name for name in published.EVERY_SET if name not in found]:
         notes.append(f"These sets were not found, and are left out: {', '.join(lacking)}.")
     for note in notes:
         logging.getLogger("ovig").warning("warning: %s", note)
 
-    shuffles, noise, movie = plans.QUICK if args.quick else plans.FULL
-    if args.shuffles:
-        shuffles, movie = (replace(e, repeats=args.shuffles, fewer={}) for e in (shuffles, movie))
-    elif args.models:
-        # A model that was asked for by name is never left out.
-        shuffles = replace(shuffles, fewer={m: max(1, n) for m, n in shuffles.fewer.items()})
-    plan = plans.paper_plan(found, models, (shuffles, noise, movie))
-    if not plan.runs:
-        raise DataError(f"the paper runs none of these models on {', '.join(found)}")
+    study = design.paper_study(
+        found, models, quick=args.quick, shuffles=args.shuffles, keep_slow_models=bool(args.models)
+    )
     about = f"{published.CITATION}. The paper's figure stands in brown italics under ours."
-    title = "The paper's study, reproduced" + " in short" * args.quick
-    conduct(plan, args, title, [about, *notes], paper=True)
+    title = f"The paper's study, reproduced{' in short' if args.quick else ''}"
+    run_study(study, args, title, [about, *notes])

@@ -1,1 +1,5 @@
-"""Comparing models on many files, and the paper's study as one such comparison."""
+"""Comparing models on many data sets, as `ovig compare` and `ovig reproduce` do.
+
+`design` lists a study's runs, `protocol` makes one run, and `runner` spreads the runs over worker
+processes. `folder` drives all three and writes the results, with the sections that `report` builds.
+"""

@@ -1,4 +1,4 @@
-"""The figures that the paper prints, to stand beside ours.
+"""The results that the paper prints, which a report shows beside ours.
 
 T.T.T. Nguyen, T.T. Nguyen, R. Sharma and A.W.-C. Liew, "A lossless online Bayesian classifier",
 2019. `published.csv` has a line for each set and method, gathered from Tables 1-3, A1 and A2.
@@ -15,23 +15,27 @@ NOISE_SETS = ("optdigits", "penbased", "skin-nonskin")
 MOVIE_SET = "imdb-f"
 
 
-class Shape(NamedTuple):
+class SetShape(NamedTuple):
+    """The size of a data set."""
+
     rows: int
     columns: int
     classes: int
 
 
 class Figures(NamedTuple):
-    """One method on one set, over 10 shuffles."""
+    """One method's results on one data set, as means and a standard deviation over 10 shuffles."""
 
     error: float
     deviation: float
     p: float
-    """Wilcoxon's, against OVIG; NaN for OVIG itself."""
+    """The p-value of Wilcoxon's test against OVIG, or NaN for OVIG itself."""
     seconds: float
 
 
 class MovieFigures(NamedTuple):
+    """One method's top-1 to top-5 errors, its top-1 standard deviation, and its run time."""
+
     top_errors: tuple[float, ...]
     deviation: float
     seconds: float
@@ -39,28 +43,29 @@ class MovieFigures(NamedTuple):
 
 _LINES = list(csv.DictReader((files(__package__) / "published.csv").read_text().splitlines()))
 
-SHAPES = {line["dataset"]: Shape(*(int(line[key]) for key in Shape._fields)) for line in _LINES}
-"""Table 1."""
+SHAPES = {line["dataset"]: SetShape(*(int(line[k]) for k in SetShape._fields)) for line in _LINES}
+"""Table 1: the size of each of the 30 data sets."""
 
 FIGURES = {
     (line["dataset"], line["model"]): Figures(*(float(line[k] or "nan") for k in Figures._fields))
     for line in _LINES
 }
+"""The paper's results, by data set and method."""
 
 ERRORS = [[FIGURES[name, method].error for method in METHODS] for name in SHAPES]
-"""Tables 2 and 3."""
+"""Tables 2 and 3: the mean errors, with a row for each data set and a column for each method."""
 
 EVERY_SET = (*SHAPES, MOVIE_SET)
 
 FRIEDMAN_P = 9.0528e-11
 
 RANKS = dict(zip(METHODS, (1.8667, 3.5833, 3.1833, 3.5333, 3.5333, 5.6333, 6.6667), strict=True))
-"""Table 4."""
+"""Table 4: each method's mean rank."""
 
 HOMMEL = dict(
     zip(METHODS[1:], (4.21e-3, 1.82e-2, 5.61e-3, 5.61e-3, 7.24e-11, 4.55e-17), strict=True)
 )
-"""Table 5: each method against OVIG."""
+"""Table 5: Hommel's adjusted p-value for each method against OVIG."""
 
 _AGAINST_LATER_METHODS = {
     "ovig": (2.29e-2, 9.12e-2, 2.29e-2, 2.29e-2, 2.17e-10, 1.59e-16),
@@ -75,7 +80,7 @@ BERGMANN_HOMMEL = {
     for first, row in _AGAINST_LATER_METHODS.items()
     for second, p in zip(METHODS[METHODS.index(first) + 1 :], row, strict=True)
 }
-"""Table 6, which does not cap its values at 1."""
+"""Table 6: the adjusted p-value for each pair of methods, which the paper does not cap at 1."""
 
 MOVIE = {
     "rpvi": MovieFigures((0.7252, 0.5261, 0.3892, 0.2871, 0.2361), 8.63e-4, 701.97),
@@ -86,4 +91,4 @@ MOVIE = {
     "ogd": MovieFigures((0.7683, 0.6443, 0.5685, 0.5160, 0.4755), 1.45e-3, 2.12),
     "pa": MovieFigures((0.9720, 0.9490, 0.9214, 0.8754, 0.8359), 1.31e-2, 2.06),
 }
-"""Table 7."""
+"""Table 7: each method's results on the movie genres."""

@@ -1,4 +1,4 @@
-"""Making runs in worker processes, one to a core."""
+"""Making a study's runs in worker processes, each of which keeps to one thread."""
 
 import contextlib
 import multiprocessing
@@ -7,21 +7,21 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from multiprocessing.connection import wait
-from typing import Any
+from multiprocessing.connection import Connection, wait
 
 from ovig.paper.study.runs import Failure, Outcome, Run
 
 
 def usable_cores() -> int:
+    """Return the number of cores that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
-def _serve(pipe: Any) -> None:
-    """A worker's life: make the runs that are sent, until the pipe closes."""
-    # The variables govern a BLAS that is loaded later, and threadpoolctl one that is there already.
+def _serve(pipe: Connection) -> None:
+    """In a worker process, make each run that arrives and send back its outcome, until the end."""
+    # The variables limit a BLAS that is loaded later, and threadpoolctl one that already is.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     from threadpoolctl import threadpool_limits
 
@@ -34,7 +34,10 @@ def _serve(pipe: Any) -> None:
 
 @contextlib.contextmanager
 def _ignoring_interrupts() -> Iterator[None]:
-    """A process started meanwhile inherits this, so Ctrl-C reaches the parent alone."""
+    """Ignore Ctrl-C in this block, and so in any process that is started in it.
+
+    The parent alone then handles an interrupt, and stops its workers.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -46,7 +49,11 @@ def _ignoring_interrupts() -> Iterator[None]:
 
 
 class _Worker:
-    """A pool would fail every run in flight when one process dies. Here the culprit is known."""
+    """A process that makes one run at a time.
+
+    A process pool would fail every run in flight when one process dies. With a pipe to each
+    process, only the run that killed it is lost.
+    """
 
     def __init__(self) -> None:
         context = multiprocessing.get_context("spawn")
@@ -57,11 +64,13 @@ class _Worker:
         far_end.close()
 
     def begin(self, run: Run) -> None:
-        # If the process has died, `outcome` says so.
+        """Send a run to the process, without waiting for it."""
+        # If the process has died, `outcome` reports that.
         with contextlib.suppress(ConnectionError):
             self.pipe.send(run)
 
     def outcome(self) -> Outcome:
+        """Wait for the run's outcome. It is a `Failure` if the process has died."""
         try:
             outcome: Outcome = self.pipe.recv()
         except (EOFError, ConnectionError):
@@ -71,30 +80,33 @@ class _Worker:
         return outcome
 
     def stop(self) -> None:
+        """End the process, even in the middle of a run."""
         self.process.terminate()
         self.process.join()
         self.pipe.close()
 
 
 def outcomes_of(runs: Sequence[Run], jobs: int) -> Generator[tuple[Run, Outcome], None, None]:
-    """Each run with its outcome, as they finish. Closing the iterator stops the workers.
+    """Make the runs in at most `jobs` processes, and yield each with its outcome as it finishes.
 
-    Once a model has failed on a set, its other runs there share that failure and are not made.
+    Once a run has failed, the waiting runs of its group share that failure and are not made.
+    Closing the generator stops the workers.
     """
-    waiting, failed = deque(runs), dict[tuple[Any, ...], Failure]()
+    waiting, failed = deque(runs), dict[tuple[object, ...], Failure]()
     idle: list[_Worker] = []
-    busy: dict[Any, tuple[_Worker, Run]] = {}
+    busy: dict[object, tuple[_Worker, Run]] = {}
     try:
         while waiting or busy:
             while waiting and len(busy) < jobs:
                 run = waiting.popleft()
-                if run.cell in failed:
-                    yield run, failed[run.cell]
+                if run.group in failed:
+                    yield run, failed[run.group]
                     continue
                 worker = idle.pop() if idle else _Worker()
                 busy[worker.pipe] = worker, run
                 worker.begin(run)
-            for pipe in wait(list(busy)) if busy else ():
+            for pipe in wait([worker.pipe for worker, _ in busy.values()]) if busy else ():
+                # The worker stays in `busy` while it is read, so that an interrupt stops it too.
                 outcome = busy[pipe][0].outcome()
                 worker, run = busy.pop(pipe)
                 if worker.process.is_alive():
@@ -102,7 +114,7 @@ def outcomes_of(runs: Sequence[Run], jobs: int) -> Generator[tuple[Run, Outcome]
                 else:
                     worker.stop()
                 if isinstance(outcome, Failure):
-                    failed[run.cell] = outcome
+                    failed[run.group] = outcome
                 yield run, outcome
     finally:
         for worker in [*idle, *(worker for worker, _ in busy.values())]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,36 +14,41 @@ from ovig.arrays import Floats
 from ovig.extras import require
 
 LEVEL = 0.05
+"""The significance level of every test."""
 
 FEWEST_SHUFFLES = 6
 """With fewer pairs, Wilcoxon's two-sided p cannot fall to `LEVEL`."""
 
 MOST_FOR_BERGMANN_HOMMEL = 10
-"""It visits every partition of the models: 115,975 for ten, 27 million for thirteen."""
+"""That test visits every partition of the models: 115,975 for ten, 27 million for thirteen."""
 
-# Equal error rates, summed or subtracted in another order, must still tie.
+# Errors are rounded to this many decimals, so that floating-point noise cannot break a tie.
 _DECIMALS = 12
 
 Verdict = Literal["win", "draw", "loss"]
+Hypothesis = TypeVar("Hypothesis")
 
 
 class Duel(NamedTuple):
+    """The test of two models on one data set, and its verdict for the first of them."""
+
     p: float
     verdict: Verdict
 
 
 def verdict(p: float, lead: float) -> Verdict:
-    """The result for a model that is ahead if `lead` is positive."""
+    """Return "win" or "loss", by the sign of `lead`, if p is significant, and otherwise "draw"."""
     if not p <= LEVEL or lead == 0:
         return "draw"
     return "win" if lead > 0 else "loss"
 
 
 def wilcoxon(control: ArrayLike, rival: ArrayLike) -> Duel:
-    """The signed-rank test on errors paired by shuffle, and what it means for `control`.
+    """Return the signed-rank test of two models' errors, which are paired by shuffle.
 
-    As in the paper, a significant difference goes to whichever had the lower error more often.
-    Zero differences are dropped, equal ones share their ranks, and p is two-sided and exact.
+    The verdict is for `control`. As in the paper, a significant difference goes to the model that
+    had the lower error more often. Zero differences are dropped, equal ones share their ranks, and
+    p is two-sided and exact.
     """
     gains = np.round(np.subtract(rival, control), _DECIMALS)
     gains = gains[gains != 0]
@@ -52,13 +57,15 @@ def wilcoxon(control: ArrayLike, rival: ArrayLike) -> Duel:
 
 
 def _signed_rank_p(gains: Floats) -> float:
-    """The share of all ways to sign the ranks whose sum is as far from the middle as this one's.
+    """Return the exact two-sided p-value of the signed-rank test on these nonzero differences.
 
-    With ties, SciPy's method depends on its version and on the number of pairs.
+    It is the share of all ways to sign the ranks whose sum is at least as far from the middle as
+    the one observed. SciPy is not used, because with ties its method depends on its version and on
+    the number of pairs.
     """
-    ranks = np.rint(2 * stats.rankdata(np.abs(gains))).astype(int)  # Shared ranks may be halves.
+    ranks = np.rint(2 * stats.rankdata(np.abs(gains))).astype(int)  # Doubled, as ties give halves.
     lesser = min(ranks[gains > 0].sum(), ranks[gains < 0].sum())
-    chances = np.zeros(lesser + 1)  # Of each sum up to that one.
+    chances = np.zeros(lesser + 1)  # The probability of each sum of ranks up to `lesser`.
     chances[0] = 1
     for rank in ranks:
         chances[rank:] += chances[:-rank].copy()
@@ -71,40 +78,47 @@ class Friedman:
     """Models ranked on each of several sets, and the tests that follow from their mean ranks."""
 
     ranks: dict[str, float]
+    """Each model's mean rank, where 1 is best."""
     sets: int
+    """The number of data sets."""
     p: float
-    """That all the models perform alike."""
+    """The p-value for the hypothesis that all the models perform alike."""
 
     @property
     def _standard_error(self) -> float:
+        """The standard error of the difference between two mean ranks."""
         models = len(self.ranks)
         return math.sqrt(models * (models + 1) / (6 * self.sets))
 
     def unadjusted(self, first: str, second: str) -> float:
-        """The p-value that two models perform alike, as if no other pair were tested."""
+        """Return the p-value that two models perform alike, as if no other pair were tested."""
         distance = round(abs(self.ranks[first] - self.ranks[second]), _DECIMALS)
         return math.erfc(distance / self._standard_error / math.sqrt(2))
 
+    def _unadjusted_pairs(self) -> dict[tuple[str, str], float]:
+        return {pair: self.unadjusted(*pair) for pair in combinations(self.ranks, 2)}
+
     def hommel(self, control: str) -> dict[str, float]:
-        """Each other model against `control`."""
+        """Return Hommel's adjusted p-value for each other model against `control`."""
         rivals = [model for model in self.ranks if model != control]
-        adjusted = _adjust([self.unadjusted(control, rival) for rival in rivals], "hommel")
-        return dict(zip(rivals, adjusted, strict=True))
+        return _adjust({rival: self.unadjusted(control, rival) for rival in rivals}, "hommel")
 
     def holm(self) -> dict[tuple[str, str], float]:
-        """Every pair. It rejects less than `bergmann_hommel`, but suits any number of models."""
-        pairs = list(combinations(self.ranks, 2))
-        adjusted = _adjust([self.unadjusted(*pair) for pair in pairs], "holm")
-        return dict(zip(pairs, adjusted, strict=True))
+        """Return Holm's adjusted p-value for every pair of models.
+
+        It finds fewer differences than `bergmann_hommel`, but is quick for any number of models.
+        """
+        return _adjust(self._unadjusted_pairs(), "holm")
 
     def bergmann_hommel(self, cap: float = 1.0) -> dict[tuple[str, str], float]:
-        """Every pair. The paper's Table 6 has `cap=math.inf`.
+        """Return the Bergmann-Hommel adjusted p-value for every pair of models, at most `cap`.
 
-        The pairs that can be alike all at once are those within the groups of some partition of
-        the models. Each such set is given Bonferroni's p, its size times its smallest p. A pair
-        takes the largest of these among the sets whose smallest p is no larger than its own.
+        The pairs that can be alike all at once are those within the groups of some partition of the
+        models. Each such set of pairs is given Bonferroni's p, which is its size times its smallest
+        p. A pair takes the largest of these among the sets whose smallest p is no larger than its
+        own. The paper's Table 6 has `cap=math.inf`.
         """
-        raw = {pair: self.unadjusted(*pair) for pair in combinations(self.ranks, 2)}
+        raw = self._unadjusted_pairs()
         largest_set: dict[float, int] = {}
         for groups in _partitions(list(self.ranks)):
             alike = [raw[pair] for group in groups for pair in combinations(group, 2)]
@@ -117,13 +131,13 @@ class Friedman:
         }
 
     def critical_difference(self) -> float:
-        """Nemenyi's: mean ranks that lie further apart differ at `LEVEL`."""
+        """Return Nemenyi's critical difference: mean ranks further apart differ significantly."""
         spread = stats.studentized_range.ppf(1 - LEVEL, len(self.ranks), np.inf)
         return float(spread) / math.sqrt(2) * self._standard_error
 
 
 def friedman(errors: Floats, models: Sequence[str]) -> Friedman:
-    """Rank the models on each row of `errors`, (sets, models). Ties share their ranks."""
+    """Return Friedman's test of `errors`, of shape (sets, models). Ties share their ranks."""
     ranks = stats.rankdata(np.round(errors, _DECIMALS), axis=1)
     # SciPy's own test refuses two models. This is its statistic, with the correction for ties.
     centred, freedom = ranks - (len(models) + 1) / 2, len(models) - 1
@@ -133,13 +147,15 @@ def friedman(errors: Floats, models: Sequence[str]) -> Friedman:
     return Friedman(mean_ranks, len(errors), float(stats.chi2.sf(statistic, freedom)))
 
 
-def _adjust(raw: list[float], method: str) -> list[float]:
+def _adjust(raw: dict[Hypothesis, float], method: str) -> dict[Hypothesis, float]:
+    """Return the p-values adjusted for multiple tests, by one of statsmodels' methods."""
     multitest = require("statsmodels.stats.multitest", "study")
-    return [float(p) for p in multitest.multipletests(raw, method=method)[1]]
+    adjusted = multitest.multipletests(list(raw.values()), method=method)[1]
+    return dict(zip(raw, adjusted.tolist(), strict=True))
 
 
 def _partitions(models: list[str]) -> Iterator[list[list[str]]]:
-    """Every way to split the models into groups, each group in the models' order."""
+    """Yield every way to split the models into groups. Each group keeps the models' order."""
     if not models:
         yield []
         return

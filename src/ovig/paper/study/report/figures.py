@@ -1,7 +1,11 @@
-"""The report's drawings, as SVG. They hold model names alone: a set's name goes in the caption."""
+"""The report's drawings. Each function draws on new axes, which `svg` turns into SVG bytes.
+
+The drawings hold only the models' names. A data set's name comes from the user, and goes in the
+caption.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,24 +13,33 @@ from numpy.typing import ArrayLike
 from ovig.evaluation.reports.drawing import COLOURS, GREY, new_axes, svg
 from ovig.paper.study.published import METHODS
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _MARKERS = "osD^v<>P*Xph"
 _BAR, _PAPER = "#7fb2d9", "#8a5200"
 
 
-class Line(NamedTuple):
+class Series(NamedTuple):
+    """The points of one line in a drawing."""
+
     x: ArrayLike
     y: ArrayLike
     spread: ArrayLike | None = None
+    """Half the length of an error bar at each point."""
     paper: ArrayLike | None = None
+    """The paper's y at each point."""
 
 
-def _row_axes(rows: int) -> Any:
-    axes = new_axes(1.2 + 0.3 * rows)
+def _row_axes(rows: int) -> "Axes":
+    """Return axes that are tall enough for so many rows, with the first row at the top."""
+    axes: Axes = new_axes(1.2 + 0.3 * rows)
     axes.invert_yaxis()
     return axes
 
 
-def _legend_above(axes: Any) -> None:
+def _legend_above(axes: "Axes") -> None:
+    """Put a legend above the axes, if anything in them has a label."""
     if axes.get_legend_handles_labels()[0]:
         axes.figure.legend(loc="outside upper center", ncols=4)
 
@@ -39,8 +52,12 @@ def bars(
     spreads: Sequence[float] | None = None,
     majority: float | None = None,
     log: bool = False,
-) -> Any:
-    """A bar for each model, with a mark at the paper's figure."""
+) -> "Axes":
+    """Draw a horizontal bar for each model's value, with a diamond at the paper's.
+
+    `label` names the x axis, which `log` makes logarithmic. `spreads` adds a whisker to each bar,
+    and `majority` adds a dotted vertical line.
+    """
     axes = _row_axes(len(values))
     axes.barh(list(values), list(values.values()), xerr=spreads, color=_BAR, capsize=3, log=log)
     if paper:
@@ -56,8 +73,8 @@ def bars(
 
 
 @svg
-def verdicts(control: str, tallies: Mapping[str, Sequence[int]]) -> Any:
-    """Wins, draws and losses against each rival, stacked."""
+def verdicts(control: str, tallies: Mapping[str, Sequence[int]]) -> "Axes":
+    """Draw the control's wins, draws and losses against each rival as a stacked bar."""
     axes = _row_axes(len(tallies))
     counts, left = np.array(list(tallies.values())), np.zeros(len(tallies))
     kinds = {f"{control} wins": _BAR, "draws": "#dde2e9", "loses": "#f0a875"}
@@ -73,23 +90,25 @@ def verdicts(control: str, tallies: Mapping[str, Sequence[int]]) -> Any:
 
 @svg
 def lines(
-    series: Mapping[str, Line],
-    majority: Line,
+    series: Mapping[str, Series],
+    majority: Series,
     labels: tuple[str, str],
     models: Sequence[str],
     curves: bool = False,
-) -> Any:
-    """A line for each model, coloured by its place in `models`; the paper's is dashed.
+) -> "Axes":
+    """Draw a line for each model, a dashed one for the paper's, and a dotted one for `majority`.
 
-    Learning `curves` are small, and have no markers and a logarithmic x.
+    `labels` names the x and y axes. The paper's methods always have the same colours, and other
+    models take theirs from their order in `models`. With `curves`, which is for learning curves,
+    the drawing is small, and has no markers and a logarithmic x axis.
     """
-    axes = new_axes(2.6, 4.4) if curves else new_axes(3.5)
+    axes: Axes = new_axes(2.6, 4.4) if curves else new_axes(3.5)
     places = [*METHODS, *(model for model in models if model not in METHODS)]
     for model, line in series.items():
         place = places.index(model)
         colour, marker = COLOURS[place % len(COLOURS)], _MARKERS[place % len(_MARKERS)]
-        style = {"color": colour, "lw": 1.3, "ms": 4, "marker": "" if curves else marker}
-        axes.plot(line.x, line.y, label=model, **style)
+        marker = "" if curves else marker
+        axes.plot(line.x, line.y, label=model, color=colour, lw=1.3, ms=4, marker=marker)
         if line.spread is not None:
             axes.errorbar(line.x, line.y, line.spread, fmt="none", color=colour, lw=0.7, capsize=2)
         if line.paper is not None:
@@ -107,16 +126,15 @@ def lines(
 
 
 @svg
-def critical_difference(ranks: Mapping[str, float], difference: float) -> Any:
-    """Each model at its mean rank, and a bar across every group that cannot be told apart."""
+def critical_difference(ranks: Mapping[str, float], difference: float) -> "Axes":
+    """Draw each model at its mean rank, with a bar across each group within `difference`."""
     ordered = sorted(ranks, key=ranks.__getitem__)
     values = [ranks[model] for model in ordered]
     groups: list[tuple[float, float]] = []
     for low in values:
         high = max(value for value in values if value - low <= difference)
-        if sum(low <= value <= high for value in values) > 1 and (
-            not groups or high > groups[-1][1]
-        ):
+        inside_last_group = groups and high <= groups[-1][1]
+        if sum(low <= value <= high for value in values) > 1 and not inside_last_group:
             groups.append((low, high))
     top = -0.5 * (len(groups) + 1)
     axes = _row_axes(len(ordered) + 1 + len(groups) // 2)

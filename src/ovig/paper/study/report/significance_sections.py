@@ -1,105 +1,94 @@
 """The sections on significance: Tables 4-6 and A1, Figure 2 and the critical difference."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ovig.evaluation.reports.page import Cell, Listing, Picture, Section, shown
-from ovig.paper.study import figures, published
-from ovig.paper.study.outcomes import Grid
-from ovig.paper.study.significance import (
-    FEWEST_SHUFFLES,
-    LEVEL,
-    MOST_FOR_BERGMANN_HOMMEL,
-    Duel,
-    Friedman,
-    Verdict,
-    friedman,
-    verdict,
-)
+from ovig.paper.study import published, significance
+from ovig.paper.study.outcomes import ResultTable
+from ovig.paper.study.report import figures
+from ovig.paper.study.significance import FEWEST_SHUFFLES, LEVEL, Duel, Friedman, friedman
 
 _BOLD = f"Bold is significant at {LEVEL}."
 
 
-def wilcoxon_section(grid: Grid) -> Section:
-    control, *others = grid.models
+def wilcoxon_section(table: ResultTable) -> Section:
+    """Return the section on the first model's wins and losses (Table A1 and Figure 2)."""
+    control, *others = table.models
     section = Section("Wins and losses")
-    duels = {
-        rival: {name: duel for name in grid.sets if (duel := grid.duel(name, control, rival))}
-        for rival in others
-    }
-    if untested := [rival for rival in others if not duels[rival]]:
+    # Each rival's duels with the control are a column of the listing, with None where it has none.
+    ours = {rival: [table.duel(name, control, rival) for name in table.sets] for rival in others}
+    if untested := [rival for rival in others if not any(ours[rival])]:
         section.notes.append(
             f"Wilcoxon's test needs {FEWEST_SHUFFLES} shuffles on which both models ran, "
             f"so {control} is not tested against {', '.join(untested)}."
         )
-    rivals = [rival for rival in others if duels[rival]]
+    rivals = [rival for rival in others if rival not in untested]
     if not rivals:
         return section
-    printed = {
-        rival: {name: _printed_duel(name, rival) for name in duels[rival]}
-        for rival in (grid.printed(rivals) if control == published.METHODS[0] else ())
-    }
-    rows = []
-    for name in grid.sets:
-        pairs = [(duels[rival].get(name), printed.get(rival, {}).get(name)) for rival in rivals]
-        cells = [Cell(_worded(ours), _worded(theirs)) for ours, theirs in pairs]
-        rows.append((name, cells))
-    tallies, printed_tallies = (
-        {rival: _tally(duel.verdict for duel in sets.values()) for rival, sets in side.items()}
-        for side in (duels, printed)
-    )
-    sums = [
-        Cell(_score(tallies[rival]), _score(printed_tallies.get(rival, ()))) for rival in rivals
-    ]
-    drawing = figures.verdicts(control, {rival: tallies[rival] for rival in rivals})
-    title = grid.title("Figure 2", f"{control} against each rival, set by set")
+    rows: dict[str, list[Cell]] = {name: [] for name in table.sets}
+    tallies = []
+    for rival in rivals:
+        in_paper = control == published.METHODS[0] and table.published_models([rival])
+        theirs = []
+        for name, duel in zip(table.sets, ours[rival], strict=True):
+            theirs.append(_published_duel(name, rival) if duel and in_paper else None)
+            rows[name].append(Cell(_duel_text(duel), _duel_text(theirs[-1])))
+        tallies.append(Cell(_tally_text(ours[rival]), _tally_text(theirs) if in_paper else ""))
+    drawing = figures.verdicts(control, {rival: _tally(ours[rival]) for rival in rivals})
+    title = table.title("Figure 2", f"{control} against each rival, set by set")
     section.pictures.append(Picture(title, drawing, filename="wins.svg"))
-    title = grid.title("Table A1", "Wilcoxon's signed-rank test")
+    title = table.title("Table A1", "Wilcoxon's signed-rank test")
     note = f"The p-value over the shuffles, and what it means for {control} at {LEVEL}."
-    totals = [("wins / draws / losses", sums)]
-    section.listings.append(Listing(title, note, ["set", *rivals], rows, totals))
+    totals = [("wins / draws / losses", tallies)]
+    section.listings.append(Listing(title, note, ["set", *rivals], list(rows.items()), totals))
     return section
 
 
-def _printed_duel(name: str, rival: str) -> Duel:
-    ours, theirs = published.FIGURES[name, published.METHODS[0]], published.FIGURES[name, rival]
-    return Duel(theirs.p, verdict(theirs.p, theirs.error - ours.error))
+def _published_duel(name: str, rival: str) -> Duel:
+    """Return the paper's own result for OVIG against a rival on one data set."""
+    ovig, other = published.FIGURES[name, published.METHODS[0]], published.FIGURES[name, rival]
+    return Duel(other.p, significance.verdict(other.p, other.error - ovig.error))
 
 
-def _worded(duel: Duel | None) -> str:
+def _duel_text(duel: Duel | None) -> str:
     return f"{duel.verdict} {duel.p:.3f}" if duel else ""
 
 
-def _tally(verdicts: Iterable[Verdict]) -> list[int]:
-    counts = Counter(verdicts)
-    return [counts["win"], counts["draw"], counts["loss"]]
+def _tally(duels: Iterable[Duel | None]) -> list[int]:
+    """Return the numbers of wins, draws and losses."""
+    verdicts = [duel.verdict for duel in duels if duel]
+    return [verdicts.count("win"), verdicts.count("draw"), verdicts.count("loss")]
 
 
-def _score(tally: Iterable[int]) -> str:
-    return " / ".join(map(str, tally))
+def _tally_text(duels: Iterable[Duel | None]) -> str:
+    return " / ".join(map(str, _tally(duels)))
 
 
-def ranks_sections(grid: Grid) -> list[Section]:
-    """A rank depends on the rivals, so the paper's seven are ranked on their own first."""
-    working, seven = grid.working(), list(published.METHODS)
-    if len(grid.printed(working)) < len(seven):
-        return [_ranks(grid, working, "Ranks", "ranks.svg", beside_paper=False)]
-    sections = [_ranks(grid, seven, "Ranks", "ranks.svg", beside_paper=True)]
-    if len(working) > len(seven):
-        sections.append(_ranks(grid, working, "Ranks of all", "ranks-all.svg", beside_paper=False))
+def ranks_sections(table: ResultTable) -> list[Section]:
+    """Return one or two sections on the models' mean ranks (Tables 4-6).
+
+    A rank depends on the rivals. So if all the paper's seven methods ran, they are ranked on their
+    own beside its figures, and a second section ranks them together with any other models.
+    """
+    working = table.working_models()
+    if len(table.published_models(working)) < len(published.METHODS):
+        return [_ranks(table, working, "Ranks", "ranks.svg", beside_paper=False)]
+    sections = [_ranks(table, published.METHODS, "Ranks", "ranks.svg", beside_paper=True)]
+    if len(working) > len(published.METHODS):
+        sections.append(_ranks(table, working, "Ranks of all", "ranks-all.svg", beside_paper=False))
     return sections
 
 
 def _ranks(
-    grid: Grid, models: Sequence[str], heading: str, filename: str, beside_paper: bool
+    table: ResultTable, models: Sequence[str], heading: str, filename: str, beside_paper: bool
 ) -> Section:
-    sets = grid.complete(models)
+    """Return a section with Friedman's test of these models, and the tests that follow from it."""
+    sets = table.complete_sets(models)
     if len(models) < 2 or len(sets) < 2:
         return Section(heading, ["Ranking needs two models that both ran on two sets or more."])
-    ranked = friedman(np.array([[grid.mean(s, m) for m in models] for s in sets]), models)
+    ranked = friedman(np.array([[table.mean(s, m) for m in models] for s in sets]), models)
     note = f"Friedman's test that all perform alike on {len(sets):,} sets: p = {ranked.p:.2g}."
     if beside_paper:
         note += (
@@ -107,41 +96,41 @@ def _ranks(
             f" give {friedman(np.array(published.ERRORS), models).p:.2g}."
         )
     drawing = figures.critical_difference(ranked.ranks, ranked.critical_difference())
-    about = f"A bar joins the models that Nemenyi's test cannot tell apart at {LEVEL}."
-    picture = Picture("Critical difference", drawing, about, filename)
+    caption = f"A bar joins the models that Nemenyi's test cannot tell apart at {LEVEL}."
+    picture = Picture("Critical difference", drawing, caption, filename)
     listings = [_against_control(ranked, beside_paper), _all_pairs(ranked, beside_paper)]
     return Section(heading, [note], [picture], listings)
 
 
 def _against_control(ranked: Friedman, beside_paper: bool) -> Listing:
+    """Return Tables 4 and 5: the mean ranks, and Hommel's test against the first model."""
     control = next(iter(ranked.ranks))
     adjusted = ranked.hommel(control)
-    ranks, hommel = (published.RANKS, published.HOMMEL) if beside_paper else ({}, {})
-    rows = [
-        (m, [Cell(shown(rank), shown(ranks.get(m, np.nan))), _p_cell(m, adjusted, hommel)])
-        for m, rank in sorted(ranked.ranks.items(), key=lambda pair: pair[1])
-    ]
-    title = "Tables 4 and 5. " * beside_paper + f"Mean ranks, and Hommel's test against {control}"
+    paper_ranks, paper_p = (published.RANKS, published.HOMMEL) if beside_paper else ({}, {})
+    rows = []
+    for model in sorted(ranked.ranks, key=ranked.ranks.__getitem__):
+        rank = Cell(shown(ranked.ranks[model]), shown(paper_ranks.get(model, np.nan)))
+        p_value = _p_cell(adjusted.get(model, np.nan), paper_p.get(model, np.nan))
+        rows.append((model, [rank, p_value]))
+    number = "Tables 4 and 5. " if beside_paper else ""
+    title = f"{number}Mean ranks, and Hommel's test against {control}"
     return Listing(title, _BOLD, ["model", "mean rank", "adjusted p"], rows)
 
 
 def _all_pairs(ranked: Friedman, beside_paper: bool) -> Listing:
-    few = len(ranked.ranks) <= MOST_FOR_BERGMANN_HOMMEL
+    """Return Table 6: a test of every pair of models, with the smallest p-value first."""
+    few = len(ranked.ranks) <= significance.MOST_FOR_BERGMANN_HOMMEL
     adjusted = ranked.bergmann_hommel() if few else ranked.holm()
-    printed = published.BERGMANN_HOMMEL if beside_paper else {}
-    rows = [
-        (
-            " and ".join(sorted(pair, key=ranked.ranks.__getitem__)),
-            [_p_cell(pair, adjusted, printed)],
-        )
-        for pair in sorted(adjusted, key=adjusted.__getitem__)
-    ]
-    title = "Table 6. " * beside_paper + f"{'Bergmann-Hommel' if few else 'Holm'} test of all pairs"
-    note = f"The better ranked of a pair comes first. {_BOLD}"
-    note += " The paper does not cap its p-values at 1." * beside_paper
+    title = f"{'Bergmann-Hommel' if few else 'Holm'} test of all pairs"
+    note, rows = f"The better ranked of a pair comes first. {_BOLD}", []
+    if beside_paper:
+        title, note = f"Table 6. {title}", f"{note} The paper does not cap its p-values at 1."
+    for pair in sorted(adjusted, key=adjusted.__getitem__):
+        cell = _p_cell(adjusted[pair], published.BERGMANN_HOMMEL[pair] if beside_paper else np.nan)
+        rows.append((" and ".join(sorted(pair, key=ranked.ranks.__getitem__)), [cell]))
     return Listing(title, note, ["pair", "adjusted p"], rows)
 
 
-def _p_cell(key: Any, ours: Mapping[Any, float], theirs: Mapping[Any, float]) -> Cell:
-    p = ours.get(key, np.nan)
-    return Cell(shown(p, ".3g"), shown(theirs.get(key, np.nan), ".3g"), strong=p <= LEVEL)
+def _p_cell(ours: float, paper: float) -> Cell:
+    """Return a p-value, in bold if it is significant, and the paper's. NaN is shown as nothing."""
+    return Cell(shown(ours, ".3g"), shown(paper, ".3g"), strong=ours <= LEVEL)

@@ -1,47 +1,43 @@
-"""From a study's outcomes to its report."""
+"""Which sections a study's report has, and in what order."""
 
 from collections.abc import Mapping, Sequence
 
 from ovig.evaluation.reports.page import Section
-from ovig.paper.study import comparison_sections, significance_sections
-from ovig.paper.study.movie import movie_section
-from ovig.paper.study.noise import noise_section
-from ovig.paper.study.outcomes import Grid
-from ovig.paper.study.plans import Plan
+from ovig.paper.study.design import Study
+from ovig.paper.study.outcomes import ResultTable
+from ovig.paper.study.report import comparison_sections, movie, noise, significance_sections
 from ovig.paper.study.runs import Outcome, Result, Run
 
 
-def sections_of(plan: Plan, outcomes: Mapping[Run, Outcome], paper: bool) -> list[Section]:
-    """With `paper`, the sets are the paper's, and its figures and numbering are shown."""
-
-    def of(runs: Sequence[Run]) -> dict[Run, Outcome]:
-        return {run: outcomes[run] for run in runs}
-
-    sections, closing = [], []
-    if plan.shuffles:
-        grid = Grid(of(plan.shuffles), paper)
-        sections.append(_noting_cuts(comparison_sections.errors_section(grid), of(plan.shuffles)))
-        if len(grid.models) > 1:
-            sections += [
-                significance_sections.wilcoxon_section(grid),
-                *significance_sections.ranks_sections(grid),
-            ]
-        sections.append(comparison_sections.time_section(grid))
-        closing = [comparison_sections.curves_section(grid), comparison_sections.sets_section(grid)]
-    if plan.noise:
-        sections.append(_noting_cuts(noise_section(of(plan.noise), paper), of(plan.noise)))
-    if plan.movie:
-        sections.append(_noting_cuts(movie_section(Grid(of(plan.movie))), of(plan.movie)))
-    return sections + closing
+def sections_of(study: Study, outcomes: Mapping[Run, Outcome]) -> list[Section]:
+    """Return the sections of the report on a study, given the outcome of each of its runs."""
+    sections, appendix = [], []
+    if study.shuffles:
+        table = ResultTable(study.shuffles, outcomes, study.beside_paper)
+        sections.append(comparison_sections.errors_section(table))
+        sections[-1].notes += _cut_short(study.shuffles, outcomes)
+        if len(table.models) > 1:
+            sections.append(significance_sections.wilcoxon_section(table))
+            sections += significance_sections.ranks_sections(table)
+        sections.append(comparison_sections.time_section(table))
+        appendix.append(comparison_sections.curves_section(table))
+        appendix.append(comparison_sections.sets_section(table))
+    if study.noise:
+        sections.append(noise.noise_section(study, outcomes))
+        sections[-1].notes += _cut_short(study.noise, outcomes)
+    if study.movie:
+        sections.append(movie.movie_section(ResultTable(study.movie, outcomes)))
+        sections[-1].notes += _cut_short(study.movie, outcomes)
+    return sections + appendix
 
 
-def _noting_cuts(section: Section, outcomes: Mapping[Run, Outcome]) -> Section:
-    cut = {
-        run.dataset.name: outcome.rows
-        for run, outcome in outcomes.items()
-        if isinstance(outcome, Result) and outcome.rows == run.rows
-    }
-    if cut:
-        rows = max(cut.values())
-        section.notes.append(f"Only {rows:,} shuffled rows were used of: {', '.join(cut)}.")
-    return section
+def _cut_short(runs: Sequence[Run], outcomes: Mapping[Run, Outcome]) -> list[str]:
+    """Return a note that names the data sets on which the runs met their row limit, if any did."""
+    cut = {}
+    for run in runs:
+        outcome = outcomes[run]
+        if isinstance(outcome, Result) and outcome.rows == run.rows:
+            cut[run.dataset.name] = outcome.rows
+    if not cut:
+        return []
+    return [f"Only {max(cut.values()):,} shuffled rows were used of: {', '.join(cut)}."]

@@ -1,0 +1,1 @@
+"""The sections and drawings of a study's HTML report."""
