@@ -15,7 +15,7 @@ from ovig.paper.study.report.study_report import sections_of
 from ovig.paper.study.runs import Failure, Outcome, Result, Run, RunLog
 from ovig.storage.drafts import replacing
 from ovig.storage.lock import writing
-from ovig.version import __version__
+from ovig.version import VERSION
 
 RESULTS, REPORT = "results.csv", "report.html"
 _LOG, _NOISE, _MOVIE = "journal.jsonl", "noise.csv", "movie.csv"
@@ -65,7 +65,7 @@ def conduct(
             for picture in section.pictures:
                 if picture.filename:
                     _write(folder / "figures" / picture.filename, picture.svg.decode())
-        _write(folder / REPORT, report.html(f"Made by ovig {__version__}."))
+        _write(folder / REPORT, report.html(f"Made by ovig {VERSION}."))
     return outcomes
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ovig.reading import read
-from ovig.version import __version__
+from ovig.version import VERSION
 
 FOLDS = 10
 """The number of folds into which the label-noise part cuts a data set."""
@@ -110,7 +110,7 @@ class RunLog:
         for line in text.splitlines():
             try:
                 entry = json.loads(line)
-                if entry["version"] == __version__:
+                if entry["version"] == VERSION:
                     self.results[entry["key"]] = Result(**entry["result"])
             except (ValueError, KeyError, TypeError):
                 continue  # A crash cut this line short, so its run is made again.
@@ -120,7 +120,7 @@ class RunLog:
     def record(self, run: Run, result: Result) -> None:
         """Add a result to `results` and to the file."""
         self.results[run.key] = result
-        entry = {"dataset": run.dataset.name, "key": run.key, "version": __version__}
+        entry = {"dataset": run.dataset.name, "key": run.key, "version": VERSION}
         self._append(json.dumps(entry | {"result": asdict(result)}) + "\n")
 
     def _append(self, text: str) -> None:
