@@ -9,8 +9,8 @@ from ovig.adapters.estimator import Estimator, ovig_estimator
 from ovig.adapters.functions import estimator_class
 from ovig.errors import SettingError
 from ovig.evaluation.columns.drift_detection import Drift
-from ovig.evaluation.judging import score_rows, watch_rows
 from ovig.evaluation.measuring.metrics import Evaluation
+from ovig.evaluation.reports.judging import detect_drift, score_rows
 from ovig.model import editing
 from ovig.model.comparison import Comparison, compare
 from ovig.reading import Batch, Reader
@@ -110,7 +110,7 @@ def drift(estimator: Estimator, X: Any, *, report: Location | None = None) -> Dr
     """
     model = ovig_estimator(estimator)._fitted()
     batches = X if isinstance(X, Reader) else [Batch(estimator._table(model, X), None)]
-    return watch_rows(model, batches, report)
+    return detect_drift(model, batches, report)
 
 
 def edit(

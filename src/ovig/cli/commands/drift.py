@@ -18,11 +18,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ovig.evaluation.judging import watch_rows
+    from ovig.evaluation.reports.judging import detect_drift
     from ovig.storage.model_file import load_model
 
     model = load_model(args.model, args.encoder)
-    result = watch_rows(model, held_out(model, args, labelled=False), args.report, rows_from(args))
+    result = detect_drift(
+        model, held_out(model, args, labelled=False), args.report, rows_from(args)
+    )
     if args.json:
         print_json({"model": model.name} | result.to_dict())
         return

@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ovig.cli.output.evaluation_text import print_score
-    from ovig.evaluation.judging import score_rows
+    from ovig.evaluation.reports.judging import score_rows
     from ovig.reading import Batch
     from ovig.storage.model_file import load_model
     from ovig.tables.table import Coded

@@ -40,7 +40,7 @@ def score_rows(
     return result
 
 
-def watch_rows(
+def detect_drift(
     model: Model, batches: Iterable[Batch], report: Location | None = None, rows_from: str = ""
 ) -> Drift:
     """Compare rows with those that the model learned."""
