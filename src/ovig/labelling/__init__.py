@@ -1,1 +1,1 @@
-"""For few labels: which rows to label next, and guesses for the rows that have none."""
+"""Learning from few labels: which rows to label next, and guesses for rows that have no label."""

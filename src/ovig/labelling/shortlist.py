@@ -1,4 +1,7 @@
-"""A bounded choice of a pool's rows that depends neither on their order nor on their batches."""
+"""Keeping a bounded selection from a pool, which is a stream of unlabelled rows.
+
+The selection depends neither on the order of the rows nor on how they are cut into batches.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -13,12 +16,15 @@ from ovig.model.model import Model
 from ovig.reading.batch import Batch, join
 from ovig.tables.table import Table
 
-# Bounds the scores and hashes that are held at once.
+# A block has about this many cells and scores at most, which bounds the memory that it takes.
 _CELLS = 2**21
 
 
-def conformed(model: Model, pool: Iterable[Batch]) -> Iterator[Batch]:
-    """The readable rows, with the model's columns. Their `origins` are places in the pool."""
+def pool_blocks(model: Model, pool: Iterable[Batch]) -> Iterator[Batch]:
+    """Yield a pool's readable rows in blocks of bounded size, converted to the model's columns.
+
+    Each table's `origins` are the positions of its rows in the whole pool.
+    """
     start = 0
     for batch in pool:
         width = len(model.labels) + batch.table.numbers.size // max(1, len(batch.table))
@@ -26,31 +32,32 @@ def conformed(model: Model, pool: Iterable[Batch]) -> Iterator[Batch]:
             rows = np.arange(part.start, part.stop)
             rows = rows if batch.unreadable is None else rows[~batch.unreadable[part]]
             if len(rows):
-                some = take(batch, rows)
-                table = conform(model.recipe, model.schema, some.table)
-                yield replace(some, table=replace(table, origins=start + rows))
+                block = take_rows(batch, rows)
+                table = conform(model.recipe, model.schema, block.table)
+                yield replace(block, table=replace(table, origins=start + rows))
         start += len(batch.table)
 
 
-def take(batch: Batch, rows: Ints) -> Batch:
-    """Some rows, with no trace of the others' strings."""
+def take_rows(batch: Batch, rows: Ints) -> Batch:
+    """Return these rows of a batch, without labels, and without the other rows' strings."""
     table = batch.table[rows]
     table = replace(table, strings=tuple(column.compact() for column in table.strings))
     kept = {name: column[rows].compact() for name, column in batch.kept.items()}
     return Batch(table, None, batch.target, kept)
 
 
-def joined(batches: Sequence[Batch]) -> Batch:
-    """`join` for rows of one pool, whose `origins` must not be numbered by file."""
+def join_pool(batches: Sequence[Batch]) -> Batch:
+    """Join batches of one pool, keeping their `origins`, which `join` would number by file."""
     describe = batches[0].table.describe
-    return join([replace(it, table=replace(it.table, describe=describe)) for it in batches])
+    return join([replace(part, table=replace(part.table, describe=describe)) for part in batches])
 
 
-def row_keys(table: Table) -> Keys:
-    """A hash of each row's cells, which equal rows share."""
+def cell_hashes(table: Table) -> Keys:
+    """Return a hash of each row's cells. Equal rows have equal hashes."""
     numbers, names = table.numbers, table.columns.number_keys
 
     def cells(names: Keys, values: Floats) -> Keys:
+        # A zero adds nothing, so that a row has the same hash whether it is sparse or dense.
         bits = np.nan_to_num(values, nan=np.inf).view(np.uint64)
         return np.where(values == 0, np.uint64(0), mix(names, bits))
 
@@ -65,26 +72,31 @@ def row_keys(table: Table) -> Keys:
 
 
 class Shortlist:
-    """The `size` distinct rows of least rank, with ties broken by their keys.
+    """Keeps the `size` distinct rows that have the lowest ranks of all that are offered.
 
-    So with equal ranks it is a random sample. Of equal rows, it keeps the first.
+    Ties are broken by the rows' hashes, so with equal ranks it keeps a random sample. Of equal
+    rows, it keeps the first.
     """
 
     def __init__(self, size: int) -> None:
         self.size = size
         self.batch: Batch | None = None
+        """The rows kept so far, best first. `keys` and `ranks` are in the same order."""
         self.keys: Keys = np.zeros(0, np.uint64)
         self.ranks: Floats = np.zeros(0)
 
     def offer(self, batch: Batch, keys: Keys, ranks: Floats | None = None) -> None:
-        """Take in rows from `conformed`, with their `row_keys`."""
-        held = len(self.keys)
+        """Consider rows from `pool_blocks`, with their `cell_hashes`. Ranks default to 0."""
+        held = len(self.keys)  # In the arrays below, the rows from here on are the new ones.
         ranks = np.append(self.ranks, np.zeros(len(keys)) if ranks is None else ranks)
         keys = np.append(self.keys, keys)
+        # This gives the first row with each key, in order of key, which the stable sort keeps.
         firsts = np.unique(keys, return_index=True)[1]
         best = firsts[np.argsort(ranks[firsts], kind="stable")[: self.size]]
-        if len(new := best[best >= held]):
+        new = best[best >= held]
+        if len(new):
             parts = [self.batch] if self.batch else []
+            # Where each of the best rows is, once the new ones are put after those held.
             places = np.where(best < held, best, held + np.cumsum(best >= held) - 1)
-            self.batch = take(joined([*parts, take(batch, new - held)]), places)
+            self.batch = take_rows(join_pool([*parts, take_rows(batch, new - held)]), places)
             self.keys, self.ranks = keys[best], ranks[best]
