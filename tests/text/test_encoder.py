@@ -102,7 +102,7 @@ def test_a_moved_encoder_can_be_named_after_a_failure_even_with_a_half_life(toy,
     expected = library.load("m.ovig").predict_proba(X)
     shutil.move(encoder.folder, "moved")
     model = library.load("m.ovig")
-    with pytest.raises(OvigError, match="--encoder FOLDER"):
+    with pytest.raises(OvigError, match="pass encoder='FOLDER'"):
         model.predict(X)
     assert_allclose(model.set_params(encoder="moved").predict_proba(X), expected)
 
@@ -162,7 +162,7 @@ def test_a_name_in_a_file_is_never_downloaded(toy, monkeypatch, tmp_path):
         lambda: model.unlearn(X, y),
         lambda: model.merge().predict(X),
     ):
-        with pytest.raises(OvigError, match="name it with --encoder"):
+        with pytest.raises(OvigError, match="pass encoder='someone/encoder' to download it"):
             use()
     assert hub.requests == []
     assert_alike(library.load(tmp_path / "m.ovig", encoder="someone/encoder"), original, X)
@@ -267,9 +267,9 @@ def test_a_record_of_the_first_release_keeps_its_meaning(toy, external):
     hashed = Path(encoder.folder, "onnx/model.onnx").read_bytes()
     sha256 = hashlib.sha256(hashed + json.dumps(tokenizer, sort_keys=True).encode()).hexdigest()
     record = {"name": encoder.folder, "folder": encoder.folder, "sha256": sha256, "width": 6}
-    for old in (Encoder.recorded(record), Encoder.recorded(record).found_at(encoder.folder)):
+    for old in (Encoder.from_record(record), Encoder.from_record(record).found_at(encoder.folder)):
         assert_allclose(old.open().embed(["cat dog"])[0], encoder.embed("cat dog"))
-        assert Encoder.recorded(record).shared_with(old).pooling == "mean"
+        assert Encoder.from_record(record).shared_with(old).pooling == "mean"
 
 
 @pytest.mark.parametrize("name", ["model.onnx_data", "./weights " + "x" * 130])

@@ -256,7 +256,7 @@ def _build(header: dict[str, Any], arrays: Arrays) -> Model:
     recipe = recipe_class(header["model"])(header["settings"], header["version"])
     recipe.drawn_as = {name: str(was) for name, was in header.get("drawn_as", {}).items()}
     if recipe.embedding:
-        recipe = recipe.with_encoder(Encoder.recorded(header["encoder"]))
+        recipe = recipe.with_encoder(Encoder.from_record(header["encoder"]))
     labels = header["classes"]
     counts, ceiling = np.array([header["counts"], arrays["classes.ceiling"]], dtype=np.float64)
     if labels != sorted(set(labels)) or counts.shape != (len(labels),) or not (counts >= 0).all():
