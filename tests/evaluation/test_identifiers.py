@@ -6,7 +6,8 @@ import pytest
 from samples import estimator
 
 from ovig import DataWarning
-from ovig.evaluation.columns.identifiers import identifiers, warn_of_identifiers
+from ovig.errors import Option
+from ovig.evaluation.columns.identifiers import find_identifiers, warn_of_identifiers
 
 
 @pytest.mark.parametrize(
@@ -33,10 +34,14 @@ def test_ids_are_told_from_other_columns_of_many_values(name, rows):
         "town": rng.integers(rows // 3, size=rows).astype(str),
     }
     model = estimator(name).fit(pd.DataFrame(ids | others), np.arange(rows) % 2)
-    assert identifiers(model._model) == [*ids]
+    assert find_identifiers(model._model) == [*ids]
 
 
 def test_sentences_that_a_model_cannot_read_point_to_one_that_can():
     X = pd.DataFrame({"text": [f"where is my parcel number {t}" for t in range(60)]})
-    with pytest.warns(DataWarning, match="for free text, use --model lossless"):
+    with pytest.warns(DataWarning, match="model='lossless' for free text") as caught:
         warn_of_identifiers(estimator("gaussian").fit(X, np.arange(60) % 2)._model)
+    assert caught[-1].message.worded(Option.as_flag) == (
+        "'text' looks like an ID, which says nothing of new rows: pass --ignore to leave a column "
+        "out, or pass --model lossless for free text"
+    )

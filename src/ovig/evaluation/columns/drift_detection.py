@@ -1,4 +1,4 @@
-"""Which columns of new rows differ from those that a model learned, judged from its sums."""
+"""Finding the columns in which new rows differ from the learned ones, using only the sums."""
 
 import math
 from collections.abc import Iterator
@@ -11,17 +11,9 @@ import numpy as np
 from ovig.arrays import Floats, find, pick
 from ovig.encoder.embedding import text_column
 from ovig.errors import DataError, SettingError
-from ovig.evaluation.columns.effects import (
-    LARGEST,
-    LEAST_EXPECTED,
-    Effect,
-    Sample,
-    of_counts,
-    of_means,
-    of_shares,
-    of_spreads,
-)
-from ovig.evaluation.columns.summary import Summary, totals
+from ovig.evaluation.columns import effects
+from ovig.evaluation.columns.effects import Effect, NumberSample
+from ovig.evaluation.columns.summary import Summary, bucket_totals
 from ovig.model.admission import conform
 from ovig.model.model import Model
 from ovig.recipes.gaussian import Gaussian
@@ -35,46 +27,74 @@ from ovig.tables.alignment import absent_names, one_column
 from ovig.tables.table import GAP, Coded, Rows, Table
 from ovig.wording import listed, shown
 
-FALSE_ALARMS = 0.01
-"""Shared out among all the tests of a table."""
-NEGLIGIBLE = 0.1
-"""A smaller effect is no drift, however many rows make it certain."""
-
-# By Markov's inequality, no more than this share of the rows learned were out of range.
-_FAR_SHARE = 0.001
-# While fewer of the new rows are, their mean is taken with those clipped.
-_FEW_WILD = 0.05
-_MOST_NAMES, _MOST_LISTED = 4096, 10
+# The chance of any false alarm in a table. Bonferroni's correction shares it among all the tests.
+_SIGNIFICANCE = 0.01
+# A smaller effect is not reported as drift, however many rows make it certain.
+_LEAST_EFFECT = 0.1
+# A column's usual range is set so that at most this share of the learned values lie outside it.
+_LEARNED_OUTLIERS = 0.001
+# While a smaller share of the new values lie outside it, their mean is taken after clipping.
+_FEW_OUTLIERS = 0.05
+# About this many categories or words of a column are remembered, so that messages can name them.
+_MOST_NAMES = 4096
+_MOST_NEW_CATEGORIES = 10
 _TAKES_GAPS = Gaussian({})
 
 
 @dataclass(frozen=True)
 class ColumnDrift:
-    """How one column has moved."""
+    """How one column of the new rows differs from the rows that were learned.
+
+    Attributes
+    ----------
+    name : str
+        The column's name.
+    kind : {"number", "date", "category", "text"}
+        What the column holds.
+    drifted : bool
+        Whether any change has an effect of at least 0.1 and a p-value under 0.01.
+    effect : float
+        The size of the largest such change, in standard deviations or their equivalent. If there
+        is none, it is the size of the change with the smallest p-value.
+    p_value : float
+        The p-value of the same change, corrected for the number of tests in the whole table.
+    changes : dict
+        A phrase for each change that counts as drift, largest first. The possible keys are
+        "absent", "gaps", "mean", "spread", "range", "categories", "new categories", "words" and
+        "meaning".
+    learned, new : dict
+        Figures of the learned and of the new rows. "gaps" is the share of empty cells. Numbers and
+        dates add "mean" and "deviation". Categories add "new_share", the expected or observed share
+        of cells in unseen categories, and `new` names the commonest under "new_categories".
+    """
 
     name: str
     kind: str
-    """"number", "date", "category" or "text"."""
     drifted: bool
     effect: float
-    """The size of the largest change that chance cannot explain, or else of the clearest."""
     p_value: float
-    """Of that change, allowing for all the tests of the table."""
     changes: dict[str, str]
-    """Those that count, in words and largest first, under "absent", "gaps", "mean", "spread",
-    "range", "categories", "new categories", "words" or "meaning"."""
     learned: dict[str, Any]
     new: dict[str, Any]
-    """Figures of each side: "gaps", and "mean" and "deviation" or "new_categories"."""
 
 
 @dataclass(frozen=True)
 class Drift:
-    """How some rows differ from those that were learned."""
+    """How new rows differ from the rows that a model learned, as `ovig.drift` returns it.
+
+    Attributes
+    ----------
+    rows : int
+        The number of new rows that were compared.
+    columns : list of ColumnDrift
+        The result for each column. Those that drifted come first, and larger effects before
+        smaller ones.
+    drifted : list of str
+        The names of the columns that drifted, in the same order.
+    """
 
     rows: int
     columns: list[ColumnDrift]
-    """Those that drifted come first, each part by the size of its effect."""
 
     @property
     def drifted(self) -> list[str]:
@@ -85,35 +105,46 @@ class Drift:
         return f"Drift(rows={self.rows}, drifted={self.drifted})"
 
     def to_dict(self) -> dict[str, Any]:
-        """Every field as a JSON value."""
+        """Return every attribute as a value that JSON can hold."""
         return {"drifted": self.drifted} | asdict(self)
 
 
 class _Test(NamedTuple):
+    """The result of testing one column for one kind of change."""
+
     change: str
+    """Its key in `ColumnDrift.changes`."""
     effect: Effect
-    told: str
-    tries: int = 1
-    """It is the clearest of so many."""
+    phrase: str
+    """The change in words."""
 
 
 @dataclass
 class _Findings:
+    """The tests of one column, and the figures for its `ColumnDrift`."""
+
     tests: list[_Test] = field(default_factory=list)
     learned: dict[str, Any] = field(default_factory=dict)
     new: dict[str, Any] = field(default_factory=dict)
 
+    def add(self, change: str, effect: Effect, phrase: str) -> None:
+        self.tests.append(_Test(change, effect, phrase))
 
-class _Strings:
-    """One string column's new cells, and its words if it is text, counted by their hashes."""
 
-    def __init__(self, is_text: bool, forced: bool) -> None:
-        self._is_text, self._forced = is_text, forced
+class _NewStrings:
+    """Counts of one string column's new cells, and of its tokens if it is text.
+
+    They are hashed as the model's own are. `declared` says that the user called the column text.
+    """
+
+    def __init__(self, is_text: bool, declared: bool) -> None:
+        self._is_text, self._declared = is_text, declared
         self.cells, self.tokens = Counts(), Counts()
         self.names: dict[int, str] = {}
-        """The first few categories by bucket, or for text, the first few words."""
+        """The first few thousand categories by their buckets, or in a text column, the words."""
 
     def add(self, column: Coded) -> None:
+        """Count more cells of the column."""
         column = column.compact()
         values, rows = column.values, np.bincount(column.codes[column.codes != GAP]).astype(float)
         if not values:
@@ -121,12 +152,13 @@ class _Strings:
         buckets = categories.buckets_of(values)
         self.cells += Counts.of(0, buckets, np.zeros_like(buckets), rows)
         if not self._is_text:
-            for j in np.argsort(-rows)[: max(_MOST_NAMES - len(self.names), _MOST_LISTED)].tolist():
+            room = max(_MOST_NAMES - len(self.names), _MOST_NEW_CATEGORIES)
+            for j in np.argsort(-rows)[:room].tolist():
                 self.names[int(buckets[j])] = values[j][:100]
             return
-        # As the model's own sums do, leave out the cells that look like codes.
-        worded = [self._forced or tokens.has_words(cell) for cell in values]
-        values, rows = list(compress(values, worded)), rows[worded]
+        # The model's own counts leave out the cells that look like codes.
+        has_words = [self._declared or tokens.has_words(cell) for cell in values]
+        values, rows = list(compress(values, has_words)), rows[has_words]
         for group in tokens.in_groups(values):
             owners, buckets = tokens.token_buckets(values[group])
             self.tokens += Counts.of(0, buckets, np.zeros_like(buckets), rows[group][owners])
@@ -136,191 +168,244 @@ class _Strings:
 
 
 class DriftWatch:
-    """Takes new rows a table at a time, in flat memory. They need no labels."""
+    """Compares new rows, which need no labels, with the rows that a model has learned so far.
+
+    It takes the rows a table at a time, in bounded memory. Creating one raises `SettingError` if
+    the model keeps no moments of single columns.
+    """
 
     def __init__(self, model: Model) -> None:
         self._state = state = model.state
         if not state.counts.any():
             raise DataError("the model has learned no row yet")
-        self._old = old = Summary(state)
-        if old.numbers is None:
+        self._learned = learned = Summary(state)
+        if learned.numbers is None:
             raise SettingError(
                 f"this {model.name} model keeps no sums of single columns to compare with: that "
                 "takes lossless, boosted, gaussian, adaptive, ovig, vig or onbg, and at most 2,048 "
                 "number columns"
             )
-        shape = old.numbers.overall
-        self.rows, self._shape, self._absent = 0, shape, list(state.schema.order)
-        width = len(old.columns.numbers)
-        # The second takes the rows clipped to a range, since one wild value would hide any shift.
-        self._moments = [
-            DiagonalMoments(Layout.unnamed(1, width), gaps=True, tails=True) for _ in range(2)
-        ]
-        kurtosis = np.where(np.isfinite(shape.kurtosis), shape.kurtosis, np.inf)
-        reach = np.minimum(_FAR_SHARE**-0.5, np.abs(kurtosis / _FAR_SHARE) ** 0.25)
-        reach = reach * np.sqrt(shape.variance) + 1e-9 * np.abs(shape.mean)
-        self._range, self._far = (shape.mean - reach, shape.mean + reach), np.zeros(width)
-        forced = state.recipe.parameters.get("text") or ()
-        self._strings = {n: _Strings(n in old.texts, n in forced) for n in old.columns.strings}
-        self._filled = dict.fromkeys(
-            absent_names(state.schema.order, state.schema.columns.names), 0
-        )
-        """The new values in each column that was all gaps, and so has no sums."""
+        self.rows = 0
+        """The number of new rows so far."""
+        self._learned_moments = learned.numbers.overall
+        self._usual_range = _usual_range(self._learned_moments)
+        layout = Layout.unnamed(1, len(learned.columns.numbers))
+        self._new_sums = DiagonalMoments(layout, gaps=True, tails=True)
+        # One outlier would hide any shift of the mean, so clipped values are summed as well.
+        self._clipped_sums = self._new_sums.blank()
+        self._outliers = np.zeros(len(learned.columns.numbers))
+        """The number of each column's new values that lie outside its usual range."""
+        declared = state.recipe.parameters.get("text") or ()
+        self._strings = {
+            name: _NewStrings(name in learned.texts, name in declared)
+            for name in learned.columns.strings
+        }
+        self._absent = list(state.schema.order)
+        """The columns that no table so far has had."""
+        empty = absent_names(state.schema.order, state.schema.columns.names)
+        self._filled = dict.fromkeys(empty, 0)
+        """The number of new values in each column that was learned as nothing but gaps."""
 
     def add(self, table: Table) -> None:
-        """Count the rows."""
+        """Add the rows of a table, as a reader or an adapter gives it, to the new rows."""
         recipe, schema = self._state.recipe, self._state.schema
         table = schema.with_known_names(table)
         self._absent = [] if table.columns.sparse else absent_names(self._absent, table.names)
         for name in self._filled.keys() & table.columns.kinds.keys():
-            one = schema.read(one_column(table, name), learning=True)
-            gaps = np.isnan(one.dense()).sum() + sum((it.codes == GAP).sum() for it in one.strings)
-            self._filled[name] += len(one) * len(one.columns.names) - int(gaps)
+            self._filled[name] += _count_values(schema.read(one_column(table, name), learning=True))
         # A gap is something to report, even if this model cannot take one.
         table = conform(_TAKES_GAPS, schema, table)
         self.rows += len(table)
         for rows in recipe.blocks(Rows(table, np.zeros(len(table), np.int64), np.ones(len(table)))):
-            for part, numbers in dense_blocks(rows.table.numbers, self._old.columns):
-                clipped = numbers.clip(*self._range)
-                self._far += (np.abs(numbers - clipped) > 0).sum(axis=0)
-                for moments, each in zip(self._moments, (numbers, clipped), strict=True):
-                    moments.add_rows(each, rows.classes[part], rows.weights[part])
+            for part, numbers in dense_blocks(rows.table.numbers, self._learned.columns):
+                clipped = numbers.clip(*self._usual_range)
+                self._outliers += (np.abs(numbers - clipped) > 0).sum(axis=0)
+                self._new_sums.add_rows(numbers, rows.classes[part], rows.weights[part])
+                self._clipped_sums.add_rows(clipped, rows.classes[part], rows.weights[part])
             for strings, column in zip(self._strings.values(), rows.table.strings, strict=True):
                 strings.add(column)
 
     def result(self) -> Drift:
-        """The verdict on the rows so far."""
+        """Test every column on the new rows so far. Raise `DataError` if there are none."""
         if not self.rows:
             raise DataError("there is no row to compare with the model")
         found = {name: _Findings() for name in self._state.schema.order}
-        shapes = [self._shape, *(moments.column_moments() for moments in self._moments)]
-        for j, name in enumerate(self._old.columns.numbers):
-            self._judge_number(j, shapes, found[text_column(name)], text_column(name))
-        for name, strings in self._strings.items():
-            self._judge_strings(name, strings, found[name])
+        self._test_numbers(found)
+        for name in self._strings:
+            self._test_strings(name, found[name])
         for name, values in self._filled.items():
-            self._judge_gaps(0, values, found[name])
+            self._test_gaps(0, values, found[name])
         for name in self._absent:
-            found[name].tests = [_Test("absent", Effect(LARGEST, 0), "absent")]
-        count = sum(len(findings.tests) for findings in found.values())
-        columns = [self._verdict(name, findings, count) for name, findings in found.items()]
-        return Drift(self.rows, sorted(columns, key=lambda it: (not it.drifted, -it.effect)))
+            found[name].tests = [_Test("absent", Effect(effects.LARGEST_EFFECT, 0), "absent")]
+        test_count = sum(len(findings.tests) for findings in found.values())
+        columns = [self._verdict(name, findings, test_count) for name, findings in found.items()]
+        columns.sort(key=lambda column: (not column.drifted, -column.effect))
+        return Drift(self.rows, columns)
 
     def _kind(self, name: str) -> str:
-        if name in self._old.texts or name in self._old.encoded:
+        if name in self._learned.texts or name in self._learned.encoded:
             return "text"
+        if name in self._strings:
+            return "category"
         stated = self._state.schema.conventions.types.get(name)
-        is_date = stated is not None and stated.kind == "date"
-        return "category" if name in self._strings else "date" if is_date else "number"
+        return "date" if stated is not None and stated.kind == "date" else "number"
 
-    def _verdict(self, name: str, found: _Findings, count: int) -> ColumnDrift:
-        def chance(test: _Test) -> float:
-            return min(test.effect.chance * test.tries * count, 1.0)
-
-        tests = sorted(found.tests, key=lambda test: -test.effect.size)
-        real = [it for it in tests if chance(it) < FALSE_ALARMS and it.effect.size >= NEGLIGIBLE]
-        first = real[0] if real else min(tests, key=lambda it: it.effect.chance * it.tries)
-        changes = {test.change: test.told for test in real}
-        verdict = bool(real), first.effect.size, chance(first), changes
+    def _verdict(self, name: str, found: _Findings, test_count: int) -> ColumnDrift:
+        """Decide whether a column drifted, given that the table had `test_count` tests in all."""
+        drifts = [
+            test
+            for test in sorted(found.tests, key=lambda test: -test.effect.size)
+            if test.effect.p_value * test_count < _SIGNIFICANCE
+            and test.effect.size >= _LEAST_EFFECT
+        ]
+        clearest = min(found.tests, key=lambda test: (test.effect.p_value, -test.effect.size))
+        size, p_value = (drifts[0] if drifts else clearest).effect
+        changes = {test.change: test.phrase for test in drifts}
+        verdict = bool(drifts), size, min(p_value * test_count, 1.0), changes
         return ColumnDrift(name, self._kind(name), *verdict, found.learned, found.new)
 
-    def _judge_gaps(self, before: float, now: float, found: _Findings) -> None:
-        """From how many rows of each side have a value."""
-        old, new = round(1 - before / self._old.rows, 12) + 0.0, 1 - now / self.rows
+    def _test_gaps(self, old_filled: float, new_filled: float, found: _Findings) -> None:
+        """Test the share of gaps, given how many learned and how many new rows have a value."""
+        # Rounding removes the error of dividing weights, and adding 0 turns -0.0 into 0.0.
+        old = round(1 - old_filled / self._learned.rows, 12) + 0.0
+        new = 1 - new_filled / self.rows
         found.learned["gaps"], found.new["gaps"] = old, new
-        effect = of_shares(old, self._old.rows, new, self.rows)
-        found.tests.append(_Test("gaps", effect, f"gaps {old:.1%} to {new:.1%}"))
+        effect = effects.compare_shares(old, self._learned.rows, new, self.rows)
+        found.add("gaps", effect, f"gaps {old:.1%} to {new:.1%}")
 
-    def _judge_number(
-        self, j: int, shapes: list[ColumnMoments], found: _Findings, name: str
-    ) -> None:
-        old, new, clipped = (
-            Sample(*map(float, (it.present[j] / unit, it.mean[j], it.variance[j], it.kurtosis[j])))
-            for it, unit in zip(shapes, (self._old.unit, 1, 1), strict=True)
-        )
-        if not found.tests:
-            self._judge_gaps(old.rows, new.rows, found)
-        if not (old.rows and new.rows):
-            return
-        if name in self._old.encoded:
-            found.tests.append(_Test("meaning", of_means(old, new), "the texts' meaning has moved"))
-            return
-        for figures, side in ((found.learned, old), (found.new, new)):
-            figures |= {"mean": side.mean, "deviation": math.sqrt(side.variance)}
-        before, now = found.learned["deviation"], found.new["deviation"]
-        far = float(self._far[j] / new.rows)
-        usual = clipped if far < _FEW_WILD else new
-        means = _apart(old.mean, usual.mean)
-        if self._kind(name) == "date":
-            means = " to ".join(str(np.datetime64(math.floor(it.mean), "D")) for it in (old, usual))
-        beyond = of_shares(min(_FAR_SHARE, far), old.rows, far, new.rows)
-        found.tests += [
-            _Test("mean", of_means(old, usual), f"mean {means}"),
-            _Test("spread", of_spreads(old, new), f"deviation {_apart(before, now)}"),
-            _Test("range", beyond, f"{far:.1%} far out of range"),
-        ]
+    def _test_numbers(self, found: dict[str, _Findings]) -> None:
+        """Test every number column of the sums. An encoder turns one text column into many."""
+        for column, old, new, clipped, outliers in zip(
+            self._learned.columns.numbers,
+            _samples(self._learned_moments, self._learned.unit),
+            _samples(self._new_sums.column_moments()),
+            _samples(self._clipped_sums.column_moments()),
+            self._outliers.tolist(),
+            strict=True,
+        ):
+            name = text_column(column)
+            findings = found[name]
+            if not findings.tests:
+                self._test_gaps(old.rows, new.rows, findings)
+            if not (old.rows and new.rows):
+                continue
+            if name in self._learned.encoded:
+                effect = effects.compare_means(old, new)
+                findings.add("meaning", effect, "the texts' meaning has moved")
+                continue
+            for figures, sample in ((findings.learned, old), (findings.new, new)):
+                figures |= {"mean": sample.mean, "deviation": math.sqrt(sample.variance)}
 
-    def _judge_strings(self, name: str, strings: _Strings, found: _Findings) -> None:
-        known, old = totals(self._old.categories[name])
-        old, (buckets, new) = old / self._old.unit, totals(strings.cells)
-        before, now = float(old.sum()), float(new.sum())
-        self._judge_gaps(before, now, found)
-        if not (before and now):
+            far = outliers / new.rows
+            usual = clipped if far < _FEW_OUTLIERS else new
+            show = _show_dates if self._kind(name) == "date" else _show_numbers
+            phrase = f"mean {show(old.mean, usual.mean)}"
+            findings.add("mean", effects.compare_means(old, usual), phrase)
+            deviations = _show_numbers(findings.learned["deviation"], findings.new["deviation"])
+            findings.add("spread", effects.compare_spreads(old, new), f"deviation {deviations}")
+            effect = effects.compare_shares(min(_LEARNED_OUTLIERS, far), old.rows, far, new.rows)
+            findings.add("range", effect, f"{far:.1%} far out of range")
+
+    def _test_strings(self, name: str, found: _Findings) -> None:
+        """Test a string column's gaps, and then its words if it is text, or else its categories."""
+        strings = self._strings[name]
+        old_buckets, old_weights = bucket_totals(self._learned.categories[name])
+        old, (new_buckets, new) = old_weights / self._learned.unit, bucket_totals(strings.cells)
+        old_rows, new_rows = float(old.sum()), float(new.sum())
+        self._test_gaps(old_rows, new_rows, found)
+        if not (old_rows and new_rows):
             return
-        if name in self._old.texts:
-            found.tests += self._judge_words(name, strings, before, now)
+        if name in self._learned.texts:
+            self._test_words(name, old_rows, new_rows, found)
             return
 
-        def called(bucket: int) -> str:
-            return shown(strings.names[bucket]) if bucket in strings.names else "one category"
+        is_unseen = find(old_buckets, new_buckets) < 0
+        unseen = new[is_unseen]
+        commonest = new_buckets[is_unseen][np.argsort(-unseen, kind="stable")].tolist()
+        names = [strings.names[bucket] for bucket in commonest if bucket in strings.names]
+        expected, share = self._expected_unseen_share(old), float(unseen.sum()) / new_rows
+        found.learned["new_share"], found.new["new_share"] = expected, share
+        found.new["new_categories"] = names[:_MOST_NEW_CATEGORIES]
+        # The expected share is about as uncertain as one that was counted on a third of the rows.
+        effect = effects.compare_shares(min(expected, share), old_rows / 3, share, new_rows)
+        found.add("new categories", effect, f"{share:.1%} in new categories: {listed(names[:3])}")
 
-        unseen = find(known, buckets) < 0
-        commonest = buckets[unseen][np.argsort(-new[unseen], kind="stable")].tolist()
-        names = [strings.names[it] for it in commonest if it in strings.names][:_MOST_LISTED]
-        # Good and Turing: new categories are as common as those seen once, but thrice as unsure.
-        once = float(old[old < 1.5].sum())
+        known = pick(new, find(new_buckets, old_buckets), 0)
+        # Rare new categories are pooled with the rare old ones. Leaving them out would make that
+        # pool seem to have shrunk, whenever few rows were learned.
+        rare = unseen[unseen * old_rows < effects.LEAST_EXPECTED * (old_rows + new_rows)]
+        effect = effects.compare_counts(np.append(old, np.zeros_like(rare)), np.append(known, rare))
+        j = np.abs(known / new_rows - old / old_rows).argmax()
+        category = strings.names.get(int(old_buckets[j]))
+        subject = "one category" if category is None else shown(category)
+        phrase = f"{subject} {old[j] / old_rows:.1%} to {known[j] / new_rows:.1%}"
+        found.add("categories", effect, phrase)
+
+    def _expected_unseen_share(self, counts: Floats) -> float:
+        """Estimate the share of new cells in unseen categories, from the learned rows of each.
+
+        By Good and Turing's rule, it is the share of the learned cells that came only once.
+        """
+        rows, singletons = float(counts.sum()), float(counts[counts < 1.5].sum())
         if self._state.recipe.half_life is None:
-            # A heavy row passes for several, but so many categories need this many that came once.
-            once = max(once, min(2 * len(old) - before, before))
-        usual, share = once / before, float(new[unseen].sum()) / now
-        found.learned["new_share"], found.new["new_share"] = usual, share
-        found.new["new_categories"] = names
-        effect = of_shares(min(usual, share), before / 3, share, now)
-        told = f"{share:.1%} in new categories: {listed(names[:3])}"
-        found.tests.append(_Test("new categories", effect, told))
+            # A row of high weight passes for several, which hides a singleton. But for n rows to
+            # fill k categories, at least 2k - n of those must be singletons.
+            singletons = max(singletons, min(2 * len(counts) - rows, rows))
+        return singletons / rows
 
-        again = pick(new, find(buckets, known), 0)
-        # Rare new categories belong with the rare old ones, which few learned rows make common.
-        rare = new[unseen][new[unseen] * before < LEAST_EXPECTED * (before + now)]
-        effect = of_counts(np.append(old, 0 * rare), np.append(again, rare))
-        most = int(np.abs(again / now - old / before).argmax())
-        told = f"{called(int(known[most]))} {old[most] / before:.1%} to {again[most] / now:.1%}"
-        found.tests.append(_Test("categories", effect, told))
-
-    def _judge_words(
-        self, name: str, strings: _Strings, before: float, now: float
-    ) -> Iterator[_Test]:
-        """The word whose share of the texts has most clearly changed."""
+    def _test_words(self, name: str, old_rows: float, new_rows: float, found: _Findings) -> None:
+        """Test the word whose share of the texts has changed most clearly, if any is common."""
+        strings = self._strings[name]
         words = np.array(list(strings.names), np.int64)
 
-        def shares(counts: Counts, rows: float) -> Floats:
-            buckets, weights = totals(counts)
-            return pick(weights / rows, find(buckets, words), 0)
+        def shares(counts: Counts, total: float) -> Floats:
+            buckets, weights = bucket_totals(counts)
+            return pick(weights / total, find(buckets, words), 0)
 
-        old, new = (
-            shares(self._old.texts[name], before * self._old.unit),
-            shares(strings.tokens, now),
-        )
-        both = (old * before + new * now) / (before + now)
-        common = np.flatnonzero(both * min(before, now) >= 5)
+        old = shares(self._learned.texts[name], old_rows * self._learned.unit)
+        new = shares(strings.tokens, new_rows)
+        pooled = (old * old_rows + new * new_rows) / (old_rows + new_rows)
+        common = np.flatnonzero(pooled * min(old_rows, new_rows) >= effects.LEAST_EXPECTED)
         if len(common):
             j = common[np.abs(np.sqrt(old) - np.sqrt(new))[common].argmax()]
-            told = f"{shown(strings.names[int(words[j])])} in {old[j]:.1%} to {new[j]:.1%} of texts"
-            yield _Test("words", of_shares(old[j], before, new[j], now), told, len(common))
+            size, p_value = effects.compare_shares(old[j], old_rows, new[j], new_rows)
+            word = shown(strings.names[int(words[j])])
+            # This word is the clearest of many, which Bonferroni's correction allows for.
+            effect = Effect(size, p_value * len(common))
+            found.add("words", effect, f"{word} in {old[j]:.1%} to {new[j]:.1%} of texts")
 
 
-def _apart(old: float, new: float) -> str:
-    """Two numbers, with enough digits to show how they differ."""
+def _usual_range(moments: ColumnMoments) -> tuple[Floats, Floats]:
+    """Return each column's lowest and highest value that is not an outlier.
+
+    The bounds come from Markov's inequality, on the second or the fourth moment, whichever is
+    tighter. They leave a little room for the rounding of a constant column's mean.
+    """
+    kurtosis = np.where(np.isfinite(moments.kurtosis), moments.kurtosis, np.inf)
+    deviations = np.minimum(_LEARNED_OUTLIERS**-0.5, np.abs(kurtosis / _LEARNED_OUTLIERS) ** 0.25)
+    reach = deviations * np.sqrt(moments.variance) + 1e-9 * np.abs(moments.mean)
+    return moments.mean - reach, moments.mean + reach
+
+
+def _samples(moments: ColumnMoments, row_weight: float = 1.0) -> Iterator[NumberSample]:
+    """Return the moments of each column in turn, given the weight of an average row."""
+    arrays = moments.present / row_weight, moments.mean, moments.variance, moments.kurtosis
+    return map(NumberSample, *(array.tolist() for array in arrays))
+
+
+def _count_values(table: Table) -> int:
+    """Return the number of cells that are not gaps."""
+    strings = sum(np.count_nonzero(column.codes != GAP) for column in table.strings)
+    return int(np.count_nonzero(~np.isnan(table.dense())) + strings)
+
+
+def _show_dates(old: float, new: float) -> str:
+    """Return "old to new" for two dates, given as days since 1970."""
+    return " to ".join(str(np.datetime64(math.floor(days), "D")) for days in (old, new))
+
+
+def _show_numbers(old: float, new: float) -> str:
+    """Return "old to new" for two numbers, with enough digits to show how they differ."""
     size, step = max(abs(old), abs(new)), abs(new - old)
     digits = min(3 + int(math.log10(size / step)), 16) if 0 < step < size else 3
     if 10**digits <= size < 1e15:

@@ -46,14 +46,14 @@ class Summary:
         """The counts of the hashed tokens in each column of free text."""
 
     def _is_free_text(self, text: TextColumn) -> bool:
-        rows = totals(text.cells)[1] / self.unit
+        rows = bucket_totals(text.cells)[1] / self.unit
         # With millions of rows, several cells that came only once share a bucket.
         unique = rows[rows < 1.5 + 4 * rows.sum() / tokens.BUCKETS].sum()
         is_long = text.tokens.weights.sum() >= _LEAST_TOKENS * text.cells.weights.sum()
         return bool(is_long and unique > _LEAST_UNIQUE_SHARE * rows.sum())
 
 
-def totals(counts: Counts) -> tuple[Ints, Floats]:
-    """Return the rising buckets of one column's counts, and the weight of each over all classes."""
+def bucket_totals(counts: Counts) -> tuple[Ints, Floats]:
+    """Return the sorted buckets of one column's counts, and the weight of each over all classes."""
     buckets, places = runs(counts.buckets)
     return buckets, sum_by(places, counts.weights)
