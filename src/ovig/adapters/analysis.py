@@ -15,6 +15,7 @@ from ovig.model import editing
 from ovig.model.comparison import Comparison, compare
 from ovig.reading import Batch, Reader
 from ovig.storage.drafts import Location
+from ovig.tables.labels import Label
 from ovig.tables.raw import coded
 from ovig.tables.table import Coded
 
@@ -24,7 +25,7 @@ def score(
     X: Any,
     y: Any = None,
     *,
-    positive: Any = None,
+    positive: Label | None = None,
     by: Any = None,
     report: Location | None = None,
 ) -> Evaluation:
@@ -33,21 +34,26 @@ def score(
     Parameters
     ----------
     estimator : ovig estimator
-        Its own answers are graded, so its `priors`, `costs`, `threshold` and `abstain` count.
-    X : table, or a reader from `read(path, like=estimator)`
-        A reader is taken in flat memory, and brings its labels.
-    y : array of shape (rows,)
-        The true labels.
+        A fitted estimator. Its own answers are graded, so its `priors`, `costs`, `threshold` and
+        `abstain` all count.
+    X : table or reader
+        The rows. A reader, from `read(path, like=estimator)`, brings its own labels, and is gone
+        through in bounded memory.
+    y : array-like of shape (rows,), optional
+        The true labels of a table.
     positive : label, optional
-        The class that the AUC, calibration and thresholds are about. Of two, it is the greater.
-    by : array of shape (rows,) or str, optional
-        Each row's group, or the name of a column: of a table, or one that a reader keeps.
-    report : path, optional
-        Also write an HTML page. It needs the `plot` extra.
+        The class that the AUC, calibration and thresholds are about. The default is the estimator's
+        own positive class, or else the greater of two classes.
+    by : array-like of shape (rows,) or str, optional
+        The group of each row, or the name of the column that holds it. Each group is then also
+        measured alone. For a reader, it must be the name of a column that was passed as `keep`.
+    report : str or path, optional
+        Where to write an HTML page of the results. This needs the `plot` extra.
 
     Returns
     -------
     Evaluation
+        The error, log loss, AUC and other measures.
 
     Examples
     --------
@@ -63,7 +69,7 @@ def score(
             raise SettingError("a reader brings its own labels: leave out y")
         if by is not None and not (isinstance(by, str) and by in X.kept):
             raise SettingError(f"by must name a column that the reader keeps: {X.kept}")
-        batches = ((*it.labelled, it.kept[by] if by else None) for it in X)
+        batches = ((*batch.labelled, batch.kept[by] if by else None) for batch in X)
         return score_rows(model, batches, positive, report)
     table, labels = estimator._labelled(model, estimator._unlabelled(X), y)
     groups = None if by is None else _groups(X, by)
@@ -71,8 +77,10 @@ def score(
 
 
 def _groups(X: Any, by: Any) -> Coded:
+    """Return the group of each row, where `by` holds the groups or names a column of `X`."""
     if isinstance(by, str):
-        if isinstance(X, list | tuple) and any(isinstance(it, Mapping) and by in it for it in X):
+        records = X if isinstance(X, list | tuple) else ()
+        if any(isinstance(record, Mapping) and by in record for record in records):
             by = [record.get(by) for record in X]
         elif by in getattr(X, "column_names", getattr(X, "columns", ())):
             by = X[by]
@@ -89,16 +97,23 @@ def drift(estimator: Estimator, X: Any, *, report: Location | None = None) -> Dr
     Parameters
     ----------
     estimator : ovig estimator
-        It must be fitted. The old rows are not needed.
-    X : table, or a reader from `read(path, labelled=False, like=estimator)`
-        The new rows. A reader is taken in flat memory.
-    report : path, optional
-        Also write an HTML page. It needs the `plot` extra.
+        A fitted estimator. The rows that it learned are not needed, since its sums describe them.
+    X : table or reader
+        The new rows, which need no labels. A reader, from
+        `read(path, labelled=False, like=estimator)`, is gone through in bounded memory.
+    report : str or path, optional
+        Where to write an HTML page of the results. This needs the `plot` extra.
 
     Returns
     -------
     Drift
-        `drifted` has the names. `columns` has each one's `effect`, `p_value` and `changes`.
+        Its `drifted` lists the names of the columns that changed. Its `columns` gives the `effect`,
+        `p_value` and `changes` of every column.
+
+    Raises
+    ------
+    SettingError
+        If the model keeps no sums of single columns to compare the rows with.
 
     Examples
     --------
@@ -121,29 +136,35 @@ def edit(
     drop: str | Sequence[str] | None = (),
     model: str | None = None,
     inexact: bool = False,
-) -> Any:
-    """The estimator that the same rows would have given with other columns or classes.
+) -> Estimator:
+    """Return the estimator that the same rows would have given with other columns or classes.
 
-    Where the sums cannot give that, a `DataError` says what to do.
+    Columns and classes are named as they were before any of the changes.
 
     Parameters
     ----------
     estimator : ovig estimator
-        It must be fitted, and is left as it is.
+        A fitted estimator, which is left as it is.
     rename : dict, optional
-        `{old: new}` names of columns.
+        New names for columns, as `{old: new}`.
     merge_classes : dict, optional
-        `{old: new}` labels. Classes that end with the same label become one.
-    drop : str or list of str
-        Columns to forget. Later rows may still have them.
-    model : "gaussian", optional
-        First keep only this part of a lossless or boosted model.
-    inexact : bool
-        Accept a sound model that is not quite the one that learning afresh would give.
+        New labels for classes, as `{old: new}`. Classes that end with the same label become one.
+    drop : str or list of str, optional
+        The columns to forget. Later rows may still have them.
+    model : {"gaussian"}, optional
+        Keep only the Gaussian part of a lossless or boosted model, before any other change.
+    inexact : bool, default False
+        Whether to accept a sound model that is not quite the one that learning afresh would give.
 
     Returns
     -------
     estimator
+        A new, fitted estimator.
+
+    Raises
+    ------
+    DataError
+        If the model's sums cannot give the edited model. The message says what to do instead.
 
     Examples
     --------
@@ -168,20 +189,21 @@ def edit(
 
 
 def diff(one: Estimator, other: Estimator, *, tolerance: float | None = None) -> Comparison:
-    """Whether two estimators hold the same model, and where they differ.
+    """Find whether two estimators hold the same model, and where they differ.
 
     Parameters
     ----------
-    one, other : ovig estimators
-        The order of their rows and columns does not count.
+    one, other : ovig estimator
+        The estimators to compare. The order of their rows and columns does not count.
     tolerance : float, optional
-        The difference allowed in each sum, as a share of its scale. None means 1e-6, and less than
-        one row in any count.
+        The difference that is allowed in each sum, as a share of its scale. The default allows
+        1e-6, but less than one row in any count.
 
     Returns
     -------
     Comparison
-        `same` is the verdict. `differences` has each one's `what`, `detail` and `size`.
+        Its `same` says whether the models agree. Its `differences` gives the `what`, `detail` and
+        `size` of each disagreement.
 
     Examples
     --------
@@ -191,5 +213,5 @@ def diff(one: Estimator, other: Estimator, *, tolerance: float | None = None) ->
     >>> ovig.diff(model, refit).same, ovig.diff(model.unlearn([[9]], ["b"]), refit).same
     (False, True)
     """
-    ours, theirs = (ovig_estimator(it)._model_so_far() for it in (one, other))
+    ours, theirs = (ovig_estimator(side)._model_so_far() for side in (one, other))
     return compare(ours, theirs, tolerance)

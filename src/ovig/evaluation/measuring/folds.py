@@ -1,4 +1,4 @@
-"""K-fold cross-validation that learns each row once: the model of the other folds is their sum."""
+"""K-fold cross-validation. A model that is a sum learns each row only once, and merges folds."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -25,17 +25,22 @@ def cross_validate(
     *,
     top_k: int = 5,
 ) -> tuple[Evaluation, list[float]]:
-    """The figures over all rows, and each fold's error. The two iterables give the same rows."""
+    """Return the figures over all the held-out rows, and the error in each fold.
+
+    `model` gives the settings, and must be empty. `to_learn` and `to_test` must give the same rows
+    in the same order. They are separate so that a file can be read twice rather than held.
+    """
     start = time.perf_counter()
-    learn = _by_sums if model.recipe.additive and not model.recipe.half_life else _one_by_one
-    models, rows = learn(model, to_learn, folds)
+    can_merge = model.recipe.additive and not model.recipe.half_life
+    models, rows = (_by_merging if can_merge else _by_training)(model, to_learn, folds)
     if rows < folds:
         raise DataError(f"{folds} folds need at least {folds} rows, but there are {rows}")
     labels = sorted({label for other_folds in models for label in other_folds.labels})
+    # A class may be missing from some folds, but all the scores must have the same columns.
     for other_folds in models:
         other_folds.change(lambda state: state.reindexed(replace(state.schema, labels=labels)))
     overall, cards = Scorecard(top_k), [Scorecard(1, room=0) for _ in models]
-    for fold, table, truth in _dealt(to_test, folds):
+    for fold, table, truth in _split_by_fold(to_test, folds):
         scores = models[fold].predict(table).logs
         classes = indices_in(labels, truth.values)[truth.codes]
         overall.add(scores, classes, labels)
@@ -44,14 +49,17 @@ def cross_validate(
 
 
 def fold_numbers(first: int, rows: int, folds: int) -> Ints:
-    """The fold of each row. Every run of `folds` rows has one of each, from a random start, so
-    the folds are even in a file that is sorted by class, and in one whose classes take turns.
+    """Return the fold of each of `rows` consecutive rows, starting at row number `first`.
+
+    Each run of `folds` rows has one row of every fold, and begins at a pseudo-random fold. So the
+    classes are spread evenly both in a file that is sorted by class, and where they take turns.
     """
     places = np.arange(first, first + rows)
     return (places + (mix(places // folds) % np.uint64(folds)).astype(np.int64)) % folds
 
 
-def _dealt(batches: Iterable[Labelled], folds: int) -> Iterator[tuple[int, Table, Coded]]:
+def _split_by_fold(batches: Iterable[Labelled], folds: int) -> Iterator[tuple[int, Table, Coded]]:
+    """Yield a fold's number and its share of the rows, for each fold in each block of rows."""
     seen = 0
     for table, labels in (block for batch in batches for block in in_blocks(*batch)):
         numbers = fold_numbers(seen, len(table), folds)
@@ -61,10 +69,14 @@ def _dealt(batches: Iterable[Labelled], folds: int) -> Iterator[tuple[int, Table
             yield fold, table[rows], labels[rows]
 
 
-def _by_sums(model: Model, batches: Iterable[Labelled], folds: int) -> tuple[list[Model], int]:
-    """The folds before plus the folds after. Unlike total minus fold, that loses no digits."""
+def _by_merging(model: Model, batches: Iterable[Labelled], folds: int) -> tuple[list[Model], int]:
+    """Return, for each fold, a model of all the other folds, and also the number of rows.
+
+    Each is the merge of the folds before and the folds after. Subtracting the fold from the total
+    would be simpler, but could lose digits.
+    """
     parts: dict[int, Model] = {}
-    for fold, table, labels in _dealt(batches, folds):
+    for fold, table, labels in _split_by_fold(batches, folds):
         if fold not in parts:
             parts[fold] = model.blank()
         parts[fold].learn(table, labels)
@@ -75,8 +87,8 @@ def _by_sums(model: Model, batches: Iterable[Labelled], folds: int) -> tuple[lis
     return others, round(sum(part.rows for part in own))
 
 
-def _one_by_one(model: Model, batches: Iterable[Labelled], folds: int) -> tuple[list[Model], int]:
-    """A model that is no sum has to learn each row once for every other fold."""
+def _by_training(model: Model, batches: Iterable[Labelled], folds: int) -> tuple[list[Model], int]:
+    """Do as `_by_merging` for a model that cannot merge, by training each model in full."""
     models, seen = [model.blank() for _ in range(folds)], 0
     for table, labels in batches:
         numbers = fold_numbers(seen, len(table), folds)

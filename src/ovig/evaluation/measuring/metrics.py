@@ -1,36 +1,80 @@
-"""Running totals of how well rows were predicted, in flat memory."""
+"""`Evaluation`, and the running totals from which it is made in bounded memory."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, pick
-from ovig.evaluation.measuring.ranking import Ranking, Rankings, share
+from ovig.evaluation.measuring.ranking import Ranking, Rankings, ratio
 from ovig.kernels.scores import grade
 from ovig.kernels.tally import tally
 from ovig.model.decisions import positive_class
 from ovig.tables.labels import Label, indices_in
 
-# The log loss of a true class that was given no chance, such as its very first row.
+Group: TypeAlias = str | float | None
+"""The name of a group of rows. None is the group whose cell is a gap."""
+
+# This caps the log loss of a row whose class was given no chance, such as the class's first row.
 _WORST_LOSS = -math.log(1e-15)
-# On held-out rows it is scikit-learn's, since that is what it will be compared with.
+# Held-out rows have scikit-learn's cap, since that is what the result will be compared with.
 _WORST_HELD_OUT_LOSS = -math.log(np.finfo(np.float64).eps)
 _CURVE_POINTS = 512
-_MEASURES = (
+_DERIVED_MEASURES = (
     *("auc", "average_precision", "calibration_error"),
     *("per_class", "calibration", "thresholds"),
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Evaluation:
-    """How a model did. A row that came before any prediction was possible counts as a mistake.
+    """How well a model predicted some labelled rows, as `score` and `prequential` return it.
 
-    A measure that the rows cannot give, such as the AUC of a single class, is None.
+    A row that got no answer counts as a mistake. That happens when the model abstains, or has
+    learned nothing yet. A measure that the rows cannot give, such as the AUC of a single class, is
+    None. `prequential` gives the measures that rank probabilities only with `curves=True`.
+
+    Attributes
+    ----------
+    rows : int
+        The number of rows that were graded.
+    error : float
+        The share of rows that were answered wrongly, or not at all.
+    log_loss : float
+        The mean of -ln p, where p is the probability that was given to the true class. A p below
+        1e-15 is raised to that, or in `score` to 2.2e-16, as in scikit-learn.
+    kappa : float
+        Cohen's kappa, the agreement between answers and labels beyond chance.
+    top_k_error : dict of int to float
+        For each k from 1, the share of rows whose class was not among the k likeliest.
+    majority_error : float
+        The error of always answering the commonest class.
+    classes : list
+        The labels, in the order that `confusion`, `unanswered` and `per_class` follow.
+    confusion : ndarray of shape (classes, classes)
+        The number of rows by true class and then by answer. Rows with no answer are left out.
+    curve : ndarray of shape (points, 2)
+        The number of rows seen, and the error over all of them, at up to 512 points.
+    seconds : float
+        The wall-clock time that the evaluation took.
+    previous_label_error : float or None
+        The error of always answering the latest label that was known. Only test-then-train
+        evaluation gives it.
+    positive : label or None
+        The class that `auc`, `average_precision`, `calibration` and `thresholds` are about. If it
+        is None, the first two are means over the classes, and the others are about whether each
+        row's likeliest class is right.
+    unanswered : ndarray of shape (classes,)
+        The number of rows of each class that got no answer.
+    groups : dict
+        If `score` was given `by`, the `Evaluation` of each group of rows, largest group first.
+    auc, average_precision, calibration_error : float or None
+        The areas under the ROC and precision-recall curves, and the expected calibration error.
+    per_class, calibration, thresholds : list of dict
+        Tables with a record for each class, each tenth of probability, and each threshold.
 
     Examples
     --------
@@ -43,56 +87,44 @@ class Evaluation:
     rows: int
     error: float
     log_loss: float
-    """The mean of -ln p(true class), with p at least 1e-15, or in `score`, 2.2e-16."""
     kappa: float
-    """Cohen's kappa."""
     top_k_error: dict[int, float]
-    """For k from 1, the share of rows whose class was not among the k likeliest."""
     majority_error: float
-    """The error of always answering the commonest class."""
     classes: list[Label]
     confusion: Ints
-    """[true class, predicted class]. Rows with no prediction are not in it."""
     curve: Floats
-    """(points, 2): rows seen, and the error over all of them. At most 512 points."""
     seconds: float
     previous_label_error: float | None = None
-    """The error of answering the latest label that was known. None in cross-validation."""
     positive: Label | None = None
-    """The class that `auc`, `average_precision`, `calibration` and `thresholds` are about. If None,
-    the first two are means over the classes, and the others are about the likeliest class."""
-    unanswered: Ints | None = None
-    """For each class, the rows with no prediction."""
-    groups: "dict[Any, Evaluation]" = field(default_factory=dict)
-    """The same for each group of rows, largest first."""
+    unanswered: Ints
+    groups: "dict[Group, Evaluation]" = field(default_factory=dict)
     _rankings: Rankings | None = None
 
     @cached_property
     def per_class(self) -> list[dict[str, Any]]:
-        """Each class's rows, precision, recall, f1, auc and average_precision against the rest."""
-        truths = self.confusion.sum(axis=1) + (0 if self.unanswered is None else self.unanswered)
-        counts = np.array([truths, self.confusion.sum(axis=0), self.confusion.diagonal()]).T
+        """A record for each class, measured against all the others.
+
+        Its keys are "class", "rows", "precision", "recall", "f1", "auc" and "average_precision".
+        """
+        true_rows = self.confusion.sum(axis=1) + self.unanswered
+        counts = np.array([true_rows, self.confusion.sum(axis=0), self.confusion.diagonal()]).T
         return [
             {
                 "class": label,
                 "rows": rows,
-                "precision": share(right, answers),
-                "recall": share(right, rows),
-                "f1": share(2 * right, rows + answers),
-                **self._ranking(label).areas(),
+                "precision": ratio(right, answers),
+                "recall": ratio(right, rows),
+                "f1": ratio(2 * right, rows + answers),
+                **ranking_of(self, label).areas(),
             }
             for label, (rows, answers, right) in zip(self.classes, counts.tolist(), strict=True)
         ]
 
-    def _ranking(self, label: Label | None) -> Ranking:
-        if self._rankings is None:
-            return Ranking()
-        return self._rankings.result()[-1 if label is None else self.classes.index(label)]
-
     def _overall(self, measure: str) -> float | None:
-        chosen = (it[measure] for it in self.per_class if self.positive in (None, it["class"]))
-        known = [value for value in chosen if value is not None]
-        return share(sum(known), len(known))
+        """Return the positive class's measure, or else its mean over the classes that have it."""
+        chosen = (record for record in self.per_class if self.positive in (None, record["class"]))
+        values = [record[measure] for record in chosen if record[measure] is not None]
+        return ratio(sum(values), len(values))
 
     @property
     def auc(self) -> float | None:
@@ -106,20 +138,27 @@ class Evaluation:
 
     @property
     def calibration(self) -> list[dict[str, Any]]:
-        """For each tenth of probability: its rows, and the predicted and observed shares."""
-        return self._ranking(self.positive).calibration()
+        """A record for each tenth of probability that has rows.
+
+        "from" is its lower edge, "rows" the number of its rows, "predicted" their mean probability,
+        and "observed" the share of them for which the prediction came true.
+        """
+        return ranking_of(self, self.positive).calibration()
 
     @property
     def calibration_error(self) -> float | None:
-        """The mean distance between those shares."""
+        """The distance between "predicted" and "observed" in `calibration`, averaged over rows."""
         tenths = self.calibration
-        distance = sum(it["rows"] * abs(it["predicted"] - it["observed"]) for it in tenths)
-        return share(distance, sum(it["rows"] for it in tenths))
+        distance = sum(t["rows"] * abs(t["predicted"] - t["observed"]) for t in tenths)
+        return ratio(distance, sum(t["rows"] for t in tenths))
 
     @property
     def thresholds(self) -> list[dict[str, Any]]:
-        """For each threshold: the rows flagged, precision, recall, false_positive_rate and f1."""
-        return self._ranking(self.positive).thresholds()
+        """A record of what comes of flagging the rows whose probability reaches each threshold.
+
+        Its keys are "threshold", "flagged", "precision", "recall", "false_positive_rate" and "f1".
+        """
+        return ranking_of(self, self.positive).thresholds()
 
     def __repr__(self) -> str:
         return (
@@ -128,76 +167,88 @@ class Evaluation:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Every field and measure as a JSON value."""
-        names = [*(it.name for it in fields(self) if it.name[0] != "_"), *_MEASURES]
-        return {name: getattr(self, name) for name in names} | {
-            "groups": [{"group": name} | it.to_dict() for name, it in self.groups.items()],
-            "unanswered": None if self.unanswered is None else self.unanswered.tolist(),
+        """Return every attribute as a value that JSON can hold."""
+        stored = [member.name for member in fields(self) if not member.name.startswith("_")]
+        return {name: getattr(self, name) for name in (*stored, *_DERIVED_MEASURES)} | {
+            "groups": [{"group": name} | group.to_dict() for name, group in self.groups.items()],
+            "unanswered": self.unanswered.tolist(),
             "confusion": self.confusion.tolist(),
             "curve": [[int(rows), error] for rows, error in self.curve.tolist()],
         }
 
 
 def about(result: Evaluation, positive: Label | None) -> Evaluation:
-    """The same figures, for the positive class that is named or else the usual one."""
+    """Return the result with this positive class. None means the greater, if there are two."""
     k = positive_class(positive, result.classes)
     return replace(result, positive=None if k is None else result.classes[k])
 
 
-def rankings_of(result: Evaluation) -> dict[Label | None, Ranking]:
-    """What its curves are drawn from: by class, and under None, for the likeliest class."""
-    return {label: result._ranking(label) for label in [*result.classes, None]}
+def ranking_of(result: Evaluation, label: Label | None) -> Ranking:
+    """Return the probabilities that were given to a class, or for None, to each likeliest class.
+
+    The ranking is empty if the evaluation kept no probabilities.
+    """
+    if result._rankings is None:
+        return Ranking()
+    return result._rankings.result()[-1 if label is None else result.classes.index(label)]
+
+
+def group_figures(result: Evaluation) -> list[tuple[str, dict[str, float | None]]]:
+    """Return each group's name for display, and the figures by which groups are compared.
+
+    They include precision and recall only if there is a positive class.
+    """
+    table = []
+    for name, group in result.groups.items():
+        figures = {key: getattr(group, key) for key in ("rows", "error", "log_loss", "auc")}
+        if result.positive is not None:
+            record = group.per_class[group.classes.index(result.positive)]
+            figures |= {key: record[key] for key in ("precision", "recall")}
+        table.append(("(gap)" if name is None else str(name), figures))
+    return table
 
 
 def stretches(curve: Floats, parts: int) -> tuple[Floats, Floats]:
-    """The rows and the mistakes in each of at most `parts` near-equal stretches of a curve."""
+    """Cut an `Evaluation.curve` into at most `parts` stretches of nearly equal length.
+
+    Return the number of rows in each, and the number of mistakes.
+    """
     ends = np.unique(np.linspace(0, len(curve) - 1, parts + 1)[1:].astype(int))
     seen, error = curve[ends].T
     return np.diff(seen, prepend=0), np.diff(seen * error, prepend=0)
 
 
-class PreviousLabel:
-    """Counts how often it is right to answer the latest label, when labels come `delay` late."""
-
-    def __init__(self, delay: int) -> None:
-        self.right = 0
-        self._gap = delay + 1
-        self._labels: Sequence[Label] = []
-        self._latest = np.zeros(0, np.int64)
-
-    def add(self, classes: Ints, labels: Sequence[Label]) -> None:
-        """Take the next rows, whose class numbers follow `labels`."""
-        if labels is not self._labels:
-            self._latest, self._labels = indices_in(labels, self._labels)[self._latest], labels
-        rows, gap = np.concatenate([self._latest, classes]), self._gap
-        self.right += int(np.count_nonzero(rows[gap:] == rows[:-gap]))
-        self._latest = rows[-gap:]
-
-
 class Scorecard:
-    """Takes scores block by block, while classes keep appearing.
+    """Running totals of graded rows, which arrive in blocks while new classes keep appearing.
 
-    `held_out` scores are log probabilities. With no `room` for `Rankings`, there is no AUC.
+    Scores are log probabilities up to a constant in each row. With `held_out` they must be
+    normalised, and the log loss is capped as in scikit-learn. `room` is the number of
+    probabilities that are ranked exactly (see `Rankings`). If it is 0, none are ranked, so the
+    result has no AUC, calibration or thresholds.
     """
 
     def __init__(self, top_k: int = 5, *, held_out: bool = False, room: int = 2**20) -> None:
-        self.rows, self._held_out = 0, held_out
-        self._rankings = Rankings(room) if room else None
+        self.rows = 0
+        self._worst_loss = _WORST_HELD_OUT_LOSS if held_out else _WORST_LOSS
+        self._rankings = Rankings(room, normalised=held_out) if room else None
         self._labels: list[Label] = []
-        # Each has one more place, for the rows with no prediction and those beyond the top k.
+        # The last column counts the rows with no answer.
         self._confusion = np.zeros((0, 1), np.int64)
-        self._places = np.zeros(top_k + 1, np.int64)
+        # This counts the rows by the rank of their true class, and last, those beyond the top k.
+        self._ranks = np.zeros(top_k + 1, np.int64)
         self._loss = 0.0
-        # Mistakes in stretches of `_stretch` rows, which doubles whenever there are too many.
+        # Mistakes are counted in stretches of rows, whose length doubles when they run out.
         self._stretch = 1
         self._mistakes = np.zeros(_CURVE_POINTS, np.int64)
 
     def add(
         self, scores: Floats, classes: Ints, labels: Sequence[Label], chosen: Ints | None = None
     ) -> None:
-        """Grade rows whose scores and class numbers follow `labels`, which only ever grow.
+        """Grade rows from their `scores`, of shape (rows, classes), and their true `classes`.
 
-        `chosen` has the answers, with -1 for none, where they may not be the likeliest classes.
+        Both follow `labels`, which must include every label of the earlier calls. `chosen` has each
+        row's answer, or -1 for none. By default the answer is the likeliest class. The scores may
+        be kept, so the caller must not change them afterwards.
         """
         if list(labels) != self._labels:
             source = indices_in(self._labels, labels)
@@ -206,16 +257,16 @@ class Scorecard:
             self._labels = list(labels)
             if self._rankings:
                 self._rankings.reindex(source)
-        worst = _WORST_HELD_OUT_LOSS if self._held_out else _WORST_LOSS
-        predicted, places, loss = grade(np.ascontiguousarray(scores), classes, worst)
+        predicted, ranks, loss = grade(np.ascontiguousarray(scores), classes, self._worst_loss)
         predicted = predicted if chosen is None else chosen
-        tally(classes, predicted, places, self._confusion, self._places)
+        tally(classes, predicted, ranks, self._confusion, self._ranks)
         self._loss += loss
         self._extend_curve(predicted != classes)
         if self._rankings:
-            self._rankings.add(scores, classes, normalised=self._held_out)
+            self._rankings.add(scores, classes)
 
     def _extend_curve(self, wrong: Flags) -> None:
+        """Count the next rows, and add their mistakes to the stretches in which they fall."""
         rows = self.rows + np.flatnonzero(wrong)
         self.rows += len(wrong)
         while self.rows > self._stretch * _CURVE_POINTS:
@@ -225,15 +276,14 @@ class Scorecard:
         self._mistakes += np.bincount(rows // self._stretch, minlength=_CURVE_POINTS)
 
     def result(self, seconds: float) -> Evaluation:
-        """The figures so far. There must have been a row."""
+        """Return the figures of the rows so far, of which there must be at least one."""
         rows, totals = self.rows, self._confusion.sum(axis=1)
         confusion = self._confusion[:, :-1].copy()
-        misses = (rows - np.cumsum(self._places[:-1])) / rows
+        misses = (rows - np.cumsum(self._ranks[:-1])) / rows
         error = float(rows - confusion.trace()) / rows
         chance = float((totals / rows) @ (confusion.sum(axis=0) / rows))
         seen = np.minimum(np.arange(self._stretch, rows + self._stretch, self._stretch), rows)
-        k = positive_class(None, self._labels)
-        return Evaluation(
+        result = Evaluation(
             rows=rows,
             error=error,
             log_loss=self._loss / rows,
@@ -244,7 +294,7 @@ class Scorecard:
             confusion=confusion,
             curve=np.column_stack([seen, np.cumsum(self._mistakes)[: len(seen)] / seen]),
             seconds=seconds,
-            positive=None if k is None else self._labels[k],
             unanswered=self._confusion[:, -1].copy(),
             _rankings=self._rankings,
         )
+        return about(result, None)

@@ -1,7 +1,7 @@
-"""Test-then-train: predict each row, then learn it."""
+"""Test-then-train (prequential) evaluation: predict each row, then learn it."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
@@ -11,14 +11,16 @@ import numpy as np
 from ovig.arrays import Floats, Ints
 from ovig.errors import DataError, SettingError
 from ovig.evaluation.measuring.delay import LateLabels
-from ovig.evaluation.measuring.metrics import Evaluation, PreviousLabel, Scorecard
+from ovig.evaluation.measuring.metrics import Evaluation, Scorecard
 from ovig.kernels.threads import slices, trailing
 from ovig.model.model import Model
+from ovig.tables.labels import Label, indices_in
 from ovig.tables.table import Coded, Table
 
 Labelled: TypeAlias = tuple[Table, Coded]
+"""A table of rows, and their labels."""
 
-# Bounds the scores that are held at once.
+# Rows are scored in blocks of this size, which bounds the memory that their scores take.
 BLOCK_ROWS = 16384
 
 
@@ -30,15 +32,16 @@ def run_prequential(
     delay: int = 0,
     curves: bool = False,
 ) -> Evaluation:
-    """Run the model through the rows in the order given. It ends having learned them all.
+    """Predict and then learn each row, in the order given. The model ends having learned them all.
 
-    A row is learned once `delay` more rows have been predicted. AUC needs `curves`.
+    With a `delay`, a row is learned only after that many more rows have been predicted. With
+    `curves`, the result also has the AUC, calibration and thresholds, which takes longer.
     """
     for name, value, least in (("top_k", top_k, 1), ("delay", delay, 0)):
         if not isinstance(value, int | np.integer) or value < least:
             raise SettingError(f"{name} must be a whole number from {least}, not {value!r}")
     start, card = time.perf_counter(), Scorecard(top_k) if curves else Scorecard(top_k, room=0)
-    late, previous = LateLabels(model, delay), PreviousLabel(delay)
+    late, previous = LateLabels(model, delay), _PreviousLabel(delay)
     step = late.test_then_train if delay else model.test_then_train
 
     def record(scores: Floats, classes: Ints) -> None:
@@ -46,8 +49,9 @@ def run_prequential(
         previous.add(classes, model.labels)
 
     for table, labels in batches:
-        # Checks the whole batch before any of it is learned, and declares its classes.
+        # This checks the whole batch before any of it is learned, and declares its classes.
         blocks = model.admit(table, labels).blocks(BLOCK_ROWS)
+        # Each block is graded on a second thread, while the model goes through the next.
         with trailing(worthwhile=len(blocks) > 1) as afterwards:
             for rows in blocks:
                 afterwards(partial(record, step(rows), rows.classes))
@@ -58,12 +62,32 @@ def run_prequential(
     return replace(result, previous_label_error=(card.rows - previous.right) / card.rows)
 
 
+class _PreviousLabel:
+    """Grades the baseline that answers the latest known label, when labels come `delay` late."""
+
+    def __init__(self, delay: int) -> None:
+        self.right = 0
+        """The number of rows that the baseline has answered rightly."""
+        self._lag = delay + 1
+        self._labels: Sequence[Label] = []
+        self._latest = np.zeros(0, np.int64)
+        """The classes of the last `_lag` rows, as indices into `_labels`."""
+
+    def add(self, classes: Ints, labels: Sequence[Label]) -> None:
+        """Grade the next rows, whose true `classes` are indices into `labels`."""
+        if labels is not self._labels:
+            self._latest, self._labels = indices_in(labels, self._labels)[self._latest], labels
+        rows, lag = np.concatenate([self._latest, classes]), self._lag
+        self.right += int(np.count_nonzero(rows[lag:] == rows[:-lag]))
+        self._latest = rows[-lag:]
+
+
 def shuffled(table: Table, labels: Coded, seed: int) -> Labelled:
-    """The rows in the order `numpy.random.default_rng(seed).permutation(rows)`."""
+    """Return the rows in the order `numpy.random.default_rng(seed).permutation(rows)`."""
     order = np.random.default_rng(seed).permutation(len(table))
     return table[order], labels[order]
 
 
 def in_blocks(table: Table, labels: Coded) -> Iterator[Labelled]:
-    """The same rows, a block at a time."""
+    """Return the same rows in consecutive blocks of at most `BLOCK_ROWS`."""
     return ((table[rows], labels[rows]) for rows in slices(len(table), BLOCK_ROWS))

@@ -1,17 +1,16 @@
-"""Measuring a model that has stopped learning, on labelled rows that it has not seen."""
+"""Measuring a fitted model on labelled rows, without learning them."""
 
 import copy
 import time
 import warnings
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from ovig.arrays import Floats, Ints, pick
 from ovig.errors import DataError, DataWarning
-from ovig.evaluation.measuring.metrics import Evaluation, Scorecard
+from ovig.evaluation.measuring.metrics import Evaluation, Group, Scorecard
 from ovig.kernels.threads import slices
 from ovig.model.admission import check_labels
 from ovig.model.decisions import positive_class
@@ -22,12 +21,17 @@ from ovig.tables.raw import recode
 from ovig.tables.table import Coded, Table
 from ovig.wording import listed
 
-MOST_GROUPS = 1000
-_CELLS, _GROUP_CELLS = 2**19, 2**15
+_MOST_GROUPS = 1000
+# The number of probabilities that are predicted at once, and that each group ranks exactly.
+_BLOCK_SCORES, _GROUP_ROOM = 2**19, 2**15
 
 
 class Scorer:
-    """Grades the model's own answers, a table at a time. To abstain is a mistake."""
+    """Grades a copy of a model on labelled rows, a table at a time.
+
+    The answers follow the model's decision settings, and abstaining counts as a mistake. `positive`
+    overrides the model's own positive class.
+    """
 
     def __init__(self, model: Model, positive: Label | None = None) -> None:
         self._model, self._start = copy.deepcopy(model), time.perf_counter()
@@ -35,19 +39,24 @@ class Scorer:
         k = positive_class(model.decision.positive if positive is None else positive, labels)
         self._positive = None if k is None else labels[k]
         self._card = Scorecard(held_out=True)
-        self._groups: dict[Any, Scorecard] = {}
+        self._groups: dict[Group, Scorecard] = {}
 
     def add(self, table: Table, truth: Coded, groups: Coded | None = None) -> None:
-        """Grade rows. `groups` says which each belongs to; those with a gap make up one more."""
+        """Grade rows against their true labels.
+
+        `groups` has the group of each row. The rows with a gap there form a group of their own.
+        """
         check_labels(table, truth)
         if groups is not None and len(groups.codes) != len(table):
             raise DataError(f"there are {len(table)} rows, but {len(groups.codes)} groups")
-        truth, groups = truth.compact(), None if groups is None else recode(groups, _group)
+        truth, groups = truth.compact(), None if groups is None else recode(groups, _group_name)
         named = match_labels(self._labels, truth.values)
         self._labels = labels = sorted({*self._labels, *named})
         classes, known = indices_in(labels, named)[truth.codes], self._model.labels
+        # The rows may have labels that the model lacks, so its class numbers must be translated.
+        # The extra -1 keeps an abstention at -1.
         answers = np.append(indices_in(labels, known), -1)
-        for rows in slices(len(table), max(1, _CELLS // len(labels))):
+        for rows in slices(len(table), max(1, _BLOCK_SCORES // len(labels))):
             prediction = self._model.predict(table[rows])
             logs, chosen = prediction.logs, answers[prediction.decided()[1]]
             if len(labels) > len(known):
@@ -57,23 +66,24 @@ class Scorer:
                 self._add_to_groups(groups[rows], logs, classes[rows], chosen)
 
     def _add_to_groups(self, groups: Coded, logs: Floats, classes: Ints, chosen: Ints) -> None:
+        """Add each row to its group's scorecard. The other arguments are as for `Scorecard.add`."""
         names = [*groups.values, None]
         for code in np.unique(groups.codes).tolist():
             if names[code] not in self._groups:
-                if len(self._groups) == MOST_GROUPS:
+                if len(self._groups) == _MOST_GROUPS:
                     raise DataError(
-                        f"there are over {MOST_GROUPS:,} groups: group by a column of fewer values"
+                        f"there are over {_MOST_GROUPS:,} groups: group by a column of fewer values"
                     )
-                self._groups[names[code]] = Scorecard(held_out=True, room=_GROUP_CELLS)
+                self._groups[names[code]] = Scorecard(held_out=True, room=_GROUP_ROOM)
             rows = groups.codes == code
             self._groups[names[code]].add(logs[rows], classes[rows], self._labels, chosen[rows])
 
     def result(self) -> Evaluation:
-        """The figures of the rows so far."""
+        """Return the figures of the rows so far, and warn of any label that the model lacks."""
         if not self._card.rows:
             raise DataError("there is no labelled row to score")
-        if strange := sorted({*self._labels} - {*self._model.labels}):
-            message = f"the model has no class {listed(strange)}: those rows count as mistakes"
+        if unknown := sorted({*self._labels} - {*self._model.labels}):
+            message = f"the model has no class {listed(unknown)}: those rows count as mistakes"
             warnings.warn(message, DataWarning, stacklevel=2)
 
         def figures(card: Scorecard) -> Evaluation:
@@ -81,12 +91,12 @@ class Scorer:
             return replace(result, positive=self._positive)
 
         largest = sorted(self._groups.items(), key=lambda item: (-item[1].rows, str(item[0])))
-        return replace(figures(self._card), groups={name: figures(it) for name, it in largest})
+        return replace(figures(self._card), groups={name: figures(card) for name, card in largest})
 
 
-def _group(value: Any) -> Any:
-    """A name that JSON can hold, or None for a gap or a blank."""
-    with suppress(CellTypeError):  # An interval or a period is no cell, but is a good group.
+def _group_name(value: object) -> Group:
+    """Return the value as a name that JSON can hold, or None for a gap or a blank."""
+    with suppress(CellTypeError):  # An interval or a period cannot be a cell, but can be a group.
         if cell_and_type(value)[1] is None:
             return None
     return value if isinstance(value, int | float) else str(value).strip() or None

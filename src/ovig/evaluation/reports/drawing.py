@@ -1,4 +1,4 @@
-"""What the drawings and pages of every report share. They need the `plot` extra."""
+"""The matplotlib style and helpers that every report shares. They need the `plot` extra."""
 
 import io
 import warnings
@@ -32,14 +32,17 @@ Arguments = ParamSpec("Arguments")
 
 
 def svg(draw: Callable[Arguments, Any]) -> Callable[Arguments, bytes]:
-    """Run `draw`, which gives its axes, in the report's style whatever the user's own is."""
+    """Decorate a function that draws and returns axes, so that it returns their figure as SVG.
+
+    It draws in the reports' own style, whatever the user's matplotlib settings are.
+    """
 
     @wraps(draw)
     def drawn(*args: Arguments.args, **kwargs: Arguments.kwargs) -> bytes:
         buffer = io.BytesIO()
         style = require("matplotlib.style", "plot").context(["default", _STYLE])
         with style, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # The browser has fonts.
+            warnings.filterwarnings("ignore", "Glyph")  # The browser's fonts draw the text.
             figure = draw(*args, **kwargs).figure
             figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
         return buffer.getvalue()
@@ -48,13 +51,17 @@ def svg(draw: Callable[Arguments, Any]) -> Callable[Arguments, bytes]:
 
 
 def new_axes(height: float, width: float = 5.4) -> Any:
-    """In a figure of their own, whose size is in inches."""
+    """Return the axes of a new figure, whose size is in inches."""
     figure = require("matplotlib.figure", "plot").Figure((width, height), layout="constrained")
     return figure.add_subplot()
 
 
 def check_output(path: Location, what: str, endings: Sequence[str]) -> None:
-    """Refuse now what would be refused after the rows have been read."""
+    """Raise now, before any row is read, if a drawing could not be written to `path`.
+
+    Its name must have one of the `endings`, its folder must exist, and matplotlib must be
+    installed. `what` names the kind of file in the message.
+    """
     if Path(path).suffix.lower() not in endings:
         names = " or ".join(filter(None, [", ".join(endings[:-1]), endings[-1]]))
         raise SettingError(f"{path}: a {what}'s name must end in {names}")

@@ -1,4 +1,4 @@
-"""`score` and `drift` from the rows to the report, for the command line and Python alike."""
+"""Running `score` and `drift` and writing their reports, for the command line and Python alike."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -24,11 +24,15 @@ def score_rows(
     report: Location | None = None,
     rows_from: str = "",
 ) -> Evaluation:
-    """Grade tables, each with its labels and any groups. A report also shows how they drifted."""
+    """Grade a model on batches, each of which is a table, its labels, and its groups or None.
+
+    If `report` is a path, also write an HTML page there, which shows any drift too. `rows_from` is
+    a phrase for that page, such as " from 'new.csv'".
+    """
     scorer, watch = Scorer(model, positive), None
     if report is not None:
         check_report(report)
-        with suppress(SettingError):  # The page does without, for a model that cannot tell.
+        with suppress(SettingError):  # The page leaves drift out if the model cannot detect it.
             watch = DriftWatch(model)
     for table, labels, groups in batches:
         scorer.add(table, labels, groups)
@@ -43,7 +47,10 @@ def score_rows(
 def detect_drift(
     model: Model, batches: Iterable[Batch], report: Location | None = None, rows_from: str = ""
 ) -> Drift:
-    """Compare rows with those that the model learned."""
+    """Compare the readable rows of the batches with those that the model learned.
+
+    `report` and `rows_from` are as for `score_rows`.
+    """
     if report is not None:
         check_report(report)
     watch = DriftWatch(model)

@@ -10,28 +10,33 @@ from ovig.extras import require
 
 
 def shown(value: float, form: str = ".4f") -> str:
-    """A number as text; nothing for NaN."""
+    """Return a number in the given format, or an empty string for NaN."""
     return "" if math.isnan(value) else format(value, form)
 
 
 def with_spread(mean: float, deviation: float) -> str:
+    """Return "mean ± deviation", or only the mean if the deviation is NaN."""
     return shown(mean) + ("" if math.isnan(deviation) else f" ± {shown(deviation)}")
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One cell of a `Listing`."""
+
     text: str = ""
+    """An empty text is shown as a dash."""
     paper: str = ""
-    """The paper's figure for the same thing."""
+    """The paper's figure for the same thing, which is shown beneath the text."""
     strong: bool = False
+    """Whether the text is bold."""
     failed: bool = False
-    """Then `text` is the reason."""
+    """Whether the cell says "failed", and unfolds to show `text` as the reason."""
     mark: str = ""
-    """A sign that hangs in the margin, so that the digits stay in line."""
+    """A symbol after the text. It hangs in the margin, so that the digits stay in line."""
     shade: float = 0
-    """From 0 to 1, how deeply the cell is coloured."""
+    """How deeply the background is coloured, from 0 to 1."""
     bar: float | None = None
-    """From 0 to 1, the length of a bar beside it."""
+    """The length of a bar beside the text, from 0 to 1, or None for no bar."""
     alarm: bool = False
     """Whether that bar has the colour of a warning."""
     prose: bool = False
@@ -40,22 +45,25 @@ class Cell:
 
 @dataclass(frozen=True)
 class Listing:
-    """A table whose rows start with a name."""
+    """A table in which each row is a name and its cells. The header covers the names too."""
 
     title: str
     note: str
     header: Sequence[str]
     rows: Sequence[tuple[str, Sequence[Cell]]]
     totals: Sequence[tuple[str, Sequence[Cell]]] = ()
+    """Rows for the foot of the table."""
 
     def is_text(self, place: int) -> bool:
-        """Whether the cells at this place in each row start at the left."""
+        """Return whether the column of cells at this index is aligned left, unlike numbers."""
         cells = (cell for _, row in self.rows for cell in row[place : place + 1])
         return any(cell.prose or cell.bar is not None for cell in cells)
 
 
 @dataclass(frozen=True)
 class Picture:
+    """An SVG drawing that is embedded in the page."""
+
     title: str
     svg: bytes
     note: str = ""
@@ -64,11 +72,14 @@ class Picture:
 
     @property
     def address(self) -> str:
+        """The drawing as a data URL."""
         return f"data:image/svg+xml;base64,{base64.b64encode(self.svg).decode()}"
 
 
 @dataclass
 class Section:
+    """A titled part of a report, which shows its notes, then its pictures, then its listings."""
+
     title: str
     notes: list[str] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
@@ -79,13 +90,16 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
+    """A whole page, which shows its notes and headlines before its sections."""
+
     title: str
     notes: Sequence[str]
     sections: Sequence[Section]
     headlines: Sequence[tuple[str, str]] = ()
-    """Figures to show large, each with its name."""
+    """Pairs of a figure, which is shown large, and its name."""
 
     def html(self, footer: str) -> str:
+        """Return the report as one HTML document that loads nothing from elsewhere."""
         jinja2 = require("jinja2", "plot")
         source = (files(__package__) / "page.html.jinja").read_text(encoding="utf-8")
         environment = jinja2.Environment(

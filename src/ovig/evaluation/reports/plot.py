@@ -1,4 +1,4 @@
-"""The error over time, as a picture. It needs the `plot` extra."""
+"""A plot of the test-then-train error over time. It needs the `plot` extra."""
 
 from pathlib import Path
 
@@ -12,12 +12,15 @@ _MOST_STRETCHES, _FEWEST_ROWS = 64, 20
 
 
 def check_plot(path: str) -> None:
-    """Refuse now what `plot_error` would refuse after the rows have been read."""
+    """Raise now, before any row is read, if `plot_error` could not write to `path`."""
     check_output(path, "plot", [".png", ".svg", ".pdf"])
 
 
 def plot_error(result: Evaluation, title: str, path: str) -> None:
-    """Draw the error so far and in each stretch of rows, against the two baselines."""
+    """Plot the cumulative error and the error in each stretch of rows, with the two baselines.
+
+    The result must come from `run_prequential`. The ending of `path` decides the format.
+    """
     axes = new_axes(4.2, 8)
     parts = min(_MOST_STRETCHES, max(1, result.rows // _FEWEST_ROWS))
     rows, mistakes = stretches(result.curve, parts)

@@ -1,7 +1,7 @@
-"""The page that `score` and `drift` write, for a reader who has never used ovig."""
+"""The HTML page that `score` and `drift` write, for a reader who has never used ovig."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from ovig.arrays import Floats
 from ovig.evaluation.columns.drift_detection import Drift
 from ovig.evaluation.explaining.importance import importances
-from ovig.evaluation.measuring.metrics import Evaluation, rankings_of
+from ovig.evaluation.measuring.metrics import Evaluation, group_figures, ranking_of
 from ovig.evaluation.measuring.ranking import Ranking
 from ovig.evaluation.reports.drawing import COLOURS, GREY, check_output, new_axes, svg
 from ovig.evaluation.reports.page import Cell, Listing, Picture, Report, Section
@@ -19,11 +19,27 @@ from ovig.model.model import Model
 from ovig.storage.drafts import Location, output
 from ovig.wording import counted, listed, shown
 
-_MOST_LINES, _MOST_CLASSES, _MOST_NAMED, _CURVE_POINTS = 40, 20, 8, 400
+# These limit the rows of a table, the classes of the confusion matrix, and the curves of a legend.
+_MOST_LINES, _MOST_CLASSES, _MOST_NAMED = 40, 20, 8
+_CURVE_POINTS = 400
+# The heading and the format of each measure, under its name in an `Evaluation` or in its records.
+_MEASURES = {
+    "rows": ("rows", ","),
+    "flagged": ("rows flagged", ","),
+    "error": ("error", ".1%"),
+    "log_loss": ("log loss", ".3f"),
+    "auc": ("ROC AUC", ".3f"),
+    "average_precision": ("average precision", ".3f"),
+    "calibration_error": ("calibration error", ".1%"),
+    "precision": ("precision", ".1%"),
+    "recall": ("recall", ".1%"),
+    "f1": ("F1", ".3f"),
+    "false_positive_rate": ("false alarms", ".1%"),
+}
 
 
 def check_report(path: Location) -> None:
-    """Refuse now what `write_report` would."""
+    """Raise now, before any row is read, if `write_report` could not write to `path`."""
     check_output(path, "report", [".html", ".htm"])
     require("jinja2", "plot")
 
@@ -31,26 +47,32 @@ def check_report(path: Location) -> None:
 def write_report(
     path: Location, model: Model, rows_from: str, result: Evaluation | None, drift: Drift | None
 ) -> None:
-    """`rows_from` says where the new rows came from."""
+    """Write the page for the `result` of scoring some rows, for their `drift`, or for both.
+
+    `rows_from` is a phrase that says where the rows came from, such as " from 'new.csv'".
+    """
     target = model.schema.conventions.target
-    new = (result or drift or model).rows
+    new_rows = (result or drift or model).rows
     notes = [
         f"This {model.name} model learned from {counted(round(model.rows), 'row')}. It is "
-        f"{'tested on' if result else 'compared with'} {counted(new, 'row')}{rows_from}."
+        f"{'tested on' if result else 'compared with'} {counted(new_rows, 'row')}{rows_from}."
     ]
     sections, figures = [], []
     if result:
         notes.append(_verdict(result))
-        sections += [_curves(result), _answers(result), *_groups(result)]
+        sections += [_curve_section(result), _answer_section(result)]
+        if result.groups:
+            sections.append(_group_section(result))
         figures += _headlines(result)
     weights = importances(model)
-    by_name = {} if weights is None else dict(zip(model.order, weights.tolist(), strict=True))
+    importance = {} if weights is None else dict(zip(model.order, weights.tolist(), strict=True))
     if drift:
-        notes.append(_drift_verdict(drift, by_name))
+        notes.append(_drift_verdict(drift, importance))
         figures.append((f"{len(drift.drifted):,} of {len(drift.columns):,}", "columns shifted"))
-        sections.append(_shifts(drift, by_name))
-    if any(by_name.values()):
-        sections.insert(len(sections) - bool(result and drift), _importances(by_name))
+    shifts = [_drift_section(drift, importance)] if drift else []
+    ranked = [_importance_section(importance)] if any(importance.values()) else []
+    # A page that is only about drift starts with the shifted columns.
+    sections += ranked + shifts if result else shifts + ranked
     title = f"How well the model predicts {shown(target) if target else 'the class'}"
     title = title if result else "Have the model's inputs moved?"
     page = Report(title, notes, sections, figures).html(f"Made by ovig {version('ovig')}.")
@@ -59,32 +81,50 @@ def write_report(
 
 
 def _cell(value: float | None, form: str = ".1%", **style: Any) -> Cell:
+    """Return a cell for a number that may be missing. `style` has more fields of the cell."""
     return Cell("" if value is None else format(value, form), **style)
 
 
-def _cut(count: int, most: int = _MOST_LINES) -> str:
+def _cut_note(count: int, most: int = _MOST_LINES) -> str:
+    """Return a sentence to append if only `most` of `count` things are shown, or else nothing."""
     return f" These are the first {most} of {count:,}." if count > most else ""
 
 
+def _listing(
+    title: str,
+    note: str,
+    subject: str,
+    records: Sequence[tuple[str, Mapping[str, Any]]],
+    measures: Sequence[str],
+) -> Listing:
+    """Return a table of some `measures` of the first records. `subject` heads their names."""
+    rows = [
+        (name, [_cell(record[key], _MEASURES[key][1]) for key in measures])
+        for name, record in records[:_MOST_LINES]
+    ]
+    header = [subject, *(_MEASURES[key][0] for key in measures)]
+    return Listing(title, note + _cut_note(len(records)), header, rows)
+
+
 def _verdict(result: Evaluation) -> str:
-    told = (
+    """Return the sentences that sum up the score."""
+    text = (
         f"It is wrong on {result.error:.1%} of them. Always answering the commonest class would "
         f"be wrong on {result.majority_error:.1%}."
     )
-    if result.unanswered is not None and (left := int(result.unanswered.sum())):
-        told += f" It gave no answer to {counted(left, 'row')}, which counts as wrong."
-    return told
+    if unanswered := int(result.unanswered.sum()):
+        text += f" It gave no answer to {counted(unanswered, 'row')}, which counts as wrong."
+    return text
 
 
 def _headlines(result: Evaluation) -> list[tuple[str, str]]:
-    figures = (
-        (result.error, ".1%", "error"),
-        (result.auc, ".3f", "ROC AUC"),
-        (result.average_precision, ".3f", "average precision"),
-        (result.log_loss, ".3f", "log loss"),
-        (result.calibration_error, ".1%", "calibration error"),
-    )
-    return [(format(value, form), name) for value, form, name in figures if value is not None]
+    """Return the main figures that the rows could give, each with its name."""
+    headlines = []
+    for key in ("error", "auc", "average_precision", "log_loss", "calibration_error"):
+        (name, form), value = _MEASURES[key], getattr(result, key)
+        if value is not None:
+            headlines.append((format(value, form), name))
+    return headlines
 
 
 @svg
@@ -96,13 +136,18 @@ def _chart(
     names: Sequence[str] = (),
     dots: Floats | None = None,
 ) -> Any:
-    """Lines in the unit square, with a dotted `guide` from one side to the other."""
+    """Draw `lines`, each a pair of x and y, in the unit square, whose axes have these `labels`.
+
+    `guide` has the heights of a dotted line at the left and right. `names` are for the legend.
+    `dots` has a weight for each point of the first line, which is drawn as a dot of that size.
+    """
     axes = new_axes(3.7, 4.1)
     if guide:
         axes.plot([0, 1], guide, ":", color=GREY)
     few = len(lines) <= _MOST_NAMED
     for j, (x, y) in enumerate(lines):
-        axes.plot(x, y, color=COLOURS[j * few], lw=1 + few, alpha=1 if few else 0.4)
+        colour, width, alpha = (COLOURS[j], 2, 1) if few else (COLOURS[0], 1, 0.4)
+        axes.plot(x, y, color=colour, lw=width, alpha=alpha)
     if few and len(names) > 1:
         axes.legend(axes.lines[-len(names) :], names, loc="lower right")
     if dots is not None:
@@ -115,139 +160,131 @@ def _chart(
 
 
 def _rates(ranking: Ranking) -> Floats:
-    """Recall, false alarms and precision, at thresholds that are evenly spread along the curves."""
+    """Return recall, false positive rate and precision, as an array of shape (3, points).
+
+    The points are spread evenly along the length of the curves, so that few are needed.
+    """
     true, false = ranking.counts()
     precision = true[1:] / (true + false)[1:]
     rates = np.array([true / true[-1], false / false[-1], np.append(precision[0], precision)])
-    way = np.abs(np.diff(rates, prepend=0)).sum(axis=0).cumsum()
-    return rates[:, np.unique(np.searchsorted(way, np.linspace(0, way[-1], _CURVE_POINTS)))]
+    distance = np.abs(np.diff(rates, prepend=0)).sum(axis=0).cumsum()
+    return rates[
+        :, np.unique(np.searchsorted(distance, np.linspace(0, distance[-1], _CURVE_POINTS)))
+    ]
 
 
-def _curves(result: Evaluation) -> Section:
+def _curve_section(result: Evaluation) -> Section:
+    """Return the section with the ROC, precision-recall and calibration charts."""
     section = Section("How well it ranks the rows", thumbnails=True)
-    one = result.positive is not None
-    known = [it for it in result.per_class if it["auc"] is not None]
-    chosen = [it for it in known if not one or it["class"] == result.positive]
-    rankings, subject = rankings_of(result), shown(result.positive) if one else "a class"
-    if rates := [_rates(rankings[it["class"]]) for it in chosen[:_MOST_LINES]]:
+    has_positive = result.positive is not None
+    chosen = [
+        record
+        for record in result.per_class
+        if record["auc"] is not None and result.positive in (None, record["class"])
+    ]
+    if chosen:
+        subject = shown(result.positive) if has_positive else "a class"
         section.notes.append(
             f"The model gives each row a probability of being {subject}. A lower threshold finds "
             "more of those rows, and raises more false alarms."
-            + ("" if one else f" Each line is one class.{_cut(len(chosen))}")
+            + ("" if has_positive else f" Each line is one class.{_cut_note(len(chosen))}")
         )
-        labels, names = ("false alarms", "found (recall)"), [shown(it["class"]) for it in chosen]
-        roc = _chart([(it[1], it[0]) for it in rates], [0, 1], labels, names=names)
-        blind = [chosen[0]["rows"] / result.rows] * 2 if one else None
-        labels = "found (recall)", "right when flagged (precision)"
-        precision = _chart([(it[0], it[2]) for it in rates], blind, labels)
+        classes = [record["class"] for record in chosen[:_MOST_LINES]]
+        rates = [_rates(ranking_of(result, label)) for label in classes]
+        lines = [(false_alarms, recall) for recall, false_alarms, _ in rates]
+        roc = _chart(
+            lines, [0, 1], ("false alarms", "found (recall)"), names=[*map(shown, classes)]
+        )
+        lines = [(recall, precision) for recall, _, precision in rates]
+        blind_guess = [chosen[0]["rows"] / result.rows] * 2 if has_positive else None
+        flags = _chart(lines, blind_guess, ("found (recall)", "right when flagged (precision)"))
         section.pictures += [
             Picture("ROC curve", roc, "Best at the top left. The dotted line is a blind guess."),
-            Picture("Precision and recall", precision, "Best at the top right."),
+            Picture("Precision and recall", flags, "Best at the top right."),
         ]
     if tenths := result.calibration:
-        said, seen, rows = np.array(
-            [[it[n] for it in tenths] for n in ("predicted", "observed", "rows")]
-        )
-        labels = (
-            "probability given" + " to the likeliest class" * (not one),
-            "how often it was true",
-        )
+        points = [(tenth["predicted"], tenth["observed"], tenth["rows"]) for tenth in tenths]
+        predicted, observed, rows = np.array(points).T
+        given = "probability given" if has_positive else "probability given to the likeliest class"
+        chart = _chart([(predicted, observed)], [0, 1], (given, "how often it was true"), dots=rows)
         note = "On the dotted line, a probability means what it says. Larger dots hold more rows."
-        section.pictures.append(
-            Picture("Calibration", _chart([(said, seen)], [0, 1], labels, dots=rows), note)
-        )
+        section.pictures.append(Picture("Calibration", chart, note))
     return section
 
 
-def _answers(result: Evaluation) -> Section:
-    classes = result.per_class
-    largest = sorted(range(len(classes)), key=lambda k: -classes[k]["rows"])
-    some, names = sorted(largest[:_MOST_CLASSES]), [*map(str, result.classes)]
-    rows = []
-    for k in some:
-        counts, total = result.confusion[k, some].tolist(), max(classes[k]["rows"], 1)
-        rows.append((names[k], [Cell(f"{n:,}", shade=n / total) for n in counts]))
-    note = "Each row is a true class, and each column an answer." + _cut(len(names), _MOST_CLASSES)
-    listings = [Listing("Confusion matrix", note, ["true class", *(names[k] for k in some)], rows)]
+def _answer_section(result: Evaluation) -> Section:
+    """Return the section with the confusion matrix, and the tables of classes and thresholds."""
+    per_class, names = result.per_class, [*map(str, result.classes)]
+    by_size = sorted(range(len(names)), key=lambda k: -per_class[k]["rows"])
+    largest, rows = sorted(by_size[:_MOST_CLASSES]), []
+    for k in largest:
+        counts, total = result.confusion[k, largest].tolist(), max(per_class[k]["rows"], 1)
+        rows.append((names[k], [Cell(f"{count:,}", shade=count / total) for count in counts]))
+    note = "Each row is a true class, and each column an answer." + _cut_note(
+        len(names), _MOST_CLASSES
+    )
+    header = ["true class", *(names[k] for k in largest)]
+    listings = [Listing("Confusion matrix", note, header, rows)]
 
-    rows = [
-        (
-            str(it["class"]),
-            [Cell(f"{it['rows']:,}"), *(_cell(it[n]) for n in ("precision", "recall"))]
-            + [_cell(it[n], ".3f") for n in ("f1", "auc", "average_precision")],
-        )
-        for it in (classes[k] for k in largest[:_MOST_LINES])
-    ]
     note = "Precision is how often an answer is right, and recall how much of a class is found."
-    header = "class", "rows", "precision", "recall", "F1", "ROC AUC", "average precision"
-    listings.append(Listing("Each class", note + _cut(len(classes)), header, rows))
+    records = [(names[k], per_class[k]) for k in by_size]
+    measures = ["rows", "precision", "recall", "f1", "auc", "average_precision"]
+    listings.append(_listing("Each class", note, "class", records, measures))
     if result.positive is not None:
-        measures = "precision", "recall", "false_positive_rate"
-        rows = [
-            (
-                f"{it['threshold']:.0%}",
-                [Cell(f"{it['flagged']:,}"), *(_cell(it[n]) for n in measures)],
-            )
-            for it in result.thresholds
-            if it["flagged"]
-        ]
         note = f"What comes of answering {shown(result.positive)} from each probability up."
-        columns = "threshold", "rows flagged", "precision", "recall", "false alarms"
-        listings.append(Listing("Thresholds", note, columns, rows))
+        records = [(f"{row['threshold']:.0%}", row) for row in result.thresholds if row["flagged"]]
+        measures = ["flagged", "precision", "recall", "false_positive_rate"]
+        listings.append(_listing("Thresholds", note, "threshold", records, measures))
     return Section("Its answers", listings=listings)
 
 
-def _groups(result: Evaluation) -> Iterator[Section]:
-    rows = []
-    for name, group in list(result.groups.items())[:_MOST_LINES]:
-        cells = [Cell(f"{group.rows:,}"), _cell(group.error)]
-        cells += [_cell(value, ".3f") for value in (group.auc, group.log_loss)]
-        own = (it for it in group.per_class if it["class"] == result.positive)
-        cells += [_cell(it[measure]) for it in own for measure in ("precision", "recall")]
-        rows.append(("(gap)" if name is None else str(name), cells))
-    if rows:
-        header = ["group", "rows", "error", "ROC AUC", "log loss", "precision", "recall"]
-        note = "The figures of a small group are uncertain." + _cut(len(result.groups))
-        listing = Listing("", note, header[: len(rows[0][1]) + 1], rows)
-        yield Section("Each group", listings=[listing])
+def _group_section(result: Evaluation) -> Section:
+    """Return the section that compares the groups of rows."""
+    measures = ["rows", "error", "auc", "log_loss"]
+    if result.positive is not None:
+        measures += ["precision", "recall"]
+    note = "The figures of a small group are uncertain."
+    listing = _listing("", note, "group", group_figures(result), measures)
+    return Section("Each group", listings=[listing])
 
 
-def _importances(by_name: dict[str, float]) -> Section:
-    ranked = sorted(by_name.items(), key=lambda item: -item[1])[:_MOST_LINES]
+def _importance_section(importance: dict[str, float]) -> Section:
+    """Return the section that ranks the columns by their importance."""
+    ranked = sorted(importance.items(), key=lambda item: -item[1])[:_MOST_LINES]
     rows = [(name, [_cell(share, bar=share / ranked[0][1])]) for name, share in ranked]
-    note = "Each column's share of what the columns say about the class." + _cut(len(by_name))
+    note = "Each column's share of what the columns say about the class." + _cut_note(
+        len(importance)
+    )
     return Section(
         "Which columns matter", listings=[Listing("", note, ["column", "importance"], rows)]
     )
 
 
-def _drift_verdict(drift: Drift, by_name: dict[str, float]) -> str:
+def _drift_verdict(drift: Drift, importance: dict[str, float]) -> str:
+    """Return the sentences that sum up the drift."""
     if not (names := drift.drifted):
         return "No column differs from the rows that it learned, beyond chance and small changes."
-    told = f"{counted(len(names), 'column')} shifted since it learned: {listed(names)}."
-    if any(by_name.values()):
-        share = math.fsum(by_name[name] for name in names)
-        told += f" That is {share:.0%} of the columns' importance."
-    return told
+    text = f"{counted(len(names), 'column')} shifted since it learned: {listed(names)}."
+    if any(importance.values()):
+        share = math.fsum(importance[name] for name in names)
+        text += f" That is {share:.0%} of the columns' importance."
+    return text
 
 
-def _shifts(drift: Drift, by_name: dict[str, float]) -> Section:
-    rows = [
-        (
-            it.name,
-            [
-                _cell(it.effect, ".2f", bar=min(it.effect, 1), strong=it.drifted, alarm=it.drifted),
-                _cell(by_name.get(it.name)),
-                Cell("; ".join(it.changes.values()) or "no clear change", prose=True),
-            ],
-        )
-        for it in drift.columns[:_MOST_LINES]
-    ]
+def _drift_section(drift: Drift, importance: dict[str, float]) -> Section:
+    """Return the section that shows each column's drift beside its importance."""
+    rows = []
+    for column in drift.columns[:_MOST_LINES]:
+        size, drifted = column.effect, column.drifted
+        effect = _cell(size, ".2f", bar=min(size, 1), strong=drifted, alarm=drifted)
+        changes = Cell("; ".join(column.changes.values()) or "no clear change", prose=True)
+        rows.append((column.name, [effect, _cell(importance.get(column.name)), changes]))
     note = (
         "The effect is in standard deviations, or their equal: 0.2 is small, 0.5 medium and 0.8 "
         "large. A change is named if it reaches 0.1 and chance cannot explain it."
     )
     header = "column", "effect", "importance", "from the rows learned to these"
     return Section(
-        "Shifted columns", listings=[Listing("", note + _cut(len(drift.columns)), header, rows)]
+        "Shifted columns",
+        listings=[Listing("", note + _cut_note(len(drift.columns)), header, rows)],
     )
