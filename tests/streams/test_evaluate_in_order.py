@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 from ovig import OVIG, GaussianClassifier, SettingError, baselines, prequential
-from ovig.evaluation.measuring.prequential import in_blocks, run_prequential, shuffled
+from ovig.evaluation.measuring.prequential import in_blocks, run_prequential, shuffle_rows
 from ovig.evaluation.measuring.row_order import OrderWatch
 from ovig.model.model import Model
 from ovig.tables.frames import to_labels, to_table
@@ -116,7 +116,7 @@ def test_real_streams_look_drifting_until_shuffled(shared, name):
     frame = pd.read_csv(shared / "data" / "drift" / f"{name}.csv.gz")
     rows = to_table(frame.drop(columns="class")), to_labels(frame["class"])
     assert sign_of(*rows).kind == "drifting"
-    assert [sign_of(*shuffled(*rows, seed)) for seed in range(3)] == [None] * 3
+    assert [sign_of(*shuffle_rows(*rows, seed)) for seed in range(3)] == [None] * 3
 
 
 def test_the_report_and_the_plot(ovig, tmp_path):

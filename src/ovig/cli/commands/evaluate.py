@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ovig.cli.output.evaluation_text import print_evaluation, print_probabilities
     from ovig.evaluation.measuring.folds import cross_validate
-    from ovig.evaluation.measuring.metrics import about
+    from ovig.evaluation.measuring.metrics import with_positive
     from ovig.evaluation.reports.plot import check_plot
 
     if args.folds and (args.delay or args.plot):
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
         more = {"folds": args.folds, "fold_errors": errors}
     else:
         result, more = _test_then_train(model, reader, args)
-    result = about(result, args.positive)
+    result = with_positive(result, args.positive)
     if args.json:
         print_json({"model": model.name} | result.to_dict() | more)
     else:
@@ -100,7 +100,7 @@ def _hint(sign: "Sign", model: "Model") -> str | None:
 
 
 def _rows(reader: "Reader", args: argparse.Namespace) -> "Iterable[Labelled]":
-    from ovig.evaluation.measuring.prequential import shuffled
+    from ovig.evaluation.measuring.prequential import shuffle_rows
     from ovig.reading.batch import join
 
     if args.shuffle is None:
@@ -108,7 +108,7 @@ def _rows(reader: "Reader", args: argparse.Namespace) -> "Iterable[Labelled]":
     elif parts := list(batches(reader, args)):
         table, labels = join(parts).labelled
         del parts
-        yield shuffled(table, labels, args.shuffle)
+        yield shuffle_rows(table, labels, args.shuffle)
     if not reader.rows:
         raise DataError(f"{reader.name} has no labelled rows")
 

@@ -83,11 +83,11 @@ def _show_progress(finished: "Finished", done: int, total: int, quiet: bool) -> 
 
 def _print_errors(table: "ResultTable") -> None:
     """Print each model's mean error on each data set, and over the sets that all completed."""
-    from ovig.evaluation.reports.page import shown
+    from ovig.evaluation.reports.page import as_text
 
     def row(label: str, sets: Sequence[str]) -> list[str]:
-        errors = [shown(table.mean_over(sets, model)) or "failed" for model in table.models]
-        return [label, shown(table.majority_error(sets)), *errors]
+        errors = [as_text(table.mean_over(sets, model)) or "failed" for model in table.models]
+        return [label, as_text(table.majority_error(sets)), *errors]
 
     rows = [["error", "majority", *table.models], *(row(name, [name]) for name in table.sets)]
     sets = table.complete_sets(table.working_models())

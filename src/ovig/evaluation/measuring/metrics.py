@@ -177,7 +177,7 @@ class Evaluation:
         }
 
 
-def about(result: Evaluation, positive: Label | None) -> Evaluation:
+def with_positive(result: Evaluation, positive: Label | None) -> Evaluation:
     """Return the result with this positive class. None means the greater, if there are two."""
     k = positive_class(positive, result.classes)
     return replace(result, positive=None if k is None else result.classes[k])
@@ -297,4 +297,4 @@ class Scorecard:
             unanswered=self._confusion[:, -1].copy(),
             _rankings=self._rankings,
         )
-        return about(result, None)
+        return with_positive(result, None)

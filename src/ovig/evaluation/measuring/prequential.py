@@ -82,7 +82,7 @@ class _PreviousLabel:
         self._latest = rows[-lag:]
 
 
-def shuffled(table: Table, labels: Coded, seed: int) -> Labelled:
+def shuffle_rows(table: Table, labels: Coded, seed: int) -> Labelled:
     """Return the rows in the order `numpy.random.default_rng(seed).permutation(rows)`."""
     order = np.random.default_rng(seed).permutation(len(table))
     return table[order], labels[order]

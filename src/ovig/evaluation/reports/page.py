@@ -9,14 +9,14 @@ from importlib.resources import files
 from ovig.extras import require
 
 
-def shown(value: float, form: str = ".4f") -> str:
-    """Return a number in the given format, or an empty string for NaN."""
-    return "" if math.isnan(value) else format(value, form)
+def as_text(value: float | None, form: str = ".4f") -> str:
+    """Return a number in the given format, or an empty string for None or NaN."""
+    return "" if value is None or math.isnan(value) else format(value, form)
 
 
 def with_spread(mean: float, deviation: float) -> str:
     """Return "mean ± deviation", or only the mean if the deviation is NaN."""
-    return shown(mean) + ("" if math.isnan(deviation) else f" ± {shown(deviation)}")
+    return as_text(mean) + ("" if math.isnan(deviation) else f" ± {as_text(deviation)}")
 
 
 @dataclass(frozen=True)

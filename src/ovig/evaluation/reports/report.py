@@ -13,7 +13,7 @@ from ovig.evaluation.explaining.importance import importances
 from ovig.evaluation.measuring.metrics import Evaluation, group_figures, ranking_of
 from ovig.evaluation.measuring.ranking import Ranking
 from ovig.evaluation.reports.drawing import COLOURS, GREY, check_output, new_axes, svg
-from ovig.evaluation.reports.page import Cell, Listing, Picture, Report, Section
+from ovig.evaluation.reports.page import Cell, Listing, Picture, Report, Section, as_text
 from ovig.extras import require
 from ovig.model.model import Model
 from ovig.storage.drafts import Location, output
@@ -82,7 +82,7 @@ def write_report(
 
 def _cell(value: float | None, form: str = ".1%", **style: Any) -> Cell:
     """Return a cell for a number that may be missing. `style` has more fields of the cell."""
-    return Cell("" if value is None else format(value, form), **style)
+    return Cell(as_text(value, form), **style)
 
 
 def _cut_note(count: int, most: int = _MOST_LINES) -> str:

@@ -12,7 +12,7 @@ from numba.core import event
 
 from ovig.arrays import Ints
 from ovig.errors import DataError, DataWarning, Option, OvigError, SettingError
-from ovig.evaluation.measuring.prequential import run_prequential, shuffled
+from ovig.evaluation.measuring.prequential import run_prequential, shuffle_rows
 from ovig.model.model import Model
 from ovig.paper.study.runs import FOLDS, Dataset, Failure, Outcome, Result, Run
 from ovig.reading import read
@@ -44,7 +44,7 @@ def perform(run: Run) -> Outcome:
     try:
         table, labels, reading_warnings = _load(run.dataset)
         # The folds of the noise study all cut the same shuffle.
-        table, labels = shuffled(table, labels, run.seed if run.noise is None else 0)
+        table, labels = shuffle_rows(table, labels, run.seed if run.noise is None else 0)
         rows = slice(run.rows)
         protocol = _test_then_train if run.noise is None else _noisy_fold
         with _data_warnings() as model_warnings:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ovig.evaluation.reports.page import Cell, Listing, Picture, Section, shown, with_spread
+from ovig.evaluation.reports.page import Cell, Listing, Picture, Section, as_text, with_spread
 from ovig.paper.study import published
 from ovig.paper.study.outcomes import ResultTable
 from ovig.paper.study.report import figures
@@ -23,8 +23,10 @@ def sets_section(table: ResultTable) -> Section:
         cells = []
         for measure in published.SetShape._fields:
             ours, theirs = table.set_measure(name, measure), getattr(paper_shape, measure, None)
-            cells.append(Cell(shown(ours, ",.0f"), "" if theirs in (None, ours) else f"{theirs:,}"))
-        rows.append((name, [*cells, Cell(shown(table.majority_error([name])))]))
+            cells.append(
+                Cell(as_text(ours, ",.0f"), "" if theirs in (None, ours) else f"{theirs:,}")
+            )
+        rows.append((name, [*cells, Cell(as_text(table.majority_error([name])))]))
         warnings += [f"Warning on {name}: {warning}" for warning in table.warnings(name)]
     note = "The majority error is that of always answering the commonest class."
     if table.beside_paper:
@@ -53,7 +55,9 @@ def errors_section(table: ResultTable) -> Section:
             Cell(with_spread(*ours.get(model, missing)), with_spread(*theirs.get(model, missing)))
             for model in table.models
         ]
-        totals.insert(0, (f"mean of {counted(len(sets), 'set')}", [Cell(shown(majority)), *cells]))
+        totals.insert(
+            0, (f"mean of {counted(len(sets), 'set')}", [Cell(as_text(majority)), *cells])
+        )
         drawing = figures.bars(
             "test-then-train error",
             {model: error for model, (error, _) in ours.items()},
@@ -94,7 +98,7 @@ def error_cell(table: ResultTable, name: str, model: str) -> Cell:
 
 def _error_row(table: ResultTable, name: str) -> list[Cell]:
     """Return one data set's row of Tables 2 and 3: the majority error, and then each model's."""
-    cells = [Cell(shown(table.majority_error([name])))]
+    cells = [Cell(as_text(table.majority_error([name])))]
     for model in table.models:
         cell = error_cell(table, name, model)
         if table.published_models([model]):
@@ -146,7 +150,7 @@ def _time_row(table: ResultTable, sets: Sequence[str]) -> list[Cell]:
     """Return a row of Table A2, with each model's mean run time on these data sets."""
     ours, theirs = _mean_seconds(table, sets)
     return [
-        Cell(shown(ours.get(model, np.nan), ",.3f"), shown(theirs.get(model, np.nan), ",.2f"))
+        Cell(as_text(ours.get(model, np.nan), ",.3f"), as_text(theirs.get(model, np.nan), ",.2f"))
         for model in table.models
     ]
 

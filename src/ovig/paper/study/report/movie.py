@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ovig.evaluation.reports.page import Cell, Listing, Picture, Section, shown, with_spread
+from ovig.evaluation.reports.page import Cell, Listing, Picture, Section, as_text, with_spread
 from ovig.paper.study.outcomes import ResultTable
 from ovig.paper.study.published import MOVIE, MOVIE_SET
 from ovig.paper.study.report import figures
@@ -24,14 +24,14 @@ def movie_section(table: ResultTable) -> Section:
         seconds = table.mean(MOVIE_SET, model, "seconds")
         cells = [
             Cell(with_spread(*table.summary(MOVIE_SET, model)), paper_top_1),
-            *(Cell(shown(ours), shown(theirs)) for ours, theirs in from_top_2),
-            Cell(shown(seconds, ",.2f"), shown(paper.seconds, ",.2f")),
+            *(Cell(as_text(ours), as_text(theirs)) for ours, theirs in from_top_2),
+            Cell(as_text(seconds, ",.2f"), as_text(paper.seconds, ",.2f")),
             Cell(str(table.repeats(model))),
         ]
         rows.append((model, cells))
     if series:
         majority = table.values(MOVIE_SET, next(iter(series)), "top_majority").mean(axis=0)
-        totals.append(("majority", [*(Cell(shown(error)) for error in majority), Cell(), Cell()]))
+        totals.append(("majority", [*(Cell(as_text(error)) for error in majority), Cell(), Cell()]))
         labels = ("k", "top-k error")
         drawing = figures.lines(series, figures.Series(_TOP_K, majority), labels, table.models)
         note = "The dashed lines are the paper's."

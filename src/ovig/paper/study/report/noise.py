@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ovig.evaluation.reports.page import Cell, Listing, Picture, Section, shown
+from ovig.evaluation.reports.page import Cell, Listing, Picture, Section, as_text
 from ovig.paper.study import published
 from ovig.paper.study.design import NOISE_LEVELS, Study
 from ovig.paper.study.outcomes import ResultTable
@@ -50,7 +50,7 @@ def noise_section(study: Study, outcomes: Mapping[Run, Outcome]) -> Section:
             "The mean and standard deviation over the folds; each level's lowest is in bold.",
             ["model", *(f"{percent}% wrong" for percent in _PERCENTS)],
             [(model, [error_cell(table, name, model) for table in tables]) for model in models],
-            [("majority", [Cell(shown(error)) for error in majority])],
+            [("majority", [Cell(as_text(error)) for error in majority])],
         )
         section.listings.append(listing)
     return section

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ovig.evaluation.reports.page import Cell, Listing, Picture, Section, shown
+from ovig.evaluation.reports.page import Cell, Listing, Picture, Section, as_text
 from ovig.paper.study import published, significance
 from ovig.paper.study.outcomes import ResultTable
 from ovig.paper.study.report import figures
@@ -109,7 +109,7 @@ def _against_control(ranked: Friedman, beside_paper: bool) -> Listing:
     paper_ranks, paper_p = (published.RANKS, published.HOMMEL) if beside_paper else ({}, {})
     rows = []
     for model in sorted(ranked.ranks, key=ranked.ranks.__getitem__):
-        rank = Cell(shown(ranked.ranks[model]), shown(paper_ranks.get(model, np.nan)))
+        rank = Cell(as_text(ranked.ranks[model]), as_text(paper_ranks.get(model, np.nan)))
         p_value = _p_cell(adjusted.get(model, np.nan), paper_p.get(model, np.nan))
         rows.append((model, [rank, p_value]))
     number = "Tables 4 and 5. " if beside_paper else ""
@@ -133,4 +133,4 @@ def _all_pairs(ranked: Friedman, beside_paper: bool) -> Listing:
 
 def _p_cell(ours: float, paper: float) -> Cell:
     """Return a p-value, in bold if it is significant, and the paper's. NaN is shown as nothing."""
-    return Cell(shown(ours, ".3g"), shown(paper, ".3g"), strong=ours <= LEVEL)
+    return Cell(as_text(ours, ".3g"), as_text(paper, ".3g"), strong=ours <= LEVEL)
