@@ -1,8 +1,15 @@
-"""Learning from a file against parsing it alone, and the memory that takes."""
+"""Learning from a file against parsing it alone, and the memory that takes.
+
+With --encodings, it measures how often a code page is guessed rightly instead. That needs the
+translations of Debian's iso-codes package, and chardetng-py to compare with.
+"""
 
 import argparse
+import gettext
+import json
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +17,20 @@ import pyarrow as pa
 from pyarrow import csv
 
 from benchmarks.harness import OVIG, print_table, run_measured
+from ovig.reading.decoding import detect_code_page
 
 _PARSE = "import sys, pyarrow.csv\nfor batch in pyarrow.csv.open_csv(sys.argv[1]): pass"
 _STEP = 100_000
+_LANGUAGES = {
+    "cp1252": ["de", "fr", "es", "pt", "it", "sv"],
+    "cp1250": ["pl", "cs", "hu"],
+    "cp1251": ["ru", "uk", "bg"],
+    "cp1254": ["tr"],
+    "cp932": ["ja"],
+    "gbk": ["zh_CN"],
+    "mac-roman": ["de", "fr"],
+}
+_TABLES = 300
 
 
 def write_rows(path: Path, rows: int) -> Path:
@@ -41,10 +59,49 @@ def best(command: list[object], repeats: int = 3) -> float:
     return min(run_measured(command)[0] for _ in range(repeats))
 
 
+def country_names(language: str, encoding: str) -> list[str]:
+    """Return the names of countries in a language that are not ASCII and fit the encoding."""
+    countries = json.loads(Path("/usr/share/iso-codes/json/iso_3166-1.json").read_bytes())
+    translate = gettext.translation("iso_3166-1", "/usr/share/locale", [language]).gettext
+    names = (translate(country["name"]) for country in countries["3166-1"])
+    fitting = (name for name in names if name.encode(encoding, "replace").decode(encoding) == name)
+    return [name for name in fitting if not name.isascii() and "," not in name]
+
+
+def share_right(detect: Callable[[bytes], str | None], texts: list[str], encoding: str) -> str:
+    """Return the percentage of the texts that come back unchanged under the detected encoding."""
+    pairs = ((text, text.encode(encoding)) for text in texts)
+    right = sum(data.decode(detect(data) or "ascii", "replace") == text for text, data in pairs)
+    return f"{100 * right / len(texts):.0f}"
+
+
+def encodings() -> None:
+    import chardetng_py
+
+    random, lines = np.random.default_rng(0), []
+    for encoding, languages in _LANGUAGES.items():
+        names = [country_names(language, encoding) for language in languages]
+        lines.append([encoding])
+        for rows in (1, 3, 30):
+            chosen = (random.choice(names[n % len(names)], rows) for n in range(_TABLES))
+            texts = [
+                "size,place,y\n" + "".join(f"{n}.5,{place},x\n" for n, place in enumerate(places))
+                for places in chosen
+            ]
+            detectors = detect_code_page, chardetng_py.detect
+            lines[-1].append(" / ".join(share_right(f, texts, encoding) for f in detectors))
+    print_table(["saved as", "1 row", "3 rows", "30 rows"], lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=float, default=5, help="of rows in the timed file")
-    rows = int(parser.parse_known_args()[0].millions * 1e6)
+    parser.add_argument("--encodings", action="store_true", help="measure guessed code pages")
+    args = parser.parse_known_args()[0]
+    if args.encodings:
+        encodings()
+        return
+    rows = int(args.millions * 1e6)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         data = write_rows(folder / "rows.csv", 1000)

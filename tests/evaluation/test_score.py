@@ -81,7 +81,8 @@ def test_each_group_is_scored_as_if_alone(ovig, files):
         assert (it["rows"], it["auc"]) == (rows.sum(), near(auc))
         assert from_frame[it["group"]].auc == from_file[it["group"]].auc == near(auc)
     assert "(gap)" in ovig("score", "m.ovig", "new.csv", "--by", "colour").out
-    assert "--by" in ovig("score", "m.ovig", "new.csv", "--by", "size", status=2).err
+    err = ovig("score", "m.ovig", "new.csv", "--by", "size", status=2).err
+    assert "has no column 'size' to keep" in err
 
 
 def test_evaluate_has_the_same_measures(ovig, files):

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ovig import DataError
+from ovig import DataError, GaussianClassifier
 
 
 def column_of(*cells, delimiter="\t"):
@@ -50,7 +50,7 @@ def test_cells_are_read_as_people_mean_them(columns, cells, values):
 )
 def test_a_cell_with_two_readings_asks_for_the_option(columns, cell, option, readings):
     text = column_of(cell, delimiter=";")
-    with pytest.raises(DataError, match=f"line 2, column 'a': '{cell}' could .* --{option}"):
+    with pytest.raises(DataError, match=f"line 2, column 'a': '{cell}' could .* pass {option}="):
         columns(text, on_error="skip")
     for choice, value in readings.items():
         assert columns(text, **{option: choice})["a"] == [value]
@@ -106,6 +106,14 @@ def test_a_late_cell_settles_the_early_ones(columns, early, late, values):
 def test_late_stray_text_stops_with_its_line(columns):
     with pytest.raises(DataError, match="line 902, column 'a': 'oops' is not a number"):
         columns(io.StringIO(column_of(*range(900), "oops", 1)))
+
+
+@pytest.mark.parametrize("cell", ["oops", "1,234"])
+def test_a_bad_cell_in_memory_is_offered_no_option_for_files(cell):
+    model = GaussianClassifier().fit([[1.0], [2.0]], ["a", "b"])
+    with pytest.raises(DataError, match=f"row 0, column 'x1': '{cell}'") as caught:
+        model.predict([{"x1": cell}, {"x1": 1}])
+    assert all(isinstance(remedy, str) for remedy in caught.value.remedies)
 
 
 def test_labels_stay_as_typed(columns):

@@ -64,7 +64,7 @@ def outcome(source, **options):
     with warnings.catch_warnings(action="ignore"):
         try:
             reader = read(source, **options)
-            return reader.whole(), reader.summary(), reader.source
+            return reader.whole(), reader.file.summary(), reader.schema.conventions.to_json()
         except OvigError as error:
             return str(error)
 

@@ -44,17 +44,29 @@ def test_an_encoding_is_told_from_the_bytes(saved, encoding, words):
 
 
 @pytest.mark.parametrize(
-    "word", ["é", "à", "niño", "città", "crème", "Århus", "Größe", "it’s", "£m", "°C", "m³h", "€"]
+    ("encoding", "word"),
+    [
+        *(("cp1252", word) for word in ["é", "à", "niño", "città", "crème", "Århus", "Größe"]),
+        *(("cp1252", word) for word in ["it’s", "£m", "°C", "m³h", "€"]),
+        ("mac-roman", "München"),
+        ("iso8859-15", "cœur"),
+    ],
 )
-def test_one_accent_or_sign_is_western_and_needs_no_warning(columns, word):
-    assert columns(table_of([f"a {word}"]).encode("cp1252"))["place"] == [f"a {word}"]
+def test_every_guess_is_shown_and_the_named_encoding_is_exact(saved, columns, encoding, word):
+    data = table_of([f"a {word}"]).encode(encoding)
+    with pytest.warns(DataWarning, match="line 2: the encoding is guessed to be") as caught:
+        (got,) = read(saved(data)).whole().to_arrow()["place"].to_pylist()
+    (warning,) = (record.message for record in caught)
+    assert next(letter for letter in got if not letter.isascii()) in warning.cause
+    assert [remedy.name for remedy in warning.remedies] == ["encoding"]
+    assert columns(data, encoding=encoding)["place"] == [f"a {word}"]
 
 
-def test_a_slip_in_a_long_western_text_does_not_change_its_encoding(columns):
-    words = [f"{word}{at}" for at in range(20) for word in ("España", "Pérez", "Sánchez")]
-    words += ["qué¿no"]
+def test_a_long_western_text_is_read_with_a_few_of_its_words_shown(columns):
+    words = [f"{word}{at}" for at in range(20) for word in ("München", "Köln", "Gießen", "Fürth")]
     data = table_of(words).encode("cp1252")
-    assert columns(data)["place"] == words
+    shown = "which gives 'München0', 'Köln0', 'Gießen0': pass encoding="
+    assert columns(data, warns=shown)["place"] == words
     columns(data + b"1,no\x9d,x\n", warns="the encoding is guessed to be")
 
 
@@ -75,12 +87,23 @@ def test_later_words_help_the_guess(saved):
     assert places(saved(table_of(words).encode("cp1250"))) == words
 
 
-def test_a_few_rows_are_read_in_the_code_page_that_was_learned(saved):
-    with pytest.warns(DataWarning, match="cp1250"):
-        learned = read(saved(table_of(["Łódź", "Gdańsk", "Wrocław"]).encode("cp1250")))
+def test_a_few_rows_are_read_in_the_code_page_that_was_learned(saved, columns):
+    with pytest.warns(DataWarning, match="cp1252"):
+        learned = read(saved(table_of(["São João", "Conceição", "Guimarães"]).encode("cp1252")))
     learned.whole()
-    for encoding, word in [("cp1250", "Gdańsk"), ("utf-8", "Gdańsk"), ("cp1251", "Москва")]:
-        assert places(saved(table_of([word]).encode(encoding)), like=learned) == [word]
+    row = table_of(["niño"])
+    got = columns(row.encode("cp1252"), like=learned, warns="cp1252, which gives 'niño'")
+    assert got["place"] == columns(row, like=learned)["place"] == ["niño"]
+    other = table_of(["Москва"]).encode("cp1251")
+    columns(other, like=learned, warns="cp1252, which gives 'Ìîñêâà'")
+    assert columns(other, like=learned, encoding="cp1251")["place"] == ["Москва"]
+
+
+def test_the_encoding_that_was_named_in_learning_needs_no_warning(saved, columns):
+    data = table_of(["niño"]).encode("cp1252")
+    learned = read(saved(data), encoding="cp1252")
+    learned.whole()
+    assert columns(data, like=learned)["place"] == ["niño"]
 
 
 @pytest.mark.parametrize("rows_between", [0, 30_000])

@@ -52,7 +52,7 @@ def test_rows_and_keys_come_as_pyarrow_gives_them():
     reader = read("events")
     got = reader.whole().to_pandas()
     pd.testing.assert_frame_equal(got[list(wanted)], wanted, check_dtype=False)
-    assert (reader.rows, reader.bytes_read, reader.target) == (120, reader.size, "species")
+    assert (reader.rows, reader.bytes_read, reader.file.target) == (120, reader.size, "species")
     assert len(reader.whole().table) == 120
 
 
@@ -153,7 +153,7 @@ def test_no_way_to_name_a_delta_table_reads_it_but_to_list_its_files():
 
 def test_a_name_may_begin_with_a_tilde():
     Path("~draft.csv").write_text("a,y\n1,x\n")
-    assert read("~draft.csv").target == "y"
+    assert read("~draft.csv").file.target == "y"
 
 
 def test_checksums_backups_and_unfinished_copies_are_no_tables():

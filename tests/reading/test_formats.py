@@ -110,7 +110,7 @@ def test_a_pandas_index_in_parquet_is_neither_target_nor_feature(columns):
 def test_row_groups_can_be_read_apart(saved):
     path = saved(files.parquet_bytes(READ, row_group_size=2))
     table = read(path, row_groups=[1]).whole().table
-    assert (read(path).row_groups, table.numbers.tolist()) == (2, [[3]])
+    assert (read(path).file.most_shares, table.numbers.tolist()) == (2, [[3]])
     assert table.place(0).endswith("row 3")
 
 
@@ -128,9 +128,9 @@ def test_the_table_is_found_in_a_workbook(columns, sheets):
 
 def test_a_choice_of_sheets_is_pointed_out(columns):
     book = files.workbook(train=TABLE, test=TABLE[:3])
-    assert columns(book, warns="reading 'train'; for 'test', pass --sheet") == READ
+    assert columns(book, warns="reading 'train': pass sheet=... for 'test'") == READ
     assert columns(book, sheet="Test")["a"] == columns(io.BytesIO(book), sheet=2)["a"] == [1.5, 2]
-    with pytest.raises(SettingError, match="has only 'train', 'test'"):
+    with pytest.raises(SettingError, match="has no sheet 'other', only 'train', 'test'"):
         columns(book, sheet="other")
 
 
@@ -144,7 +144,7 @@ def test_a_note_beside_the_table_is_passed_over(columns):
     [
         (ARFF + "1,1\n", "line 6: 2 cells where the header has 3 attributes"),
         (ARFF + "1,1,x\noops,1,x\n", "line 7, column 'a': 'oops' is not a number"),
-        (ARFF + "{0 oops}\n", "line 6: 'oops' in column 'a' is not a number"),
+        (ARFF + "{0 oops}\n", "line 6, column 'a': 'oops' is not a number"),
         (ARFF + "{3 1}\n", "line 6: index 3"),
         (ARFF.replace("numeric", "relational"), "line 2: 'a' holds a table"),
         (ARFF.replace("@data\n", ""), "no @data line"),
@@ -157,7 +157,7 @@ def test_a_note_beside_the_table_is_passed_over(columns):
         ('[1, 2, "x"]\n', "each row must be a JSON object"),
         (pd.DataFrame(READ).to_json(), 'orient="records"'),
         (files.parquet_bytes({"v": [[1, 2], [1]], "y": [1, 2]}), "row 2: 'v' has 1 number where"),
-        (files.parquet_bytes({"v": [b"\xff"], "y": [1]}), "leave it out with --ignore"),
+        (files.parquet_bytes({"v": [b"\xff"], "y": [1]}), "pass ignore=... to leave it out"),
         (files.workbook(data=[*TABLE, ["=A2*2", "x"]]), "row 5: the formula in 'a' has no saved"),
         (files.workbook(data=[*TABLE, ["#DIV/0!", "x"]]), "row 5, column 'a': '#DIV/0!'"),
         (files.npy(np.array([[1, "x"]], object)), "pickled objects"),

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ovig import DataError, SettingError, read
+from ovig import DataError, DataWarning, SettingError, read
 
 BODY = "1.5,red,x\n2,blue,z\n30,red,x\n"
 HEADER = "a,b,y\n"
@@ -88,7 +88,7 @@ def test_a_header_is_told_from_data(columns, text, names, rows):
         (HEADER + '4,"two\nlines",x\n\n' + BODY + "oops,red,x\n", "line 8, column 'a': 'oops'"),
         (HEADER + "oops,,w\n" + BODY, "line 2, column 'a': 'oops'"),
         (HEADER + BODY + "inf,red,x\n", "line 5, column 'a': 'inf' is not a finite number"),
-        ("just\none\ncolumn\n", "--delimiter"),
+        ("just\none\ncolumn\n", "pass delimiter="),
         ("", "is empty"),
         (HEADER, "no labelled rows"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "save it as plain xlsx or CSV"),
@@ -106,6 +106,18 @@ def test_skipping_goes_on_and_counts(columns):
     assert columns(text, on_error="skip", warns="skipped 2 rows; the first was") == CLEAN
 
 
+def test_a_bad_cell_carries_its_remedies_whether_it_stops_or_is_skipped(saved):
+    path = saved(HEADER + BODY + "oops,red,x\n")
+    with pytest.raises(DataError) as stopped:
+        read(path).whole()
+    with pytest.warns(DataWarning, match="skipped 1 row") as skipped:
+        read(path, on_error="skip").whole()
+    *for_the_cell, last = stopped.value.remedies
+    assert [remedy.name for remedy in for_the_cell] == ["missing", "categorical"]
+    assert (last.as_keyword(), last.as_flag()) == ("on_error='skip'", "--on-error skip")
+    assert [*skipped[0].message.remedies] == for_the_cell
+
+
 def test_options_override_each_guess(columns):
     text = "да:7:1:-999\nнет:8:2:4\n".encode("cp1251")
     options = {"encoding": "cp1251", "delimiter": ":", "header": False, "missing": ["-999"]}
@@ -118,7 +130,9 @@ def test_columns_are_named_loosely_or_by_range(columns):
     text = "Body Mass,b,c,d,e\nx,1,2,3,4\n"
     assert list(columns(text, target="body_mass", ignore=["2-3"])) == ["d", "e", "Body Mass"]
     assert list(columns(text, ignore=["b,e"])) == ["Body Mass", "c", "d"]
-    with pytest.raises(SettingError, match=r"--target mass: .* 1 to 5, or one of 'Body Mass'"):
+    with pytest.raises(
+        SettingError, match=r"'mass' for the target: .* 1 to 5, or one of 'Body Mass'"
+    ):
         columns(text, target="mass")
 
 
@@ -132,7 +146,7 @@ def test_a_pipe_says_that_it_cannot_be_read_twice():
 def test_the_summary_names_the_target_and_the_kinds(saved):
     reader = read(saved("id;a;b;when;y\n1;1,5;red;2024-01-01;x\n", "f.csv"), ignore=["id"])
     reader.whole()
-    assert reader.summary().endswith(
+    assert reader.file.summary().endswith(
         "f.csv: CSV with semicolons, decimal commas; target 'y'; 1 number column, "
         "1 date column ('when'), 1 string column ('b'); ignored 'id'"
     )

@@ -51,7 +51,8 @@ WRITERS = {
 def test_a_table_is_read_back_equal(columns, form):
     for seed in SEEDS:
         table = files.random_table(seed)
-        assert columns(WRITERS[form](table)) == files.as_read(table), seed
+        named = {"encoding": form} if form == "cp1252" else {}
+        assert columns(WRITERS[form](table), **named) == files.as_read(table), seed
 
 
 def test_a_workbook_is_read_back(columns):
@@ -116,8 +117,9 @@ def test_packing_and_pipes_change_nothing(columns, form, packing):
     table = files.random_table(0)
     content = WRITERS[form](table)
     packed = PACKERS[packing](content.encode() if isinstance(content, str) else content)
-    assert columns(packed) == files.as_read(table)
-    assert columns(io.BytesIO(packed)) == files.as_read(table)
+    guess = "guessed to be cp1252" if form == "cp1252" else None
+    assert columns(packed, warns=guess) == files.as_read(table)
+    assert columns(io.BytesIO(packed), warns=guess) == files.as_read(table)
 
 
 @pytest.mark.parametrize("outer", PACKERS)

@@ -237,7 +237,7 @@ def test_text_stays_text_and_a_headless_input_gets_no_header(stream):
         ("p,q,r\n1,2,x\n", [], 1, "none of the model's columns"),
         ("a,y\n1,x\n", [], 1, "lacks the model's 'b'"),
         (b"\x1f\x8b\x08\n", [], 1, "compressed"),
-        ("a,b,y\n", ["--target", "z"], 2, "no such column"),
+        ("a,b,y\n", ["--target", "z"], 2, "has no column 'z'"),
         ("", ["--model", "gaussian"], 2, "drop --model"),
         ("", ["--format", "parquet"], 2, "csv or jsonl"),
         ("a,b,y\n1,2,x\n9,9,z\n5,5,x\n", ["--replay"], 1, "its row 2 is another"),

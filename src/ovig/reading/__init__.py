@@ -1,7 +1,7 @@
 """Files as people really save them, read a batch at a time."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import fields
 
 from ovig.reading.batch import Batch
 from ovig.reading.options import Options
@@ -20,7 +20,7 @@ def read(
     keep: Sequence[str | int] = (),
     missing: Sequence[str] = (),
     labelled: bool = True,
-    like: Any = None,
+    like: object = None,
     header: bool | None = None,
     format: str | None = None,
     delimiter: str | None = None,
@@ -89,23 +89,6 @@ def read(
     >>> ovig.GaussianClassifier().fit(X, y).predict([{"kg": 28}]).tolist()
     ['dog']
     """
-    options = Options(
-        target=target,
-        ignore=ignore,
-        categorical=categorical,
-        keep=keep,
-        missing=missing,
-        labelled=labelled,
-        header=header,
-        format=format,
-        delimiter=delimiter,
-        encoding=encoding,
-        decimal=decimal,
-        dates=dates,
-        sheet=sheet,
-        on_error=on_error,
-        row_groups=row_groups,
-        sql=sql,
-    )
-    sources: Any = source if isinstance(source, list | tuple) else [source]
-    return Reader(sources, options, like)
+    arguments = locals()
+    options = Options(**{field.name: arguments[field.name] for field in fields(Options)})
+    return Reader(source if isinstance(source, list | tuple) else [source], options, like)  # type: ignore[list-item]

@@ -1,18 +1,34 @@
 """Bytes in any usual encoding as chunks of whole lines, in UTF-8 with \\n for each line end."""
 
 import codecs
+import re
+import warnings
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from ovig.errors import DataError
+from ovig.errors import DataError, DataWarning, Option
 from ovig.limits import MAX_LINE_BYTES
-from ovig.reading.charsets import guess_code_page, unicode_encoding
 from ovig.reading.streams import PIECE_BYTES, Stream
+from ovig.tables.conventions import Conventions
+from ovig.wording import listed
 
+CODE_PAGES = (
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
+    *("mac-roman", "koi8-r", "gb18030", "big5hkscs", "cp932", "euc-jp", "cp949"),
+)
+"""The encodings that chardet chooses among. In all of them, ASCII text keeps its own bytes."""
+
+# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
+_BYTE_ORDER_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+    "utf-8": (codecs.BOM_UTF8,),
+}
 _CHUNKS_TO_GUESS_FROM = 4
+_NON_ASCII_WORD = re.compile(r"\w{0,20}[^\0-\x7f]\w*")
 
 
 class Chunk(NamedTuple):
@@ -48,35 +64,50 @@ def _with_plain_line_ends(data: bytes) -> bytes:
 
 def line_too_long(name: str, line: int) -> DataError:
     return DataError(
-        f"{name}, line {line}: a row is longer than the limit of {MAX_LINE_BYTES >> 20} MiB: "
-        "look for an unclosed quote, or write one row a line, or use Parquet"
+        f"{name}, line {line}: a row is longer than the limit of {MAX_LINE_BYTES >> 20} MiB",
+        "look for an unclosed quote, or write one row a line, or use Parquet",
     )
 
 
-class Text:
-    """A stream of text. Unless `encoding` names it, it is UTF-8 or else a guessed code page.
+def _unicode_encoding(head: bytes) -> str | None:
+    """Return the encoding that a file's first bytes state, or None if they state none.
 
-    `named_before` replaces that guess, and `guessed_before` is favoured by it.
+    A byte-order mark states it. So does a zero in every other byte, which only UTF-16 has.
+    """
+    for name, marks in _BYTE_ORDER_MARKS.items():
+        if head.startswith(marks):
+            return name
+    even, odd = head[0:1000:2].count(0), head[1:1000:2].count(0)
+    if max(even, odd) > max(len(head[:1000]) / 4, 10 * min(even, odd)):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
+
+
+def detect_code_page(data: bytes) -> str | None:
+    """Return chardet's choice among `CODE_PAGES` for some lines, or None if they are no text."""
+    import chardet
+
+    # chardet reads only so much, and lines in ASCII tell it nothing.
+    sample = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
+    return chardet.detect(sample, include_encodings=CODE_PAGES, compat_names=False)["encoding"]
+
+
+class Text:
+    """A stream of bytes, read as lines of text.
+
+    `encoding` is the one that the user named, if any. Otherwise a byte-order mark decides, and
+    valid UTF-8 is read as UTF-8. Any other text is taken to be in the code page of the `earlier`
+    files, so that the same bytes give a model the same categories. If they had none, chardet
+    guesses it. Whenever a code page that the user never named is used, a warning shows words.
     """
 
-    def __init__(
-        self,
-        stream: Stream,
-        encoding: str | None,
-        named_before: str | None = None,
-        guessed_before: str | None = None,
-    ) -> None:
-        self.stream = stream
-        self.name = stream.name
-        self.encoding = encoding or unicode_encoding(stream.head())
-        """None for as long as every byte has been ASCII."""
-        self._guessing = self.encoding is None
-        self._named_before, self._guessed_before = named_before, guessed_before
-
-    @property
-    def guessed(self) -> str | None:
-        """The code page, if one had to be guessed."""
-        return self.encoding if self._guessing and self.encoding != "utf-8" else None
+    def __init__(self, stream: Stream, encoding: str | None, earlier: Conventions) -> None:
+        self.stream, self.name, self._earlier = stream, stream.name, earlier
+        self._stated = encoding or _unicode_encoding(stream.head())
+        self.encoding = self._stated
+        """The encoding in use. Unless it is stated, it is None while every byte has been ASCII."""
+        self.guessed: str | None = None
+        """The code page, if it had to be guessed."""
 
     def chunks(self, *, peek: bool = False, size: int = PIECE_BYTES) -> Iterator[Chunk]:
         """The text from its start, in chunks of about `size` bytes. Blank chunks are left out."""
@@ -91,7 +122,7 @@ class Text:
 
     def _undecoded(self, peek: bool, size: int) -> Iterator[Chunk]:
         pieces: Iterator[bytes] = self.stream.pieces(peek=peek)
-        if not self._guessing and self.encoding != "utf-8":
+        if self._stated not in (None, "utf-8"):
             pieces = self._transcoded(pieces)
         number, line, held, held_bytes = 0, 1, [], 0
         for piece in chain(pieces, [b""]):
@@ -142,32 +173,45 @@ class Text:
                 yield data
 
     def _as_utf8(self, data: bytes, line: int) -> bytes:
+        """Return whole lines, the first of which is number `line`, as valid UTF-8.
+
+        The first lines that are not ASCII settle the encoding of the file.
+        """
         try:
-            if not self._guessing or self.encoding in (None, "utf-8"):
+            if self._stated or self.encoding in (None, "utf-8"):
                 data.decode()
                 self.encoding = self.encoding or "utf-8"
                 return data
             return data.decode(self.encoding).encode()
         except UnicodeDecodeError as error:
-            line += data.count(b"\n", 0, error.start)
-        if self.encoding is None:
-            self.encoding = self._named_before or self._guess(data, line)
-            if self.encoding:
-                return self._as_utf8(data, line)
-        raise self._undecodable(line)
+            bad_line = line + data.count(b"\n", 0, error.start)
+        if self.encoding is not None:
+            raise self._undecodable(bad_line)
+        self.encoding = self._earlier.encoding or self._guess(data, bad_line)
+        return self._as_utf8(data, line)
 
-    def _guess(self, data: bytes, line: int) -> str | None:
-        """The first accent of a file says little, so more of the file is asked if it can be."""
+    def _guess(self, data: bytes, line: int) -> str:
+        """Return the code page of lines that are not UTF-8, and show some words in a warning."""
         as_utf8 = data.decode(errors="replace")
         if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) >= 2 * as_utf8.count("\ufffd"):
-            return None  # UTF-8 with some damage, which any code page would garble throughout.
-        if self.stream.repeatable:
-            first = islice(self._undecoded(False, PIECE_BYTES), _CHUNKS_TO_GUESS_FROM)
-            data += b"".join(chunk.data for chunk in first)
-        return guess_code_page(data, self._guessed_before, f"{self.name}, line {line}")
+            raise self._undecodable(line)  # Damaged UTF-8, which any code page would garble.
+        self.guessed = self._earlier.guessed_encoding or detect_code_page(data + self._start())
+        if self.guessed is None:
+            raise self._undecodable(line)
+        found = islice(_NON_ASCII_WORD.finditer(data.decode(self.guessed, "replace")), 100)
+        words = [*dict.fromkeys(match[0] for match in found)]
+        cause = f"the encoding is guessed to be {self.guessed}, which gives {listed(words[:3])}"
+        warning = DataWarning(cause, Option("encoding", None, "if that is wrong"))
+        warnings.warn(warning.at(f"{self.name}, line {line}"), stacklevel=2)
+        return self.guessed
+
+    def _start(self) -> bytes:
+        """Return the file's first few chunks, undecoded, or nothing if it cannot be reread."""
+        chunks = self._undecoded(False, PIECE_BYTES) if self.stream.repeatable else ()
+        return b"".join(chunk.data for chunk in islice(chunks, _CHUNKS_TO_GUESS_FROM))
 
     def _undecodable(self, line: int) -> DataError:
         return DataError(
-            f"{self.name}, line {line}: this is not {self.encoding or 'utf-8'} text: "
-            "name its encoding, as in --encoding cp1251 or --encoding shift-jis"
+            f"{self.name}, line {line}: this is not {self.encoding or 'utf-8'} text",
+            Option("encoding", None, "with its encoding, such as cp1251 or shift-jis"),
         )

@@ -2,32 +2,29 @@
 
 import json
 import warnings
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import xxhash
 
 from ovig.arrays import Flags
-from ovig.errors import DataError, DataWarning
+from ovig.errors import DataError, DataWarning, Option
 from ovig.reading.batch import Batch
 from ovig.reading.formats.detect import open_format
-from ovig.reading.formats.table_file import BLANK, WHOLE, Block, Share
+from ovig.reading.formats.table_file import BLANK, WHOLE, Block, ColumnRequest, Share
 from ovig.reading.left_out import LeftOut, Place
 from ovig.reading.options import Options
 from ovig.reading.paths import DataFile
-from ovig.reading.request import ColumnRequest
 from ovig.reading.roles import Roles
 from ovig.reading.target_column import LabelWatch
 from ovig.tables.cell_text import clean, label, name_key, text_of
 from ovig.tables.columns import Columns
 from ovig.tables.conventions import Conventions
-from ovig.tables.converter import Fault, Faults
+from ovig.tables.converter import Converter, InputConventions
 from ovig.tables.raw import Cells, recode
 from ovig.tables.schema import Schema
 from ovig.tables.table import GAP, Coded, Table
-from ovig.tables.types import STRING
+from ovig.tables.types import STRING, TEXT, ColumnType
 from ovig.wording import counted, listed, shown
 
 
@@ -40,23 +37,83 @@ class FileReader:
         self.options = options
         self._file = open_format(file.source, options, schema)
         self._stream = self._file.stream
-        self.row_groups, self.most_shares = self._file.row_groups, max(1, self._file.most_shares)
+        self.name, self.size = self._stream.name, self._stream.size
+        self.most_shares = max(1, self._file.most_shares)
+        """The most readers among which the file can usefully be shared out."""
         self._keys = self._keys_to_read(file)
-        self._partition = sorted(
-            it for it in file.keys.items() if it[0] in {*file.own, *self._keys}
-        )
+        self._partition = sorted((key, file.keys[key]) for key in {*file.own, *self._keys})
         self._file.declared |= dict.fromkeys(file.strings & self._keys.keys(), STRING)
-        self._roles = Roles(self._file, list(self._keys))
-        self._request = ColumnRequest(self._file, self._roles, share)
-        self._converter = self._request.converter
+        self._roles = roles = Roles(self._file, list(self._keys))
+        self.target = None if roles.target is None else roles.title(roles.target)
+        self.kept = [roles.title(name) for name in roles.kept]
+        self.kept_types = [self._file.arrow_types.get(name) for name in roles.kept]
+        self._converter = self._new_converter()
+        self._request = ColumnRequest(
+            self._wants, self._wants_text, self._is_settled, self._converter.decimal, share
+        )
         self._place = Place(self.name, self._file.place)
         self._stream.bytes_read = 0
-        self.columns = Columns()
-        self.order: Sequence[str] = tuple(self._roles.features.values())
+        self._columns = Columns()
+        self._order: Sequence[str] = tuple(roles.features.values())
         self.rows = 0
+        """The number of rows that have been yielded in this pass."""
         self.reported: set[str] = set()
         """Absent columns that have had their warning. The files of one table share the set."""
         self.left_out = LeftOut(self._place, self.target or "")
+
+    def _new_converter(self) -> Converter:
+        file, options = self._file, self.options
+        source = InputConventions(
+            "file",
+            self.name,
+            file.stores_numbers,
+            file.quotes_text,
+            file.delimiter,
+            options.decimal,
+            file.decimal,
+            options.dates,
+            tuple(options.missing),
+        )
+        columns = Columns() if file.all_sparse else file.schema.columns
+        return Converter(columns, file.schema.conventions, source, self._read_ahead)
+
+    def _is_settled(self) -> bool:
+        return all(title in self._converter.types for title in self._roles.features.values())
+
+    def _declared_type(self, name: str) -> ColumnType | None:
+        """Return the type that the file or the user gives a column, or None if neither does."""
+        stated = self._file.declared.get(name)
+        is_string = stated is not None and stated.kind == "string"
+        return TEXT if name in self._roles.categorical and not is_string else stated
+
+    def _wants(self, name: str) -> bool:
+        is_label = name == self._roles.target and self.options.labelled
+        return name in self._roles.features or is_label or name in self._roles.kept
+
+    def _wants_text(self, name: str) -> bool:
+        """Return False only for a feature that a parser may safely read as plain floats."""
+        converter, title = self._converter, self._roles.features.get(name)
+        if title is None or name in self._roles.kept or name in self._roles.categorical:
+            return True
+        known = converter.types.get(title) or converter.known(title) or self._declared_type(name)
+        if known is None:
+            return False
+        plain = known.kind == "number" and known.unit != "%"
+        return not plain or known.decimal not in (None, converter.decimal or ".")
+
+    def _read_ahead(self, title: str) -> Iterator[Cells]:
+        """Yield one feature's cells through the whole file, or nothing if it cannot be reread."""
+        if not self._stream.repeatable:
+            return
+        wanted = next(name for name, other in self._roles.features.items() if other == title)
+        request = self._request._replace(
+            wants=lambda name: name == wanted,
+            wants_text=lambda name: name == wanted or self._wants_text(name),
+            is_settled=lambda: True,
+            share=WHOLE,
+        )
+        blocks = self._file.blocks(request)
+        yield from (block.columns[wanted] for block in blocks if wanted in block.columns)
 
     def _keys_to_read(self, file: DataFile) -> dict[str, str]:
         """The partition keys that become columns. The file's own column of that name wins."""
@@ -79,33 +136,9 @@ class FileReader:
         return {key: value for key, value in keys.items() if name_key(key) in wanted}
 
     @property
-    def name(self) -> str:
-        return self._stream.name
-
-    @property
-    def target(self) -> str | None:
-        target = self._roles.target
-        return None if target is None else self._roles.title(target)
-
-    @property
-    def kept(self) -> list[str]:
-        return [self._roles.title(name) for name in self._roles.kept]
-
-    @property
-    def kept_types(self) -> list[Any]:
-        return [self._file.arrow_types.get(name) for name in self._roles.kept]
-
-    @property
-    def size(self) -> int | None:
-        return self._stream.size
-
-    @property
-    def counts(self) -> Counter[str]:
-        """So far: the rows given, left out for want of a label and skipped, and the bytes read."""
-        left_out, read = self.left_out, self._stream.bytes_read
-        return Counter(
-            rows=self.rows, unlabelled=left_out.unlabelled, skipped=left_out.skipped, bytes=read
-        )
+    def bytes_read(self) -> int:
+        """How much of the file, as it is stored, has been read."""
+        return self._stream.bytes_read
 
     def place(self) -> str:
         """A hash of the partition keys and the sheet, or "" if the file has neither."""
@@ -129,22 +162,23 @@ class FileReader:
             layout=() if file.sparse else tuple(map(roles.title, file.names)),
             delimiter=file.delimiter,
             encoding=self.options.encoding,
-            guessed_encoding=file.guessed_encoding,
+            guessed_encoding=file.decoder.guessed if file.decoder else None,
         )
-        return Schema(self.columns, self.order, [], self._converter.conventions().joined(own))
+        return Schema(self._columns, self._order, [], self._converter.conventions().joined(own))
 
     def summary(self) -> str:
         file, roles, types = self._file, self._roles, self._converter.types
         form = [file.title]
         form += [] if file.named or file.title == "npy" else ["no header"]
-        form += [] if file.encoding in (None, "utf-8") else [str(file.encoding)]
+        encoding = file.decoder.encoding if file.decoder else None
+        form += [encoding] if encoding and encoding != "utf-8" else []
         form += ["decimal commas"] if self._converter.conventions().decimal == "," else []
         kinds: dict[str, list[str]] = {"date": [], "string": [], "empty": []}
         for title in roles.features.values():
             kind = types[title].kind if title in types else "empty"
             if kind in kinds and not (kind == "empty" and file.sparse):
                 kinds[kind].append(title)
-        numbers = len(self.columns.numbers) - len(kinds["date"])
+        numbers = len(self._columns.numbers) - len(kinds["date"])
         features = [counted(numbers, "number column")] if numbers else []
         features += [
             f"{counted(len(names), f'{kind} column')} ({listed(names, 4)})"
@@ -193,63 +227,62 @@ class FileReader:
             usable = labels.codes != GAP
             usable[list(block.faults)] = True
             if not usable.all():  # Before their cells are judged: a footnote is no stray text.
-                self.left_out.unlabelled += mine * int(np.count_nonzero(~usable))
+                self.left_out.unlabelled += int(np.count_nonzero(~usable)) if mine else 0
                 block, labels = block.take(usable), labels[np.flatnonzero(usable)]
             self._watch.see(raw, labels)
-        faults: Faults = {
-            row: Fault(fault if fault[0] == "," else f": {fault}")
-            for row, fault in block.faults.items()
-        }
-        table = self._table(block, faults)
+        table = self._table(block)
         if not mine:
             return None
         kept = {roles.title(name): recode(block.columns[name], text_of) for name in roles.kept}
-        unreadable = self._skip(faults, block)
+        unreadable = self._skip(block)
         if labels is None:
             return Batch(table, None, self.target, kept, unreadable)
-        if faults:
+        if block.faults:
             rows = np.flatnonzero(~unreadable)
             table, labels = table[rows], labels[rows]
             kept = {name: column[rows] for name, column in kept.items()}
         return Batch(table, labels.compact(), self.target, kept)
 
-    def _table(self, block: Block, faults: Faults) -> Table:
+    def _table(self, block: Block) -> Table:
         titles = self._roles.features
         features: dict[str, Cells] = {}
         for name in filter(block.columns.__contains__, titles):
-            declared = self._request.declared(name)
-            cells = self._converter.column(titles[name], block.columns[name], declared, faults)
-            features |= {} if cells is None else {titles[name]: cells}
+            declared = self._declared_type(name)
+            cells = self._converter.column(
+                titles[name], block.columns[name], declared, block.faults
+            )
+            if cells is not None:
+                features[titles[name]] = cells
         plain = Table.of(len(block.origins), features, ())
         numbers, names = plain.numbers, plain.columns.numbers
         if self._file.all_sparse:
             numbers, names = block.sparse, block.sparse_names
-            self.order = names
+            self._order = names
         elif block.sparse is not None:
             from scipy import sparse
 
             numbers = sparse.hstack([block.sparse, sparse.csr_array(numbers)], format="csr")
             names = (*(titles[name] for name in block.sparse_names), *names)
-        elif len(titles) != len(self.order):
-            self.order = tuple(titles.values())
+        elif len(titles) != len(self._order):
+            self._order = tuple(titles.values())
         columns = Columns(names, plain.columns.strings, block.sparse is not None)
-        if columns != self.columns:  # The same object keeps its hashed names from block to block.
-            self.columns = columns
-        where = self.order, block.origins, self._place, self.schema.conventions
-        return Table(self.columns, numbers, plain.strings, *where)
+        if columns != self._columns:  # The same object keeps its hashed names from block to block.
+            self._columns = columns
+        where = self._order, block.origins, self._place, self.schema.conventions
+        return Table(self._columns, numbers, plain.strings, *where)
 
-    def _skip(self, faults: Faults, block: Block) -> Flags:
+    def _skip(self, block: Block) -> Flags:
         """Which rows have a fault, if they may be skipped."""
-        for row, fault in sorted(faults.items()):
-            told = self._place(int(block.origins[row])) + fault.cause
+        for row, fault in sorted(block.faults.items()):
+            origin = int(block.origins[row])
+            place = self._place(origin)
             if not fault.skippable:
-                raise DataError(told)
+                raise fault.error(place)
             if self.options.on_error == "stop":
-                remedies = ", or ".join([*fault.remedies, "--on-error skip to go on without it"])
-                raise DataError(f"{told}; pass {remedies}")
-            self.left_out.skip(int(block.origins[row]), told)
+                raise fault.error(place, Option("on_error", "skip", "to go on without it"))
+            self.left_out.skip(origin, fault)
         unreadable = np.zeros(len(block.origins), bool)
-        unreadable[list(faults)] = True
+        unreadable[list(block.faults)] = True
         return unreadable
 
     def _note_passed_over(self, block: Block) -> None:

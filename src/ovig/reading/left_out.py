@@ -3,7 +3,8 @@
 import warnings
 from dataclasses import dataclass, field
 
-from ovig.errors import DataWarning
+from ovig.errors import DataWarning, Option
+from ovig.tables.faults import Fault
 from ovig.wording import counted, shown
 
 
@@ -26,13 +27,14 @@ class LeftOut:
     target: str
     unlabelled: int = 0
     skipped: int = 0
-    first_fault: tuple[int, str] | None = None
+    first_fault: tuple[int, Fault] | None = None
     """The origin of the first row that was skipped, and why it was."""
     passed_over: dict[str, tuple[int, int]] = field(default_factory=dict)
     """For each kind of row that is no data, the origin of the first and how many there were."""
 
-    def skip(self, origin: int, fault: str, count: int = 1) -> None:
-        self.first_fault = min(self.first_fault or (origin, fault), (origin, fault))
+    def skip(self, origin: int, fault: Fault, count: int = 1) -> None:
+        if self.first_fault is None or origin < self.first_fault[0]:
+            self.first_fault = origin, fault
         self.skipped += count
 
     def pass_over(self, what: str, origin: int, count: int = 1) -> None:
@@ -48,16 +50,17 @@ class LeftOut:
             self.pass_over(what, *found)
 
     def warn(self) -> None:
-        messages = [
-            f"{self.place(first)}: passed over {what}"
-            + f", and {count - 1:,} more like it" * (count > 1)
-            for what, (first, count) in self.passed_over.items()
-        ]
+        for what, (first, count) in self.passed_over.items():
+            more = f", and {count - 1:,} more like it" if count > 1 else ""
+            _warn(f"{self.place(first)}: passed over {what}{more}")
         if self.unlabelled:
             rows, target = counted(self.unlabelled, "row"), shown(self.target)
-            messages.append(f"{self.place.file}: left out {rows} with no label in {target}")
+            _warn(f"{self.place.file}: left out {rows} with no label in {target}")
         if self.first_fault:
-            rows = counted(self.skipped, "row")
-            messages.append(f"skipped {rows}; the first was {self.first_fault[1]}")
-        for message in messages:
-            warnings.warn(message, DataWarning, stacklevel=4)
+            origin, fault = self.first_fault
+            rows, error = counted(self.skipped, "row"), fault.error(self.place(origin))
+            _warn(f"skipped {rows}; the first was {error.cause}", *error.remedies)
+
+
+def _warn(cause: str, *remedies: str | Option) -> None:
+    warnings.warn(DataWarning(cause, *remedies), stacklevel=5)

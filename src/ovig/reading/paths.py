@@ -10,7 +10,7 @@ from itertools import dropwhile, takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-from ovig.errors import DataError, DataWarning, SettingError
+from ovig.errors import DataError, DataWarning, Option, SettingError
 from ovig.reading.options import FORMATS
 from ovig.reading.streams import PathOrStream
 from ovig.tables.types import is_value
@@ -73,7 +73,7 @@ def expand_pattern(pattern: str) -> list[str]:
     if is_url(pattern):
         if pattern.startswith(("http", "ftp", "s3", "gs", "az", "abfs", "hdfs")):
             raise DataError(f"cannot read {without_password(pattern)}: download it first")
-        raise SettingError("a database's URL needs a query: pass --sql 'SELECT ...'")
+        raise SettingError("a database's URL needs a query", Option("sql", None, "with one"))
     name = _from_home(pattern)
     if Path(name).exists():
         return [name]
@@ -123,7 +123,9 @@ def _in_folder(folder: str, any_suffix: bool) -> list[str]:
         what = f"{counted(len(others), 'file')} with no table: {listed(others, 3)}"
         warnings.warn(f"{folder}: passed over {what}", DataWarning, stacklevel=1)
     if len(others) == len(paths):
-        raise DataError(f"{folder} holds no table: if its files have odd names, pass --format")
+        raise DataError(
+            f"{folder} holds no table", Option("format", None, "if its files have odd names")
+        )
     return [str(path) for path in paths if tables[path]]
 
 

@@ -1,6 +1,5 @@
 """The rows of a file, of many files or of a query, as batches."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,6 @@ from ovig.reading.options import Options
 from ovig.reading.paths import DataFile, find_files
 from ovig.reading.streams import PathOrStream, stored_size
 from ovig.tables import alignment
-from ovig.tables.columns import Columns
 from ovig.tables.schema import Schema
 
 
@@ -23,14 +21,14 @@ class Reader:
     can be iterated again; a pipe cannot.
     """
 
-    def __init__(self, sources: Sequence[PathOrStream], options: Options, like: Any) -> None:
+    def __init__(self, sources: Sequence[PathOrStream], options: Options, like: object) -> None:
         model = getattr(like, "_model", like)  # An estimator stands for the model inside it.
-        self._given = Schema() if like is None else getattr(model, "schema", model)
-        if not isinstance(self._given, Schema):
+        given = Schema() if like is None else getattr(model, "schema", model)
+        if not isinstance(given, Schema):
             raise SettingError(f"like must be a model or a reader, not {type(like).__name__}")
         if not sources:
             raise SettingError("there is no file to read")
-        self.options = options
+        self.options, self._given = options, given
         if options.sql is None:
             self.files = find_files(sources, any_suffix=options.format is not None)
         else:
@@ -40,95 +38,44 @@ class Reader:
             self.files = [replace(it, offered=frozenset()) for it in self.files]
         elif getattr(getattr(model, "recipe", None), "numbers_only", False):
             self.files = [replace(it, offered=it.offered - it.strings) for it in self.files]
-        self._first = self._file = FileReader(self.files[0], options, self._given)
-        self._begin()
-        sizes = [self._first.size, *(stored_size(it.source) for it in self.files[1:])]
+        self._first = FileReader(self.files[0], options, self._given)
+        self.file = self._first
+        """The file that is being read."""
+        self._earlier_schema, self._earlier_rows, self._earlier_bytes = Schema(), 0, 0
+        self.kept = self._first.kept
+        """The names of the columns asked for with `keep`."""
+        self.kept_types = self._first.kept_types
+        """The Arrow type of each kept column, or None where the source states none."""
+        sizes = [self._first.size, *(stored_size(file.source) for file in self.files[1:])]
         self.size = None if None in sizes else sum(filter(None, sizes))
         """The bytes of the files as they are stored, or None with a pipe or a query."""
         self.name = self._first.name
         if len(self.files) > 1 and options.sql is None:
-            self.name = str(sources[0]) + f" and {len(sources) - 1:,} more" * (len(sources) > 1)
-
-    def _begin(self) -> None:
-        self._file, self._seen = self._first, Schema()
-        self._before = Counter[str]()
-
-    def _total(self, count: str) -> int:
-        return self._before[count] + self._file.counts[count]
+            others = f" and {len(sources) - 1:,} more" if len(sources) > 1 else ""
+            self.name = f"{sources[0]}{others}"
 
     @property
     def rows(self) -> int:
-        """How many rows have been given."""
-        return self._total("rows")
-
-    @property
-    def unlabelled(self) -> int:
-        """How many rows have been left out for want of a label."""
-        return self._total("unlabelled")
-
-    @property
-    def skipped(self) -> int:
-        """How many rows have been skipped for a fault."""
-        return self._total("skipped")
+        """The number of rows that have been yielded in this pass."""
+        return self._earlier_rows + self.file.rows
 
     @property
     def bytes_read(self) -> int:
-        return self._total("bytes")
-
-    @property
-    def target(self) -> str | None:
-        """The name of the target column, if there is one."""
-        return self._first.target
-
-    @property
-    def kept(self) -> list[str]:
-        """The names of the columns asked for with `keep`."""
-        return self._first.kept
-
-    @property
-    def kept_types(self) -> list[Any]:
-        """The Arrow type of each of those, or None where the source states none."""
-        return self._first.kept_types
-
-    @property
-    def row_groups(self) -> int:
-        """How many parts of the file `row_groups` can choose from: 0 unless it is Parquet."""
-        return self._first.row_groups
+        """How much of `size` has been read in this pass."""
+        return self._earlier_bytes + self.file.bytes_read
 
     @property
     def schema(self) -> Schema:
         """The columns and conventions of the batches so far, by which to read another file."""
-        return joined_schemas(self._seen, self._file.schema)
-
-    @property
-    def columns(self) -> Columns:
-        """The features whose kind is known, in the batches so far."""
-        return self.schema.columns
-
-    @property
-    def order(self) -> Sequence[str]:
-        """Every feature's name, in the order first seen."""
-        return self.schema.order
-
-    @property
-    def source(self) -> dict[str, Any]:
-        """What a model keeps of the conventions, as JSON."""
-        return self.schema.conventions.to_json()
-
-    @property
-    def file(self) -> FileReader:
-        """The file that is being read."""
-        return self._file
-
-    def summary(self) -> str:
-        """What has been understood of the file that is being read, in a line."""
-        return self._file.summary()
+        return joined_schemas(self._earlier_schema, self.file.schema)
 
     def whole(self) -> Batch:
         """Every row in one batch, for a table that fits in memory."""
         batches = list(self)
         if not batches:
-            raise DataError(f"{self.name} has no {'labelled ' * self.options.labelled}rows")
+            raise DataError(
+                f"{self.name} has no {'labelled ' if self.options.labelled else ''}rows"
+            )
         return join(batches)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -137,20 +84,22 @@ class Reader:
 
     def opened(self, learner: Any = None) -> Iterator[FileReader]:
         """Each file in turn. With `learner`, each is read by the schema that that has by then."""
-        self._begin()
-        yield self._first
+        self.file = self._first
+        self._earlier_schema, self._earlier_rows, self._earlier_bytes = Schema(), 0, 0
+        yield self.file
         for file in self.files[1:]:
-            totals = self._before + self._file.counts
-            seen = self.schema if self._file.rows else self._seen
+            seen = self.schema if self.file.rows else self._earlier_schema
             if learner is not None:
                 schema = learner.schema
             elif self._given.order and not self.options.labelled:
                 schema = self._given
             else:
                 schema = joined_schemas(self._given, seen)
-            self._file = FileReader(file, self.options, schema)
-            self._before, self._seen, self._file.reported = totals, seen, self._first.reported
-            yield self._file
+            following = FileReader(file, self.options, schema)
+            following.reported = self._first.reported
+            self._earlier_rows, self._earlier_bytes = self.rows, self.bytes_read
+            self.file, self._earlier_schema = following, seen
+            yield following
 
 
 def joined_schemas(one: Schema, other: Schema) -> Schema:

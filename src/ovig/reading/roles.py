@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 
-from ovig.errors import DataError, DataWarning, SettingError
+from ovig.errors import DataError, DataWarning, Option, SettingError
 from ovig.reading.formats.table_file import Format
 from ovig.tables.cell_text import name_key, unnamed
 from ovig.tables.columns import numbered
@@ -13,7 +13,10 @@ from ovig.wording import counted, listed, shown
 _POSITIONS = re.compile(r"(-?\d{1,9})|(\d{1,9})-(\d{1,9})", re.ASCII)
 # pandas and R write row numbers first, with no name. This is what pandas calls them next time.
 _ROW_NUMBERS = re.compile(r"Unnamed: 0(\.\d+)?")
-_STRING_OPTIONS = "--text or --categorical"
+# What a column may be asked for, in the words of the error that says it is not there.
+_AS_TARGET, _AS_STRINGS = "for the target", "to read as strings"
+_TO_IGNORE, _TO_KEEP = "to ignore", "to keep"
+_NAME_THE_TARGET = Option("target", None, "to name the target")
 
 
 class Roles:
@@ -42,21 +45,20 @@ class Roles:
         self._taken = self._taken | self._exact.intersection(keys)
         self.target = self._find_target()
         self._ignored_keys = {name_key(name) for name in conventions.ignored}
-        self.ignored = self._find(self._options.ignore, "--ignore", needed=not self._model_names)
+        self.ignored = self._find(self._options.ignore, _TO_IGNORE, needed=not self._model_names)
         if not file.named and not self._model_names:
             features = [name for name in file.names if name not in (self.target, *self.ignored)]
             self._titles |= zip(features, numbered(len(features)), strict=True)
-        self.kept = self._find(self._options.keep, "--by, --id or --keep")
-        self.categorical = self._find(self._options.categorical, _STRING_OPTIONS)
+        self.kept = self._find(self._options.keep, _TO_KEEP)
+        self.categorical = self._find(self._options.categorical, _AS_STRINGS)
         if self.target in self.ignored:
             raise SettingError(f"{shown(self.title(self.target))} is the target, and is ignored")
         self._admitted: set[str] = set()
         self.admit([*file.names, *keys])
         if not self.features and not file.all_sparse and not file.open_ended:
-            raise DataError(
-                f"{self._where} has no column to learn from, only {listed(file.names)}"
-                + ": if it should have more, pass --delimiter" * (not file.stores_numbers)
-            )
+            cause = f"{self._where} has no column to learn from, only {listed(file.names)}"
+            remedy = Option("delimiter", None, "if it should have more")
+            raise DataError(cause) if file.stores_numbers else DataError(cause, remedy)
 
     def title(self, name: str) -> str:
         return self.features.get(name) or self._titles.get(name, name)
@@ -123,17 +125,18 @@ class Roles:
             return False
         raise DataError(
             f"{self._where} has none of the model's columns: it has {listed(self._file.names)}, "
-            f"and the model has {listed(self._model_names)}; if it has no header, pass --no-header"
+            f"and the model has {listed(self._model_names)}",
+            "if it has no header, turn the header option off",
         )
 
     def _title_by_position(self, keys: Sequence[str]) -> None:
         """Name the columns as in the model's own file, with or without its target and ignored."""
         conventions, options, names = self._schema.conventions, self._options, self._file.names
         target = conventions.target or "target"
-        aside = self._find(options.ignore, "--ignore", needed=False)
+        aside = self._find(options.ignore, _TO_IGNORE, needed=False)
         if options.target is not None:
-            aside += self._find([options.target], "--target", needed=False)
-        kept = self._find(options.keep, "--keep", needed=False)
+            aside += self._find([options.target], _AS_TARGET, needed=False)
+        kept = self._find(options.keep, _TO_KEEP, needed=False)
         features = [name for name in self._model_names if name not in keys]
         whole = conventions.layout or [*features, target]
         layouts: list[Sequence[str]] = [whole, [*features, target]]
@@ -155,17 +158,19 @@ class Roles:
                     return
         raise DataError(
             f"{self._where} has {counted(len(names), 'column')} and no names that the model knows, "
-            f"which has {counted(len(self._model_names), 'feature')}: add a header, "
-            "or set the others aside with --target and --ignore"
+            f"which has {counted(len(self._model_names), 'feature')}",
+            "add a header",
+            Option("ignore", None, "to set the other columns aside"),
+            _NAME_THE_TARGET,
         )
 
     def _find_target(self) -> str | None:
         options, file = self._options, self._file
         if options.target is not None:
-            found = self._find([options.target], "--target", needed=options.labelled, lists=False)
+            found = self._find([options.target], _AS_TARGET, needed=options.labelled, lists=False)
             title = self._titles[found[0]] if found else ""
             if options.labelled and file.named and title in self._exact:
-                raise DataError(f"--target {shown(title)} is one of the model's features")
+                raise DataError(f"the target {shown(title)} is one of the model's features")
             return found[0] if found else None
         remembered = self._schema.conventions.target
         if self._by_position or file.all_sparse:
@@ -174,17 +179,17 @@ class Roles:
             return name
         if not options.labelled:
             return None if self._model_names else file.target
-        ignored = set(self._find(options.ignore, "--ignore", needed=False))
+        ignored = set(self._find(options.ignore, _TO_IGNORE, needed=False))
         others = [name for name in file.names if name not in ignored]
         target = file.target or (others or file.names)[-1]
         if self._model_names and name_key(target) in map(name_key, self._model_names):
             wanted = "its target" if remembered is None else shown(remembered)
-            raise DataError(f"{self._where} has the model's columns but not {wanted}: use --target")
-        if remembered is not None and self._schema.conventions.header is not False:
             raise DataError(
-                f"{self._where} has no column {shown(remembered)}, the model's target: "
-                "name the target with --target"
+                f"{self._where} has the model's columns but not {wanted}", _NAME_THE_TARGET
             )
+        if remembered is not None and self._schema.conventions.header is not False:
+            cause = f"{self._where} has no column {shown(remembered)}, the model's target"
+            raise DataError(cause, _NAME_THE_TARGET)
         return target
 
     def _by_name(self, wanted: str) -> str | None:
@@ -195,22 +200,21 @@ class Roles:
         return next(exact, None) or next(loose, None)
 
     def _find(
-        self, wanted: Iterable[str | int], option: str, *, needed: bool = True, lists: bool = True
+        self, wanted: Iterable[str | int], use: str, *, needed: bool = True, lists: bool = True
     ) -> list[str]:
         """Columns by name or position from 1; with `lists`, also as "a,b" and "3-7"."""
         found: list[str] = []
         for reference in wanted:
             names = self._resolve(reference, lists)
             if names is None and lists and "," in str(reference):
-                names = self._find(str(reference).split(","), option, needed=needed)
-            may_come = self._file.open_ended and option in ("--ignore", _STRING_OPTIONS)
-            may_lack = option == _STRING_OPTIONS and reference in self._exact
+                names = self._find(str(reference).split(","), use, needed=needed)
+            may_come = self._file.open_ended and use in (_TO_IGNORE, _AS_STRINGS)
+            may_lack = use == _AS_STRINGS and reference in self._exact
             if names is None and needed and not (may_come or may_lack):
-                raise SettingError(
-                    f"{option} {reference}: {self._where} has no such column; give a position from "
-                    f"1 to {len(self._file.names)}"
-                    + (f", or one of {listed(self._titles.values(), 12)}" * self._file.named)
-                )
+                remedy = f"give a position from 1 to {len(self._file.names)}"
+                if self._file.named:
+                    remedy += f", or one of {listed(self._titles.values(), 12)}"
+                raise SettingError(f"{self._where} has no column {shown(reference)} {use}", remedy)
             found += names or []
         return list(dict.fromkeys(found))
 

@@ -3,7 +3,7 @@
 import unicodedata
 import warnings
 
-from ovig.errors import DataWarning
+from ovig.errors import DataWarning, Option
 from ovig.limits import MAX_CLASSES
 from ovig.tables.cell_text import clean, label, text_of
 from ovig.tables.labels import label_key
@@ -72,11 +72,11 @@ class LabelWatch:
             return
         self._warn(
             "variety",
-            f"the target looks like {looks}, with {classes:,} values in {self._rows:,} rows: "
-            "if the class is another column, name it with --target",
+            f"the target looks like {looks}, with {classes:,} values in {self._rows:,} rows",
+            Option("target", None, "if the class is another column"),
         )
 
-    def _warn(self, topic: str, message: str) -> None:
+    def _warn(self, topic: str, cause: str, *remedies: Option) -> None:
         if topic not in self._given:
             self._given.add(topic)
-            warnings.warn(f"{self._place}: {message}", DataWarning, stacklevel=2)
+            warnings.warn(DataWarning(cause, *remedies).at(self._place), stacklevel=2)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from ovig.errors import DataError, DataWarning
 from ovig.model.model import Model
 from ovig.model.row_by_row import Row, getter
-from ovig.reading.formats.table_file import Block, Format, Request
+from ovig.reading.formats.table_file import Block, ColumnRequest, Format
 from ovig.reading.options import Options
 from ovig.reading.roles import Roles
 from ovig.reading.streams import Stream
@@ -42,7 +42,7 @@ class _Head(Format):
     def inspect(self) -> None:
         """The parser fills in the attributes."""
 
-    def blocks(self, request: Request) -> Iterator[Block]:
+    def blocks(self, request: ColumnRequest) -> Iterator[Block]:
         raise NotImplementedError("live rows come one by one")
 
 

@@ -15,6 +15,7 @@ from pyarrow import types
 
 from ovig.arrays import Floats, Ints
 from ovig.errors import DataError
+from ovig.tables.faults import Fault, Faults
 from ovig.tables.raw import Cells, Declared, coded_numbers, item_names
 from ovig.tables.table import GAP, Coded
 from ovig.tables.types import DATE, FLAG, NUMBER, STRING, ColumnType
@@ -72,9 +73,8 @@ def cells(key: str, array: Any, as_text: bool) -> Cells:
     try:
         return dictionary(array.cast(pa.large_string()).dictionary_encode())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise DataError(
-            f"column {shown(key)} holds {kind}, not numbers or text: leave it out with --ignore"
-        ) from None
+        cause = f"column {shown(key)} holds {kind}, not numbers or text"
+        raise DataError(cause, "leave it out") from None
 
 
 def leaves(table: Any) -> Iterator[tuple[str, Any]]:
@@ -133,7 +133,7 @@ def _lengths(array: Any) -> Ints:
     return values(array.value_lengths().cast(pa.int64()), np.int64, 0)
 
 
-def vectors(key: str, array: Any, length: int, faults: dict[int, str]) -> Floats:
+def vectors(key: str, array: Any, length: int, faults: Faults) -> Floats:
     """(rows, length), with gaps for a vector that is null or empty."""
     kind, array = array.type, getattr(array, "storage", array)
     lengths, items = _lengths(array), array.flatten()
@@ -149,7 +149,7 @@ def vectors(key: str, array: Any, length: int, faults: dict[int, str]) -> Floats
         return np.reshape(items, (len(array), length))
     for row in np.flatnonzero(~whole & (lengths > 0)).tolist():
         given = counted(int(lengths[row]), "number")
-        faults[row] = f"{shown(key)} has {given} where earlier rows have {length:,}"
+        faults[row] = Fault(f"{shown(key)} has {given} where earlier rows have {length:,}")
     matrix = np.full((len(array), length), np.nan)
     matrix[whole] = items[np.repeat(whole, lengths)].reshape(-1, length)
     return matrix
@@ -175,10 +175,10 @@ def declared_columns(frame: Any) -> Iterator[Declared]:
         else:
             kind, array = declared(column.type), column.combine_chunks()
         if is_vector(array.type):
-            faults: dict[int, str] = {}
+            faults: Faults = {}
             matrix = vectors(key, array, vector_length(array), faults)
-            for row, fault in faults.items():
-                raise DataError(f"row {row}: {fault}")
+            if faults:
+                raise faults[min(faults)].error(f"row {min(faults)}")
             yield from zip(item_names(key, matrix.shape[1]), matrix.T, repeat(NUMBER))
             continue
         found = cells(key, array, kind is STRING)

@@ -5,17 +5,18 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 from ovig.arrays import Floats
-from ovig.errors import DataWarning
+from ovig.errors import DataWarning, Option
 from ovig.limits import LARGEST_VALUE
 from ovig.tables.cell_text import GAP_MARKS, clean, is_number_gap, respelled, text_of
 from ovig.tables.columns import Columns
 from ovig.tables.conventions import Conventions
 from ovig.tables.dates import iso_days
+from ovig.tables.faults import Fault, Faults
 from ovig.tables.raw import Cells, recode
 from ovig.tables.table import Coded
 from ovig.tables.types import (
@@ -36,6 +37,10 @@ from ovig.wording import shown
 
 MOST_DAYS = 1e7
 """As days since 1970, this is far past any date."""
+
+_DATES_AS_DAYS = DataWarning("the model has numbers here, so these dates count days since 1970")
+_ZEROS_LOST = DataWarning("its codes have leading zeros, which numbers lose", "give them as text")
+_NOT_TRIMMED = DataWarning("this model, of format 1, trims the categories of files only")
 
 
 @dataclass(frozen=True)
@@ -59,18 +64,6 @@ class InputConventions:
 
 
 PYTHON_INPUT = InputConventions()
-
-
-class Fault(NamedTuple):
-    """Why a row cannot be read."""
-
-    cause: str
-    """The rest of a sentence that starts with the row's place."""
-    remedies: tuple[str, ...] = ()
-    skippable: bool = True
-
-
-Faults = dict[int, Fault]
 
 
 class Converter:
@@ -158,11 +151,11 @@ class Converter:
         if (kind := replace(self.types[name], **found)) != self.types[name]:
             self.types[name], self.changed = kind, True
 
-    def _warn(self, name: str, message: str) -> None:
-        message = f"{self._door.name}{self._door.name and ', '}column {shown(name)}: {message}"
-        if message not in self._warned:
-            self._warned.add(message)
-            warnings.warn(message, DataWarning, stacklevel=2)
+    def _warn(self, name: str, warning: DataWarning) -> None:
+        warning = warning.at(", ".join(filter(None, [self._door.name, f"column {shown(name)}"])))
+        if warning.cause not in self._warned:
+            self._warned.add(warning.cause)
+            warnings.warn(warning, stacklevel=2)
 
     def _first_type(
         self, name: str, cells: Cells, declared: ColumnType | None
@@ -178,7 +171,7 @@ class Converter:
         if known is None or found is None:
             return found or known
         if declared is not None and declared.kind == "date" != known.kind:
-            self._warn(name, "the model has numbers here, so these dates count days since 1970")
+            self._warn(name, _DATES_AS_DAYS)
         # A source may write true for 1, or add a currency. It may not change what a number means.
         if "date" in (found.kind, known.kind):
             dates = None if self._door.kind == "file" else found.dates or known.dates
@@ -218,12 +211,9 @@ class Converter:
 
     def _category(self, name: str, cell: str | float) -> str | None:
         kind, door, given = self.types[name], self._door.kind, text_of(cell)
-        text = clean(given)
         if self._before.cleaning == 1:
-            if door == "python" and text != given and self._before.header is not None:
-                self._warn(name, "this model, of format 1, trims the categories of files only")
-            text = given if door == "python" else "" if text in GAP_MARKS else text
-            return None if not text or text in self.missing else text
+            return self._category_of_format_1(name, given)
+        text = clean(given)
         if not text or (self.missing and not self.missing.isdisjoint([text, respelled(text)])):
             return None
         if text in GAP_MARKS and text not in kind.literal:
@@ -232,7 +222,7 @@ class Converter:
                 return None
             self._note(name, literal=tuple(sorted({*kind.literal, text})))
         if kind.zeros and given is not cell:
-            self._warn(name, "its codes have leading zeros, which numbers lose: give them as text")
+            self._warn(name, _ZEROS_LOST)
         elif text[0] == "0" and not kind.zeros and PADDED_CODE.fullmatch(text):
             self._note(name, zeros=True)
         if door == "file":  # Its batches may go to a model of either cleaning.
@@ -240,6 +230,17 @@ class Converter:
         if (text := respelled(text)) != given and not kind.respelled:
             self._note(name, respelled=door == "python" or text != clean(given))
         return text
+
+    def _category_of_format_1(self, name: str, given: str) -> str | None:
+        """Return a cell's category by version 1 of the cleaning, which `CLEANING` describes."""
+        text = clean(given)
+        if self._door.kind == "python":
+            if text != given and self._before.header is not None:
+                self._warn(name, _NOT_TRIMMED)
+            text = given
+        elif text in GAP_MARKS:
+            return None
+        return None if not text or text in self.missing else text
 
     def _numbers(self, name: str, cells: Cells, faults: Faults) -> Floats:
         kind = self.types[name]
@@ -321,16 +322,22 @@ class Converter:
         later = (proven_decimal(self._texts(cells)) for cells in self._ahead(name))
         mark = next(filter(None, later), None)
         if mark is None and delimiter == ",":
-            self._warn(name, f"{shown(text)} is read as thousands: if not, pass --decimal comma")
+            remedy = Option("decimal", "comma", "if it is a fraction")
+            self._warn(name, DataWarning(f"{shown(text)} is read as thousands", remedy))
             return "."
         return mark
 
     def _fault(self, name: str, value: str | float, error: CellError) -> Fault:
-        fault = f", column {shown(name)}: {shown(clean(text_of(value)))} {error}"
-        if isinstance(error, AmbiguousCellError):
-            return Fault(fault, skippable=False)
-        as_strings = ("--categorical if the column is text",) * (name in self._guessed)
-        return Fault(fault, ("--missing if that marks a gap", *as_strings))
+        is_ambiguous = isinstance(error, AmbiguousCellError)
+        remedies = [*error.remedies]
+        if self._door.kind == "python":  # An estimator's methods take no options for reading.
+            remedies = ["convert the column to numbers or dates first"] if is_ambiguous else []
+        elif not is_ambiguous:
+            remedies.append(Option("missing", None, "if that marks a gap"))
+            if name in self._guessed:
+                remedies.append(Option("categorical", None, "if the column is text"))
+        cause = f"{shown(clean(text_of(value)))} {error.cause}"
+        return Fault(cause, name, tuple(remedies), skippable=not is_ambiguous)
 
 
 def _as_written(cells: Cells, declared: ColumnType | None) -> Cells:

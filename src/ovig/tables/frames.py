@@ -235,7 +235,7 @@ def _from_records(records: Iterable[Mapping[Any, Any]]) -> Iterator[Declared]:
         named = {column_name(key): value for key, value in record.items()}
         if len(named) < len(record):
             raise DataError(f"row {at}: two of the keys {list(record)!r} name the same column")
-        if isinstance(row := flatten_record(named, lengths, lambda value: value), str):
+        if isinstance(row := flatten_record(named, lengths, None), str):
             raise DataError(f"row {at}: {row}")
         rows.append(row)
     for name in dict.fromkeys(key for row in rows for key in row):
@@ -273,7 +273,7 @@ def _from_objects(name: str, values: list[Any]) -> Declared:
         try:
             cell, kind = cell_and_type(value)
         except CellTypeError as error:
-            raise CellTypeError(f"row {row}, column {name!r}: {error}") from None
+            raise error.at(f"row {row}, column {name!r}") from None
         cells.append(cell)
         declared.add(kind)
     only, *others = declared - {None} or [NUMBER]

@@ -15,6 +15,9 @@ from ovig.tables.table import GAP, Coded
 from ovig.tables.types import ColumnType
 from ovig.wording import counted, shown
 
+RawCell: TypeAlias = str | float
+"""A cell as its source stores it: text, or a number. The empty text is a gap."""
+
 Cells: TypeAlias = Floats | Coded
 """A column. Coded values are raw text, or numbers where the source stores them so."""
 
@@ -75,7 +78,7 @@ def as_json(value: Any) -> str:
 def flatten_record(
     record: dict[str, Any] | str,
     lengths: dict[str, int],
-    other: Callable[[Any], Any] = as_json,
+    other: Callable[[Any], Any] | None = as_json,
     prefix: str = "",
 ) -> dict[str, Any] | str:
     """The record with a key for each item of its objects and vectors, or why it cannot be.
@@ -100,5 +103,5 @@ def flatten_record(
                 return f"{shown(key)} has {items} where earlier rows have {length:,}"
             flat.update(zip(item_names(key, length), value, strict=True))
         else:
-            flat[key] = value if type(value) in _SCALARS else other(value)
+            flat[key] = value if other is None or type(value) in _SCALARS else other(value)
     return flat

@@ -2,15 +2,15 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property
 
 import numpy as np
 
-from ovig.errors import DataError
 from ovig.tables.cell_text import name_key
 from ovig.tables.columns import Columns, Numbered
 from ovig.tables.conventions import Conventions
-from ovig.tables.converter import PYTHON_INPUT, Converter, Faults, InputConventions
+from ovig.tables.converter import PYTHON_INPUT, Converter, InputConventions
+from ovig.tables.faults import Faults
 from ovig.tables.labels import Label
 from ovig.tables.raw import Cells
 from ovig.tables.table import Coded, Table
@@ -28,10 +28,10 @@ class Schema:
     """Sorted. A label's place is its class number."""
     conventions: Conventions = field(default_factory=Conventions)
 
-    @property
+    @cached_property
     def name_keys(self) -> frozenset[str]:
         """What tells a new column from another spelling of a known one."""
-        return _name_keys(self)
+        return frozenset(map(name_key, self.order))
 
     def without(self, names: Container[str]) -> "Schema":
         """The same with none of these columns."""
@@ -81,9 +81,9 @@ class Schema:
                 values = converter.column(name, cells, declared, faults)
                 if values is not cells or converter.sentinels:
                     converted[name] = values
-        for row, fault in sorted(faults.items())[:1]:
-            remedies = "" if door.kind == "python" else ", or ".join(fault.remedies)
-            raise DataError(table.place(row) + fault.cause + (remedies and f"; pass {remedies}"))
+        if faults:
+            row = min(faults)
+            raise faults[row].error(table.place(row))
         found = converter.conventions().joined(stated.with_types({}))
         return replace(table.with_columns(converted), conventions=found)
 
@@ -106,8 +106,3 @@ class Schema:
         loose = {name_key(name): name for name in sorted({*known} - {*names})}
         found = ((name, loose.pop(name_key(name), None)) for name in sorted(strange) if loose)
         return {name: title for name, title in found if title is not None}
-
-
-@lru_cache(maxsize=4)
-def _name_keys(schema: Schema) -> frozenset[str]:
-    return frozenset(map(name_key, schema.order))

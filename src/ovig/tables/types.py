@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from ovig.errors import DataError, DataWarning, Option
 from ovig.tables.cell_text import GAP_MARKS, is_number_gap
 from ovig.tables.dates import parse_date
 from ovig.tables.numerals import parse_number
@@ -15,10 +16,11 @@ _FLAGS = {"true": 1.0, "false": 0.0}
 SCALE_STEPS = 12
 PADDED_CODE = re.compile(r"0[0-9]+")
 _VALUES_CHECKED = 50
+_IF_CODES = Option("categorical", None, "if the column holds codes")
 NA_DOUBT = "'NA' is read as a gap: if it is a category, respell it or use Parquet or JSON"
 
 
-class CellError(ValueError):
+class CellError(DataError):
     """A cell does not fit its column. The message continues a sentence that quotes the cell."""
 
 
@@ -69,8 +71,9 @@ class ColumnType:
             raise CellError(f"does not fit the column, whose numbers {theirs}")
         if self.decimal is None and written.decimal is None and with_point != with_comma:
             raise AmbiguousCellError(
-                f"could be {with_point:g} or {with_comma:g}: "
-                "pass --decimal point or --decimal comma"
+                f"could be {with_point:g} or {with_comma:g}",
+                Option("decimal", "point"),
+                Option("decimal", "comma"),
             )
         value = with_comma if (self.decimal or written.decimal) == "," else with_point
         if value is None:
@@ -81,13 +84,14 @@ class ColumnType:
     def _date(self, text: str) -> float:
         dated = parse_date(text)
         if dated is None:
-            serial = " (a spreadsheet's serial number? format it as a date)" * text[:5].isdigit()
-            raise CellError(f"is not a date{serial}")
+            hint = " (a spreadsheet's serial number? format it as a date)"
+            raise CellError(f"is not a date{hint if text[:5].isdigit() else ''}")
         order = self.dates or dated.order
         if order is None and dated.day_first != dated.month_first:
             raise AmbiguousCellError(
-                "could have the day or the month first: "
-                "pass --dates day-first or --dates month-first"
+                "could have the day or the month first",
+                Option("dates", "day-first"),
+                Option("dates", "month-first"),
             )
         value = dated.month_first if order == "month-first" else dated.day_first
         if value is None:
@@ -157,18 +161,20 @@ def guess_type(
     return ColumnType(unit=units.most_common(1)[0][0] if units else "")
 
 
-def doubt_about(guess: ColumnType, counts: Mapping[str, int], *, quoted: bool) -> str | None:
+def doubt_about(
+    guess: ColumnType, counts: Mapping[str, int], *, quoted: bool
+) -> DataWarning | None:
     """What the same texts may have meant instead, where their format cannot say."""
     if guess.kind == "number":
         if code := next(filter(PADDED_CODE.fullmatch, counts), None):
-            return f"{code!r} is read as a number: if it is a code, pass --categorical"
+            return DataWarning(f"{code!r} is read as a number", _IF_CODES)
         if quoted and all(text.isdecimal() or is_number_gap(text) for text in counts):
-            return "quoted numerals are read as numbers: if they are codes, pass --categorical"
+            return DataWarning("quoted numerals are read as numbers", _IF_CODES)
     if guess.kind != "string":
         return None
     texts = [text for text in counts if text not in GAP_MARKS]
     if guess.marked and "NA" in counts and ("" in counts or all(map(is_like_na, texts))):
-        return NA_DOUBT
+        return DataWarning(NA_DOUBT)
     first = texts[:_VALUES_CHECKED]
     numerals = [text for text in first if parse_number(text)]
     if any("." in text for text in numerals) or len(numerals) > SCALE_STEPS:
@@ -177,9 +183,10 @@ def doubt_about(guess: ColumnType, counts: Mapping[str, int], *, quoted: bool) -
         share = sum(map(counts.__getitem__, numerals)) / max(sum(map(counts.__getitem__, first)), 1)
         measured = len(numerals) > 1 and share > 0.8
     if measured and not (quoted and len(numerals) == len(first)):
-        return (
-            "numbers and text are mixed, and all are read as strings: pass --categorical if they "
-            "are, or name the marks for a gap with --missing"
+        return DataWarning(
+            "numbers and text are mixed, and all are read as strings",
+            Option("categorical", None, "if they are"),
+            Option("missing", None, "if the text marks gaps"),
         )
     return None
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence, Set
 import numpy as np
 
 from ovig.arrays import Matrix
+from ovig.errors import Option
 from ovig.reading.decoding import Chunk
 from ovig.reading.formats.arff_header import (
     Attribute,
@@ -23,13 +24,14 @@ from ovig.reading.formats.chunk_parser import ChunkParser, ParsePlan, parsed_ahe
 from ovig.reading.formats.dialect import UNCLOSED_QUOTE, Cut
 from ovig.reading.formats.table_file import (
     Block,
+    ColumnRequest,
     Format,
-    Request,
     block_of_rows,
     block_rows,
     in_groups,
 )
 from ovig.tables.cell_text import GAP_MARKS, clean, column_names, name_key
+from ovig.tables.faults import Fault, Faults
 from ovig.tables.table import GAP, Coded
 from ovig.tables.types import CellError, ColumnType
 from ovig.wording import counted, shown
@@ -81,11 +83,11 @@ class Arff(Format):
         labels = max(header.label_count, len(outputs))
         if labels > 1 and self.options.labelled and self.options.target is None:
             self.warn(
-                f" has {labels:,} labels for each row, and ovig learns one: "
-                "choose it with --target, and leave the others out with --ignore"
+                f"each row has {labels:,} labels, and ovig learns one",
+                Option("target", None, "to choose it, and ignore the others"),
             )
 
-    def blocks(self, request: Request) -> Iterator[Block]:
+    def blocks(self, request: ColumnRequest) -> Iterator[Block]:
         chunks = self.text.chunks_from(self._header.data_line, self._parser.chunk_bytes)
         if self.sparse:
             blocks = self._sparse_blocks(chunks, request)
@@ -115,7 +117,7 @@ class Arff(Format):
                 line, weight = split_weight(line)
                 if weight != 1 and not self._weighted:
                     self._weighted = True
-                    self.warn(f", line {number}: row weights are not used; each row counts once")
+                    self.warn("row weights are not used; each row counts once", origin=number)
                 yield number, self._pairs(line) if line.startswith("{") else self._cells(line)
 
     def _cells(self, line: str) -> Cut:
@@ -150,15 +152,15 @@ class Arff(Format):
             yield self._block_of(rows, everything)
 
     def _block_of(self, rows: list[tuple[int, Cut | Pairs]], positions: Sequence[int]) -> Block:
-        def cells(row: Cut | Pairs) -> Cut:
+        def cells(row: Cut | Pairs) -> list[str] | Fault:
             if isinstance(row, dict):
                 return [row.get(at, self._defaults[at]) for at in positions]
-            return row if isinstance(row, str) else [row[at] for at in positions]
+            return Fault(row) if isinstance(row, str) else [row[at] for at in positions]
 
         names = [self.names[at] for at in positions]
         return block_of_rows(names, [(number, cells(row)) for number, row in rows])
 
-    def _sparse_blocks(self, chunks: Iterator[Chunk], request: Request) -> Iterator[Block]:
+    def _sparse_blocks(self, chunks: Iterator[Chunk], request: ColumnRequest) -> Iterator[Block]:
         """Numbers and {0,1} attributes go in a matrix; the target and other strings beside it."""
         places: dict[int, int] = {}
         beside = []
@@ -175,7 +177,7 @@ class Arff(Format):
                 yield block
 
     def _matrix(
-        self, rows: list[tuple[int, Cut | Pairs]], places: dict[int, int], faults: dict[int, str]
+        self, rows: list[tuple[int, Cut | Pairs]], places: dict[int, int], faults: Faults
     ) -> Matrix:
         from scipy import sparse
 
@@ -188,7 +190,7 @@ class Arff(Format):
                     values.append(math.nan if pairs[at] in gaps else _NUMBER.number(pairs[at]))
                     indices.append(places[at])
                 except CellError as error:
-                    faults[row] = f"{shown(pairs[at])} in column {shown(self.names[at])} {error}"
+                    faults[row] = Fault(f"{shown(pairs[at])} {error.cause}", self.names[at])
             starts.append(len(values))
         return sparse.csr_array((np.array(values), indices, starts), (len(rows), len(places)))
 

@@ -13,7 +13,7 @@ from pyarrow import csv
 
 from ovig.arrays import Ints
 from ovig.reading.decoding import Chunk
-from ovig.reading.formats.table_file import WHOLE, Block, Request, Share
+from ovig.reading.formats.table_file import WHOLE, Block, ColumnRequest, Share
 from ovig.reading.streams import PIECE_BYTES
 from ovig.tables import arrow
 from ovig.tables.cell_text import GAP_MARKS
@@ -122,7 +122,7 @@ class ChunkParser:
             ),
         )
 
-    def plan(self, request: Request) -> ParsePlan:
+    def plan(self, request: ColumnRequest) -> ParsePlan:
         """The last column is always given: it shows which rows may be no data."""
         names = self.names
         wanted = (
@@ -131,7 +131,7 @@ class ChunkParser:
         )
         as_text = frozenset(at for at in wanted if request.wants_text(names[at]))
         return ParsePlan(
-            as_text, wanted, request.decimal, request.share if request.settled else WHOLE
+            as_text, wanted, request.decimal, request.share if request.is_settled() else WHOLE
         )
 
 

@@ -20,10 +20,11 @@ from ovig.reading.decoding import Chunk, is_aside
 from ovig.reading.formats.chunk_parser import ChunkParser, ParsePlan, parsed_ahead
 from ovig.reading.formats.dialect import guess_delimiter, guess_quote, split_rows
 from ovig.reading.formats.layout import SAMPLE_ROWS, find_layout
-from ovig.reading.formats.non_data import Row, block_of_data, is_total_word
-from ovig.reading.formats.table_file import Block, Format, Request
+from ovig.reading.formats.non_data import block_of_data, is_total_word
+from ovig.reading.formats.table_file import Block, ColumnRequest, Format, Row
 from ovig.reading.options import WHITESPACE
 from ovig.tables.cell_text import clean
+from ovig.tables.faults import Fault
 from ovig.tables.raw import Cells
 from ovig.tables.table import Coded
 from ovig.tables.types import PADDED_CODE
@@ -111,7 +112,7 @@ class Delimited(Format):
             guess = guess if self.schema.conventions.delimiter == WHITESPACE else None
         return guess or _NO_DELIMITER
 
-    def blocks(self, request: Request) -> Iterator[Block]:
+    def blocks(self, request: ColumnRequest) -> Iterator[Block]:
         chunks = self.text.chunks_from(self._first_line, self._parser.chunk_bytes)
         filler = f"{self._mark} \t\n".encode()
         parsed = parsed_ahead(
@@ -125,7 +126,7 @@ class Delimited(Format):
         def finished(chunk: Chunk, block: Block | None) -> Block:
             # Every share follows the quotes of every chunk, so all agree on where each row starts.
             mine = request.share.has(chunk.number)
-            if block is None and not mine and request.settled:
+            if block is None and not mine and request.is_settled():
                 deque(split_rows(chunk.lines(), self._mark, rest_of_cell, self._quote), 0)
                 return _NO_ROWS
             return replace(block or self._cut_by_row(chunk, rest_of_cell), mine=mine)
@@ -206,7 +207,9 @@ class Delimited(Format):
                     continue
                 # In a single column a blank line may have been a gap, so it has to be noted.
                 cells = [] if blank else self._fit(cells)
-            rows.append((chunk.first_line + index, cells))
+            rows.append(
+                (chunk.first_line + index, Fault(cells) if isinstance(cells, str) else cells)
+            )
         return block_of_data(self.names, rows)
 
     def _fit(self, cells: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ import importlib
 import re
 from itertools import islice
 
-from ovig.errors import DataError
+from ovig.errors import DataError, Option
 from ovig.reading.decoding import Text, is_aside
 from ovig.reading.formats.table_file import Format
 from ovig.reading.options import Options
@@ -22,25 +22,31 @@ _CLASSES = {
     "npy": "npy.Npy",
 }
 _BINARY = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx", b"\x93NUMPY": "npy"}
-_UNREADABLE = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file: save it as plain xlsx or CSV",
-    b"ARROW1\0": "an Arrow or Feather file: save it as Parquet",
-    b"SQLite format": "a SQLite database: give a query with --sql",
-    b"\x89HDF": "an HDF5 file: save the table as Parquet",
-    b"\x80\x04\x95": "a pickle, which could run code: save the table as Parquet",
-    b"\x80\x05\x95": "a pickle, which could run code: save the table as Parquet",
-    b"%PDF-": "a PDF, not a table",
-    b"<!doctype html": "a web page, not a table: if it was downloaded, get the raw file",
-    b"<html": "a web page, not a table: if it was downloaded, get the raw file",
-    b"<?xml": "XML: export the table as CSV",
-    b"version https://git-lfs": "a Git LFS pointer: run git lfs pull",
+# For each kind of file that cannot be read: how it starts, what it is, and the remedy.
+_PICKLE = "a pickle, which could run code", "save the table as Parquet"
+_WEB_PAGE = "a web page, not a table", "if it was downloaded, get the raw file"
+_UNREADABLE: dict[bytes, tuple[str, str | Option]] = {
+    b"\xd0\xcf\x11\xe0": (
+        "an old or password-protected Excel file",
+        "save it as plain xlsx or CSV",
+    ),
+    b"ARROW1\0": ("an Arrow or Feather file", "save it as Parquet"),
+    b"SQLite format": ("a SQLite database", Option("sql", None, "with a query")),
+    b"\x89HDF": ("an HDF5 file", "save the table as Parquet"),
+    b"\x80\x04\x95": _PICKLE,
+    b"\x80\x05\x95": _PICKLE,
+    b"%PDF-": ("a PDF, not a table", "export the table as CSV"),
+    b"<!doctype html": _WEB_PAGE,
+    b"<html": _WEB_PAGE,
+    b"<?xml": ("XML", "export the table as CSV"),
+    b"version https://git-lfs": ("a Git LFS pointer", "run git lfs pull"),
 }
 _LIBSVM_LINE = re.compile(r"\s*([^\s:]+\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:\S+|\s+#|\s*$)")
 _LIBSVM_NAME = re.compile(r"\.(libsvm|svm|svmlight)(\.\w+)?$", re.IGNORECASE)
 _JSON_START = re.compile(
     r'\s*(\[\s*)?(\{\s*("|\}|$)|\[\s*\]?\s*$)|\s*\[[^][]*,[^][]*\],?\s*$|\s*\[\['
 )
-_CONTROL_CHARACTERS = re.compile("[\x02-\x08\x0e-\x19]")
+_CONTROL_CHARACTERS = re.compile(b"[\x02-\x08\x0e-\x19]")
 
 
 def open_format(source: PathOrStream, options: Options, schema: Schema) -> Format:
@@ -52,21 +58,18 @@ def open_format(source: PathOrStream, options: Options, schema: Schema) -> Forma
     head = stream.head()
     if not head:
         raise DataError(f"{stream.name} is empty")
-    for magic, what in _UNREADABLE.items():
+    for magic, (what, remedy) in _UNREADABLE.items():
         if head.lstrip()[: len(magic)].lower() == magic.lower() and not options.format:
-            raise DataError(f"{stream.name} is {what}")
+            raise DataError(f"{stream.name} is {what}", remedy)
     if head[257:262] == b"ustar" and b"\0" in head[:257]:
         raise DataError(f"{stream.name} is a tar archive: unpack it first")
     name = options.format or next((n for m, n in _BINARY.items() if head.startswith(m)), None)
     text = None
-    if name not in _BINARY.values():
-        if b"\0\0\0\0\0" in head[:1000] and len(_CONTROL_CHARACTERS.findall(str(head, "latin-1"))):
+    if name is None or name not in _BINARY.values():
+        if b"\0\0\0\0\0" in head[:1000] and _CONTROL_CHARACTERS.search(head):
             raise DataError(f"{stream.name} is not text, Parquet, xlsx or npy")
-        earlier = schema.conventions.encoding, schema.conventions.guessed_encoding
-        text = Text(stream, options.encoding, *earlier)
-    if name is None:
-        assert text is not None
-        name = "csv" if options.delimiter else _text_format(text)
+        text = Text(stream, options.encoding, schema.conventions)
+        name = name or ("csv" if options.delimiter else _text_format(text))
     module, _, class_name = _CLASSES[name].partition(".")
     format_class = getattr(importlib.import_module(f"{__package__}.{module}"), class_name)
     opened: Format = format_class(stream, text, options, schema)

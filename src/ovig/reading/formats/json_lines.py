@@ -15,8 +15,9 @@ from ovig.errors import DataError
 from ovig.limits import MAX_LINE_BYTES
 from ovig.reading.decoding import Chunk, is_aside, line_too_long
 from ovig.reading.formats.layout import SAMPLE_ROWS
-from ovig.reading.formats.table_file import Block, Format, Request, block_rows, in_groups
+from ovig.reading.formats.table_file import Block, ColumnRequest, Format, block_rows, in_groups
 from ovig.tables.cell_text import column_names
+from ovig.tables.faults import Fault
 from ovig.tables.raw import flatten_record, item_names, stored_cells
 from ovig.wording import shown
 
@@ -69,12 +70,14 @@ class JsonLines(Format):
         # A row with no label ends on a feature, so the fullest rows have the last word.
         self.target = next((self._titles[key] for key in reversed(fullest) if key in lasts), None)
 
-    def blocks(self, request: Request) -> Iterator[Block]:
+    def blocks(self, request: ColumnRequest) -> Iterator[Block]:
         for records in self._records():
             rows = [(line, flatten_record(record, self._lengths)) for line, record in records]
             self._name_keys(row for _, row in rows if isinstance(row, dict))
             for group in in_groups(rows, 4 * block_rows(len(self._titles))):
-                faults = {at: row for at, (_, row) in enumerate(group) if isinstance(row, str)}
+                faults = {
+                    at: Fault(row) for at, (_, row) in enumerate(group) if isinstance(row, str)
+                }
                 objects: list[dict[str, Any]] = [
                     {} if isinstance(row, str) else row for _, row in group
                 ]

@@ -2,20 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 from scipy import sparse
 
-from ovig.arrays import Floats, Ints
+from ovig.arrays import Floats, Ints, Matrix
 from ovig.errors import DataError
 from ovig.limits import MAX_COLUMNS
 from ovig.reading.decoding import Chunk
-from ovig.reading.formats.table_file import Block, Format, Request
+from ovig.reading.formats.table_file import Block, ColumnRequest, Format
 from ovig.tables import arrow
 from ovig.tables.columns import Numbered
+from ovig.tables.faults import Fault
 from ovig.tables.raw import coded
 from ovig.wording import listed, shown
 
@@ -43,7 +43,7 @@ class Libsvm(Format):
         self._least = MAX_COLUMNS
         self._measured = not self.stream.repeatable
 
-    def blocks(self, request: Request) -> Iterator[Block]:
+    def blocks(self, request: ColumnRequest) -> Iterator[Block]:
         # Some models size themselves by the first block, so it must have the whole file's width.
         if not self._measured and (self.options.labelled or not self._indices):
             for chunk in self.text.chunks():
@@ -59,14 +59,14 @@ class Libsvm(Format):
             past = self._indices.stop == known.numbers.stop + 1
             if self._least == 0 or (past and known.numbers.start == 0):
                 self.warn(
-                    f" seems to number its columns from {min(self._least, 1)}, and the model's "
+                    f"it seems to number its columns from {min(self._least, 1)}, and the model's "
                     f"file did from {known.numbers.start}: write both with the same zero_based"
                 )
 
     def _block(self, chunk: Chunk) -> Block:
         origins, labels, rows = _split(chunk)
         faults = {
-            row: f"{shown(label)} is several labels, and ovig learns one for each row"
+            row: Fault(f"{shown(label)} is several labels, and ovig learns one for each row")
             for row, label in enumerate(labels)
             if "," in label and self.options.labelled
         }
@@ -75,7 +75,7 @@ class Libsvm(Format):
         except pa.ArrowInvalid:
             for row, pairs in enumerate(rows):
                 if bad := next((pair for pair in pairs.split() if not _PAIR.fullmatch(pair)), None):
-                    faults[row], rows[row] = f"{shown(bad.decode())} is not index:value", b""
+                    faults[row], rows[row] = Fault(f"{shown(bad.decode())} is not index:value"), b""
             indices, values = _parse_pairs(rows)
         starts = np.cumsum([0, *(pairs.count(b":") for pairs in rows)])
         owners = np.repeat(np.arange(len(rows)), np.diff(starts))
@@ -91,15 +91,14 @@ class Libsvm(Format):
                 "write it with zero_based=False"
             )
         for at in np.flatnonzero(np.isinf(values) | (indices < 0)):
-            faults[int(owners[at])] = (
-                f"{indices[at]}:{values[at]} is not an index and a finite value"
-            )
+            cause = f"{indices[at]}:{values[at]} is not an index and a finite value"
+            faults[int(owners[at])] = Fault(cause)
         matrix = self._matrix(np.maximum(indices, 0), values, starts)
         for row in np.flatnonzero(np.diff(matrix.indptr) != np.diff(starts)).tolist():
-            faults[row] = "an index is given twice"
+            faults[row] = Fault("an index is given twice")
         return Block({"label": coded(labels)}, origins, faults, matrix, Numbered(self._indices))
 
-    def _matrix(self, indices: Ints, values: Floats, starts: Ints) -> Any:
+    def _matrix(self, indices: Ints, values: Floats, starts: Ints) -> Matrix:
         if len(indices):
             self._least = min(self._least, int(indices.min()))
             first = min(self._indices.start, self._least)

@@ -2,21 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
-from ovig.reading.formats.table_file import BLANK, Block, block_of_rows
+from ovig.reading.formats.table_file import BLANK, Block, Row, block_of_rows
 from ovig.tables.cell_text import clean, column_names, is_number_gap
+from ovig.tables.faults import Fault
 from ovig.tables.numerals import parse_number
+from ovig.tables.raw import RawCell
 from ovig.wording import counted
 
 _WORDS = re.compile(r"[^\W\d]{2}:? +\S")
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "合计", "итого"}
 
-Row = tuple[int, Sequence[Any] | str]
-"""A row's origin, and its cells or why it has none."""
 
-
-def is_total_word(cell: Any) -> bool:
+def is_total_word(cell: RawCell) -> bool:
     return isinstance(cell, str) and clean(cell).rstrip(":").casefold() in _TOTALS
 
 
@@ -25,7 +23,7 @@ def block_of_data(names: list[str], rows: Sequence[Row]) -> Block:
     kept: list[Row] = []
     passed_over = {}
     for origin, cells in rows:
-        if isinstance(cells, str):
+        if isinstance(cells, Fault):
             kept.append((origin, cells))
         elif len(cells) != 1 and all(map(_is_empty, cells)):
             passed_over[origin] = BLANK
@@ -36,9 +34,9 @@ def block_of_data(names: list[str], rows: Sequence[Row]) -> Block:
     for _ in range(_footnotes(kept) if len(names) > 1 else 0):
         passed_over[kept.pop()[0]] = "a note below the table"
     for at, (origin, cells) in enumerate(kept):
-        if not isinstance(cells, str) and len(cells) != len(names):
+        if not isinstance(cells, Fault) and len(cells) != len(names):
             given, wanted = counted(len(cells), "cell"), counted(len(names), "column")
-            kept[at] = origin, f"{given} where the table has {wanted}"
+            kept[at] = origin, Fault(f"{given} where the table has {wanted}")
     if len(kept) > 2 and _is_total(kept[-1][1], [cells for _, cells in kept[:-1]]):
         passed_over[kept.pop()[0]] = "a row of totals"
     block = block_of_rows(names, kept)
@@ -46,11 +44,11 @@ def block_of_data(names: list[str], rows: Sequence[Row]) -> Block:
     return block
 
 
-def _is_empty(cell: Any) -> bool:
+def _is_empty(cell: RawCell) -> bool:
     return isinstance(cell, str) and not clean(cell)
 
 
-def _repeats_header(cells: Sequence[Any], names: list[str]) -> bool:
+def _repeats_header(cells: Sequence[RawCell], names: list[str]) -> bool:
     last = cells[-1]
     return isinstance(last, str) and names[-1] in last and column_names(map(str, cells)) == names
 
@@ -60,7 +58,7 @@ def _footnotes(rows: Sequence[Row]) -> int:
     count = 0
     for at in range(len(rows) - 1, 0, -1):
         origin, cells = rows[at]
-        if isinstance(cells, str) or not _WORDS.search(str(cells[0])):
+        if isinstance(cells, Fault) or not _WORDS.search(str(cells[0])):
             break
         if not all(map(_is_empty, cells[1:])):
             break
@@ -68,13 +66,13 @@ def _footnotes(rows: Sequence[Row]) -> int:
     return count
 
 
-def _is_total(cells: Sequence[Any] | str, above: list[Sequence[Any] | str]) -> bool:
-    if isinstance(cells, str) or len(cells) < 2:
+def _is_total(cells: Sequence[RawCell] | Fault, above: list[Sequence[RawCell] | Fault]) -> bool:
+    if isinstance(cells, Fault) or len(cells) < 2:
         return False
     at = next(at for at, cell in enumerate(cells) if not _is_empty(cell))
     texts = (clean(cell) for cell in cells[at + 1 :] if isinstance(cell, str))
     return (
         is_total_word(cells[at])
         and all(is_number_gap(text) or parse_number(text) for text in texts)
-        and not any(is_total_word(row[at]) for row in above if not isinstance(row, str))
+        and not any(is_total_word(row[at]) for row in above if not isinstance(row, Fault))
     )

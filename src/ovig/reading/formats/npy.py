@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ovig.errors import DataError
-from ovig.reading.formats.table_file import BLOCK_BYTES, Block, Format, Request, block_rows
+from ovig.reading.formats.table_file import BLOCK_BYTES, Block, ColumnRequest, Format, block_rows
 from ovig.reading.streams import library_errors
 from ovig.tables.cell_text import column_names, unnamed
 from ovig.tables.raw import Cells, coded_numbers, item_names
@@ -49,7 +49,7 @@ class Npy(Format):
         with library_errors(self.stream.name, "a NumPy array"):
             return np.load(self._path, mmap_mode="r", allow_pickle=False)
 
-    def blocks(self, request: Request) -> Iterator[Block]:
+    def blocks(self, request: ColumnRequest) -> Iterator[Block]:
         row_bytes = self._mapped()[:1].nbytes
         step = min(2 * block_rows(len(self.names)), BLOCK_BYTES // max(row_bytes, 1) + 1)
         for start in range(0, self._rows, step):

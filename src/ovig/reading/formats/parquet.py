@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet, types
 
-from ovig.errors import DataError, SettingError
-from ovig.reading.formats.table_file import BLOCK_BYTES, Block, Format, Request, block_rows
+from ovig.errors import DataError, Option, SettingError
+from ovig.reading.formats.table_file import BLOCK_BYTES, Block, ColumnRequest, Format, block_rows
 from ovig.reading.streams import PIECE_BYTES, library_errors
 from ovig.tables import arrow
 from ovig.tables.cell_text import column_names
@@ -28,7 +28,7 @@ class Parquet(Format):
     def inspect(self) -> None:
         self._path = self.stream.seekable_path()
         with library_errors(self.stream.name, "Parquet"), self._open() as file:
-            self.row_groups = self.most_shares = file.num_row_groups
+            self.most_shares = file.num_row_groups
             schema = file.schema_arrow
             fields = list(arrow.leaves(pa.Table.from_batches([], schema)))
             self._lengths = {
@@ -81,15 +81,15 @@ class Parquet(Format):
                     return length
         return 0
 
-    def blocks(self, request: Request) -> Iterator[Block]:
+    def blocks(self, request: ColumnRequest) -> Iterator[Block]:
         chosen = self.options.row_groups
-        if chosen is not None and not set(chosen) <= set(range(self.row_groups)):
-            raise SettingError(f"{self.stream.name} has row groups 0 to {self.row_groups - 1}")
+        every_group = range(self.most_shares)
+        if chosen is not None and not set(chosen) <= set(every_group):
+            raise SettingError(f"{self.stream.name} has row groups 0 to {len(every_group) - 1}")
         with library_errors(self.stream.name, "Parquet"), self._open() as file:
-            sizes = [file.metadata.row_group(at).num_rows for at in range(self.row_groups)]
+            sizes = [file.metadata.row_group(at).num_rows for at in every_group]
             starts = np.cumsum([0, *sizes]).tolist()
-            groups = range(self.row_groups) if chosen is None else chosen
-            for group in filter(request.share.has, groups):
+            for group in filter(request.share.has, every_group if chosen is None else chosen):
                 row = starts[group]
                 size = self._rows_at_once(file, group)
                 for batch in file.iter_batches(size, [group], use_threads=False):
@@ -107,7 +107,7 @@ class Parquet(Format):
             row_bytes = max(row_bytes, first.nbytes / _ROWS_MEASURED)
         return min(most, math.ceil(BLOCK_BYTES / max(row_bytes, 1)))
 
-    def _block(self, batch: Any, first_row: int, request: Request) -> Block:
+    def _block(self, batch: Any, first_row: int, request: ColumnRequest) -> Block:
         block = Block({}, np.arange(first_row + 1, first_row + 1 + batch.num_rows))
         leaves = arrow.leaves(pa.Table.from_batches([batch]))
         for (key, column), names in zip(leaves, self._names_of, strict=True):
@@ -121,7 +121,8 @@ class Parquet(Format):
                 try:
                     block.columns[names[0]] = arrow.cells(key, array, request.wants_text(names[0]))
                 except DataError as error:
-                    raise DataError(f"{self.stream.name}, {error}") from None
+                    remedy = Option("ignore", None, "to leave it out")
+                    raise DataError(f"{self.stream.name}, {error.cause}", remedy) from None
         return block
 
 

@@ -22,11 +22,12 @@ from ovig.arrays import Keys
 from ovig.errors import DataError, MissingExtraError, SettingError
 from ovig.extras import require
 from ovig.hashing import mix, text_keys
-from ovig.reading.formats.table_file import BLOCK_BYTES, Block, Format, Request, block_rows
+from ovig.reading.formats.table_file import BLOCK_BYTES, Block, ColumnRequest, Format, block_rows
 from ovig.reading.options import Options
 from ovig.reading.streams import PathOrStream, Stream
 from ovig.tables.cell_text import column_names
 from ovig.tables.dates import iso_days
+from ovig.tables.faults import Fault, Faults
 from ovig.tables.frames import CellTypeError, cell_and_type
 from ovig.tables.raw import Cells, coded, coded_numbers, flatten_record, stored_cells
 from ovig.tables.schema import Schema
@@ -104,7 +105,7 @@ class Query(Format):
             cause = " ".join(without_password(cause).split())
             raise DataError(f"the query on {self.title} failed: {cause}") from None
 
-    def blocks(self, request: Request) -> Iterator[Block]:
+    def blocks(self, request: ColumnRequest) -> Iterator[Block]:
         for block in self._blocks():
             for name, cells in block.columns.items():
                 if not isinstance(cells, Coded) and request.wants_text(name):
@@ -130,7 +131,7 @@ class Query(Format):
             deque(self._blocks(), 0)
         return str(self._digest)
 
-    def _leaves(self, rows: Sequence[Any], faults: dict[int, str]) -> dict[str, Sequence[Any]]:
+    def _leaves(self, rows: Sequence[Any], faults: Faults) -> dict[str, Sequence[Any]]:
         """Each column's values. An array's items and a JSON object's fields become columns."""
         columns = zip(*rows, strict=True) if rows else [()] * len(self._selected)
         leaves: dict[str, Sequence[Any]] = {}
@@ -142,11 +143,9 @@ class Query(Format):
             for row, value in enumerate(values):
                 if isinstance(value, list):
                     value = [float(it) if isinstance(it, Decimal) else it for it in value]
-                record = flatten_record(
-                    {} if value is None else {name: value}, self._lengths, _same
-                )
+                record = flatten_record({} if value is None else {name: value}, self._lengths, None)
                 if isinstance(record, str):
-                    faults[row], record = record, {}
+                    faults[row], record = Fault(record), {}
                 records.append(record)
             for key in dict.fromkeys(chain.from_iterable(records)):
                 leaves[key] = [record.get(key) for record in records]
@@ -183,7 +182,7 @@ def _url(source: PathOrStream) -> Any:
     text = os.fspath(source) if isinstance(source, os.PathLike) else source
     if not isinstance(text, str) or not (is_url(text) or Path(text).is_file()):
         raise SettingError(
-            "--sql needs a SQLite file that exists, or a URL such as postgresql://user@host/database"
+            "a query needs a SQLite file that exists, or a URL such as postgresql://user@host/database"
         )
     if is_url(text) and _BARE_AT.search(text):
         raise SettingError("the URL has an @ too many: in a password, write it as %40")
@@ -210,10 +209,6 @@ def _arrow_type(values: Sequence[Any]) -> Any:
     return (
         pa.timestamp("us", value.tzinfo and "UTC") if kind is datetime else _ARROW_TYPES.get(kind)
     )
-
-
-def _same(value: Any) -> Any:
-    return value
 
 
 def _exact(number: Any) -> Any:

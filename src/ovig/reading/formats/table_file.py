@@ -2,27 +2,33 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from ovig.arrays import Flags, Ints, Matrix
-from ovig.errors import DataError, DataWarning
+from ovig.errors import DataError, DataWarning, Option
 from ovig.limits import MAX_DENSE_COLUMNS
 from ovig.reading.decoding import Text
 from ovig.reading.formats.layout import TableLayout
 from ovig.reading.options import Options
 from ovig.reading.streams import Stream
-from ovig.tables.raw import Cells, coded
+from ovig.tables.faults import Fault, Faults
+from ovig.tables.raw import Cells, RawCell, coded
 from ovig.tables.schema import Schema
 from ovig.tables.types import ColumnType
 
 BLOCK_CELLS = 2**18
 BLOCK_BYTES = 2**24
 BLANK = "a row with every cell empty"
+
+Row: TypeAlias = tuple[int, Sequence[RawCell] | Fault]
+"""A row's origin, and its cells or the reason why it has none."""
+
+_Item = TypeVar("_Item")
 
 
 class Share(NamedTuple):
@@ -44,11 +50,8 @@ class Block:
 
     columns: dict[str, Cells]
     origins: Ints
-    faults: dict[int, str] = field(default_factory=dict)
-    """Why each row that could not be cut into cells could not. Such a row holds gaps.
-
-    A fault of one cell starts with its column, as in ", column 'a': ".
-    """
+    faults: Faults = field(default_factory=dict)
+    """The rows that the format could not split into cells. Such a row holds gaps."""
     sparse: Matrix | None = None
     sparse_names: Sequence[str] = ()
     passed_over: dict[int, str] = field(default_factory=dict)
@@ -68,21 +71,18 @@ class Block:
         )
 
 
-class Request(Protocol):
-    """What the reader needs of each column. The answers may change from block to block."""
+class ColumnRequest(NamedTuple):
+    """What the reader needs of each column. The functions' answers may change between blocks."""
 
+    wants: Callable[[str], bool]
+    """Returns False for the name of a column that may be left out."""
+    wants_text: Callable[[str], bool]
+    """Returns True for the name of a column that must not be turned into floats on the way."""
+    is_settled: Callable[[], bool]
+    """Returns whether the type of every feature is known."""
     decimal: str | None
+    """The decimal mark, if the user or the file's first rows have given it."""
     share: Share
-
-    @property
-    def settled(self) -> bool:
-        """Whether every column has shown its type."""
-
-    def wants(self, name: str) -> bool:
-        """False if the column may be left out."""
-
-    def wants_text(self, name: str) -> bool:
-        """True if the column must not be turned into floats on the way."""
 
 
 class Format(ABC):
@@ -101,7 +101,6 @@ class Format(ABC):
     """Whether that matrix holds every feature, so that `names` has only the target."""
     stores_numbers = quotes_text = False
     """As for a `Door`."""
-    row_groups = 0
     most_shares = 1
     """A format with more than one heeds a request's `share`."""
     delimiter: str | None = None
@@ -114,7 +113,8 @@ class Format(ABC):
 
     def __init__(self, stream: Stream, text: Text | None, options: Options, schema: Schema) -> None:
         self.stream, self.options, self.schema = stream, options, schema
-        self._text = text
+        self.decoder = text
+        """The stream as text, or None for a binary format."""
         self.names: list[str] = []
         self.declared: dict[str, ColumnType] = {}
         """The columns whose kind the file states."""
@@ -128,23 +128,15 @@ class Format(ABC):
 
     @property
     def text(self) -> Text:
-        assert self._text is not None
-        return self._text
-
-    @property
-    def encoding(self) -> str | None:
-        return self._text.encoding if self._text else None
-
-    @property
-    def guessed_encoding(self) -> str | None:
-        return self._text.guessed if self._text else None
+        assert self.decoder is not None
+        return self.decoder
 
     @abstractmethod
     def inspect(self) -> None:
         """Work out the layout from the start of the file."""
 
     @abstractmethod
-    def blocks(self, request: Request) -> Iterator[Block]:
+    def blocks(self, request: ColumnRequest) -> Iterator[Block]:
         """Every row, in blocks of bounded size."""
 
     def digest(self) -> str:
@@ -153,10 +145,8 @@ class Format(ABC):
 
     def check_width(self, width: int) -> None:
         if width > MAX_DENSE_COLUMNS:
-            raise DataError(
-                f"{self.stream.name} is past the limit of {MAX_DENSE_COLUMNS:,} columns "
-                "for this format: write it as LIBSVM"
-            )
+            limit = f"the limit of {MAX_DENSE_COLUMNS:,} columns for this format"
+            raise DataError(f"{self.stream.name} is past {limit}", "write it as LIBSVM")
 
     def adopt(self, layout: TableLayout, origins: Sequence[int]) -> None:
         """Take up the layout of rows that stand at `origins`."""
@@ -164,10 +154,11 @@ class Format(ABC):
         self.notes += layout.notes
         self.unused.update(self.names[: layout.margin])
         for index, doubt in layout.doubts.items():
-            self.warn(f", {self.place} {origins[index]}: {doubt}")
+            self.warn(doubt, origin=origins[index])
 
-    def warn(self, message: str) -> None:
-        warnings.warn(f"{self.stream.name}{message}", DataWarning, stacklevel=2)
+    def warn(self, cause: str, *remedies: str | Option, origin: int | None = None) -> None:
+        row = "" if origin is None else f", {self.place} {origin}"
+        warnings.warn(DataWarning(cause, *remedies).at(self.stream.name + row), stacklevel=2)
 
     def report_share_read(self, share: float) -> None:
         """Set the progress, in a format that is not read from start to end."""
@@ -179,17 +170,17 @@ def block_rows(width: int) -> int:
     return max(64, BLOCK_CELLS // max(width, 8))
 
 
-def in_groups(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
+def in_groups(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
     iterator = iter(items)
     while group := list(islice(iterator, size)):
         yield group
 
 
-def block_of_rows(names: Sequence[str], rows: Sequence[tuple[int, Sequence[Any] | str]]) -> Block:
+def block_of_rows(names: Sequence[str], rows: Sequence[Row]) -> Block:
     """A block from (origin, cells) pairs. A row that has a fault gives that instead of cells."""
-    faults = {row: cells for row, (_, cells) in enumerate(rows) if isinstance(cells, str)}
+    faults = {row: cells for row, (_, cells) in enumerate(rows) if isinstance(cells, Fault)}
     blank = [""] * len(names)
-    whole_rows = [blank if isinstance(cells, str) else cells for _, cells in rows]
+    whole_rows = [blank if isinstance(cells, Fault) else cells for _, cells in rows]
     columns = list(zip(*whole_rows, strict=True)) or [()] * len(names)
     origins = np.array([origin for origin, _ in rows], np.int64)
     return Block(dict(zip(names, map(coded, columns), strict=True)), origins, faults)

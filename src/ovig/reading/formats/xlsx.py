@@ -11,17 +11,18 @@ from typing import Any
 
 import xxhash
 
-from ovig.errors import DataError, SettingError
+from ovig.errors import DataError, Option, SettingError
 from ovig.extras import require
 from ovig.reading.formats.layout import SAMPLE_ROWS, find_layout
 from ovig.reading.formats.non_data import block_of_data, is_total_word
-from ovig.reading.formats.table_file import Block, Format, Request, block_rows, in_groups
+from ovig.reading.formats.table_file import Block, ColumnRequest, Format, Row, block_rows, in_groups
 from ovig.reading.streams import PIECE_BYTES, library_errors
 from ovig.tables.cell_text import clean, name_key, text_of
-from ovig.tables.raw import stored_cell
+from ovig.tables.faults import Fault
+from ovig.tables.raw import RawCell, stored_cell
 from ovig.wording import listed, shown
 
-Row = tuple[int, list[Any]]
+_SheetRow = tuple[int, list[RawCell]]
 """A row's number and its cells."""
 
 _LAST_ROW = 2**20
@@ -79,16 +80,15 @@ class Xlsx(Format):
             with closing(book):
                 yield book
 
-    def _choose_sheet(self, book: Any) -> tuple[str, list[Row]]:
+    def _choose_sheet(self, book: Any) -> tuple[str, list[_SheetRow]]:
         names, wanted = [sheet.title for sheet in book.worksheets], self.options.sheet
         if wanted is not None:
             by_key = {name_key(name): name for name in names}
             by_key = {str(at): name for at, name in enumerate(names, 1)} | by_key
             chosen = wanted if wanted in names else by_key.get(name_key(str(wanted)))
             if chosen is None:
-                raise SettingError(
-                    f"--sheet {wanted}: {self.stream.name} has only {listed(names, 12)}"
-                )
+                cause = f"{self.stream.name} has no sheet {shown(wanted)}"
+                raise SettingError(f"{cause}, only {listed(names, 12)}")
             return str(chosen), _sample(book[chosen])
         visible = [name for name in names if book[name].sheet_state == "visible"] or names
         samples = {name: _sample(book[name]) for name in visible}
@@ -100,14 +100,14 @@ class Xlsx(Format):
         }
         first, *others = [name for name in fitting if _NOTES * sizes[name] >= max(sizes.values())]
         if others and sizes[first]:
-            self.warn(f": reading {shown(first)}; for {listed(others)}, pass --sheet")
+            self.warn(f"reading {shown(first)}", Option("sheet", None, f"for {listed(others)}"))
         return first, samples[first]
 
-    def blocks(self, request: Request) -> Iterator[Block]:
+    def blocks(self, request: ColumnRequest) -> Iterator[Block]:
         for rows in in_groups(self._table_rows(request), block_rows(len(self.names))):
             yield block_of_data(self.names, rows)
 
-    def _table_rows(self, request: Request) -> Iterator[tuple[int, list[Any] | str]]:
+    def _table_rows(self, request: ColumnRequest) -> Iterator[Row]:
         start, stop = self._margin, self._margin + len(self.names)
         warned, missing = False, {*self.schema.conventions.missing, *self.options.missing}
         with self._workbook() as book:
@@ -121,7 +121,7 @@ class Xlsx(Format):
                 if not warned and _filled(cells[:start] + cells[stop:]):
                     warned = True
                     self.warn(
-                        f", row {number}: cells beside the table, under no name, are passed over"
+                        "cells beside the table, under no name, are passed over", origin=number
                     )
                 cells, faults = _padded(cells, stop)[start:], []
                 suspect = lacking or _Error in map(type, cells)
@@ -152,7 +152,7 @@ class Xlsx(Format):
                 if (empty and cell == "") or (zeros and cell in _ZEROS and at not in given)
             ]
 
-    def _results(self) -> Iterator[dict[int, Any]]:
+    def _results(self) -> Iterator[dict[int, RawCell]]:
         """For each row, the stored result of each formula by position. Totals are not data."""
         with self._workbook() as book, self._workbook(formulas=True) as typed:
             for (_, cells), (_, formulas) in zip(
@@ -176,18 +176,17 @@ def _holds(archive: zipfile.ZipFile, parts: str, pattern: re.Pattern[bytes]) -> 
     return False
 
 
-def _no_result(name: str) -> str:
-    return f"the formula in {shown(name)} has no saved result: open the workbook and save it again"
+def _no_result(name: str) -> Fault:
+    cause = f"the formula in {shown(name)} has no saved result"
+    return Fault(cause, remedies=("open the workbook and save it again",))
 
 
-def _failed(name: str, error: str) -> str:
-    return (
-        f", column {shown(name)}: {shown(error)} is a formula's error: "
-        "mend it, or name it as a gap with --missing"
-    )
+def _failed(name: str, error: RawCell) -> Fault:
+    as_gap = Option("missing", None, "if that marks a gap")
+    return Fault(f"{shown(error)} is a formula's error", name, ("mend it", as_gap))
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _rows(sheet: Any) -> Iterator[_SheetRow]:
     sheet.reset_dimensions()  # Some programs state a size that is too small.
     rows = islice(sheet.iter_rows(), _LAST_ROW)
     number = 0
@@ -200,7 +199,7 @@ def _rows(sheet: Any) -> Iterator[Row]:
         number += len(group)
 
 
-def _sample(sheet: Any) -> list[Row]:
+def _sample(sheet: Any) -> list[_SheetRow]:
     return list(islice((row for row in _rows(sheet) if _filled(row[1])), SAMPLE_ROWS))
 
 
@@ -233,15 +232,15 @@ def _as_time(cell: Any) -> datetime.datetime | None:
     return datetime.datetime(1970, 1, 1) + datetime.timedelta(days)
 
 
-def _filled(cells: list[Any]) -> list[int]:
+def _filled(cells: list[RawCell]) -> list[int]:
     return [at for at, cell in enumerate(cells) if not isinstance(cell, str) or clean(cell)]
 
 
-def _padded(cells: list[Any], width: int) -> list[Any]:
+def _padded(cells: list[RawCell], width: int) -> list[RawCell]:
     return cells[:width] + [""] * (width - len(cells))
 
 
-def _mentions(sample: list[Row], keys: set[str]) -> bool:
+def _mentions(sample: list[_SheetRow], keys: set[str]) -> bool:
     """Whether one of the first rows could be a header with one of these names."""
     rows = (cells for _, cells in sample[:20])
     return any(name_key(cell) in keys for cells in rows for cell in cells if isinstance(cell, str))
