@@ -1,5 +1,6 @@
 import os
 import queue
+import re
 import shutil
 import signal
 import threading
@@ -45,6 +46,10 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=flags)
 
 
+PYTHON_REMEDY = re.compile(r"\bpass \w+=|\w=\.\.\.")
+"""Matches the likes of "pass on_error='skip'" and "encoding=...", where a flag should stand."""
+
+
 class Outcome(NamedTuple):
     status: int
     out: str
@@ -53,7 +58,10 @@ class Outcome(NamedTuple):
 
 @pytest.fixture
 def ovig(capfd, tmp_path, monkeypatch):
-    """Run a command line in this process, in an empty folder: `ovig("inspect", "m.ovig").out`."""
+    """Run a command line in this process, in an empty folder: `ovig("inspect", "m.ovig").out`.
+
+    It checks the exit status, and that no message words a remedy as Python would.
+    """
     monkeypatch.chdir(tmp_path)
 
     def run(*words, status=0):
@@ -63,6 +71,7 @@ def ovig(capfd, tmp_path, monkeypatch):
             got = stop.code
         outcome = Outcome(got, *capfd.readouterr())
         assert status is None or got == status, outcome.err
+        assert not PYTHON_REMEDY.search(outcome.err), outcome.err
         return outcome
 
     return run

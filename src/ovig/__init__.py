@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ovig.errors import OvigError as OvigError
     from ovig.errors import SettingError as SettingError
     from ovig.evaluation.measuring.metrics import Evaluation as Evaluation
-    from ovig.jobs.erasure import Erasure as Erasure
+    from ovig.model.unlearning import Erasure as Erasure
     from ovig.reading import read as read
 
 __version__ = VERSION
@@ -45,7 +45,7 @@ _HOMES = {
     "load": "adapters.functions",
     "prequential": "adapters.functions",
     "unlearn": "adapters.functions",
-    "Erasure": "jobs.erasure",
+    "Erasure": "model.unlearning",
     "score": "adapters.analysis",
     "drift": "adapters.analysis",
     "edit": "adapters.analysis",

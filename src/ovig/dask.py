@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ovig.adapters.estimator import Estimator
 from ovig.adapters.partitions import E, blank_of, fitted_to, frozen, learn_partition
+from ovig.arrays import Floats
 from ovig.cluster.pairing import by_index, is_frame, paired, partitions, with_column
 from ovig.cluster.reduction import Shard, merged_in_tree
 from ovig.errors import SettingError
@@ -18,7 +20,7 @@ _dask = require("dask", "dask")
 
 
 def fit(estimator: E, X: Any, y: Any, sample_weight: Any = None, *, client: Any = None) -> E:
-    """Like `estimator.fit`: learn each partition where it lies, and add the models up in a tree.
+    """Fit an estimator by learning each partition where it lies, and adding the models up.
 
     Parameters
     ----------
@@ -47,16 +49,16 @@ def fit(estimator: E, X: Any, y: Any, sample_weight: Any = None, *, client: Any 
     blank = blank_of(estimator)
     X, y = with_column(_whole_rows(X), "y", y)
     X, sample_weight = with_column(X, "sample_weight", sample_weight)
-    rows = partitions(X)
-    beside = (paired(X, name, v) for name, v in (("y", y), ("sample_weight", sample_weight)))
+    parts = zip(
+        partitions(X), paired(X, "y", y), paired(X, "sample_weight", sample_weight), strict=True
+    )
     task = _dask.delayed(_learn_partition)
-    shards = [task(blank, i, *part) for i, part in enumerate(zip(rows, *beside, strict=True))]
-    total = merged_in_tree(shards)
+    total = merged_in_tree([task(blank, index, *part) for index, part in enumerate(parts)])
     return fitted_to(estimator, client.compute(total).result() if client else total.compute())
 
 
 def predict(estimator: Estimator, X: Any) -> Any:
-    """Each row's class, lazily, by partition.
+    """Predict each row's class, lazily and one partition at a time.
 
     Parameters
     ----------
@@ -78,16 +80,14 @@ def predict(estimator: Estimator, X: Any) -> Any:
     ['a', 'a', 'b', 'b']
     """
     X, task = _whole_rows(X), _as_task(estimator)
-    labels = estimator.classes_
+    meta = _as_labels(X._meta, estimator.classes_[:0], estimator)
     if is_frame(X):
-        meta = _series(X._meta, labels[:0], estimator)
-        return X.map_partitions(_predict_frame, task, meta=meta, enforce_metadata=False)
-    meta = labels[:0].astype(_label_type(estimator))
+        return X.map_partitions(_predict, task, meta=meta, enforce_metadata=False)
     return X.map_blocks(_predict, task, drop_axis=1, dtype=meta.dtype, meta=meta)
 
 
 def predict_proba(estimator: Estimator, X: Any) -> Any:
-    """Each row's probabilities, lazily, by partition.
+    """Predict each row's class probabilities, lazily and one partition at a time.
 
     Parameters
     ----------
@@ -110,60 +110,58 @@ def predict_proba(estimator: Estimator, X: Any) -> Any:
     (4, 2)
     """
     X, task = _whole_rows(X), _as_task(estimator)
-    empty = np.zeros((0, len(estimator.classes_)))
+    meta = _as_probabilities(X._meta, np.zeros((0, len(estimator.classes_))), estimator)
     if is_frame(X):
-        meta = _frame(X._meta, empty, estimator)
-        return X.map_partitions(_probabilities_frame, task, meta=meta, enforce_metadata=False)
-    return X.map_blocks(_probabilities, task, chunks=(X.chunks[0], empty.shape[1:]), meta=empty)
+        return X.map_partitions(_predict_proba, task, meta=meta, enforce_metadata=False)
+    return X.map_blocks(_predict_proba, task, chunks=(X.chunks[0], meta.shape[1:]), meta=meta)
 
 
 def _whole_rows(X: Any) -> Any:
+    """Check that `X` is a Dask table, and return it chunked so that no row is split."""
     if not _dask.is_dask_collection(X) or getattr(X, "ndim", 0) != 2:
         raise SettingError(f"X must be a 2d Dask array or a Dask frame, not a {type(X).__name__}")
     return X if is_frame(X) else X.rechunk({1: -1})
 
 
 def _learn_partition(blank: Estimator, index: int, X: Any, y: Any, weights: Any) -> Shard:
+    """Learn one partition. `y` and `weights` are its values, or the names of its columns."""
     named = [column for column in (y, weights) if isinstance(column, str)]
 
+    def values_of(given: Any) -> Any:
+        return by_index(X, X[given] if isinstance(given, str) else given)
+
+    # It is a generator so that an error in pairing arises where it gets the partition's name.
     def batches() -> Iterator[tuple[Any, Any, Any]]:
-        beside = (by_index(X, X[it] if isinstance(it, str) else it) for it in (y, weights))
-        yield X.drop(columns=named) if named else X, next(beside), next(beside)
+        yield X.drop(columns=named) if named else X, values_of(y), values_of(weights)
 
     return learn_partition(blank, index, batches())
 
 
 def _as_task(estimator: Estimator) -> Any:
-    """One task, so that it is sent once to a worker."""
+    """Return a solved copy of the estimator as a task, so that it is sent to a worker only once."""
     return _dask.delayed(frozen(estimator), traverse=False)
 
 
 def _predict(X: Any, estimator: Estimator) -> Any:
-    return estimator.predict(X)
+    return _as_labels(X, estimator.predict(X), estimator)
 
 
-def _probabilities(X: Any, estimator: Estimator) -> Any:
-    return estimator.predict_proba(X)
+def _predict_proba(X: Any, estimator: Estimator) -> Any:
+    return _as_probabilities(X, estimator.predict_proba(X), estimator)
 
 
-def _predict_frame(X: Any, estimator: Estimator) -> Any:
-    return _series(X, estimator.predict(X), estimator)
+def _as_labels(X: Any, labels: NDArray[Any], estimator: Estimator) -> Any:
+    """Return a partition's predictions: a series if `X` is a frame, and otherwise an array."""
+    if getattr(estimator, "abstain", None) is not None:
+        labels = labels.astype(object)  # An abstention is None, which no other type can hold.
+    if not hasattr(X, "iloc"):
+        return labels
+    dtype = object if labels.dtype.kind == "U" else labels.dtype
+    return require("pandas", "dask").Series(labels, X.index, dtype, "prediction")
 
 
-def _probabilities_frame(X: Any, estimator: Estimator) -> Any:
-    return _frame(X, estimator.predict_proba(X), estimator)
-
-
-def _label_type(estimator: Estimator) -> Any:
-    """An abstention is None, which only an object array can hold."""
-    return estimator.classes_.dtype if getattr(estimator, "abstain", None) is None else object
-
-
-def _series(X: Any, labels: Any, estimator: Estimator) -> Any:
-    kind = _label_type(estimator)
-    kind = object if np.dtype(kind).kind == "U" else kind
-    return require("pandas", "dask").Series(labels, X.index, kind, "prediction")
-
-
-def _frame(X: Any, probabilities: Any, estimator: Estimator) -> Any:
+def _as_probabilities(X: Any, probabilities: Floats, estimator: Estimator) -> Any:
+    """Return a partition's probabilities: a frame if `X` is one, and otherwise an array."""
+    if not hasattr(X, "iloc"):
+        return probabilities
     return require("pandas", "dask").DataFrame(probabilities, X.index, estimator.classes_)

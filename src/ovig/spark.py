@@ -29,10 +29,13 @@ _MOST_WARNINGS = 20
 
 
 class _Outcome(NamedTuple):
-    """Of some partitions. An error travels as a value, since Spark would retry it and bury it."""
+    """The model of some partitions, or the error that stopped it, and the warnings so far.
+
+    An error travels as a value, since Spark would retry a task that raised it and then bury it.
+    """
 
     result: Shard | OvigError | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[DataWarning, ...] = ()
 
 
 def fit(estimator: E, frame: Any, target: str, sample_weight: str | None = None) -> E:
@@ -64,18 +67,18 @@ def fit(estimator: E, frame: Any, target: str, sample_weight: str | None = None)
     [2.0, 1.0]
     """
     blank, plain = blank_of(estimator), _plain(frame)
-    for name in (target, *[sample_weight] * (sample_weight is not None)):
+    for name in [target] if sample_weight is None else [target, sample_weight]:
         if not isinstance(name, str) or name not in frame.columns:
             raise DataError(f"the frame has no column {name!r}, only {listed(frame.columns)}")
     learn = partial(_learn, blank, frame.columns, target, sample_weight)
     outcomes = plain.mapInArrow(learn, _OUTCOMES)
     groups = outcomes.repartition(outcomes["partition"] % _GROUPS).mapInArrow(_merge, _OUTCOMES)
     rows = groups.repartition(1).mapInArrow(_merge, _OUTCOMES).collect()
-    result, told = pickle.loads(rows[0]["outcome"]) if rows else _Outcome()
+    result, caught = pickle.loads(rows[0]["outcome"]) if rows else _Outcome()
     if isinstance(result, OvigError):
         raise result
-    for message in told:
-        warnings.warn(message, DataWarning, stacklevel=2)
+    for warning in caught:
+        warnings.warn(warning, stacklevel=2)
     return fitted_to(estimator, result)
 
 
@@ -110,14 +113,17 @@ def predict(estimator: Estimator, frame: Any, *, proba: bool = False) -> Any:
     answers = {"prediction": label_type}
     answers |= {f"p_{label}": types.DoubleType() for label in labels.tolist() if proba}
     names = [f"input_{name}" if name in answers else name for name in frame.columns]
-    fields = [*zip(names, (it.dataType for it in plain.schema), strict=True), *answers.items()]
-    schema = types.StructType([types.StructField(*it) for it in fields])
+    fields = [*zip(names, (old.dataType for old in plain.schema), strict=True), *answers.items()]
+    schema = types.StructType([types.StructField(*field) for field in fields])
     answer = partial(_answer, estimator, _features(estimator, frame.columns), schema.names)
     return plain.mapInArrow(answer, schema)
 
 
 def _plain(frame: Any) -> Any:
-    """With arrays for MLlib's vectors, and numbers for names, since `mapInArrow` refuses dots."""
+    """Return the frame with MLlib's vectors as arrays, and with its columns named by position.
+
+    `mapInArrow` can take neither a vector nor a name with a dot.
+    """
     if not isinstance(frame, _sql.DataFrame):
         raise SettingError(f"expected a Spark data frame, not a {type(frame).__name__}")
     frame = frame.toDF(*map(str, range(len(frame.columns))))
@@ -129,31 +135,33 @@ def _plain(frame: Any) -> Any:
 
 
 def _features(estimator: Estimator, names: list[str]) -> dict[int, str]:
-    """By position, the columns that the model knows, or knows the fields or items of."""
+    """Return, by position, the columns that the model has, or of which it has fields or items."""
     order = estimator._model.order
     if isinstance(order, Numbered):
         return dict(enumerate(names))
-    known = {name_key(it) for name in order for it in (name, name.partition(".")[0])}
+    known = {name_key(stem) for name in order for stem in (name, name.partition(".")[0])}
     known |= {name_key(name.rpartition(".")[0]) for name in order}
-    if not (found := {at: name for at, name in enumerate(names) if name_key(name) in known}):
+    found = {at: name for at, name in enumerate(names) if name_key(name) in known}
+    if not found:
         raise DataError(f"the frame has none of the columns that were learned: {listed(order)}")
     return found
 
 
 def _learn(
     blank: Estimator, names: list[str], target: str, weights: str | None, batches: Iterator[Any]
-) -> Iterator[Any]:
+) -> Iterator[pa.RecordBatch]:
+    """Learn one partition, whose columns have these `names`, and yield its outcome as a row."""
     index = require("pyspark", "spark").TaskContext.get().partitionId()
     aside = [name for name in (target, weights) if name is not None]
     tables = (pa.table(batch.columns, names) for batch in batches)
-    rows = ((it.drop_columns(aside), it[target], it[weights] if weights else None) for it in tables)
+    rows = ((t.drop_columns(aside), t[target], t[weights] if weights else None) for t in tables)
     outcome = _attempt(lambda: learn_partition(blank, index, rows))
     if not isinstance(outcome.result, Shard) or outcome.result.model.rows:
         yield _as_row(index, outcome)
 
 
-def _merge(batches: Iterator[Any]) -> Iterator[Any]:
-    """One row from all."""
+def _merge(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Combine rows of outcomes into one row, which gets the lowest of their partition numbers."""
     total, first = _Outcome(), None
     for batch in batches:
         for index, pickled in zip(batch["partition"].to_pylist(), batch["outcome"], strict=True):
@@ -167,30 +175,35 @@ def _merge(batches: Iterator[Any]) -> Iterator[Any]:
 
 
 def _both(one: _Outcome, other: _Outcome) -> _Outcome:
+    """Return the sum of two outcomes, or the first of them that is an error."""
     ours, theirs = one.result, other.result
     if not (isinstance(ours, Shard) and isinstance(theirs, Shard)):
         return other if isinstance(theirs, OvigError) and not isinstance(ours, OvigError) else one
     return _attempt(lambda: added(ours, theirs), *one.warnings, *other.warnings)
 
 
-def _attempt(work: Callable[[], Shard], *earlier: str) -> _Outcome:
+def _attempt(work: Callable[[], Shard], *earlier: DataWarning) -> _Outcome:
+    """Run `work`, and return its error, or its shard with its distinct warnings after `earlier`."""
     with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
         try:
             shard = work()
         except OvigError as error:
             return _Outcome(error)
-    told = [str(it.message) for it in caught or () if it.category is DataWarning]
-    return _Outcome(shard, tuple(dict.fromkeys([*earlier, *told]))[:_MOST_WARNINGS])
+    new = [record.message for record in caught or () if isinstance(record.message, DataWarning)]
+    distinct = {str(warning): warning for warning in (*earlier, *new)}
+    return _Outcome(shard, tuple(distinct.values())[:_MOST_WARNINGS])
 
 
-def _as_row(index: int, outcome: _Outcome) -> Any:
+def _as_row(index: int, outcome: _Outcome) -> pa.RecordBatch:
+    """Return an outcome, pickled, as one row of a frame with the schema `_OUTCOMES`."""
     columns = {"partition": pa.array([index], pa.int32()), "outcome": [pickle.dumps(outcome)]}
     return pa.record_batch(columns)
 
 
 def _answer(
     estimator: Estimator, features: dict[int, str], names: list[str], batches: Iterator[Any]
-) -> Iterator[Any]:
+) -> Iterator[pa.RecordBatch]:
+    """Yield each batch with its predictions, and with probabilities if `names` includes theirs."""
     for batch in batches:
         X = pa.table([batch.column(at) for at in features], list(features.values()))
         prediction = estimator._prediction(X)

@@ -14,8 +14,8 @@ from ovig.arrays import Floats, Ints
 from ovig.errors import DataError, DataWarning, SettingError
 from ovig.evaluation.explaining.explanation import Explainer, Explanation
 from ovig.evaluation.explaining.importance import importances
-from ovig.jobs.intake import Intake
-from ovig.jobs.once import is_merged, subtracted
+from ovig.jobs.learning import learn_files
+from ovig.jobs.merging import merged, subtracted
 from ovig.labelling import self_training, suggestions
 from ovig.model import algebra
 from ovig.model.admission import check_labels
@@ -120,10 +120,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             reading["categorical"] = [*([given] if isinstance(given, str | int) else given), *text]
 
         def learn(model: Model) -> None:
-            intake = Intake(model, read(source, like=model, **reading), once=once)
-            for batch in intake.batches():
-                intake.learn(batch)
-            intake.finish()
+            learn_files(model, read(source, like=model, **reading), once=once)
 
         self._change(lambda model: model.at_once(learn))
         return self
@@ -406,8 +403,7 @@ class AdditiveEstimator(Estimator):
         total = self._model_so_far().snapshot()
         for at, other in enumerate(others or (type(self)(**self.get_params()),)):
             part = ovig_estimator(other)._model_so_far()
-            if not (once and is_merged(total, part, f"model {at + 2}")):
-                total = total.merge(part)
+            total = merged(total, part, f"model {at + 2}", once=once)
         return self._around(total)
 
     def subtract(self, other: Self, *, once: bool = False) -> Self:

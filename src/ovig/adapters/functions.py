@@ -1,7 +1,6 @@
 """`ovig.load`, `ovig.unlearn` and `ovig.prequential`, and the estimator class of each model."""
 
 import os
-from collections.abc import Iterable
 from pkgutil import resolve_name
 from typing import Any
 
@@ -9,10 +8,10 @@ from ovig.adapters.estimator import Estimator, ovig_estimator
 from ovig.errors import SettingError
 from ovig.evaluation.measuring.metrics import Evaluation
 from ovig.evaluation.measuring.prequential import run_prequential
-from ovig.jobs.erasure import Eraser, Erasure, Piece, WeightedBatch, pieces_of
-from ovig.model.admission import check_labels, checked_weights
+from ovig.jobs.erasure import Eraser, add_files
 from ovig.model.model import Model
-from ovig.reading import Batch, read
+from ovig.model.unlearning import Erasure, RequestedRows
+from ovig.reading import read
 from ovig.recipes.registry import MODELS
 from ovig.storage.drafts import Location
 from ovig.storage.model_file import load_model
@@ -110,19 +109,13 @@ def unlearn(
     if y is not None and reading:
         raise SettingError(f"{', '.join(reading)} is for reading a file, but X is a table")
 
-    def request(model: Model) -> Iterable[Piece]:
+    def fill(request: RequestedRows, model: Model) -> None:
         if y is None:
-            return pieces_of(read(X, like=model, **reading))
-        table, labels = estimator_class(model.name)()._labelled(model, X, y)
-        if sample_weight is None:
-            return [Batch(table, labels)]
-        check_labels(table, labels)
-        kept = (weights := checked_weights(table, sample_weight)).nonzero()[0]
-        return [WeightedBatch(table[kept], labels[kept], weights=weights[kept])]
+            add_files(request, read(X, like=model, **reading))
+        else:
+            request.add(*estimator_class(model.name)()._labelled(model, X, y), sample_weight)
 
-    given = {"output": output, "receipt": receipt, "encoder": encoder}
-    paths: dict[str, Any] = {name: os.fspath(it) for name, it in given.items() if it is not None}
-    return Eraser(os.fspath(path), force=force, **paths).run(request)
+    return Eraser(os.fspath(path), output, receipt, encoder, force).run(fill)
 
 
 def prequential(

@@ -1,18 +1,18 @@
-"""The `ovig` command. Each subcommand is a file of this folder with `configure` and `run`."""
+"""The `ovig` command: parsing its arguments, running a subcommand, and reporting errors."""
 
 import argparse
 import gc
 import importlib
 import logging
-import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import TextIOWrapper
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from ovig import __version__
+from ovig.cli.output.printing import discard_stdout
 from ovig.errors import DataWarning, Option, OvigError, Problem, SettingError
 from ovig.wording import without_password
 
@@ -25,13 +25,15 @@ _BAD_DATA, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that reports bad usage in one line, and hides any password in it."""
+
     def error(self, message: str) -> NoReturn:
         message = without_password(message)
         self.exit(_BAD_USAGE, f"{self.prog}: error: {message} (see '{self.prog} --help')\n")
 
 
 def build_parser(commands: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
-    """The parser of these subcommands."""
+    """Return the parser of these subcommands, which are modules of `ovig.cli.commands`."""
     parser = _Parser(
         prog="ovig",
         description="Lossless online classification: see each row once, end with the batch model.",
@@ -53,7 +55,7 @@ def build_parser(commands: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
 
 
 def program() -> NoReturn:
-    """`main` as a whole process."""
+    """Run `main` as the whole process, and exit with its status."""
     # Loading numba makes many lasting objects. Searching them for cycles, as they are made and
     # again at exit, would take a quarter of a short run.
     gc.set_threshold(100_000)
@@ -63,11 +65,12 @@ def program() -> NoReturn:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command line, and give its exit status."""
+    """Run a command line, and return its exit status."""
     if isinstance(sys.stdout, TextIOWrapper):
         # As on standard error: a label that the terminal's encoding lacks is written as \u732b.
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
+    # Only the command that is named need be imported.
     args = build_parser(words[:1] if words and words[0] in COMMANDS else COMMANDS).parse_args(words)
     status = 0
     with _messages_on_stderr(args.quiet):
@@ -75,13 +78,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             status = args.run(args) or 0
             sys.stdout.flush()
         except BrokenPipeError:
-            # The reader has all it wants, as with `| head`. Python would fail again at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            discard_stdout()  # The reader has all that it wants, as with `| head`.
         except OvigError as error:
-            return _fail(
-                error.worded(Option.as_flag),
-                _BAD_USAGE if isinstance(error, SettingError) else _BAD_DATA,
-            )
+            status = _BAD_USAGE if isinstance(error, SettingError) else _BAD_DATA
+            return _fail(error.worded(Option.as_flag), status)
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             return _fail(f"{place}{error.strerror or error}", _BAD_DATA)
@@ -93,17 +93,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
+    """Print an error as one line, and return `status`."""
     print("ovig: error:", *without_password(message).splitlines(), file=sys.stderr)
     return status
 
 
 @contextmanager
 def _messages_on_stderr(quiet: bool) -> Iterator[None]:
-    """Show the log and each warning as a plain line."""
+    """Within the block, show the log and each warning as plain lines, with remedies as flags."""
     log, handler = logging.getLogger("ovig"), logging.StreamHandler(sys.stderr)
     handler.setFormatter(logging.Formatter("ovig: %(message)s"))
 
-    def show(message: Any, *_: Any, **__: Any) -> None:
+    def show(message: Warning | str, *_: object, **__: object) -> None:
         text = message.worded(Option.as_flag) if isinstance(message, Problem) else message
         log.warning("warning: %s", text)
 

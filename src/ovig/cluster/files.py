@@ -1,11 +1,10 @@
-"""Learning files on workers: each reads its own share, and only models travel."""
+"""Learning files on workers: each reads its own share of them, and only models travel."""
 
 import logging
 import math
-import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,12 +12,12 @@ from typing import NamedTuple
 from ovig.cluster.reduction import Shard
 from ovig.cluster.workers import workers_at
 from ovig.errors import DataWarning, SettingError
-from ovig.jobs.intake import Intake, learn_batch, source_of
-from ovig.ledger.ledger import Ledger
+from ovig.jobs.learning import Intake, learn_batches, source_of
+from ovig.jobs.progress import progress_bar
 from ovig.ledger.repeats import Source
 from ovig.model import algebra
 from ovig.model.model import Model
-from ovig.reading import Options
+from ovig.reading import Options, Reader
 from ovig.reading.file_reader import FileReader
 from ovig.reading.formats.table_file import Share
 from ovig.reading.left_out import LeftOut
@@ -30,147 +29,125 @@ from ovig.wording import counted
 # More parts than workers even out their loads, and bound the work lost with a worker.
 # But each part costs a model to send and to merge.
 _PARTS_PER_WORKER = 4
+_log = logging.getLogger("ovig")
+
+_Part = list[tuple[int, DataFile, Share]]
+"""One task's work: shares of files, each with its file's index in the job."""
 
 
-class _Piece(NamedTuple):
-    """A share of the file that has this `number` in the job."""
+class _PartReport(NamedTuple):
+    """What a task sends back beside its model."""
 
-    number: int
-    file: DataFile
-    share: Share
-    size: float
-
-
-@dataclass
-class _Reading:
-    """What came of a file, or of a share of it."""
-
-    source: Source
-    left_out: LeftOut
+    shares: list[tuple[int, Source, LeftOut]]
+    """For each share, its file's index, the rows that were learned, and those left out."""
+    warnings: list[Warning | str]
 
 
-class _Report(NamedTuple):
-    readings: list[tuple[int, _Reading]]
-    warnings: list[str]
-
-
-def learn_on_workers(intake: Intake, jobs: int, scheduler: str | None) -> None:
-    """Add the files to the model, learned at `scheduler`, or else by `jobs` local processes."""
-    model, options = intake.model, intake.reader.options
+def learn_on_workers(
+    model: Model, reader: Reader, *, once: bool, jobs: int, scheduler: str | None
+) -> None:
+    """Do as `learn_files` does, on the Dask cluster at `scheduler` or in `jobs` local processes."""
     algebra.check_additive(model.recipe)
-    if intake.reader.size is None:
+    if reader.size is None:
         raise SettingError("workers cannot share a pipe or a query: learn it in one process")
-    files = intake.reader.files
-    if intake.once:
-        readers = (FileReader(it, options, model.schema) for it in files)
-        files = [
-            it for it, file in zip(files, readers, strict=True) if not intake.skips_unread(file)
-        ]
-    if (schema := _shared_schema(model, files, options)) is None:
-        return
-    total, readings = _learn_files(model, files, options, schema, jobs, scheduler)
-    new = []
-    for number, reading in sorted(readings.items()):
-        reading.left_out.warn()
-        if intake.takes(reading.source, str(files[number].source)):
-            new.append(files[number])
-    if not new:
-        return
-    if len(new) < len(files):  # Some are repeats, which only their rows could show.
-        total = _learn_files(model, new, options, schema, jobs, scheduler)[0]
-    model.change(lambda state: algebra.merged(state, total.state))
+    intake, files = Intake(model, reader, once=once), reader.files
+    open_file = partial(FileReader, options=reader.options, schema=model.schema)
+    if once:
+        files = [file for file in files if not intake.skip_by_digest(open_file(file))]
+    # Every worker must read alike, so the first rows settle the target and the columns' kinds.
+    first = next((opened for opened in map(open_file, files) if next(iter(opened), None)), None)
+    if first is not None:
+        _log.info(first.summary())
+        schema = model.schema if model.order else first.schema
+        job = _Job(model.blank(), reader.options, schema, jobs, scheduler)
+        total, results = job.learn(files)
+        new = []
+        for file, (source, left_out) in zip(files, results, strict=True):
+            left_out.warn()
+            if intake.try_add(source, str(file.source)):
+                new.append(file)
+        if new:
+            if len(new) < len(files):  # Some are repeats, which only their rows could show.
+                total, _ = job.learn(new)
+            model.change(lambda state: algebra.merged(state, total.state))
+    intake.finish()
 
 
-def _learn_files(
-    model: Model,
-    files: Sequence[DataFile],
-    options: Options,
-    schema: Schema,
-    jobs: int,
-    scheduler: str | None,
-) -> tuple[Model, dict[int, _Reading]]:
-    """Return a new model of the files, like `model` in kind, and what came of each file."""
-    from tqdm import tqdm
+class _Job(NamedTuple):
+    """How to read and learn files on workers. It is sent along with each task."""
 
-    log = logging.getLogger("ovig")
-    readings: dict[int, _Reading] = {}
-    with workers_at(scheduler, jobs) as workers:
-        if scheduler:
-            files = [replace(it, source=Path(str(it.source)).absolute()) for it in files]
-        parts = _parts(files, options, schema, workers.count)
-        if len(parts) < jobs:
-            log.warning("this is too little to share out further: using %d of --jobs", len(parts))
-        busy = counted(min(workers.count, len(parts)), "worker")
-        log.info("learning %s on %s", counted(len(parts), "part"), busy)
-        wanted = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
-        with tqdm(total=len(parts), unit="part", leave=False, disable=not wanted) as bar:
+    blank: Model
+    """A model of the right kind and settings, without rows."""
+    options: Options
+    schema: Schema
+    jobs: int
+    scheduler: str | None
 
-            def take(report: _Report) -> None:
+    def learn(self, files: Sequence[DataFile]) -> tuple[Model, list[tuple[Source, LeftOut]]]:
+        """Return a new model of the files, and each file's source and the rows that it left out."""
+        results: list[tuple[Source, LeftOut]] = []
+
+        def gather(report: _PartReport) -> None:
+            if bar is not None:
                 bar.update()
-                _gather(report, readings)
+            for warning in report.warnings:
+                warnings.warn(warning, stacklevel=1)
+            for index, source, left_out in report.shares:
+                if index == len(results):  # Reports come in order, so this is a file's first share.
+                    results.append((source, left_out))
+                else:
+                    whole, all_left_out = results[index]
+                    all_left_out.add(left_out)
+                    results[index] = (
+                        whole._replace(rows=whole.rows.joined(source.rows)),
+                        all_left_out,
+                    )
 
-            tasks = [partial(_learn_part, model.blank(), it, options, schema) for it in parts]
-            return workers.total(tasks, take).model, readings
+        if self.scheduler:
+            files = [replace(file, source=Path(str(file.source)).absolute()) for file in files]
+        with workers_at(self.scheduler, self.jobs) as workers:
+            parts = self._split(files, workers.count)
+            if len(parts) < self.jobs:
+                _log.warning(
+                    "this is too little to share out further: using %s", counted(len(parts), "job")
+                )
+            busy = counted(min(workers.count, len(parts)), "worker")
+            _log.info("learning %s on %s", counted(len(parts), "part"), busy)
+            tasks = [partial(self._learn_part, part) for part in parts]
+            with progress_bar(total=len(parts), unit="part") as bar:
+                return workers.total(tasks, gather).model, results
 
+    def _split(self, files: Sequence[DataFile], workers: int) -> list[_Part]:
+        """Divide the files into parts of like size: share out large ones, and group others."""
+        sizes = [stored_size(file.source) or 1 for file in files]
+        part_size = sum(sizes) / (_PARTS_PER_WORKER * workers)
+        parts: list[_Part] = []
+        room = 0.0
+        for index, (file, size) in enumerate(zip(files, sizes, strict=True)):
+            # Shares are even, so one for each worker is enough.
+            shares = max(1, min(workers, math.floor(size / part_size)))
+            if shares > 1:
+                shares = min(shares, FileReader(file, self.options, self.schema).most_shares)
+            for number in range(shares):
+                if shares > 1 or room < size / 2:
+                    parts.append([])
+                    room = part_size
+                parts[-1].append((index, file, Share(number, shares)))
+                room -= size / shares
+        return parts
 
-def _shared_schema(model: Model, files: Sequence[DataFile], options: Options) -> Schema | None:
-    """Every worker must read alike, so the first rows settle the target and the columns' kinds.
-
-    None if there are no rows.
-    """
-    for file in files:
-        reader = FileReader(file, options, model.schema)
-        if next(iter(reader), None) is not None:
-            logging.getLogger("ovig").info(reader.summary())
-            return model.schema if model.order else reader.schema
-    return None
-
-
-def _parts(
-    files: Sequence[DataFile], options: Options, schema: Schema, workers: int
-) -> list[list[_Piece]]:
-    """A large file is shared out, and small ones go together."""
-    sizes = [stored_size(file.source) or 1 for file in files]
-    usual = sum(sizes) / (_PARTS_PER_WORKER * workers)
-    parts: list[list[_Piece]] = []
-    room = 0.0
-    for number, (file, size) in enumerate(zip(files, sizes, strict=True)):
-        # Shares are even, so one for each worker is enough.
-        wanted = min(workers, math.floor(size / usual))
-        count = min(wanted, FileReader(file, options, schema).most_shares) if wanted > 1 else 1
-        for piece in (_Piece(number, file, Share(k, count), size / count) for k in range(count)):
-            if count > 1 or room < piece.size / 2:
-                parts.append([])
-                room = usual
-            parts[-1].append(piece)
-            room -= piece.size
-    return parts
-
-
-def _learn_part(
-    blank: Model, pieces: Sequence[_Piece], options: Options, schema: Schema
-) -> tuple[Shard, _Report]:
-    model, readings, reported = blank.blank(), [], set[str]()
-    model.use_ledger(None)
-    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
-        for number, file, share, _ in pieces:
-            reader = FileReader(file, options, schema, share)
-            reader.reported = reported
-            ledger = Ledger(model.recipe.listed_rows)
-            for batch in reader.batches():
-                ledger = learn_batch(model, batch, ledger)
-            rows = ledger.trimmed().loose
-            source = Source(rows) if share.first else source_of(reader, rows)
-            readings.append((number, _Reading(source, reader.left_out)))
-    told = [str(warning.message) for warning in caught or ()]
-    return Shard(model, str(pieces[0].file.source)), _Report(readings, told)
-
-
-def _gather(report: _Report, readings: dict[int, _Reading]) -> None:
-    """Reports come in order, so a file's first share comes first."""
-    for message in report.warnings:
-        warnings.warn(message, DataWarning, stacklevel=1)
-    for number, reading in report.readings:
-        if (first := readings.setdefault(number, reading)) is not reading:
-            first.source = first.source._replace(rows=first.source.rows.joined(reading.source.rows))
-            first.left_out.add(reading.left_out)
+    def _learn_part(self, part: _Part) -> tuple[Shard, _PartReport]:
+        """Learn one part into a new model. This is the task that runs on a worker."""
+        model, shares, reported = self.blank.blank(), [], set[str]()
+        model.use_ledger(None)
+        with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
+            for index, file, share in part:
+                reader = FileReader(file, self.options, self.schema, share)
+                reader.reported = reported
+                rows = learn_batches(model, reader.batches())
+                # Hashing reads the whole file, so only the share at its start does that.
+                source = Source(rows) if share.first else source_of(reader, rows)
+                shares.append((index, source, reader.left_out))
+        _, first_file, _ = part[0]
+        report = _PartReport(shares, [warning.message for warning in caught or ()])
+        return Shard(model, str(first_file.source)), report

@@ -13,26 +13,35 @@ _REORDERING = re.compile(r"shuffle|hash.?join|p2p", re.IGNORECASE)
 
 
 def is_frame(collection: Any) -> bool:
-    """Whether it is a Dask frame or series."""
+    """Return whether this is a Dask frame or series."""
     return hasattr(collection, "map_partitions")
 
 
 def partitions(collection: Any) -> list[Any]:
-    """Unoptimised, because the optimiser may fuse the partitions of X and not those of y."""
+    """Return a Dask collection's partitions as delayed objects."""
+    # The optimiser might fuse the partitions of X and not those of y.
     return list(np.ravel(collection.to_delayed(optimize_graph=False)))
 
 
 def with_column(X: Any, name: str, values: Any) -> tuple[Any, Any]:
-    """A series that came out of the same shuffle as `X` becomes a column of it, to travel in it."""
+    """Make `values` a column of `X` if it is a series from the same shuffle, to keep them paired.
+
+    Return the new frame and the column's name, or else `X` and `values` as they are.
+    """
     if is_frame(X) and is_frame(values) and values.ndim == 1 and _was_shuffled(X):
-        both = X.assign(**{(column := f"\0{name}"): values})
+        column = f"\0{name}"
+        both = X.assign(**{column: values})
         if type(both.expr).__name__ == "Assign":  # Else Dask would have to align the two.
             return both, column
     return X, values
 
 
 def paired(X: Any, name: str, values: Any) -> list[Any]:
-    """`values`, cut as the rows of `X` are. A series is yet to be put in order `by_index`."""
+    """Return the piece of `values` that goes with each partition of `X`, or raise `DataError`.
+
+    `name` is the argument's name, for errors. None or a column's name is repeated for each
+    partition. A piece of a series may be in another order than its partition: see `by_index`.
+    """
     if values is None or isinstance(values, str):
         if values is not None and values not in getattr(X, "columns", ()):
             raise DataError(f"{name} names the column {values!r}, which X does not have")
@@ -60,7 +69,7 @@ def paired(X: Any, name: str, values: Any) -> list[Any]:
 
 
 def by_index(X: Any, values: Any) -> Any:
-    """One partition's series in the order of its frame."""
+    """Return a partition's series in the order of its frame. Anything else is returned as it is."""
     if not (hasattr(X, "iloc") and hasattr(values, "iloc")) or X.index.equals(values.index):
         return values
     if not _same_labels(X.index, values.index):
@@ -69,11 +78,12 @@ def by_index(X: Any, values: Any) -> Any:
 
 
 def _same_labels(one: Any, other: Any) -> bool:
+    """Return whether two pandas indexes have the same labels, each once, in any order."""
     return bool(one.is_unique and len(one) == len(other) and one.isin(other).all())
 
 
 def _from_series(X: Any, name: str, series: Any, advice: str) -> list[Any]:
-    """A series in memory. Finding each partition's index costs a pass."""
+    """Cut a pandas series by the index of each partition of `X`, which costs a pass over `X`."""
     dask = require("dask", "dask")
     indexes = dask.compute(*(part.index for part in partitions(X)))
     whole = indexes[0].append(list(indexes[1:]))
@@ -87,6 +97,7 @@ def _from_series(X: Any, name: str, series: Any, advice: str) -> list[Any]:
 
 
 def _by_order(X: Any, name: str, values: Any) -> list[Any]:
+    """Cut `values` by position into delayed pieces as long as the partitions of `X`."""
     if is_frame(values):
         values = values.to_dask_array(lengths=True, optimize=False)
     elif not hasattr(values, "dask"):
@@ -99,7 +110,7 @@ def _by_order(X: Any, name: str, values: Any) -> list[Any]:
 
 
 def _lengths(rows: Any) -> tuple[int, ...]:
-    """Each partition's rows. Where Dask does not know them, finding out costs a pass."""
+    """Return each partition's number of rows. If Dask does not know them, this costs a pass."""
     if not is_frame(rows) and not np.isnan(rows.shape[0]):
         return tuple(rows.chunks[0])
     dask = require("dask", "dask")
@@ -107,15 +118,16 @@ def _lengths(rows: Any) -> tuple[int, ...]:
 
 
 def _was_shuffled(collection: Any) -> bool:
-    """Rechunking an array sends rows about too, but keeps their order."""
+    """Return whether a collection's graph has a step that leaves its rows in no fixed order."""
     lazy = require("dask", "dask").is_dask_collection(collection)
     keys = collection.__dask_graph__() if lazy else ()
     steps = {str(key[0] if isinstance(key, tuple) else key) for key in keys}
+    # Rechunking an array sends rows about too, but keeps their order.
     return any(_REORDERING.search(step) and "rechunk" not in step for step in steps)
 
 
 def _was_sorted(collection: Any) -> bool:
-    """Whether `from_pandas` has changed the order of rows, as it does unless told not to sort."""
+    """Return whether `from_pandas` has reordered the rows, as it does unless told not to sort."""
     steps = collection.expr.walk() if is_frame(collection) else ()
-    given = (it.operand("frame") for it in steps if type(it).__name__ == "FromPandas" and it.sort)
-    return any(not frame.index.is_monotonic_increasing for frame in given)
+    sorting = (step for step in steps if type(step).__name__ == "FromPandas" and step.sort)
+    return any(not step.operand("frame").index.is_monotonic_increasing for step in sorting)

@@ -10,14 +10,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from typing import Any
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
 
 from ovig.cluster.reduction import Shard, added, merged_in_tree
 from ovig.errors import OvigError
 from ovig.extras import require
 
-Task = Callable[[], tuple[Shard, Any]]
-"""It gives a part's model, and a small report."""
+R = TypeVar("R")
+Task = Callable[[], tuple[Shard, R]]
+"""A function that can be pickled. It returns the model of one part, and a small report."""
 
 _CONNECT_SECONDS = 10
 _ATTEMPTS = 3
@@ -25,22 +27,25 @@ _DYING = "workers keep dying on one part: do they lack memory?"
 
 
 class LocalWorkers:
-    """Processes that talk through pipes, and start far sooner than Dask's do."""
+    """A pool of `count` local processes, which start far sooner than Dask's do."""
 
     def __init__(self, count: int) -> None:
         self.count = count
 
-    def total(self, tasks: Sequence[Task], report: Callable[[Any], None]) -> Shard:
-        """The sum of the tasks' shards. Each one's report goes to `report`."""
+    def total(self, tasks: Sequence[Task[R]], on_report: Callable[[R], None]) -> Shard:
+        """Run the tasks, and return the sum of their shards. `on_report` gets each report in order.
+
+        If a worker dies, the tasks that have not yet been added start again in a new pool.
+        """
         total: Shard | None = None
         done = 0
         for _ in range(_ATTEMPTS):
             try:
                 with _pool(min(self.count, len(tasks) - done)) as pool:
                     # In order, so that the same files give the same bytes.
-                    for shard, told in pool.map(operator.call, tasks[done:]):
+                    for shard, report in pool.map(operator.call, tasks[done:]):
                         total, done = added(total, shard) if total else shard, done + 1
-                        report(told)
+                        on_report(report)
             except BrokenProcessPool:
                 continue
             assert total is not None
@@ -50,14 +55,15 @@ class LocalWorkers:
 
 @contextmanager
 def _pool(count: int) -> Iterator[ProcessPoolExecutor]:
-    """Its workers end when a pipe closes: after an error, or if this process is killed."""
+    """Start a pool whose workers exit at once when the block ends, or this process is killed."""
     context = multiprocessing.get_context("spawn")
     theirs, ours = context.Pipe(duplex=False)
     with theirs, ProcessPoolExecutor(count, context, _start_worker, (theirs,)) as pool, ours:
         yield pool
 
 
-def _start_worker(lifeline: Any) -> None:
+def _start_worker(lifeline: Connection) -> None:
+    """Limit a worker to one thread, and make it exit when the other end of `lifeline` closes."""
     import pyarrow as pa
 
     from ovig.kernels.threads import ONE_BLAS_THREAD
@@ -73,18 +79,19 @@ def _start_worker(lifeline: Any) -> None:
 
 
 class DaskWorkers:
-    """Those of a running scheduler, which also do the merging."""
+    """The workers of a running Dask scheduler, which also do the merging."""
 
     def __init__(self, client: Any) -> None:
         self._client, self.count = client, max(1, sum(client.nthreads().values()))
 
-    def total(self, tasks: Sequence[Task], report: Callable[[Any], None]) -> Shard:
+    def total(self, tasks: Sequence[Task[R]], on_report: Callable[[R], None]) -> Shard:
+        """Run the tasks, and return the sum of their shards, as `LocalWorkers.total` does."""
         distributed, delayed = require("distributed", "dask"), require("dask", "dask").delayed
         shards, reports = zip(*(delayed(task, nout=2)() for task in tasks), strict=True)
-        total, *told = self._client.compute([merged_in_tree(shards), *reports])
+        total, *futures = self._client.compute([merged_in_tree(shards), *reports])
         try:
-            for future in told:
-                report(future.result())
+            for future in futures:
+                on_report(future.result())
             return Shard(*total.result())
         except distributed.KilledWorker as error:
             raise OvigError(_DYING) from error
@@ -92,7 +99,7 @@ class DaskWorkers:
 
 @contextmanager
 def workers_at(scheduler: str | None, jobs: int) -> Iterator[LocalWorkers | DaskWorkers]:
-    """Those of `scheduler`, or else `jobs` local ones."""
+    """Connect to the Dask scheduler at this address, or if there is none, use `jobs` processes."""
     if not scheduler:
         yield LocalWorkers(jobs)
         return

@@ -1,299 +1,177 @@
 """Erasing rows from a model file, or from a folder of them, all or nothing and with a receipt."""
 
-import logging
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from ovig.arrays import Floats, Ints
 from ovig.errors import DataError, DataWarning, SettingError
-from ovig.jobs import overwriting, receipts
-from ovig.jobs.holders import Holders
-from ovig.jobs.intake import source_of
+from ovig.jobs import overwriting
+from ovig.jobs.folders import FolderRequest
+from ovig.jobs.learning import source_of
+from ovig.jobs.progress import files_with_progress
 from ovig.jobs.receipts import Json, ReceiptFile, sha256
 from ovig.ledger.ledger import Ledger
-from ovig.ledger.repeats import NO_SOURCE, Source
 from ovig.ledger.row_list import RowList
-from ovig.model import admission, algebra
+from ovig.model import algebra
 from ovig.model.model import Model
 from ovig.model.state import State
-from ovig.model.unlearning import ErasureRequest, Unlearned
-from ovig.reading import Batch, Reader
+from ovig.model.unlearning import Erasure, ErasureRequest, RequestedRows
+from ovig.reading import Reader
 from ovig.reading.reader import joined_schemas
-from ovig.storage.drafts import COMMIT, Drafts
+from ovig.storage.drafts import COMMIT, Drafts, Location
 from ovig.storage.lock import remove_stale_drafts, writing
 from ovig.storage.model_file import draft_model, load_model, models_in, saving, store_path
 from ovig.tables.schema import Schema
 from ovig.wording import whole_if_possible
 
-
-@dataclass(frozen=True)
-class WeightedBatch(Batch):
-    """Rows of a request that come with their weights, which those of a file never do."""
-
-    weights: Floats | None = None
+Fill = Callable[[RequestedRows, Model], None]
+"""A function that adds the rows to a request, reading them by a model's columns and conventions."""
 
 
-def _weights(batch: Batch) -> Floats | None:
-    return batch.weights if isinstance(batch, WeightedBatch) else None
+def add_files(request: RequestedRows, reader: Reader) -> None:
+    """Add all the reader's rows to a request, with each file as a source."""
+    for file, batches in files_with_progress(reader):
+        for batch in batches:
+            request.add(*batch.labelled)
+        request.end_file(source_of(file, RowList()))
 
 
-Piece = Batch | Source
-"""Some rows of a request, or a source without rows that names the file which has just ended."""
-ReadRequest = Callable[[Model], Iterable[Piece]]
-"""Reads a request by the columns and conventions of a model."""
-
-
-@dataclass(frozen=True)
-class Erasure:
-    """What `ovig.unlearn` has done. Each row counts by its weight.
-
-    Attributes
-    ----------
-    rows : int or float
-        The rows that were removed.
-    unchecked : int or float
-        How many of them the model could not show that it held. They were subtracted all the same.
-    twins : int or float
-        The rows that stay, and are equal to one that was removed.
-    files : list of str
-        The model files that were written.
-    repeated : bool
-        Whether the receipt showed that these rows had gone before, so that none were removed.
-
-    Examples
-    --------
-    >>> import ovig
-    >>> ovig.GaussianClassifier().fit([[0], [1], [8], [9]], list("aabb")).save("m.ovig")
-    >>> ovig.unlearn("m.ovig", [[9]], ["b"])
-    Erasure(rows=1, unchecked=0, twins=0, files=['m.ovig'], repeated=False)
-    """
-
-    rows: float = 0
-    unchecked: float = 0
-    twins: float = 0
-    files: list[str] = field(default_factory=list)
-    repeated: bool = False
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return every field as a JSON value."""
-        return asdict(self)
-
-
-def pieces_of(reader: Reader) -> Iterator[Piece]:
-    """Yield a reader's batches, and after each file what it is known by."""
-    for file in reader.opened():
-        yield from file
-        yield source_of(file, RowList())
-
-
+@dataclass
 class Eraser:
     """One erasure from `path`, which is a model file or a folder of them.
 
-    The result replaces the model, or goes to `output`. The other arguments are as on the command
-    line. After `run`, `model` is the result, unless the path was a folder.
+    The other fields are as for `ovig.unlearn` and `overwriting.write_model`. Call `run` only once.
     """
 
-    def __init__(
-        self,
-        path: str,
-        *,
-        output: str | None = None,
-        receipt: str | None = None,
-        encoder: str | None = None,
-        min_class_rows: int = 0,
-        force: bool = False,
-    ) -> None:
-        self._path, self._output, self._is_folder = path, output or path, Path(path).is_dir()
-        self._encoder, self._least, self._force = encoder, min_class_rows, force
-        self._in_place = os.path.realpath(self._output) == os.path.realpath(path)
+    path: str
+    output: Location | None = None
+    receipt: Location | None = None
+    encoder: Location | None = None
+    force: bool = False
+    min_class_rows: int = 0
+
+    def __post_init__(self) -> None:
+        self.model: Model | None = None
+        """The resulting model, after `run`. It stays None for a folder."""
+        self._output, self._is_folder = (
+            os.fspath(self.output or self.path),
+            Path(self.path).is_dir(),
+        )
+        self._in_place = os.path.realpath(self._output) == os.path.realpath(self.path)
+        self._locks, self._drafts = ExitStack(), Drafts()
+        self._changes: dict[str, Json] = {}
+        """What a receipt says of each model that has been drafted, by the path of its new file."""
         if self._is_folder and not self._in_place:
-            raise SettingError(f"{path} is a folder, whose models change in place: leave out -o")
+            cause = f"{self.path} is a folder, whose models change in place"
+            raise SettingError(cause, "name no output")
         if not self._in_place:
             overwriting.check_output(self._output)
-        if receipt and (receipt == "-" or Path(receipt).resolve() == Path(self._output).resolve()):
-            raise SettingError(f"--receipt {receipt}: a receipt needs a file of its own")
-        self._receipts = ReceiptFile(Path(receipt)) if receipt else None
-        self.model: Model | None = None
-        self._changes: list[Json] = []
-        self._written: list[str] = []
+        output = Path(self._output).resolve()
+        if self.receipt and (self.receipt == "-" or Path(self.receipt).resolve() == output):
+            raise SettingError(f"a receipt needs a file of its own, so it cannot be {self.receipt}")
 
-    def run(self, read: ReadRequest) -> Erasure:
-        """Erase the rows. If anything is refused, no file has changed."""
+    def run(self, fill: Fill) -> Erasure:
+        """Erase the rows that `fill` gives. If anything is refused, no file has changed."""
         # Each lock is taken before its file is read, and is held until all files are replaced.
-        with ExitStack() as locks, saving(self._output), Drafts() as drafts:
-            locks.enter_context(
-                writing(Path(self._path, COMMIT) if self._is_folder else self._output)
-            )
-            if self._receipts:
-                locks.enter_context(writing(self._receipts.path))
-                self._receipts.read()
-            if self._is_folder:
-                found = self._from_folder(read, drafts, locks)
-            else:
-                found = self._from_file(read, drafts)
-            if found and self._receipts:
-                files = self._files() | {"location": self._receipts.location(self._output)}
-                self._receipts.draft(drafts, *found, files)
-            if self._written:
-                drafts.commit()
-        for path in models_in(self._path) if self._is_folder else [self._path]:
+        with self._locks, saving(self._output), self._drafts:
+            locked = Path(self.path, COMMIT) if self._is_folder else self._output
+            self._locks.enter_context(writing(locked))
+            self._receipts = ReceiptFile(Path(self.receipt), self._locks) if self.receipt else None
+            erasure = self._from_folder(fill) if self._is_folder else self._from_file(fill)
+            if erasure.files:
+                self._drafts.commit()
+        for path in models_in(self.path) if self._is_folder else [self.path]:
             remove_stale_drafts(path)
-        if not found:
-            return Erasure(files=self._written, repeated=True)
-        self._warn(outcome := found[1])
-        rows, unchecked, twins = map(whole_if_possible, outcome)
-        return Erasure(rows, unchecked, twins, self._written)
+        if erasure.unchecked:
+            warnings.warn(algebra.unchecked_message(erasure.unchecked), DataWarning, stacklevel=3)
+        for store in map(store_path, erasure.files):
+            if store.exists() and not erasure.repeated:
+                message = f"{store.name} may still tell of these rows, until ovig serve or ovig "
+                warnings.warn(message + "stream next opens it", DataWarning, stacklevel=3)
+        return erasure
 
-    def _from_file(self, read: ReadRequest, drafts: Drafts) -> tuple[Json, Unlearned] | None:
+    def _from_file(self, fill: Fill) -> Erasure:
+        """Draft the model without the rows."""
         if self._in_place:  # Before a row that is only in the log is called one that is not held.
-            overwriting.check_no_log(self._path)
-        self.model = model = load_model(self._path, self._encoder)
+            overwriting.check_no_log(self.path)
+        self.model = model = load_model(self.path, self.encoder)
         request = ErasureRequest(model.state)
-        for piece in read(model):
-            if isinstance(piece, Batch):
-                request.add(*piece.labelled, _weights(piece))
-            else:
-                request.end_source(piece)
-        request.end_source()
-        described = _described(request.sources)
-        if self._was_done(described, [self._path], [model.ledger], request.keys):
-            if not self._in_place:
-                self._draft(model, self._path, model.rows, drafts)
-            return None
-        rows = model.rows
-        outcome = _erased(model, request, self._path)
-        self._draft(model, self._path, rows, drafts)
-        return described, outcome
+        fill(request, model)
+        if not self._is_repeat(request, {self.path: model.ledger}):
+            result = self._erase(model, request, self.path)
+            return self._conclude(request, result.rows, result.unchecked, result.twins)
+        if not self._in_place:
+            self._draft(model, self.path, model.rows)
+        return Erasure(files=list(self._changes), repeated=True)
 
-    def _from_folder(
-        self, read: ReadRequest, drafts: Drafts, locks: ExitStack
-    ) -> tuple[Json, Unlearned] | None:
+    def _from_folder(self, fill: Fill) -> Erasure:
         """Find the model that holds each row, and draft each such model without its rows.
 
         Those models are read twice, so that only one model's sums are in memory at a time.
         """
-        paths, ledgers, schema = models_in(self._path), [], Schema()
-        for path in paths:
-            recipe = (model := load_model(path, self._encoder)).recipe
-            algebra.check_additive(recipe)
+        ledgers, schema = {}, Schema()
+        for path in models_in(self.path):
+            model = load_model(path, self.encoder)
+            algebra.check_additive(model.recipe)
             overwriting.check_no_log(path)
-            ledgers.append(model.ledger)
+            ledgers[path] = model.ledger
             try:
                 schema = joined_schemas(schema, model.schema)
             except DataError as error:
-                raise DataError(f"{path} does not fit the models before it: {error}") from None
-        batches, keys, sources, rows = [], [], list[Source](), RowList()
-        for piece in [*read(Model(State.empty(recipe)._replace(schema=schema))), NO_SOURCE]:
-            if isinstance(piece, Batch):
-                wider, admitted = admission.admit(recipe, schema, *piece.labelled)
-                batches.append(piece)
-                keys.append(recipe.row_keys(admitted, wider.labels))
-                weights = _weights(piece)
-                rows = rows.with_rows(keys[-1], admitted.weights if weights is None else weights)
-            elif rows.weight:
-                sources, rows = [*sources, piece._replace(rows=rows)], RowList()
-        described = _described(sources)
-        distinct = np.unique(np.concatenate(keys))
-        if self._was_done(described, paths, ledgers, distinct):
-            return None
+                raise error.at(f"{path} does not fit the models before it") from None
+        model = Model(State.empty(model.recipe)._replace(schema=schema))
+        request = FolderRequest(self.path, ledgers, model)
+        fill(request, model)
+        if self._is_repeat(request, ledgers):
+            return Erasure(repeated=True)
         unchecked = 0.0
-        for at, chosen in Holders(self._path, paths, ledgers).of(batches, keys).items():
-            locks.enter_context(writing(paths[at]))
-            model = load_model(paths[at], self._encoder)
-            request, held = ErasureRequest(model.state), model.rows
-            for batch, places in zip(batches, chosen, strict=True):
-                (table, labels), weights = batch.labelled, _weights(batch)
-                request.add(
-                    table[places], labels[places], None if weights is None else weights[places]
-                )
-            unchecked += _erased(model, request, paths[at]).unchecked
-            ledgers[at] = model.ledger
-            self._draft(model, paths[at], held, drafts)
-        twins = sum(float(it.weights_of(distinct).sum()) for it in ledgers)
-        return described, Unlearned(described["rows"], unchecked, twins)
+        for path, batches in request.by_holder().items():
+            self._locks.enter_context(writing(path))
+            model = load_model(path, self.encoder)
+            own_request = ErasureRequest(model.state)
+            for batch in batches:
+                own_request.add(*batch)
+            unchecked += self._erase(model, own_request, path).unchecked
+            ledgers[path] = model.ledger
+        rows, keys = sum(source.rows.weight or 0 for source in request.sources), request.keys
+        twins = sum(float(ledger.weights_of(keys).sum()) for ledger in ledgers.values())
+        return self._conclude(request, rows, unchecked, twins)
 
-    def _was_done(
-        self, request: Json, paths: Sequence[str], ledgers: Sequence[Ledger], keys: Ints
-    ) -> bool:
-        """Return whether an earlier receipt shows that these rows have left these models."""
-        if not (self._receipts and (earlier := self._receipts.of_request(request))):
-            return False
-        hashes = {sha256(Path(path)) for path in paths}
-        location = self._receipts.location(self._path)
+    def _is_repeat(self, request: RequestedRows, ledgers: Mapping[str, Ledger]) -> bool:
+        """Return whether a receipt shows that the rows have gone. Refuse a request without rows."""
+        if not request.sources:
+            raise DataError("there is no labelled row to unlearn")
+        return self._receipts is not None and self._receipts.shows_done(request, self.path, ledgers)
 
-        def applies(receipt: Json) -> bool:
-            """Return whether the models are what this erasure wrote, or have come from that."""
-            if receipts.led_to(receipt, hashes):
-                return True
-            if "location" in receipt:
-                is_here = receipt["location"] == location
-            else:  # A receipt of ovig 0.1 has only the name.
-                is_here = receipt["to"]["file"] == self._name and any(it.erased for it in ledgers)
-            return is_here and not receipts.started_from(receipt, hashes)
+    def _erase(self, model: Model, request: ErasureRequest, path: str) -> Erasure:
+        """Take the rows out of the model that was loaded from `path`, and draft its new file."""
+        rows_before = model.rows
+        try:
+            result = model.erase(request)
+        except DataError as error:
+            raise error.at(f"cannot unlearn from {path}") from error
+        self._draft(model, path, rows_before)
+        return result
 
-        if (receipt := next(filter(applies, earlier), None)) is None:
-            return False
-        told = f"{self._receipts.path} shows that these rows have already left {self._path}"
-        if not receipts.led_to(receipt, hashes):
-            # The models have changed since. If they list the rows again, and no equal row had
-            # stayed behind, the rows have come back.
-            twins = receipt["removed"].get("twins")
-            if not twins and any(it.weights_of(keys).any() for it in ledgers):
-                return False
-            if twins or any(source.rows.level for it in ledgers for source in it.all_sources):
-                told += " (if they have been learned again since, name a new receipt)"
-        logging.getLogger("ovig").warning("warning: %s, so no more are removed", told)
-        return True
-
-    @property
-    def _name(self) -> str:
-        return Path(os.path.abspath(self._path)).name  # noqa: PTH100
-
-    def _draft(self, model: Model, path: str, rows_before: float, drafts: Drafts) -> None:
+    def _draft(self, model: Model, path: str, rows_before: float) -> None:
+        """Check the model that was loaded from `path`, and write the draft of its new file."""
         target = path if self._is_folder else self._output
-        overwriting.check_class_sizes(model, self._least)
-        if not (self._in_place or self._force):
+        overwriting.check_class_sizes(model, self.min_class_rows)
+        if not (self._in_place or self.force):
             overwriting.check_replacing(target, model)
-        draft = draft_model(model, target, drafts)
-        before = {"file": Path(path).name, "sha256": sha256(Path(path)), "rows": rows_before}
+        draft = draft_model(model, target, self._drafts)
+        before = {"file": Path(path).name, "sha256": sha256(path), "rows": rows_before}
         after = {"file": Path(target).name, "sha256": sha256(draft), "rows": model.rows}
-        self._changes.append({"from": before, "to": after})
-        self._written.append(target)
+        self._changes[target] = {"from": before, "to": after}
 
-    def _files(self) -> Json:
-        """Return what a receipt says of the models. A folder's rows are those of its holders."""
-        if not self._is_folder:
-            return self._changes[0] | {"models": self._changes}
-        rows = {side: sum(it[side]["rows"] for it in self._changes) for side in ("from", "to")}
-        sides = {side: {"file": self._name, "sha256": None, "rows": rows[side]} for side in rows}
-        return sides | {"models": self._changes}
-
-    def _warn(self, outcome: Unlearned) -> None:
-        if outcome.unchecked:
-            warnings.warn(algebra.unchecked_message(outcome.unchecked), DataWarning, stacklevel=3)
-        for store in filter(Path.exists, map(store_path, self._written)):
-            message = (
-                f"{store.name} may still tell of these rows, until ovig serve or ovig stream next "
-                "opens it"
-            )
-            warnings.warn(message, DataWarning, stacklevel=3)
-
-
-def _described(sources: Sequence[Source]) -> Json:
-    if not sources:
-        raise DataError("there is no labelled row to unlearn")
-    return receipts.described(sources)
-
-
-def _erased(model: Model, request: ErasureRequest, path: str) -> Unlearned:
-    try:
-        return model.erase(request)
-    except DataError as error:
-        raise DataError(f"cannot unlearn from {path}: {error}") from error
+    def _conclude(self, request: RequestedRows, *counts: float) -> Erasure:
+        """Return the result, from its `rows`, `unchecked` and `twins`, and draft any receipt."""
+        rows, unchecked, twins = map(whole_if_possible, counts)
+        erasure = Erasure(rows, unchecked, twins, list(self._changes))
+        if self._receipts:
+            changes = list(self._changes.values())
+            self._receipts.draft(self._drafts, request, erasure, self._output, changes)
+        return erasure

@@ -1,36 +1,57 @@
-"""What is checked before a command writes a model file, above all over another one."""
+"""Saving a job's model, and what is checked first, above all if it would replace another one."""
 
 import sqlite3
 import warnings
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from ovig.errors import DataError, DataWarning, ModelFileError, SettingError
+from ovig.errors import DataError, DataWarning, ModelFileError, Option, SettingError
 from ovig.ledger.ledger import Ledger
-from ovig.ledger.repeats import Likeness, find_repeat, find_same
+from ovig.ledger.repeats import Likeness, find_repeat
 from ovig.ledger.row_list import is_same_weight
 from ovig.model.model import Model
-from ovig.storage.model_file import holds_other_data, load_ledger, store_path
+from ovig.storage.lock import writing
+from ovig.storage.model_file import holds_other_data, load_ledger, save_model, store_path
 from ovig.wording import counted, listed, shown, whole_if_possible
 
-_FORCE = "pass --force to replace it all the same"
+_FORCE = Option("force", True, "to replace it all the same")
+_RESUME = Option("resume", True, "to add to it")
+
+
+def write_model(
+    path: str, make: Callable[[], Model], force: bool, min_class_rows: int, afresh: bool
+) -> Model:
+    """Save the model that `make` returns, if it passes this module's checks, and return it.
+
+    The file is locked first, because `make` may read it. `force` skips `check_replacing`, to which
+    `afresh` is passed. A model with a class of fewer than `min_class_rows` rows is refused.
+    """
+    check_output(path)
+    with writing(path):
+        model = make()
+        check_class_sizes(model, min_class_rows)
+        if not force:
+            check_replacing(path, model, afresh=afresh)
+        save_model(model, path)
+    return model
 
 
 def check_output(path: str) -> None:
-    """Refuse a path to which no model should be written."""
+    """Raise `SettingError` if `path` is standard output, or a file that is not a model."""
     if path == "-":
-        raise SettingError("a model cannot go to standard output: give -o a file name")
+        raise SettingError("a model cannot go to standard output", "name a file for it")
     if holds_other_data(Path(path)):
-        raise SettingError(f"{path} is not a model file, and -o would overwrite it")
+        raise SettingError(f"{path} is not a model file, and would be overwritten by one")
 
 
 def check_class_sizes(model: Model, least: int) -> None:
-    """Refuse a model that has a class of fewer than `least` rows."""
+    """Raise `DataError` if one of the model's classes has some rows, but fewer than `least`."""
     sizes = zip(model.labels, model.counts.tolist(), strict=True)
     if small := {label: rows for label, rows in sizes if 0 < rows < least}:
         raise DataError(
             f"nothing is saved: the statistics of {listed(small)} could give their rows away, with "
-            f"as few as {min(small.values()):g} where --min-class-rows asks for {least:,}"
+            f"as few as {min(small.values()):g} where a class must have {least:,}"
         )
 
 
@@ -49,57 +70,48 @@ def check_no_log(path: str) -> None:
 
 
 def check_replacing(path: str, model: Model, *, afresh: bool = False) -> None:
-    """Refuse to replace the model at `path` with one that has its erased rows back.
+    """Raise `DataError` if `model` would bring back rows that were erased from the one at `path`.
 
-    A model that was learned `afresh` is also checked for the rows that it would lose, as when
-    `--resume` was forgotten.
+    A model that was learned `afresh`, from nothing, is also checked for the rows that it would
+    lose, as when the user forgot to resume. If it has the same rows as the old one, it takes over
+    that one's count of erasures, in place.
     """
     try:
-        old, rows = load_ledger(path)
+        old, old_rows = load_ledger(path)
     except ModelFileError:  # There is no model there, or none that anything could be saved from.
         return
     if afresh:
-        _check_relearning(path, old, rows, model)
+        _check_relearning(path, old, old_rows, model)
         return
     check_no_log(path)
-    if old.erased > model.ledger.erased:  # Or else the new model has been through the erasures too.
-        _check_erasures(path, old, model.ledger)
-
-
-def _check_erasures(path: str, old: Ledger, new: Ledger) -> None:
-    for source in new.all_sources:
+    if old.erased <= model.ledger.erased:  # The new model has been through the erasures too.
+        return
+    for source in model.ledger.all_sources:
         match = find_repeat(source, old.all_sources, old.erased)
         if match and match.likeness is Likeness.AROUND:
-            of = f" of {shown(source.name)}" * bool(source.name)
-            raise DataError(
-                f"rows have been erased from {path}, and this has rows{of} that it lacks, which "
-                f"may be those: erase them from what it is made of too, or {_FORCE}"
-            )
+            rows = f"rows of {shown(source.name)}" if source.name else "rows"
+            cause = f"rows have been erased from {path}, and this has {rows} that it lacks"
+            remedy = "erase them from what it is made of too"
+            raise DataError(f"{cause}, which may be those", remedy, _FORCE)
 
 
-def _check_relearning(path: str, old: Ledger, rows: float, model: Model) -> None:
-    new = model.ledger
-    matches = [find_repeat(it, new.all_sources, old.erased) for it in old.all_sources]
-    alike = Likeness.SAME, Likeness.LIKELY_SAME
-    kept = bool(matches) and all(it and it.likeness in alike for it in matches)
-    if kept and is_same_weight(rows, model.rows):
+def _check_relearning(path: str, old: Ledger, old_rows: float, model: Model) -> None:
+    """Refuse, or warn of, replacing a file that has the ledger `old` with a newly learned model."""
+    matches = [find_repeat(held, model.ledger.all_sources, old.erased) for held in old.all_sources]
+    keeps_all = bool(matches) and all(match and match.is_same for match in matches)
+    if keeps_all and is_same_weight(old_rows, model.rows):
         # Nothing changes, so the file must stay as well guarded as it was.
-        model.use_ledger(new._replace(erased=old.erased, revised=old.revised))
+        model.use_ledger(model.ledger._replace(erased=old.erased, revised=old.revised))
         return
-    has, gets = (counted(whole_if_possible(it), "row") for it in (rows, model.rows))
+    has, gets = counted(whole_if_possible(old_rows), "row"), counted(model.rows, "row")
     if old.erased:
-        raise DataError(
-            f"rows have been erased from {path}, and learning it afresh may bring them back: "
-            f"leave it as it is, add to it with --resume, or {_FORCE}"
-        )
+        cause = f"rows have been erased from {path}, and learning it afresh may bring them back"
+        raise DataError(cause, "leave it as it is", _RESUME, _FORCE)
     if old.revised:
-        raise DataError(
-            f"{path} holds {has} from more than one run, which {gets} would replace: add to it "
-            f"with --resume, or {_FORCE}"
+        cause = f"{path} holds {has} from more than one run, which {gets} would replace"
+        raise DataError(cause, _RESUME, _FORCE)
+    if old_rows and not keeps_all:
+        remedy = Option("resume", True, "to add to a model instead")
+        warnings.warn(
+            DataWarning(f"the {has} in {path} are replaced by {gets}", remedy), stacklevel=2
         )
-    if rows and not (
-        old.all_sources
-        and all(find_same(it, new.all_sources) is not None for it in old.all_sources)
-    ):
-        message = f"the {has} in {path} are replaced by {gets}: --resume would have added to them"
-        warnings.warn(message, DataWarning, stacklevel=2)

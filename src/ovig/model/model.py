@@ -14,7 +14,7 @@ from ovig.model import admission, algebra
 from ovig.model.decisions import Decision, Prediction
 from ovig.model.journal import Journal
 from ovig.model.state import State
-from ovig.model.unlearning import ErasureRequest, Unlearned
+from ovig.model.unlearning import Erasure, ErasureRequest
 from ovig.predictors.predictor import rows_until_due
 from ovig.recipes.recipe import Recipe
 from ovig.recipes.registry import recipe_class
@@ -253,13 +253,13 @@ class Model:
         rest = algebra.subtracted(self.state.draft(), other.state)
         return Model(rest, self.decision, self.position._replace(checksum=None))
 
-    def unlearn(self, table: Table, labels: Coded, weights: Any = None) -> Unlearned:
+    def unlearn(self, table: Table, labels: Coded, weights: Any = None) -> Erasure:
         """Become the model that never saw these rows."""
         with self.lock:
             (request := ErasureRequest(self.state)).add(table, labels, weights)
             return self.erase(request)
 
-    def erase(self, request: ErasureRequest) -> Unlearned:
+    def erase(self, request: ErasureRequest) -> Erasure:
         """Become the model without the rows of a request that was made from its present state."""
         with self.lock:
             rest, outcome = request.apply()

@@ -1,15 +1,18 @@
 """Taking rows out of a model: checking that it holds them, and gathering the sums to subtract."""
 
 import warnings
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ovig.arrays import Ints
+from ovig.arrays import Floats, Ints
 from ovig.errors import DataError, DataWarning, PrecisionError
-from ovig.ledger.repeats import NO_SOURCE, Source
-from ovig.ledger.row_list import RowList, is_same_weight
+from ovig.ledger.repeats import Source
+from ovig.ledger.row_list import RowList, is_same_weight, joined_keys
 from ovig.model import admission, algebra
 from ovig.model.state import State
 from ovig.tables.alignment import absent_names
@@ -20,147 +23,201 @@ from ovig.wording import listed, shown
 _BLOCK_CELLS, _WIDEST = 2**22, 2048
 
 
-class Unlearned(NamedTuple):
-    """What is known of the rows that have left a model. Each row counts by its weight."""
+@dataclass(frozen=True)
+class Erasure:
+    """What `ovig.unlearn` has done. Each row counts by its weight.
 
-    rows: float
-    unchecked: float
-    """Those that the model could not show that it held, and has subtracted all the same."""
-    twins: float
-    """Rows that are still in the model, and are equal to one that has left."""
+    Attributes
+    ----------
+    rows : int or float
+        The rows that were removed.
+    unchecked : int or float
+        How many of them the model could not show that it held. They were subtracted all the same.
+    twins : int or float
+        The rows that stay, and are equal to one that was removed.
+    files : list of str
+        The model files that were written.
+    repeated : bool
+        Whether the receipt showed that these rows had gone before, so that none were removed.
+
+    Examples
+    --------
+    >>> import ovig
+    >>> ovig.GaussianClassifier().fit([[0], [1], [8], [9]], list("aabb")).save("m.ovig")
+    >>> ovig.unlearn("m.ovig", [[9]], ["b"])
+    Erasure(rows=1, unchecked=0, twins=0, files=['m.ovig'], repeated=False)
+    """
+
+    rows: float = 0
+    unchecked: float = 0
+    twins: float = 0
+    files: list[str] = field(default_factory=list)
+    repeated: bool = False
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return every field as a JSON value."""
+        return asdict(self)
 
 
-class _Batch(NamedTuple):
-    """What it takes to name a row of a request once its cells are gone."""
+class RequestedRows(ABC):
+    """Collects the rows that are to be erased, in any number of batches, and lists them by file.
+
+    The lists are samples at `level`, as in a `RowList`.
+    """
+
+    def __init__(self, level: int = 0) -> None:
+        self._sources: list[Source] = []
+        self._current = RowList(level=level)
+        """The rows since the last file ended."""
+
+    @abstractmethod
+    def add(self, table: Table, labels: Coded, weights: ArrayLike | None = None) -> None:
+        """Add a batch of rows. Whether they are held is checked only when they are erased."""
+
+    def _record(self, keys: Ints, weights: Floats) -> None:
+        self._current = self._current.with_rows(keys, weights)
+
+    def end_file(self, file: Source) -> None:
+        """Record the rows since the last call as one source, with the name and hashes of `file`.
+
+        If the model learned that same file, the whole source can then leave its ledger.
+        """
+        if self._current.weight:
+            self._sources.append(file._replace(rows=self._current))
+        self._current = RowList(level=self._current.level)
+
+    @property
+    def sources(self) -> list[Source]:
+        """A source for each file that had rows, and a nameless one for any rows from no file."""
+        return [*self._sources, Source(self._current)] if self._current.weight else self._sources
+
+    @property
+    def keys(self) -> Ints:
+        """The sorted, distinct keys of the listed rows."""
+        return np.unique(joined_keys([source.rows.keys for source in self.sources]))
+
+
+class _BatchOrigins(NamedTuple):
+    """What an error needs in order to name a row of a request after its cells have been dropped."""
 
     keys: Ints
     origins: Ints
+    """Each row's position in its file or table, which `describe` puts in words."""
     describe: Callable[[int], str]
     lacking: list[str]
     """The model's columns that the batch did not have."""
 
 
-class ErasureRequest:
-    """Rows that are to leave a state. They may come in any number of batches and files."""
+class ErasureRequest(RequestedRows):
+    """Rows that are to leave one state. It keeps their sums and keys, but not their cells."""
 
     def __init__(self, state: State) -> None:
         algebra.check_additive(state.recipe)
         self._state, self._ledger = state, state.known_rows.trimmed()
+        # Keys that no source would list need not be kept, so a huge request takes little memory.
+        super().__init__(min((held.rows.level for held in self._ledger.all_sources), default=0))
         self._taken = State.empty(state.recipe, state.schema)._replace(ledger=None)
-        self._sums: dict[str, Any] = dict(state.memory.walk())
+        """The state of just the request's rows, which is what will be subtracted."""
+        self._sums = dict(state.memory.walk())
         for path, part in self._taken.memory.walk():
             if path in self._sums and type(self._sums[path]) is type(part):
                 part.follow(self._sums[path])
-        # Rows that no source would list need not be kept, so a huge request takes little memory.
-        self._level = min((it.rows.level for it in self._ledger.all_sources), default=0)
-        self._open = RowList(level=self._level)
-        self._batches: list[_Batch] = []
-        self._is_weighted = False
-        self.sources: list[Source] = []
-        self.count = 0
-        """The number of rows, whatever their weights."""
+        self._batches: list[_BatchOrigins] = []
+        self._is_weighted, self._row_count = False, 0
 
-    def add(self, table: Table, labels: Coded, weights: Any = None) -> None:
-        """Add rows to the request. Those that cannot have been learned are refused by `apply`."""
+    def add(self, table: Table, labels: Coded, weights: ArrayLike | None = None) -> None:
+        """Add a batch of rows to the request's sums. `apply` refuses any that are not held."""
         recipe, known = self._state.recipe, self._state.schema
         schema, rows = admission.admit(recipe, self._taken.schema, table, labels, weights)
         if not len(rows.classes):
             return
-        self._is_weighted |= weights is not None
         keys = recipe.row_keys(rows, schema.labels)
-        self._open, self.count = self._open.with_rows(keys, rows.weights), self.count + len(keys)
+        self._record(keys, rows.weights)
+        self._is_weighted |= weights is not None
+        self._row_count += len(keys)
         lacking: list[str] = []
         if not (known.columns.sparse or table.columns.sparse):
             lacking = absent_names(known.columns.names, known.with_known_names(table).names)
-        kept = np.flatnonzero(keys < self._open.limit)
+        kept = np.flatnonzero(keys < self._current.limit)
         origins = kept if rows.table.origins is None else rows.table.origins[kept]
-        self._batches.append(_Batch(keys[kept], origins, rows.table.describe, lacking))
+        self._batches.append(_BatchOrigins(keys[kept], origins, rows.table.describe, lacking))
         if schema.columns != known.columns or schema.labels != known.labels:
             self._taken = self._taken.reindexed(schema).learned(recipe.blocks(rows))
         else:
             blocks = (part for block in recipe.blocks(rows) for part in self._as_learned(block))
             self._taken = self._taken.learned(blocks)
 
-    def _as_learned(self, rows: Rows) -> list[Rows]:
-        """Return the rows with the digits restored that a trip through text may have cost."""
-        table, width = rows.table, rows.table.numbers.shape[1]
+    def _as_learned(self, rows: Rows) -> Iterator[Rows]:
+        """Yield the rows in blocks, with the digits restored that a trip through text has cost."""
+        columns, width = rows.table.columns, rows.table.numbers.shape[1]
         if not 0 < width <= _WIDEST:
-            return [rows]
-        sums = [it for it in self._sums.values() if it.layout.columns == table.columns]
-        parts = []
+            yield rows
+            return
         for block in rows.blocks(_BLOCK_CELLS // width):
             numbers = block.table.dense().copy()
-            for each in sums:
-                if each.layout.classes == len(self._state.counts):
-                    each.as_learned(numbers, block.classes)
-            parts.append(block._replace(table=Table(table.columns, numbers, block.table.strings)))
-        return parts
+            for part in self._sums.values():
+                if part.layout.columns == columns and part.layout.classes == len(
+                    self._state.counts
+                ):
+                    part.as_learned(numbers, block.classes)
+            yield block._replace(table=Table(columns, numbers, block.table.strings))
 
-    def end_source(self, source: Source = NO_SOURCE) -> None:
-        """Record the rows since the last call as one source, with the name and hashes of `source`.
+    def apply(self) -> tuple[State, Erasure]:
+        """Return a new state without the rows, and a count of them.
 
-        If the model learned that same file, the whole source can then leave its ledger.
+        Raise `DataError`, naming the first such row, if the state does not hold some of them.
         """
-        if self._open.weight:
-            self.sources.append(source._replace(rows=self._open))
-        self._open = RowList(level=self._level)
-
-    def apply(self) -> tuple[State, Unlearned]:
-        """Return the state without the rows, or raise `DataError` with the first that it lacks."""
-        self.end_source()
-        state, removal = self._state, self._ledger.without(self.sources)
+        removal = self._ledger.without(self.sources)
         if len(removal.absent):
-            raise DataError(self._not_held(removal.absent))
+            raise self._not_held(removal.absent)
         # A row that the ledger lists was learned as it is given, even if it lacks a column.
         lacking = dict.fromkeys(name for batch in self._batches for name in batch.lacking)
-        doubtful = [*lacking] if removal.unchecked else []
+        doubtful = list(lacking) if removal.unchecked else []
         if doubtful and not self._may_have_lacked(doubtful):
-            raise DataError(_lacks(doubtful))
-        ledger = removal.ledger.without_digests()._replace(erased=self._ledger.erased + self.count)
+            raise _lacking_columns(doubtful)
+        erased = self._ledger.erased + self._row_count
+        ledger = removal.ledger.without_digests()._replace(erased=erased)
         try:
-            rest = algebra.without_sums(state.draft(), self._taken, ledger)
+            rest = algebra.without_sums(self._state.draft(), self._taken, ledger)
         except DataError as error:
             if doubtful and not isinstance(error, PrecisionError):
-                raise DataError(_lacks(doubtful)) from None
+                raise _lacking_columns(doubtful) from None
             raise
-        if why := rest.unlike_a_refit():
-            warnings.warn(why, DataWarning, stacklevel=2)
+        if difference := rest.unlike_a_refit():
+            warnings.warn(difference, DataWarning, stacklevel=2)
         twins = ledger.weights_of(self.keys)
         if not self._is_weighted and not is_same_weight(twins, np.rint(twins)).all():
             message = "part of a row stays: it was learned with a weight, and none was given here"
             warnings.warn(message, DataWarning, stacklevel=2)
-        rows = float(self._taken.counts.sum())
-        return rest, Unlearned(rows, removal.unchecked, float(twins.sum()))
-
-    @property
-    def keys(self) -> Ints:
-        """The distinct, rising keys of the request's rows that the model might list."""
-        return np.unique(np.concatenate([np.zeros(0, np.int64), *(b.keys for b in self._batches)]))
+        return rest, Erasure(float(self._taken.counts.sum()), removal.unchecked, float(twins.sum()))
 
     def _may_have_lacked(self, names: list[str]) -> bool:
-        """Whether unlisted rows, such as an older release's, may have come before these columns."""
+        """Return whether unlisted rows, such as ovig 0.1's, may have come before these columns."""
         first_file = self._state.schema.conventions.layout or ()
-        return any(it.is_unlisted for it in self._ledger.all_sources) and not {*names} & {
-            *first_file
-        }
+        has_unlisted = any(source.is_unlisted for source in self._ledger.all_sources)
+        return has_unlisted and set(names).isdisjoint(first_file)
 
-    def _not_held(self, keys: Ints) -> str:
-        hits = ((it, np.flatnonzero(np.isin(it.keys, keys))) for it in self._batches)
-        batch, rows = next((it, rows) for it, rows in hits if len(rows))
-        place, key = batch.describe(int(batch.origins[rows[0]])), batch.keys[rows[:1]]
-        if held := float(self._ledger.weights_of(key)[0]):
+    def _not_held(self, keys: Ints) -> DataError:
+        """Return the error that names the request's first row with one of these absent keys."""
+        batch = next(batch for batch in self._batches if np.isin(batch.keys, keys).any())
+        row = np.isin(batch.keys, keys).argmax()
+        if held := float(self._ledger.weights_of(batch.keys[[row]])[0]):
             why = f"this row was never learned so often: the model holds it with weight {held:.12g}"
         else:
             why = "the model does not hold this row: it was never learned, or has already gone"
-            why += f"; the rows lack {listed(batch.lacking)}" * bool(batch.lacking)
+            if batch.lacking:
+                why += f"; the rows lack {listed(batch.lacking)}"
             known = self._state.schema.columns.names
             if extra := absent_names(self._taken.schema.columns.names, known):
                 why += f"; the rows fill {listed(extra)}, which the model does not have"
-        return f"{place}: {why}" + f" (and {len(keys) - 1:,} more)" * (len(keys) > 1)
+        if len(keys) > 1:
+            why += f" (and {len(keys) - 1:,} more)"
+        return DataError(why).at(batch.describe(int(batch.origins[row])))
 
 
-def _lacks(names: list[str]) -> str:
-    return (
+def _lacking_columns(names: list[str]) -> DataError:
+    """Return the error for rows that cannot be checked, and that lack these of the columns."""
+    return DataError(
         f"the rows lack the model's {listed(names)}, so a value in {shown(names[0])} would stay "
         "behind: give every column, with an empty cell or a null where a row had a gap"
     )

@@ -7,9 +7,9 @@ import argparse
 import io
 import logging
 import random
-import tempfile
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ovig.cli.main import build_parser
 from ovig.recipes.registry import DEFAULT, MODELS
@@ -19,6 +19,7 @@ _SIZES = {"few.csv": 60, "many.csv": 1500}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument(
         "--model",
         action="append",
@@ -29,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run the usual commands on small generated files, so that numba caches their loops."""
     from ovig.recipes.registry import recipe_class
 
     log = logging.getLogger("ovig")
@@ -38,28 +40,30 @@ def run(args: argparse.Namespace) -> None:
             f"evaluate few.csv --model {name}",
             f"learn few.csv -o m.ovig --model {name}",
             "learn many.csv -o m.ovig --resume",
-            *("predict m.ovig few.csv --reasons 1", "score m.ovig many.csv"),
-            *["unlearn m.ovig few.csv -o rest.ovig"] * recipe.additive,
+            "predict m.ovig few.csv --reasons 1 -o answers.csv",
+            "score m.ovig many.csv",
         ]
+        if recipe.additive:
+            lines.append("unlearn m.ovig few.csv -o rest.ovig")
         log.setLevel(logging.ERROR)
         for mixed in {False, not recipe.numbers_only}:
-            with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            with TemporaryDirectory() as folder, chdir(folder), redirect_stdout(io.StringIO()):
                 for file, rows in _SIZES.items():
                     Path(file).write_text(_sample(rows, mixed))
-                with redirect_stdout(io.StringIO()):
-                    for words in map(str.split, lines):
-                        command = build_parser(words[:1]).parse_args(words)
-                        command.run(command)
+                for words in map(str.split, lines):
+                    command = build_parser(words[:1]).parse_args(words)
+                    command.run(command)
         log.setLevel(level)
         log.info("compiled %s", name)
 
 
 def _sample(rows: int, mixed: bool) -> str:
-    """A CSV file of numbers; if `mixed`, with gaps, a constant, categories and text too."""
-    lines, draw = ["same,kind,note," * mixed + "a,b,c,class"], random.Random(0).gauss
+    """Return CSV text of numbers; if `mixed`, with gaps, a constant, categories and text too."""
+    lines = ["same,kind,note,a,b,c,class" if mixed else "a,b,c,class"]
+    draw = random.Random(0).gauss
     for t in range(rows):
         k, gap = t % 3, mixed and t % (rows // 3) == 7
         numbers = ("" if gap and j else f"{draw(k, 1):.3f}" for j in range(3))
-        more = f"1,{'' if gap else 'wxyz'[t % 4]},this is a note of class {k},"
-        lines.append(more * mixed + ",".join([*numbers, f"class {k}"]))
+        others = f"1,{'' if gap else 'wxyz'[t % 4]},this is a note of class {k}," if mixed else ""
+        lines.append(others + ",".join([*numbers, f"class {k}"]))
     return "\n".join(lines)

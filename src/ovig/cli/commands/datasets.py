@@ -8,7 +8,7 @@ import logging
 import tempfile
 from pathlib import Path
 
-from ovig.cli.output.saving import print_rows
+from ovig.cli.output.printing import print_rows
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,11 +5,13 @@ Exits with 0 if they are, and 1 if not. The order of rows and columns does not c
 
 import argparse
 
+from ovig.cli.options.output_options import add_json_option
 from ovig.cli.options.value_types import number
-from ovig.cli.output.saving import add_json_option, print_json, print_listing
+from ovig.cli.output.printing import print_json, print_listing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument("models", metavar="MODEL", nargs=2, help="a model file")
     parser.add_argument(
         "--tolerance",
@@ -22,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Print the comparison, and return the exit status."""
     from ovig.model.comparison import compare
     from ovig.storage.model_file import load_model
 
@@ -33,7 +36,12 @@ def run(args: argparse.Namespace) -> int:
         print(f"The models are the same: their sums differ by at most {result.largest:.2g}.")
     else:
         lines = [
-            (it.what, it.detail, f"{it.size:.2g}" if it.size else "") for it in result.differences
+            (
+                difference.what,
+                difference.detail,
+                f"{difference.size:.2g}" if difference.size else "",
+            )
+            for difference in result.differences
         ]
         print("The models differ.")
         print_listing(("in", "how", "by"), lines, numeric_from=2)

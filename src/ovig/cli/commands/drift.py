@@ -6,32 +6,34 @@ of range, gaps, new categories, changed shares of categories and words, and abse
 
 import argparse
 
-from ovig.cli.options.held_out_options import add_held_out_options, held_out, rows_from
-from ovig.cli.options.reading_options import add_reading_options
-from ovig.cli.output.saving import print_json, print_listing
+from ovig.cli.options.held_out_options import add_held_out_options, rows_from
+from ovig.cli.options.reading_options import add_reading_options, input_batches
+from ovig.cli.output.printing import print_json, print_listing
 from ovig.wording import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     add_held_out_options(parser)
     add_reading_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    """Print how far each column has drifted."""
     from ovig.evaluation.reports.judging import detect_drift
     from ovig.storage.model_file import load_model
 
     model = load_model(args.model, args.encoder)
-    result = detect_drift(
-        model, held_out(model, args, labelled=False), args.report, rows_from(args)
-    )
+    batches = input_batches(args.files, args, model, labelled=False)
+    result = detect_drift(model, batches, args.report, rows_from(args))
     if args.json:
         print_json({"model": model.name} | result.to_dict())
         return
     count, columns = len(result.drifted), counted(len(result.columns), "column")
     print(f"{count or 'None'} of {columns} drifted, in {counted(result.rows, 'row')}.")
     lines = [
-        (it.name, f"{it.effect:6.2f}", "; ".join(it.changes.values())) for it in result.columns
+        (column.name, f"{column.effect:6.2f}", "; ".join(column.changes.values()))
+        for column in result.columns
     ]
     print_listing(("column", "effect", "drift" if count else ""), lines, numeric_from=3)
     print("\nEffect is in standard deviations, or their equal: 0.2 is small, and 0.8 large.")

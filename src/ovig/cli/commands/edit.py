@@ -8,7 +8,7 @@ import argparse
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from ovig.cli.output.saving import add_output_options, write_model
+from ovig.cli.options.output_options import add_output_options, save_output
 from ovig.errors import SettingError
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     add = parser.add_argument
     add("source", metavar="MODEL", help="a model file")
     add(
@@ -29,24 +30,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Save the model with the changes that the options ask for."""
     if not (args.rename or args.merge_classes or args.drop or args.model):
         raise SettingError("there is nothing to change: give --rename, --merge-classes or --drop")
-    write_model(args, lambda: _edit(args))
+    save_output(args, lambda: _edit(args))
 
 
 def _edit(args: argparse.Namespace) -> "Model":
+    """Load the model, and return it edited. The options can be parsed only once it is known."""
     from ovig.model.editing import edit
     from ovig.storage.model_file import load_model
 
     model = load_model(args.source)
     columns = {*model.order, str(model.schema.conventions.target)}
-    drop = [name for it in args.drop or () for name in ([it] if it in columns else it.split(","))]
+    drop: list[str] = []
+    for text in args.drop or ():
+        drop += [text] if text in columns else text.split(",")  # A name may hold a comma.
+    rename = _pairs(args.rename or (), columns, "--rename")
+    classes = _pairs(args.merge_classes or (), set(map(str, model.labels)), "--merge-classes")
     return edit(
         model,
-        rename=_pairs(args.rename or (), columns, "--rename"),
-        merge_classes=_pairs(
-            args.merge_classes or (), {*map(str, model.labels)}, "--merge-classes"
-        ),
+        rename=rename,
+        merge_classes=classes,
         drop=drop,
         kind=args.model,
         inexact=args.inexact,
@@ -54,7 +59,10 @@ def _edit(args: argparse.Namespace) -> "Model":
 
 
 def _pairs(texts: Sequence[str], known: Collection[str], option: str) -> dict[str, str]:
-    """A name may hold "=", as "<=50K" does, so each text is cut where that leaves known names."""
+    """Parse an option's values, which are of the form A=B, into a dict from old names to new ones.
+
+    A name may hold "=", as "<=50K" does, so each text is cut where that leaves `known` names.
+    """
     pairs: dict[str, str] = {}
     for text in texts:
         cuts = [(text[:at], text[at + 1 :]) for at, sign in enumerate(text) if sign == "="]

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from ovig.cli.options.decision_options import add_positive_option
 from ovig.cli.options.model_options import add_model_options, new_model
-from ovig.cli.options.reading_options import FILE_HELP, add_reading_options, batches, open_input
+from ovig.cli.options.output_options import add_json_option
+from ovig.cli.options.reading_options import FILE_HELP, add_reading_options, open_input
 from ovig.cli.options.value_types import at_least
-from ovig.cli.output.saving import add_json_option, print_json
+from ovig.cli.output.printing import print_json
 from ovig.errors import DataError, SettingError
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     add = parser.add_argument
     add("file", metavar="FILE", help=f"labelled rows: {FILE_HELP}")
     add("more", metavar="FILE", nargs="*", default=[], help="more of them")
@@ -101,11 +103,12 @@ def _hint(sign: "Sign", model: "Model") -> str | None:
 
 def _rows(reader: "Reader", args: argparse.Namespace) -> "Iterable[Labelled]":
     from ovig.evaluation.measuring.prequential import shuffle_rows
+    from ovig.jobs.progress import batches_with_progress
     from ovig.reading.batch import join
 
     if args.shuffle is None:
-        yield from (batch.labelled for batch in batches(reader, args))
-    elif parts := list(batches(reader, args)):
+        yield from (batch.labelled for batch in batches_with_progress(reader))
+    elif parts := list(batches_with_progress(reader)):
         table, labels = join(parts).labelled
         del parts
         yield shuffle_rows(table, labels, args.shuffle)

@@ -3,7 +3,8 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from ovig.cli.output.saving import add_json_option, print_json, print_listing, print_rows
+from ovig.cli.options.output_options import add_json_option
+from ovig.cli.output.printing import print_json, print_listing, print_rows
 from ovig.wording import counted, whole_if_possible
 
 if TYPE_CHECKING:
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument("model", metavar="MODEL", help="a model file")
     add_json_option(parser)
 

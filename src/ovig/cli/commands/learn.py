@@ -6,17 +6,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ovig.cli.options.model_options import add_model_options, new_model, resumed_model
-from ovig.cli.options.pool_options import add_unlabelled_options, apply_unlabelled
-from ovig.cli.options.reading_options import FILE_HELP, add_reading_options, learn_input
+from ovig.cli.options.output_options import add_output_options, save_output
+from ovig.cli.options.reading_options import (
+    FILE_HELP,
+    add_reading_options,
+    input_batches,
+    open_input,
+)
 from ovig.cli.options.value_types import at_least
-from ovig.cli.output.saving import add_output_options, write_model
 from ovig.errors import DataError, SettingError
 
 if TYPE_CHECKING:
     from ovig.model.model import Model
 
+_log = logging.getLogger("ovig")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     add = parser.add_argument
     add("files", metavar="FILE", nargs="*", help=FILE_HELP)
     add_output_options(parser)
@@ -29,35 +36,66 @@ def configure(parser: argparse.ArgumentParser) -> None:
     where = parser.add_mutually_exclusive_group().add_argument
     where("--jobs", metavar="N", type=at_least(1), default=1, help="learn in N local processes")
     where("--scheduler", metavar="ADDRESS", help="learn on a Dask cluster that can read the files")
-    add_unlabelled_options(parser)
+    add = parser.add_argument_group("unlabelled rows").add_mutually_exclusive_group().add_argument
+    add(
+        "--unlabelled",
+        metavar="FILE",
+        action="append",
+        help="then guess these rows' classes, and count them at a low weight, in place of any "
+        "earlier guesses",
+    )
+    add("--drop-unlabelled", action="store_true", help="with --resume, drop the earlier guesses")
     add_model_options(parser)
     add_reading_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    """Learn the files into a new or resumed model, and save it."""
     if not (args.files or (args.resume and (args.unlabelled or args.drop_unlabelled))):
         raise SettingError("name a FILE to learn, or give --resume with --unlabelled")
     if args.once and not args.resume and Path(args.output).exists():
         raise SettingError(
-            f"--once would replace {args.output}: pass --resume, or remove that file"
+            f"--once would replace {args.output}", "pass --resume", "remove that file"
         )
-    write_model(args, lambda: _learn(args), afresh=not args.resume)
+    save_output(args, lambda: _learn(args), afresh=not args.resume)
 
 
 def _learn(args: argparse.Namespace) -> "Model":
+    """Return the model that the options ask for, with the labelled and then the unlabelled rows."""
     from ovig.evaluation.columns.identifiers import warn_of_identifiers
+    from ovig.labelling.self_training import drop_unlabelled, learn_unlabelled
     from ovig.reading.paths import expand_pattern
 
-    for pattern in {*(args.unlabelled or ())} - {"-"}:
+    for pattern in set(args.unlabelled or ()) - {"-"}:
         expand_pattern(pattern)  # A missing file stops the work before it starts.
     resuming = args.resume and (Path(args.output).exists() or not args.files)
     if args.resume and not resuming:
-        logging.getLogger("ovig").info("%s does not exist yet: starting a new model", args.output)
+        _log.info("%s does not exist yet: starting a new model", args.output)
     model = resumed_model(args.output, args) if resuming else new_model(args)
     had_guesses = model.state.guesses is not None
-    name = learn_input(model, args.files, args) if args.files else args.output
+    name = _learn_files(model, args) if args.files else args.output
     if not model.rows:
         raise DataError(f"there is no labelled row to learn in {name}")
     warn_of_identifiers(model)
-    apply_unlabelled(model, args, had_guesses)
+    if args.unlabelled:
+        pool = input_batches(args.unlabelled, args, model, labelled=False, sql=None)
+        _log.info("%s rows are model-labelled", f"{learn_unlabelled(model, pool):,}")
+    elif args.drop_unlabelled:
+        drop_unlabelled(model)
+    elif had_guesses and not model.state.guesses:
+        _log.info("the labels have outgrown the model-labelled rows: renew those with --unlabelled")
     return model
+
+
+def _learn_files(model: "Model", args: argparse.Namespace) -> str:
+    """Learn the files, here or on workers, and return what messages call them."""
+    from ovig.jobs.learning import learn_files
+
+    reader = open_input(args.files, args, model)
+    if args.scheduler or args.jobs > 1:
+        from ovig.cluster.files import learn_on_workers
+
+        learn_on_workers(model, reader, once=args.once, jobs=args.jobs, scheduler=args.scheduler)
+    else:
+        learn_files(model, reader, once=args.once)
+    return reader.name

@@ -6,14 +6,15 @@ calibration, and a table of thresholds for `ovig predict --threshold`.
 
 import argparse
 
-from ovig.cli.options.decision_options import add_decision_options, apply_decision
-from ovig.cli.options.held_out_options import add_held_out_options, held_out, rows_from
-from ovig.cli.options.reading_options import add_reading_options
-from ovig.cli.output.saving import print_json
+from ovig.cli.options.decision_options import add_decision_options, deciding_model
+from ovig.cli.options.held_out_options import add_held_out_options, rows_from
+from ovig.cli.options.reading_options import add_reading_options, input_batches
+from ovig.cli.output.printing import print_json
 from ovig.errors import SettingError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     add_held_out_options(parser)
     parser.add_argument("--by", metavar="COL", help="also measure each group of this column")
     add_decision_options(parser)
@@ -21,10 +22,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Print the model's measures on the rows."""
     from ovig.cli.output.evaluation_text import print_score
     from ovig.evaluation.reports.judging import score_rows
     from ovig.reading import Batch
-    from ovig.storage.model_file import load_model
     from ovig.tables.table import Coded
 
     def groups(batch: Batch) -> Coded | None:
@@ -32,10 +33,9 @@ def run(args: argparse.Namespace) -> None:
             raise SettingError(f"--by {args.by}: name one column")
         return next(iter(batch.kept.values()), None)
 
-    model = load_model(args.model, args.encoder)
-    apply_decision(model, args)
-    rows = held_out(model, args, keep=[args.by] if args.by else [])
-    labelled = ((*batch.labelled, groups(batch)) for batch in rows)
+    model = deciding_model(args)
+    batches = input_batches(args.files, args, model, keep=[args.by] if args.by else [])
+    labelled = ((*batch.labelled, groups(batch)) for batch in batches)
     result = score_rows(model, labelled, report=args.report, rows_from=rows_from(args))
     if args.json:
         print_json({"model": model.name} | result.to_dict())

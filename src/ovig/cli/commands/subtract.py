@@ -4,17 +4,12 @@ It gives the model that the remaining rows would give, or else it refuses.
 """
 
 import argparse
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from ovig.cli.commands.merge import load_recorded, model_paths, naming
-from ovig.cli.output.saving import add_output_options, write_model
-
-if TYPE_CHECKING:
-    from ovig.model.model import Model
+from ovig.cli.options.output_options import add_output_options, save_output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     add = parser.add_argument
     add("model", metavar="MODEL", help="the model of all the rows")
     add("parts", metavar="PART", nargs="+", help="a model of rows that are to go")
@@ -23,19 +18,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Save the model without the parts."""
+    from ovig.jobs.merging import subtract_files
     from ovig.storage.lock import remove_stale_drafts
 
-    write_model(args, lambda: _subtract(args))
+    save_output(args, lambda: subtract_files(args.model, args.parts, once=args.once))
     remove_stale_drafts(args.model)
-
-
-def _subtract(args: argparse.Namespace) -> "Model":
-    from ovig.jobs.once import subtracted
-    from ovig.storage.model_file import load_model
-
-    model, own_file = load_model(args.model), Path(args.model).name
-    for path in model_paths(args.parts):
-        part = load_recorded(path)
-        with naming("subtract", path):
-            model = subtracted(model, part, path, once=args.once, own_file=own_file)
-    return model

@@ -6,20 +6,16 @@ it takes each row out of the one that holds it.
 
 import argparse
 import logging
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from ovig.cli.options.model_options import add_encoder_option
-from ovig.cli.options.reading_options import FILE_HELP, add_reading_options, batches, open_input
-from ovig.cli.output.saving import add_output_options, report_saved
+from ovig.cli.options.output_options import add_output_options
+from ovig.cli.options.reading_options import FILE_HELP, add_reading_options, open_input
+from ovig.cli.output.printing import report_saved
 from ovig.wording import counted, listed
-
-if TYPE_CHECKING:
-    from ovig.jobs.erasure import Piece
-    from ovig.model.model import Model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     add = parser.add_argument
     add("model", metavar="MODEL", help="the model that learned the rows, or a folder of models")
     add("files", metavar="FILE", nargs="+", help=f"the rows, with their labels: {FILE_HELP}")
@@ -35,19 +31,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ovig.jobs.erasure import Eraser, pieces_of
+    """Erase the rows, and report how many went and from where."""
+    from ovig.jobs.erasure import Eraser, add_files
 
-    def read(model: "Model") -> "Iterable[Piece]":
-        reader = open_input(args.files, args, model)
-        return batches(reader, args, pieces_of(reader))
-
-    options = {name: getattr(args, name) for name in ("output", "receipt", "encoder", "force")}
-    eraser = Eraser(args.model, min_class_rows=args.min_class_rows or 0, **options)
-    erasure, log = eraser.run(read), logging.getLogger("ovig")
+    eraser = Eraser(
+        args.model, args.output, args.receipt, args.encoder, args.force, args.min_class_rows
+    )
+    erasure = eraser.run(
+        lambda request, model: add_files(request, open_input(args.files, args, model))
+    )
+    log = logging.getLogger("ovig")
     if not erasure.repeated:
         log.info("erased %s from %s", counted(erasure.rows, "row"), listed(erasure.files))
     if erasure.twins:
-        told = "%s equal to an erased one stayed: list a row as often as it is to go"
-        log.info(told, counted(erasure.twins, "row"))
-    verb = "saved" if erasure.files else "kept"
-    report_saved(args, args.output or args.model, eraser.model, verb, erasure=erasure.to_dict())
+        message = "%s equal to an erased one stayed: list a row as often as it is to go"
+        log.info(message, counted(erasure.twins, "row"))
+    path, verb = args.output or args.model, "saved" if erasure.files else "kept"
+    report_saved(path, eraser.model, as_json=args.json, verb=verb, erasure=erasure.to_dict())

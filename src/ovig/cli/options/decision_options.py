@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def add_decision_options(parser: argparse.ArgumentParser) -> None:
+    """Add --priors, --costs, --abstain, --threshold and --positive."""
     group = parser.add_argument_group("deciding", "These act at prediction: nothing is relearned.")
     group.add_argument(
         "--priors",
@@ -39,14 +40,24 @@ def add_decision_options(parser: argparse.ArgumentParser) -> None:
     add_positive_option(group)
 
 
-def add_positive_option(parser: Any) -> None:
+def add_positive_option(parser: argparse._ActionsContainer) -> None:
+    """Add --positive to a parser, or to one of its groups."""
     parser.add_argument(
         "--positive", metavar="CLASS", help="the class to look for (default: the second of two)"
     )
 
 
+def deciding_model(args: argparse.Namespace) -> "Model":
+    """Load the file MODEL, with any --encoder, and apply the options for deciding to it."""
+    from ovig.storage.model_file import load_model
+
+    model = load_model(args.model, args.encoder)
+    apply_decision(model, args)
+    return model
+
+
 def apply_decision(model: "Model", args: argparse.Namespace) -> None:
-    """Override the model's own way of deciding, and check the result against its classes."""
+    """Override the model's way of deciding with the given options, and check the result."""
     given = {name: getattr(args, name) for name in vars(model.decision)}
     given = {name: value for name, value in given.items() if value is not None}
     if given.keys() & {"costs", "threshold"}:  # Either takes the place of the model's own choice.
@@ -57,12 +68,14 @@ def apply_decision(model: "Model", args: argparse.Namespace) -> None:
 
 
 def _priors(text: str) -> Any:
+    """Parse --priors: "balanced", JSON, or a list of CLASS=SHARE."""
     if text == "balanced":
         return text
     return _json(text) or _pairs(text, "CLASS=SHARE")
 
 
 def _costs(text: str) -> Any:
+    """Parse --costs, as JSON or a list of TRUTH:ANSWER=COST, into costs by truth and answer."""
     if costs := _json(text):
         return costs
     costs = {}
@@ -75,7 +88,7 @@ def _costs(text: str) -> Any:
 
 
 def _json(text: str) -> Any:
-    """JSON, given in place or by a file's name; None for other text."""
+    """Parse JSON, or the .json file that the text names. Return None for any other text."""
     if not (text.startswith(("{", "[")) or text.endswith(".json")):
         return None
     try:
@@ -85,6 +98,7 @@ def _json(text: str) -> Any:
 
 
 def _pairs(text: str, form: str) -> dict[str, float]:
+    """Parse NAME=NUMBER pairs that are separated by commas. `form` shows a pair in an error."""
     # A label may hold "=", as "<=50K" does.
     pairs = [item.rpartition("=") for item in text.split(",")]
     if not all(name for name, _, _ in pairs):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that choose the kind of a new model and its settings."""
     group = parser.add_argument_group("model")
     kinds = ", ".join(f"{name} ({entry.summary})" for name, entry in MODELS.items())
     group.add_argument("--model", choices=MODELS, metavar="M", help=f"{kinds}. Default: {DEFAULT}")
@@ -44,7 +45,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_encoder_option(parser: argparse.ArgumentParser) -> None:
-    """For the commands that take a model as it is."""
+    """Add --encoder to a command that takes a saved model as it is."""
     parser.add_argument(
         "--encoder",
         metavar="NAME_OR_FOLDER",
@@ -53,20 +54,20 @@ def add_encoder_option(parser: argparse.ArgumentParser) -> None:
 
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
-    """The settings that the command line names."""
+    """Return the model's settings that the command line gives, by their names in Python."""
     named = {name: getattr(args, name) for name in ("half_life", "text", "encoder")}
     return dict(args.set) | {name: value for name, value in named.items() if value is not None}
 
 
 def new_model(args: argparse.Namespace) -> "Model":
-    """The empty model that the options ask for."""
+    """Return an empty model of the kind, and with the settings, that the options ask for."""
     from ovig.model.model import Model
 
     return Model.new(args.model or DEFAULT, **given_settings(args))
 
 
 def resumed_model(path: str, args: argparse.Namespace) -> "Model":
-    """The model in a file. Options may repeat what it is, but not contradict it."""
+    """Load a model. The options may repeat its kind and settings, but must not contradict them."""
     from ovig.recipes.settings import differences
     from ovig.storage.model_file import load_model
 
@@ -80,6 +81,7 @@ def resumed_model(path: str, args: argparse.Namespace) -> "Model":
 
 
 def _setting(text: str) -> tuple[str, Any]:
+    """Parse NAME=VALUE."""
     setting = assignment(text)
     if setting is None or not setting[0]:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")

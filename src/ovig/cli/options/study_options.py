@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ovig.cli.options.value_types import at_least
-from ovig.cli.output.saving import print_rows
+from ovig.cli.output.printing import print_rows
 from ovig.errors import DataError
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Types of option values, for argparse."""
+"""Parsers of options' values, to give to argparse as `type`."""
 
 import argparse
 import math
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 
 def at_least(least: int) -> Callable[[str], int]:
-    """A whole number, from `least`."""
+    """Return a parser of whole numbers that are at least `least`."""
 
     def parse(text: str) -> int:
         if not text.isdecimal() or int(text) < least:
@@ -17,7 +17,7 @@ def at_least(least: int) -> Callable[[str], int]:
 
 
 def number(text: str) -> float:
-    """Any finite number."""
+    """Parse a finite number."""
     try:
         value = float(text)
     except ValueError:
@@ -28,7 +28,7 @@ def number(text: str) -> float:
 
 
 def probability(text: str) -> float:
-    """A number from 0 to 1."""
+    """Parse a number from 0 to 1."""
     if not 0 <= (value := number(text)) <= 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not between 0 and 1")
     return value

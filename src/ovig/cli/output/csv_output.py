@@ -1,4 +1,4 @@
-"""Results as CSV in which a user's text stays text, even in a spreadsheet."""
+"""Writing CSV in which a user's text stays text, even in a spreadsheet."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -22,17 +22,17 @@ _EMPTY_ROW = '""'
 
 
 def answer_header(kept: Sequence[str], answers: Sequence[str]) -> list[str]:
-    """The kept columns, then the answers. A kept column gives way if it has an answer's name."""
+    """Return the kept names and then the answers'. A kept one that clashes gets "input_"."""
     return [*(f"input_{name}" if name in answers else name for name in kept), *answers]
 
 
 def is_formula(text: str) -> bool:
-    """Whether a spreadsheet could run a cell with this text."""
+    """Return whether a spreadsheet could run a cell with this text."""
     return bool(_FORMULA_START.match(text) and not _HARMLESS.fullmatch(text))
 
 
-def csv_cell(value: Any) -> str:
-    """A value as a cell, empty for None. Text that would be a formula gets a ' before it."""
+def csv_cell(value: object) -> str:
+    """Return a value as a cell, empty for None. Text that would be a formula gets a ' in front."""
     if value is None:
         return ""
     text = str(value)
@@ -41,13 +41,13 @@ def csv_cell(value: Any) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def csv_line(values: Iterable[Any]) -> str:
-    """One row with its line end. It is never a blank line, which readers would pass over."""
+def csv_line(values: Iterable[object]) -> str:
+    """Return one row with its line end. It is never a blank line, which readers would skip."""
     return (",".join(map(csv_cell, values)) or _EMPTY_ROW) + "\n"
 
 
 def csv_lines(columns: Sequence[Column]) -> str:
-    """Many rows at once. Numbers get the fewest digits that read back exactly."""
+    """Return the rows of these columns. Numbers get the fewest digits that read back exactly."""
     parts: list[list[str]] = []
     for are_texts, run in groupby(columns, key=lambda column: isinstance(column, Coded)):
         alike = list(run)
@@ -57,12 +57,14 @@ def csv_lines(columns: Sequence[Column]) -> str:
 
 
 def _text_cells(column: Any) -> list[str]:
+    """Return the cell of each row of a `Coded` column."""
     cells = np.array([*map(csv_cell, column.values), ""], object)
     return list(cells[column.codes])
 
 
 def _number_cells(columns: list[Any]) -> list[str]:
-    """Each row's cells, already joined. pyarrow prints floats several times faster than Python."""
+    """Return each row's cells in these columns of numbers, joined by commas."""
+    # pyarrow prints floats several times faster than Python does.
     import pyarrow as pa
     from pyarrow import csv
 

@@ -1,11 +1,11 @@
-"""An evaluation, laid out for a terminal."""
+"""Printing an evaluation as text for a terminal."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ovig.cli.output.saving import print_listing, print_rows
+from ovig.cli.output.printing import print_listing, print_rows
 from ovig.evaluation.measuring.metrics import Evaluation, stretches
 from ovig.wording import counted, shown
 
@@ -17,7 +17,7 @@ _CURVE_STEPS = 5
 def print_evaluation(
     model: str, result: Evaluation, fold_errors: Sequence[float] | None, delay: int = 0
 ) -> None:
-    """`fold_errors` is None for test-then-train."""
+    """Print the result of `ovig evaluate`. `fold_errors` is None for test-then-train."""
     method = f"{len(fold_errors)}-fold cross-validation" if fold_errors else "test-then-train"
     method += f", labels {counted(delay, 'row')} late" if delay else ""
     _print_figures(f"{model}, {method}", result, fold_errors)
@@ -34,42 +34,46 @@ def print_evaluation(
 
 
 def print_score(model: str, result: Evaluation, by: str | None) -> None:
-    """With the tables from which to choose a threshold, and one of the groups `by` a column."""
+    """Print the result of `ovig score`. `by` names any column whose groups were measured."""
     unanswered = 0 if result.unanswered is None else int(result.unanswered.sum())
     _print_figures(model, result, unanswered=unanswered)
     _print_classes(result)
     print_probabilities(result)
     groups = []
     for name, group in result.groups.items():
-        own = next((it for it in group.per_class if it["class"] == result.positive), {})
-        figures = {n: getattr(group, n) for n in ("rows", "error", "log_loss", "auc")}
+        own = next((row for row in group.per_class if row["class"] == result.positive), {})
+        figures = {key: getattr(group, key) for key in ("rows", "error", "log_loss", "auc")}
         figures |= {measure: own[measure] for measure in ("precision", "recall") if own}
         groups.append({f"by {by}": "(gap)" if name is None else name} | figures)
     _print_records(groups)
 
 
 def print_probabilities(result: Evaluation) -> None:
-    """The calibration, and for a positive class, the thresholds."""
+    """Print the calibration table, and if there is a positive class, the table of thresholds."""
     subject = "likeliest class" if result.positive is None else shown(result.positive)
     _print_records(
-        {f"p({subject})": f"{it.pop('from'):.1f} and up"} | it for it in result.calibration
+        {f"p({subject})": f"{row.pop('from'):.1f} and up"} | row for row in result.calibration
     )
     if result.positive is not None:
         _print_records(
-            it | {"threshold": f"{it['threshold']:g}"} for it in result.thresholds if it["flagged"]
+            row | {"threshold": f"{row['threshold']:g}"}
+            for row in result.thresholds
+            if row["flagged"]
         )
 
 
 def _print_figures(
     model: str, result: Evaluation, fold_errors: Sequence[float] | None = None, unanswered: int = 0
 ) -> None:
+    """Print the headline figures. `unanswered` counts the rows on which the model abstained."""
     lines = [
         ("model", model),
         ("rows", f"{result.rows:,} in {result.seconds:.2f} s"),
         ("error", f"{result.error:.4f}"),
-        *[("  of which no answer", f"{unanswered / result.rows:.4f}")] * bool(unanswered),
-        ("  always the commonest class", f"{result.majority_error:.4f}"),
     ]
+    if unanswered:
+        lines.append(("  of which no answer", f"{unanswered / result.rows:.4f}"))
+    lines.append(("  always the commonest class", f"{result.majority_error:.4f}"))
     if result.previous_label_error is not None:
         lines.append(("  always the previous label", f"{result.previous_label_error:.4f}"))
     if fold_errors:
@@ -88,6 +92,7 @@ def _print_figures(
 
 
 def _print_classes(result: Evaluation) -> None:
+    """Print the confusion matrix, if it fits, and each class's measures."""
     if len(result.classes) <= _MOST_CLASSES:
         print()
         counts = zip(result.classes, result.confusion.tolist(), strict=True)
@@ -96,10 +101,10 @@ def _print_classes(result: Evaluation) -> None:
 
 
 def _print_records(records: Iterable[Mapping[str, Any]]) -> None:
-    """A table with a column for each key. The first names the row."""
+    """Print a table with a column for each key. The value of the first key names the row."""
     if rows := list(records):
         first, *others = rows[0]
-        lines = [[it[first], *(_cell(it[key]) for key in others)] for it in rows]
+        lines = [[row[first], *(_cell(row[key]) for key in others)] for row in rows]
         print_listing([first, *(key.replace("_", " ") for key in others)], lines)
 
 

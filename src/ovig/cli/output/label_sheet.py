@@ -15,26 +15,42 @@ from ovig.tables.schema import Schema
 from ovig.tables.table import Coded, Table
 from ovig.tables.types import NUMBER, ColumnType
 
-# A spreadsheet takes what follows it for text, as after a quote. Unlike a quote, reading trims it.
+# A spreadsheet takes what follows this for text, as it does after a quote. But ovig's reader trims
+# it away again, where it would keep a quote.
 _ZERO_WIDTH_SPACE = "\u200b"
 
 
 def label_sheet(batch: Batch, schema: Schema) -> str:
-    """The kept columns, the model's own, and an empty target, for rows from `keeping_empty`."""
+    """Return CSV text with the batch's kept columns, the model's own columns, and an empty target.
+
+    The batch must have come through `with_empty_columns`.
+    """
     cells = _cells(batch.table, schema.conventions.types)
     cells |= {name: batch.kept[name] for name in absent_names(schema.order, schema.columns.names)}
     target = schema.conventions.target or "target"
     while target in cells:
         target += "_"
     own = {*map(name_key, [*cells, target])}
-    columns: dict[str, Column] = {n: it for n, it in batch.kept.items() if name_key(n) not in own}
+    columns: dict[str, Column] = {
+        name: batch.kept[name] for name in batch.kept if name_key(name) not in own
+    }
     columns |= {name: cells[name] for name in schema.order if name in cells}
     columns[target] = np.full(len(batch.table), np.nan)
     return csv_line(map(_guarded, columns)) + csv_lines([*columns.values()])
 
 
-def keeping_empty(batch: Batch, schema: Schema) -> Batch:
-    """Also keep the columns that were all gaps: the model ignores them, but would learn them."""
+def extra_columns(batch: Batch, schema: Schema) -> list[str]:
+    """Return the kept columns that would become new features if the model learned the sheet."""
+    known = [*schema.order, *schema.conventions.ignored, schema.conventions.target or "target"]
+    keys = set(map(name_key, known))
+    return [name for name in batch.kept if name_key(name) not in keys]
+
+
+def with_empty_columns(batch: Batch, schema: Schema) -> Batch:
+    """Return the batch with those columns kept too that have been all gaps in the model's rows.
+
+    The model ignores them in predicting, but would learn them from the sheet.
+    """
     table, kept = schema.with_known_names(batch.table), dict(batch.kept)
     for name in absent_names(schema.order, schema.columns.names):
         column = _cells(one_column(table, name), table.conventions.types)[name]
@@ -43,12 +59,14 @@ def keeping_empty(batch: Batch, schema: Schema) -> Batch:
 
 
 def _cells(table: Table, types: Mapping[str, ColumnType]) -> dict[str, Column]:
+    """Return the table's columns by name, each in a form that reads back as the same values."""
     numbers = zip(table.columns.numbers, table.dense().T, strict=True)
     cells = {name: _written(values, types.get(name, NUMBER)) for name, values in numbers}
     return cells | dict(zip(table.columns.strings, map(_as_text, table.strings), strict=True))
 
 
 def _guarded(text: str) -> str:
+    """Return the text in a form that no spreadsheet runs as a formula."""
     return _ZERO_WIDTH_SPACE + text if is_formula(text) else text
 
 
@@ -57,6 +75,8 @@ def _as_text(column: Coded) -> Coded:
 
 
 def _written(values: Floats, kind: ColumnType) -> Column:
+    """Return numbers as they would be typed: dates, flags and percentages become text."""
+
     def text(value: float) -> str:
         if kind.kind == "date":
             moment = np.datetime64(round(value * 86_400_000), "ms")
@@ -67,4 +87,4 @@ def _written(values: Floats, kind: ColumnType) -> Column:
 
     if kind.kind == "number" and kind.unit != "%":
         return values
-    return coded([None if value != value else text(value) for value in values.tolist()])
+    return coded([None if np.isnan(value) else text(value) for value in values.tolist()])

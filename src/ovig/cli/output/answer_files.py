@@ -1,0 +1,42 @@
+"""Writing the answers of `ovig predict` to a file or to standard output."""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+from ovig.cli.output.answer_columns import Answers, json_lines
+from ovig.cli.output.csv_output import csv_line, csv_lines
+from ovig.jobs.progress import batches_with_progress
+from ovig.reading import Reader
+from ovig.storage.drafts import output
+
+
+def write_answers(answers: Answers, reader: Reader, path: str, form: str) -> None:
+    """Write an answer for each of the reader's rows. `form` is "csv", "json" or "parquet"."""
+    names, empty = answers.layout(reader.kept)
+    parts = chain.from_iterable(map(answers.in_parts, batches_with_progress(reader)))
+    with _open(path) as file:
+        if form == "parquet":
+            from ovig.cli.output.parquet_output import write_parquet
+
+            write_parquet(file, names, empty, parts, reader.kept_types)
+            return
+        # The header waits for the first rows, so that a file refused outright leaves no output.
+        header = csv_line(names) if form == "csv" else ""
+        for columns in parts:
+            lines = csv_lines(columns) if form == "csv" else json_lines(names, columns)
+            file.write((header + lines).encode())
+            file.flush()
+            header = ""
+        file.write(header.encode())
+
+
+def _open(path: str) -> AbstractContextManager[IO[bytes]]:
+    """Open "-", a device or a file for writing. A file is replaced only once it is complete."""
+    if path == "-":
+        return nullcontext(sys.stdout.buffer)
+    if Path(path).exists() and not Path(path).is_file():
+        return Path(path).open("wb")
+    return output(path)

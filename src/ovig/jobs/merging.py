@@ -1,0 +1,173 @@
+"""Merging and subtracting models or their files, so that a retried step can count only once."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from ovig.errors import DataError, DataWarning, SettingError
+from ovig.jobs.learning import source_name, warn_of_skipping
+from ovig.jobs.receipts import sha256
+from ovig.ledger.ledger import Ledger
+from ovig.ledger.repeats import Likeness, Match, find_repeat
+from ovig.model.model import Model
+from ovig.reading.paths import expand_pattern
+from ovig.storage.model_file import load_model, models_in
+from ovig.wording import counted, listed
+
+_MOST_WARNINGS = 5
+
+
+def merged(model: Model, other: Model, name: str, *, once: bool) -> Model:
+    """Return a model of the rows of both. Messages call the other model by `name`.
+
+    With `once`, return `model` itself if it has all the other's rows already, and raise `DataError`
+    if it has only some.
+    """
+    if once and _is_merged(model.ledger, other.ledger, name):
+        logging.getLogger("ovig").info("skipped %s: the others already have its rows", name)
+        return model
+    return model.merge(other)
+
+
+def subtracted(model: Model, part: Model, name: str, *, once: bool, own_file: str = "") -> Model:
+    """Return a new model without the rows of `part`. Messages call the part by `name`.
+
+    With `once`, a part that has already gone is skipped with a warning. `own_file` is the name of
+    the model's file: rows that the model lists under that name could have come from anywhere.
+    """
+    matches = _matches(model.ledger, part.ledger)
+    lists_all = len(matches) == len(part.ledger.all_sources)
+    has_unnamed = any(source.name in ("", own_file) for source in model.ledger.all_sources)
+    cause = f"the model lists {'only some' if matches else 'none'} of the sources of {name}"
+    if once and not lists_all:
+        if not matches:
+            if has_unnamed and not len(model.ledger.without(part.ledger.all_sources).absent):
+                raise DataError(
+                    f"{cause}, but has rows of no listed source, so it cannot tell whether to "
+                    "subtract: leave out the option 'once', or merge it afresh from its parts"
+                )
+            warnings.warn(f"{cause}, so that is skipped", DataWarning, stacklevel=2)
+            return model.snapshot()
+        if not has_unnamed:
+            raise DataError(f"{cause}, so it cannot be subtracted once: subtract its own parts")
+    rest = model.subtract(part)
+    if not (lists_all or has_unnamed):
+        message = f"{cause}: any that were subtracted before have now gone twice"
+        warnings.warn(message, DataWarning, stacklevel=2)
+    if part.ledger.erased and any(match.likeness is Likeness.WITHIN for match in matches):
+        message = f"rows that were erased from {name} alone are still in the model: unlearn them"
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return rest
+
+
+def merge_files(patterns: Sequence[str], *, once: bool) -> Model:
+    """Return the sum of the models in these files, folders or globs, adding each as `merged` does.
+
+    It warns of columns that only some of the models have.
+    """
+    total: Model | None = None
+    columns: dict[str, set[str]] = {}
+    for path in _model_paths(patterns):
+        before, model = total, _load_with_name(path)
+        with _naming_failures(f"cannot merge {path}"):
+            total = model if total is None else merged(total, model, path, once=once)
+        if total is not before and model.rows and not model.schema.columns.sparse:
+            columns[path] = set(model.schema.columns.names)
+    assert total is not None
+    _warn_of_partial_columns(total.schema.columns.names if columns else (), columns)
+    return total
+
+
+def subtract_files(path: str, patterns: Sequence[str], *, once: bool) -> Model:
+    """Return the model at `path` without the models in these files, folders or globs."""
+    model = load_model(path)
+    for part_path in _model_paths(patterns):
+        part = _load_with_name(part_path)
+        with _naming_failures(f"cannot subtract {part_path}"):
+            model = subtracted(model, part, part_path, once=once, own_file=Path(path).name)
+    return model
+
+
+def _matches(ledger: Ledger, other: Ledger) -> list[Match]:
+    """Return a match for each of the other's sources that repeats one of the ledger's."""
+    erased = ledger.erased + other.erased
+    matches = (find_repeat(source, ledger.all_sources, erased) for source in other.all_sources)
+    return [match for match in matches if match]
+
+
+def _has_unknown_rows(ledger: Ledger) -> bool:
+    """Return whether there are rows that are known neither by their keys nor by a file's name."""
+    return any(source.is_unlisted and not source.name for source in ledger.all_sources)
+
+
+def _is_merged(ledger: Ledger, other: Ledger, name: str) -> bool:
+    """Return whether a ledger has all the other's rows. Raise `DataError` if it may have some."""
+    matches = _matches(ledger, other)
+    if not matches:
+        if _has_unknown_rows(ledger) and _has_unknown_rows(other):
+            raise DataError(
+                "neither model lists its rows or their files, so there is no telling whether "
+                "they overlap; the command ovig merge knows such models by their own files"
+            )
+        return False
+    held_names = [source.name for source in ledger.all_sources]
+
+    def is_covered(match: Match) -> bool:
+        # Two models that both name a source of ovig 0.1 have it from the same file.
+        are_both_old = match.likeness is Likeness.NAMESAKE and match.new.is_unlisted
+        return match.is_covered or (are_both_old and held_names.count(match.new.name) == 1)
+
+    if len(matches) < len(other.all_sources) or not all(map(is_covered, matches)):
+        names = [match.new.name for match in matches if match.new.name]
+        origin = f", from {listed(names, 3)}" if names else ""
+        raise DataError(
+            f"the others already have some of its rows{origin}, but not the rest, "
+            "or have had those erased, so it cannot be merged once"
+        )
+    if any(match.likeness not in (Likeness.SAME, Likeness.WITHIN) for match in matches):
+        warn_of_skipping([name])
+    return True
+
+
+def _model_paths(patterns: Sequence[str]) -> Iterator[str]:
+    """Yield the paths of the model files that these names, folders and globs stand for."""
+    for path in [path for pattern in patterns for path in expand_pattern(pattern)]:
+        yield from models_in(path) if Path(path).is_dir() else [path]
+
+
+def _load_with_name(path: str) -> Model:
+    """Load a model, and record its file as the source of any rows that have no named source.
+
+    Rows that ovig 0.1 learned are not listed, so they are known by the file's own hash, unless
+    the file has had an erasure, which that hash could help to undo.
+    """
+    model = load_model(path)
+    needs_hash = _has_unknown_rows(model.ledger) and not model.ledger.erased
+    digest = sha256(path)[:16] if needs_hash else ""
+    model.use_ledger(model.ledger.named(source_name(path), digest))
+    return model
+
+
+@contextmanager
+def _naming_failures(place: str) -> Iterator[None]:
+    """Raise any refusal within the block as a `DataError` that begins with `place`."""
+    try:
+        yield
+    except (DataError, SettingError) as error:
+        raise DataError(error.cause, *error.remedies).at(place) from error
+
+
+def _warn_of_partial_columns(names: Sequence[str], columns: Mapping[str, set[str]]) -> None:
+    """Warn of those `names` that some model lacks. `columns` has each model's, by its path."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for name in names:
+        if lacking := tuple(path for path in columns if name not in columns[path]):
+            groups.setdefault(lacking, []).append(name)
+    for lacking, group in list(groups.items())[:_MOST_WARNINGS]:
+        some = f"{len(columns) - len(lacking)} of {counted(len(columns), 'model')}"
+        message = f"only {some} had {listed(group)}: the rows of {listed(lacking, 3)} count as gaps"
+        warnings.warn(message, DataWarning, stacklevel=1)
+    if rest := [name for group in list(groups.values())[_MOST_WARNINGS:] for name in group]:
+        warnings.warn(f"only some of the models had {listed(rest)}", DataWarning, stacklevel=1)
