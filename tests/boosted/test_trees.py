@@ -125,7 +125,7 @@ def test_our_walk_gives_lightgbm_s_own_answers(classes):
 def test_damaged_trees_are_refused_or_harmless():
     small = BoostedClassifier().fit(X[:200], X.a[:200] > X.b[:200])._model
     arrays, layout = small.recipe.saved(small.predictor()), small.state.memory.layout
-    rows = small.predictor().heads.trees.features.of_keys(np.ones((5, 8)))
+    rows = small.predictor().trees.features.of_keys(np.ones((5, 8)))
     rng, refused = np.random.default_rng(0), 0
     for name, array in arrays.items():
         for value in (-1, 1, 7, 2**31 - 1, np.nan, None):
@@ -136,7 +136,7 @@ def test_damaged_trees_are_refused_or_harmless():
                 wrong.reshape(-1)[rng.integers(wrong.size)] = np.array(value).astype(wrong.dtype)
             try:
                 with np.errstate(all="ignore"):
-                    trees = BoostedTrees.restored(arrays | {name: wrong}, layout)
+                    trees = BoostedTrees.load(arrays | {name: wrong}, layout)
             except ValueError:
                 refused += 1
                 continue

@@ -12,7 +12,6 @@ from scipy import sparse
 from scipy.special import expit, logsumexp
 
 from ovig import DataError, SettingError, load
-from ovig.evaluation.explaining.tree_reasons import forest_contributions
 from ovig.predictors.trees import read_lightgbm
 
 MODELS = ["lossless", "gaussian", "boosted", "adaptive"]
@@ -124,7 +123,7 @@ def test_trees_give_the_contributions_of_lightgbm(classes):
     X[rng.random(X.shape) < 0.1] = np.nan
     theirs = lightgbm.LGBMClassifier(n_estimators=8, verbosity=-1, n_jobs=1).fit(X, y).booster_
     forest = read_lightgbm(theirs.model_to_string(), classes, np.zeros(6, bool))
-    ours = forest_contributions(forest, X[:100], classes)[:, classes == 2 :].reshape(100, -1)
+    ours = forest.contributions(X[:100], classes)[:, classes == 2 :].reshape(100, -1)
     np.testing.assert_allclose(ours, theirs.predict(X[:100], pred_contrib=True), atol=1e-9)
 
 

@@ -5,6 +5,7 @@ from samples import EVERY, estimator, table
 
 from ovig import SettingError
 from ovig.predictors.predictor import Predictor
+from ovig.sums.base import Layout
 
 GENERATIVE = ["lossless", "gaussian", "boosted"]
 
@@ -20,3 +21,9 @@ def test_a_predictor_that_does_not_model_the_rows_has_the_defaults(name):
         predictor.log_density(rows)
     with pytest.raises(SettingError, match="no novelty; lossless, boosted and gaussian do"):
         predictor.novelty(rows)
+    assert (predictor.has_contributions(), predictor.gains()) == (False, None)
+    assert predictor.surrogate() is None
+    with pytest.raises(SettingError, match="is its memory, and cannot be saved apart"):
+        predictor.arrays()
+    with pytest.raises(SettingError, match="is its memory, and cannot be saved apart"):
+        model._model.recipe.load_predictor({}, Layout())

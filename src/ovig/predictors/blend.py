@@ -1,5 +1,7 @@
 """The default model's predictor for tables that are not wide: its heads, and how they vote."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ovig.arrays import Floats, Ints
@@ -9,80 +11,147 @@ from ovig.predictors.calibration import Calibration, calibrate
 from ovig.predictors.cell_head import CellHead
 from ovig.predictors.gaps import NO_COLUMN, Gaps
 from ovig.predictors.gaussian_head import GaussianPredictor
+from ovig.predictors.predictor import Surrogate
+from ovig.predictors.stored import (
+    CLASS,
+    Storable,
+    lazily,
+    stored,
+    stored_list,
+    stored_part,
+    stored_tuple,
+)
+from ovig.predictors.text_head import TextPredictor
 from ovig.predictors.wave_head import WaveHead
+from ovig.predictors.words import TextEvidence
+from ovig.sums.base import Layout
 from ovig.sums.categories import category_keys
-from ovig.sums.cells import CellCounts
+from ovig.sums.cells import GRIDS, CellCounts
 from ovig.sums.waves import SLAB_ROWS, WaveSums
 from ovig.tables.table import Table
 
 
-class BlendedPredictor:
-    """The waves and cells vote, and the Gaussian head adds its evidence."""
+@dataclass(eq=False)
+class _Variant(Storable):
+    """The part of the blend that is solved again to do without a column."""
+
+    waves: WaveHead = stored_part(WaveHead)
+    trust: Floats = stored(GRIDS)
+    """The weight of each grid of cells."""
+    calibration: Calibration = stored_tuple(
+        Calibration,
+        **dict.fromkeys(("widths", "prior_votes", "log_shares", "offsets"), stored("seen")),
+        weights=stored(5),
+        **dict.fromkeys(("discriminant_softness", "gaussian_softness"), stored()),
+        **dict.fromkeys(("gaussian_share", "tails"), stored()),
+    )
+
+
+class BlendedPredictor(TextPredictor):
+    """The waves and cells vote, and the Gaussian head adds its evidence.
+
+    docs/lossless.md describes the heads, and what is done about unfamiliar gaps.
+    """
+
+    _seen: Ints = stored("seen", dtype=np.int64, below=CLASS, distinct=True)
+    """The classes that have rows. The waves and cells know only these."""
+    _cells: CellHead = stored_part(CellHead)
+    _gaps: Gaps = stored_part(Gaps)
 
     def __init__(
-        self, gaussian: GaussianPredictor, waves: WaveSums, cells: CellCounts, counts: Floats
+        self,
+        gaussian: GaussianPredictor,
+        text: TextEvidence,
+        waves: WaveSums,
+        cells: CellCounts,
+        counts: Floats,
     ) -> None:
-        self.gaussian = gaussian
-        self._waves, self._counts, self._cells = waves, counts, CellHead(cells, counts)
-        self._gaps = Gaps(gaussian, counts)
-        self._classes, self._seen = len(counts), np.flatnonzero(counts)
-        self._solved = {NO_COLUMN: self._solve(NO_COLUMN)}
-        self._tails = self._solved[NO_COLUMN][2].tails
+        super().__init__(gaussian, text)
+        self._wave_sums, self._counts, self._seen = waves, counts, np.flatnonzero(counts)
+        self._cells, self._gaps = CellHead(cells, counts), Gaps(gaussian, counts)
+        self._solved: dict[int, _Variant] = {}
+        """The variants so far, by the column that they leave out."""
+        self._variant(NO_COLUMN)
 
-    def _solve(self, left_out: int) -> tuple[WaveHead, Floats, Calibration]:
-        """The wave head, the grids' trust and the calibration, without one column."""
-        waves = WaveHead(self._waves, self._counts, left_out)
-        calibration = calibrate(waves, self.gaussian, self._counts[self._seen])
-        return waves, self._cells.trust(waves.loss, left_out), calibration
+    def _prepare(self, layout: Layout) -> None:
+        choices = self._gaps.choices()
+        if len(choices) != len(self._variants):
+            raise ValueError("the predictor's variants do not fit the columns that it leaves out")
+        self._solved = dict(zip(choices, self._variants, strict=True))
 
-    def scores(self, table: Table) -> Floats:
-        """As `Predictor.scores`."""
+    def _variant(self, left_out: int) -> _Variant:
+        """Return the variant that does without one column. The first call for it solves it."""
+        if left_out not in self._solved:
+            waves = WaveHead(self._wave_sums, self._counts, left_out)
+            calibration = calibrate(waves, self.gaussian, self._counts[self._seen])
+            trust = self._cells.trust(waves.loss, left_out)
+            self._solved[left_out] = _Variant(waves, trust, calibration)
+        return self._solved[left_out]
+
+    @lazily(stored_list("variant", stored_part(_Variant)))
+    def _variants(self) -> list[_Variant]:
+        """Every variant that a row can ever need, in the order of `Gaps.choices`."""
+        return [self._variant(left_out) for left_out in self._gaps.choices()]
+
+    def surrogate(self) -> Surrogate:
+        """Return the Gaussian head with the text, since it integrates a gap out exactly.
+
+        The waves can do without one column, but read several gaps as a row unlike any learned.
+        """
+        return Surrogate(TextPredictor(self.gaussian, self.text), self._gaps.present)
+
+    def _head_scores(self, table: Table) -> Floats:
         if len(table) <= SLAB_ROWS:
-            scores = self._scores(table)
+            scores = self._seen_scores(table)
         else:
-            slabs = slices(len(table), SLAB_ROWS)
-            scores = np.concatenate([*map_threads(lambda slab: self._scores(table[slab]), slabs)])
-        if len(self._seen) == self._classes:
+            parts = [table[slab] for slab in slices(len(table), SLAB_ROWS)]
+            scores = np.concatenate([*map_threads(self._seen_scores, parts)])
+        classes = len(self.gaussian.log_priors)
+        if len(self._seen) == classes:
             return scores
-        every = np.full((len(table), self._classes), -np.inf)
+        every = np.full((len(table), classes), -np.inf)
         every[:, self._seen] = scores
         return every
 
-    def _scores(self, table: Table) -> Floats:
-        """For the classes that have rows."""
-        if (usual := self._gaps.without_rare_values(table)) is not table:
-            # Only the Gaussian head has learned those columns. Rows were few, so it counts half.
-            whole, part = (self.gaussian.scores(it)[:, self._seen] for it in (table, usual))
-            added: Floats = self._scores(usual) + (whole - part) / 2
+    def _seen_scores(self, table: Table) -> Floats:
+        """Return the scores of the classes that have rows."""
+        usual, classes = self._gaps.without_rare_values(table), len(self.gaussian.log_priors)
+        if usual is not table:
+            # Only the Gaussian head has learned the rare values. They were few, so they count half.
+            whole, part = (self.gaussian.scores(rows)[:, self._seen] for rows in (table, usual))
+            added: Floats = self._seen_scores(usual) + (whole - part) / 2
             return added
-        gaussian = np.zeros((2, len(table), self._classes))
-        gaussian[0] = self.gaussian.number_scores(table, self._tails)
+        # The Gaussian head's scores for the numbers, and what it adds for the categories.
+        gaussian = np.zeros((2, len(table), classes))
+        gaussian[0] = self.gaussian.number_scores(table, self._solved[NO_COLUMN].calibration.tails)
         if self.gaussian.categories is not None:
             self.gaussian.categories.add_log_likelihoods(table.strings, gaussian[1])
         numbers, categories = table.dense(), category_keys(table)
-        repair = self._gaps.repair(numbers, categories, gaussian)
-        if len(self._seen) < self._classes:
+        repair = self._gaps.repair(numbers, categories)
+        if repair is not None and repair.to_fill.any():
+            numbers = self.gaussian.numbers.filled(numbers, repair.to_fill, gaussian.sum(axis=0))
+        if len(self._seen) < classes:
             gaussian = gaussian.take(self._seen, axis=2)
         if repair is None:
-            return self._votes(numbers, categories, gaussian, NO_COLUMN)
+            return self._blend(numbers, categories, gaussian, NO_COLUMN)
 
         scores, trust = np.empty_like(gaussian[0]), repair.trust[:, None]
         for column in np.unique(repair.left_out).tolist():
             rows = repair.left_out == column
-            given = repair.numbers[rows], categories[rows], gaussian.compress(rows, axis=1)
-            scores[rows] = self._votes(*given, column)
+            group = numbers[rows], categories[rows], gaussian.compress(rows, axis=1)
+            scores[rows] = self._blend(*group, column)
+        # As far as the waves and cells have read made-up values, the Gaussian head answers alone.
+        alone = gaussian.sum(axis=0)
         normalise(scores)
-        normalise(alone := gaussian.sum(axis=0))
+        normalise(alone)
         with np.errstate(divide="ignore"):
             mixed: Floats = np.logaddexp(scores + np.log(trust), alone + np.log1p(-trust))
         return mixed
 
-    def _votes(self, numbers: Floats, categories: Ints, gaussian: Floats, left_out: int) -> Floats:
-        if left_out not in self._solved:
-            self._solved[left_out] = self._solve(left_out)
-        waves, trust, calibration = self._solved[left_out]
-        votes = np.zeros(gaussian.shape[1:])
-        self._cells.add_votes(numbers, categories, trust, votes)
-        answers = waves.answers(numbers, categories)
-        calibration.blend(votes, answers, gaussian[0], gaussian[1])
+    def _blend(self, numbers: Floats, categories: Ints, gaussian: Floats, left_out: int) -> Floats:
+        """Ask the waves and cells without one column, and blend in the `gaussian` scores."""
+        variant, votes = self._variant(left_out), np.zeros(gaussian.shape[1:])
+        self._cells.add_votes(numbers, categories, variant.trust, votes)
+        answers = variant.waves.answers(numbers, categories)
+        variant.calibration.blend(votes, answers, gaussian[0], gaussian[1])
         return votes

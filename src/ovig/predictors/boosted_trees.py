@@ -1,59 +1,104 @@
-"""The predictor of the model `boosted`. `boosting.py` fits it."""
+"""The predictor of the model `boosted`. `boosting.py` fits its trees."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from ovig.arrays import Arrays, Floats, Ints, nest, unnest
+from ovig.arrays import Floats, Ints
 from ovig.kernels.scores import normalise
 from ovig.kernels.threads import map_threads, slices
 from ovig.predictors.features import Features
 from ovig.predictors.gaussian_head import GaussianPredictor
-from ovig.predictors.trees import Forest
+from ovig.predictors.stored import CLASS, Storable, stored, stored_list, stored_part
+from ovig.predictors.text_head import TextPredictor
+from ovig.predictors.trees import STORED_FOREST, Forest
+from ovig.predictors.words import TextEvidence
 from ovig.sums.base import Layout
 from ovig.sums.grid import column_order, keys_of
 from ovig.tables.table import Table
 
-_ROWS_AT_ONCE = 2048
-_PRIOR_ROWS = 20
+_BLOCK_ROWS = 2048
+# The Gaussian head weighs as much as trees that have learned this many rows of each class.
+_GAUSSIAN_ROWS = 20
 
 
-class BoostedTrees(NamedTuple):
-    """The predictor. It changes nothing when it answers, and does not need LightGBM."""
+@dataclass(eq=False)
+class BoostedTrees(Storable):
+    """The forests and their features. Answering changes nothing, and does not need LightGBM.
 
-    order: Ints
-    """Column j here is the table's column `order[j]`, counting the numbers and then the strings."""
-    classes: Ints
-    """The class of each of the forests' outputs."""
-    base: Floats
-    """The score of each class before any tree; -inf for one that has no counts."""
-    rows: float
+    The columns are numbered in the order of `column_order`, which depends on their names alone.
+    Model files hold these arrays, so their names and order must not change.
+    """
+
+    layout: Layout
+    classes: Ints = stored("output", dtype=np.int64, below=CLASS, distinct=True)
+    """The class of each of the forests' outputs. The other classes have no counts."""
+    base: Floats = stored("output")
+    """The score of each output before any tree."""
+    spares: Ints = stored("spare", 2, dtype=np.int64)
+    """Pairs of a column and the forest that answers when it is a gap. If a row has several such
+    gaps, the last pair decides."""
+    rows: float = stored()
     """About how many rows were learned, whatever their weights."""
-    features: Features | None = None
-    """None if there is nothing to tell apart, or nothing to do it by."""
-    forests: tuple[Forest, ...] = ()
-    """The main forest, then the spares, for rows with a gap where the main one expects none."""
-    spares: Ints = np.zeros((0, 2), np.int64)
-    """Columns, each with the forest that answers without it. Of a row's gaps, the last decides."""
+    forests: list[Forest] = stored_list("forest", STORED_FOREST)
+    """The main forest, and then the spare ones, for gaps where the main one expects none."""
+    features: Features | None = stored_part(Features, only_with="forest")
+    """None, with no forest either, if there is only one class or no column."""
+
+    def __post_init__(self) -> None:
+        self._prepare(self.layout)
+
+    def _prepare(self, layout: Layout) -> None:
+        self._order = column_order(layout.columns)
+        self._class_bases = np.full(layout.classes, -np.inf)
+        self._class_bases[self.classes] = self.base
+
+    def _check(self, layout: Layout) -> None:
+        bounds = len(layout.columns.names), len(self.forests)
+        has_rows = self.rows > 0 or not len(self.classes)
+        if not (has_rows and ((self.spares >= 0) & (self.spares < bounds)).all()):
+            raise ValueError("the trees do not fit the classes and columns")
+        if self.features is not None:
+            for forest in self.forests:
+                forest.check(len(self.features.slots))
 
     def scores(self, table: Table) -> Floats:
-        """Log probabilities, (rows, classes), up to a constant for each row."""
-        scores = np.tile(self.base, (len(table), 1))
-        if self.features is not None:
-            blocks = slices(len(table), _ROWS_AT_ONCE)
+        """Return log probabilities, up to a constant for each row, as (rows, classes)."""
+        scores = np.tile(self._class_bases, (len(table), 1))
+        if self.forests:
+            blocks = slices(len(table), _BLOCK_ROWS)
             parts = [table] if len(blocks) == 1 else [table[rows] for rows in blocks]
-            scores[:, self.classes] += np.concatenate(list(map_threads(self._votes, parts)))
+            votes = map_threads(lambda part: self._ask_forests(Forest.scores, part), parts)
+            scores[:, self.classes] += np.concatenate(list(votes))
         return scores
 
-    def _votes(self, table: Table) -> Floats:
-        assert self.features is not None
-        return self.blended(self.features.of_keys(keys_of(table, self.order)), Forest.scores)
+    def contributions(self, table: Table) -> Floats:
+        """Return the Shapley values of `scores`, as `Predictor.contributions` describes them."""
+        by_feature = self._ask_forests(Forest.contributions, table)
+        by_column = by_feature[..., :-1] @ self._columns_of_features()
+        out = np.zeros((len(table), len(self._class_bases), len(self._order) + 1))
+        out[:, self.classes] = np.dstack([by_column, by_feature[..., -1]])
+        out[..., -1] += self._class_bases
+        return out.swapaxes(1, 2)
 
-    def blended(self, features: Floats, ask: Callable[[Forest, Floats, int], Floats]) -> Floats:
-        """What the forests say of each row, mixed as its gaps require."""
-        votes = ask(self.forests[0], features, len(self.classes))
+    def gains(self) -> Floats:
+        """Return the gain of the main forest's splits on each of the table's columns."""
+        columns = self._columns_of_features()
+        return self.forests[0].gains(len(columns)) @ columns
+
+    def _columns_of_features(self) -> Floats:
+        """Return the share of each feature that each column has. A difference is half of each."""
+        assert self.features is not None
+        columns = np.eye(len(self._order))[self._order]
+        return (columns[self.features.first] + columns[self.features.second]) / 2
+
+    def _ask_forests(self, ask: Callable[[Forest, Floats, int], Floats], table: Table) -> Floats:
+        """Call a method of the main forest, and mix in a spare's answer where a gap needs one."""
+        assert self.features is not None
+        features = self.features.of_keys(keys_of(table, self._order))
+        answers = ask(self.forests[0], features, len(self.classes))
         gaps = np.isnan(features[:, self.spares[:, 0]])
         if gaps.any():
             chosen = np.zeros(len(features), np.int64)
@@ -64,53 +109,45 @@ class BoostedTrees(NamedTuple):
                 spare = ask(self.forests[forest], features[rows], len(self.classes))
                 # The main forest still knows much, and a spare that serves several columns less.
                 share = 0.8 if np.count_nonzero(self.spares[:, 1] == forest) == 1 else 0.55
-                votes[rows] += share * (spare - votes[rows])
-        return votes
-
-    def arrays(self) -> Arrays:
-        arrays = {"classes": self.classes, "base": self.base[self.classes], "spares": self.spares}
-        arrays |= {"rows": np.array(self.rows), "forests": np.array(len(self.forests))}
-        for place, forest in enumerate(self.forests):
-            arrays |= nest(f"forest{place}", forest.arrays())
-        return arrays | (nest("features", self.features.arrays()) if self.features else {})
-
-    @classmethod
-    def restored(cls, arrays: Arrays, layout: Layout) -> "BoostedTrees":
-        """From the `arrays` of a model of this shape; a damaged one raises `ValueError`."""
-        order, base = column_order(layout.columns), np.full(layout.classes, -np.inf)
-        try:
-            seen, spares = (arrays[name].astype(np.int64) for name in ("classes", "spares"))
-            base[seen], rows, count = arrays["base"], float(arrays["rows"]), int(arrays["forests"])
-            features, forests = None, []
-            if count:
-                features = Features.restored(unnest("features", arrays), len(order))
-                for place in range(count):
-                    own = unnest(f"forest{place}", arrays)
-                    forests.append(Forest.restored(own, len(features.slots), len(seen)))
-            sound = count >= 0 and rows > 0 and np.isfinite(base).sum() == len(seen) > 0
-            sound &= seen.ndim == 1 and spares.shape == (len(spares), 2)
-            sound &= ((spares >= 0) & (spares < [len(order), count])).all()
-        except (LookupError, TypeError) as error:
-            raise ValueError("an array of the trees is absent or has the wrong shape") from error
-        if not sound:
-            raise ValueError("the trees do not fit the classes and columns")
-        return cls(order, seen, base, rows, features, tuple(forests), spares)
+                answers[rows] += share * (spare - answers[rows])
+        return answers
 
 
-class BoostedHeads(NamedTuple):
-    """The trees, averaged with the Gaussian head as far as rows are few."""
+class BoostedPredictor(TextPredictor):
+    """Averages the trees' probabilities with the Gaussian head's, which matter with few rows."""
 
-    trees: BoostedTrees
-    gaussian: GaussianPredictor
+    trees: BoostedTrees = stored_part(BoostedTrees)
 
-    def scores(self, table: Table) -> Floats:
-        """As `Predictor.scores`."""
+    def __init__(
+        self, gaussian: GaussianPredictor, text: TextEvidence, trees: BoostedTrees
+    ) -> None:
+        super().__init__(gaussian, text)
+        self.trees = trees
+
+    def _head_scores(self, table: Table) -> Floats:
         if not len(self.trees.classes):
             return self.gaussian.scores(table)
-        both = self.trees.scores(table), self.gaussian.scores(table)
-        weights = self.trees.rows, _PRIOR_ROWS * len(self.trees.classes)
+        return self._averaged(self.trees.scores(table), table)
+
+    def _averaged(self, tree_scores: Floats, table: Table) -> Floats:
+        """Return the log of the weighted sum of both heads' probabilities. It changes its input."""
+        both = tree_scores, self.gaussian.scores(table)
+        weights = self.trees.rows, _GAUSSIAN_ROWS * len(self.trees.classes)
         for scores, weight in zip(both, weights, strict=True):
             normalise(scores)
             scores += math.log(weight)
         averaged: Floats = np.logaddexp(*both)
         return averaged
+
+    def has_contributions(self) -> bool:
+        return bool(self.trees.forests)
+
+    def contributions(self, table: Table) -> Floats:
+        """Return the trees' Shapley values. To the trees, a cell of prose is a gap."""
+        return self.trees.contributions(self.text.without_prose(table))
+
+    def scores_given(self, table: Table, contributed: Floats) -> Floats:
+        return self.text.add_to(self._averaged(contributed, self.text.without_prose(table)), table)
+
+    def gains(self) -> Floats | None:
+        return self.trees.gains() if self.trees.forests else None

@@ -50,18 +50,17 @@ class Pilot(NamedTuple):
 def solve_trees(histograms: Histograms) -> BoostedTrees:
     """Fit trees to the histograms, with a progress bar on a terminal."""
     standins = StandIns(histograms)
-    base = np.full(len(histograms.totals), -np.inf)
-    base[standins.classes] = standins.log_weights
-    plain = BoostedTrees(histograms.order, standins.classes, base, float(standins.rows.sum()))
+    classes, base, rows = standins.classes, standins.log_weights, float(standins.rows.sum())
     if len(standins.classes) < 2 or not len(histograms.order):
-        return plain
+        no_spares = np.zeros((0, 2), np.int64)
+        return BoostedTrees(histograms.layout, classes, base, no_spares, rows, [], None)
     if len(standins.y) >= _WORTH_TELLING:
         _log.info("fitting trees to %s stand-in rows", f"{len(standins.y):,}")
     quiet, form = _log.level > logging.INFO or None, "fitting trees {percentage:3.0f}%|{bar}|"
     with tqdm(total=1.001, bar_format=form, delay=1, leave=False, disable=quiet) as bar:
         pilot = _pilot(standins, lambda share: bar.update(share / 4))
         forests, spares = _forests(standins, pilot, lambda share: bar.update(share * 3 / 4))
-    return plain._replace(features=pilot.features, forests=forests, spares=spares)
+    return BoostedTrees(histograms.layout, classes, base, spares, rows, forests, pilot.features)
 
 
 def _pilot(standins: StandIns, advance: Callable[[float], object]) -> Pilot:
@@ -87,7 +86,7 @@ def _pilot(standins: StandIns, advance: Callable[[float], object]) -> Pilot:
 
 def _forests(
     standins: StandIns, pilot: Pilot, advance: Callable[[float], object]
-) -> tuple[tuple[Forest, ...], Ints]:
+) -> tuple[list[Forest], Ints]:
     """As `BoostedTrees.forests` and `spares`."""
     y, features, growth, harms = standins.y, pilot.features, pilot.growth, pilot.harms
     most = min(_MOST_DRAWS, 1 + len(y) // 100)
@@ -115,7 +114,7 @@ def _forests(
     spares = [(column, n) for n, group in enumerate(groups, 1) for column in group]
     spares.sort(key=lambda spare: harms[spare[0]])
     main = Forest.mean([pilot.forest, *grown[:draws]])
-    return (main, *grown[draws:]), np.array(spares, np.int64).reshape(-1, 2)
+    return [main, *grown[draws:]], np.array(spares, np.int64).reshape(-1, 2)
 
 
 def _harms(forest: Forest, features: Features, rows: Floats, y: Ints, columns: Flags) -> Floats:

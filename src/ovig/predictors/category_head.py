@@ -1,7 +1,6 @@
-"""What the string columns say about the class, each on its own (eq. 8, smoothed by evidence)."""
+"""Naive Bayes for the string columns: the paper's eq. 8, smoothed as far as the evidence says."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -9,18 +8,30 @@ import numpy as np
 from ovig.arrays import Floats, Ints, find, runs, sum_by
 from ovig.kernels.count_loops import add_category_scores
 from ovig.kernels.evidence import dirichlet_evidence
+from ovig.predictors.class_table import ClassTable
 from ovig.predictors.covariances import likeliest
+from ovig.predictors.stored import CLASS, STRING, Storable, lazily, stored, stored_part
 from ovig.sums.categories import BUCKETS, CategoryCounts, category_buckets
 from ovig.tables.table import GAP, Coded
 
-# How many rows the column's overall class shares may be worth to one category.
+# The candidates for how many rows the column's overall class shares are worth to one category.
 _STRENGTHS = np.power(3.0, np.arange(-3, 11), dtype=np.float64)
-# Until a category has come twice the evidence is flat, and a few rows is the likeliest strength.
+# Until some category has come twice the evidence is flat, and this prior then favours a few rows.
 _LOG_PRIOR = -0.5 * (np.log(_STRENGTHS / 3) / 3) ** 2
 
 
-class CategoryClasses:
-    """It takes memory only for the (category, class) pairs that have met."""
+class CategoryClasses(Storable):
+    """The likelihood of each category under each class, with the columns taken as independent.
+
+    log p(category | class) is the category's base, plus the offset of its column and class, plus a
+    lift if the class has had the category. So only pairs that have occurred take memory.
+    """
+
+    _keys: Ints = stored("category", dtype=np.int64)
+    """The rising buckets of the known categories, numbered on from column to column."""
+    _log_bases: Floats = stored("category")
+    _log_offsets: Floats = stored(STRING, CLASS)
+    _log_lifts: ClassTable = stored_part(ClassTable, row="category")
 
     def __init__(self, categories: CategoryCounts) -> None:
         self._counts = counts = categories.counts
@@ -32,73 +43,93 @@ class CategoryClasses:
         ends = np.searchsorted(column_of, np.arange(width + 1)).tolist()
         self._columns = [slice(start, stop) for start, stop in pairwise(ends)]
         self.sizes = np.diff(ends)
-        """How many categories each column has."""
+        """How many categories each column has. It is not stored."""
 
         def by_column_and_class(values: Floats) -> Floats:
             sums = sum_by(columns * classes + counts.classes, values, width * classes)
             return sums.reshape(width, classes)
 
         self.present = rows = by_column_and_class(counts.weights)
-        """(columns, classes) the weight of the rows that have a value."""
+        """(columns, classes): the weight of the rows that have a value. It is not stored."""
         # Each class's share of the rows that have a value in the column.
         self._shares = rows / np.maximum(rows.sum(axis=1, keepdims=True), 1e-300)
-        # The rows, split by those shares, that every category of a column starts with. They are
-        # few where categories tell classes apart, and very many for an identifier.
+        # Every category of a column starts with this many rows, split by those shares. They are
+        # few where the categories tell the classes apart, and very many for an identifier.
         self._strengths = strengths = np.empty(width)
         for j, own in enumerate(counts.by_column(width)):
-            given = own.classes, own.weights, totals[self._columns[j]], self._shares[j]
-            evidence = dirichlet_evidence(*given, _STRENGTHS)
+            observed = own.classes, own.weights, totals[self._columns[j]], self._shares[j]
+            evidence = dirichlet_evidence(*observed, _STRENGTHS)
             strengths[j] = likeliest(_STRENGTHS, evidence + _LOG_PRIOR)
 
-        # Bayes' rule on p(class | category), in a form that holds for a class with no share:
-        # p(category | class) is in proportion to base·(1 + lift).
+        # This is Bayes' rule on p(class | category), in a form that also holds for a class with
+        # no share: p(category | class) is in proportion to base·(1 + lift).
         bases = strengths[column_of] * (totals / (totals + strengths[column_of]) + 1e-300)
         shares = np.maximum(self._shares[columns, counts.classes], 1e-200)
         lifts = counts.weights / (shares * strengths[columns])
         norms = by_column_and_class(bases[self._category] * lifts) + 1e-300
         norms += sum_by(column_of, bases, width)[:, None]
-        starts: Ints = np.searchsorted(self._category, np.arange(len(totals) + 1))
-        self._logs = starts, counts.classes, np.log1p(lifts), np.log(bases), -np.log(norms)
+        self._log_bases, self._log_offsets = np.log(bases), -np.log(norms)
+        entries = self._category, counts.classes, np.log1p(lifts)
+        self._log_lifts = ClassTable(*entries, categories.layout)
 
     def add_log_likelihoods(self, strings: Sequence[Coded], scores: Floats) -> None:
-        """Add log p(category | class, a known category). A gap or a new one favours no class."""
-        places = find(self._keys, category_buckets(strings, BUCKETS))
-        add_category_scores(places, *self._logs, scores)
+        """Add log p(category | class, the category is a known one) to `scores`, in place.
+
+        A gap or a new category adds nothing, and so favours no class.
+        """
+        places, lifts = find(self._keys, category_buckets(strings, BUCKETS)), self._log_lifts
+        table = lifts.starts, lifts.classes, lifts.values
+        add_category_scores(places, *table, self._log_bases, self._log_offsets, scores)
 
     def log_constants(self, strings: Sequence[Coded]) -> Floats:
-        """(rows,) what `add_log_likelihoods` leaves out: the chances of being new, or not."""
+        """Return each row's log chance that its categories are new or known, as they are.
+
+        This is the term that `add_log_likelihoods` leaves out, since it is equal for all classes.
+        """
         buckets = category_buckets(strings, BUCKETS)
         new = self._chances_of_new[:, None]
         chances = np.where(find(self._keys, buckets) < 0, new, 1 - new)
         constants: Floats = np.log(np.where(buckets == GAP, 1, chances)).sum(axis=0)
         return constants
 
-    @cached_property
+    @lazily(stored(STRING))
     def _chances_of_new(self) -> Floats:
-        """Good-Turing: new categories are about as common as those seen once."""
+        """Each column's Good-Turing estimate: new categories are as common as those seen once."""
         once = np.minimum(self._totals, np.maximum(2 - self._totals, 0))
         once = sum_by(self._column_of, once, len(self.present))
         chances: Floats = (once + 1) / (self.present.sum(axis=1) + 2)
         return chances
 
     def variety(self) -> float:
-        """In how many columns two rows that have values are expected to differ."""
+        """Return in how many columns two rows without gaps are expected to differ, by the sums."""
         shares = self._totals / self.present.sum(axis=1)[self._column_of]
         return float(shares @ (1 - shares))
 
     def rarities(self, strings: Sequence[Coded]) -> Floats:
-        """(columns, rows) the share of rows, this one among them, whose category is as rare."""
-        buckets, totals = category_buckets(strings, BUCKETS), np.append(self._totals, 0)
-        rarities = np.empty(buckets.shape)
-        for j, places in enumerate(find(self._keys, buckets)):
-            rising = np.sort(totals[self._columns[j]])
+        """Return each cell's p-value, as (columns, rows). A gap gets 1.
+
+        It is the share of the rows, counting this one too, whose category is at least as rare.
+        """
+        buckets = category_buckets(strings, BUCKETS)
+        places, if_new = find(self._keys, buckets), len(self._keys) + np.arange(len(buckets))
+        rarities = self._rarities[np.where(places < 0, if_new[:, None], places)]
+        return np.where(buckets == GAP, 1, rarities)
+
+    @lazily(stored(lambda lengths: lengths["category"] + lengths[STRING]))
+    def _rarities(self) -> Floats:
+        """The p-value of each known category, and then that of a new one in each column."""
+        totals = np.append(self._totals, np.zeros(len(self._columns)))
+        rarities = np.empty_like(totals)
+        for j, known in enumerate(self._columns):
+            rising, places = np.sort(totals[known]), np.r_[known, len(self._keys) + j]
             rows = np.append(0, rising.cumsum()) + 1
             # The margin keeps a tie a tie, whatever order the weights were summed in.
             as_rare = np.searchsorted(rising, (totals[places] + 1) * (1 + 1e-9))
-            rarities[j] = rows[as_rare] / rows[-1]
-        return np.where(buckets == GAP, 1, rarities)
+            rarities[places] = rows[as_rare] / rows[-1]
+        return rarities
 
-    def separation(self) -> list[float]:
+    @lazily(stored(STRING))
+    def separation(self) -> Floats:
         """The share of the Brier score that each column removes, leaving each row out in turn."""
         columns, _, classes, counts = self._counts.entries
         category = self._category
@@ -109,6 +140,5 @@ class CategoryClasses:
         squares += (priors**2).sum(axis=1)[columns] - 2 * own * smoothed + own**2
         losses = counts * (1 - 2 * (smoothed - own) / rest + squares / rest**2)
         loss = sum_by(columns, losses, len(priors))
-        blind = self.present.sum(axis=1) - (self.present * self._shares).sum(axis=1)
-        removed = np.where(blind > 1e-9, 1 - loss / np.maximum(blind, 1e-9), 0)
-        return [max(0.0, share) for share in removed.tolist()]
+        baseline = self.present.sum(axis=1) - (self.present * self._shares).sum(axis=1)
+        return np.fmax(np.where(baseline > 1e-9, 1 - loss / np.maximum(baseline, 1e-9), 0), 0)

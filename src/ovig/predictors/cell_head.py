@@ -1,32 +1,48 @@
-"""The cell head's predictor: the rows in a row's cells vote, in the grids that deserve it."""
+"""The cell head: in each random grid, the learned rows in a row's cell vote on its class."""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ovig.arrays import Floats, Ints
-from ovig.kernels.cell_loops import add_votes, survey
+from ovig.kernels.cell_loops import BUCKET_BITS, add_votes, survey
 from ovig.predictors.gaps import NO_COLUMN
+from ovig.predictors.stored import Storable, stored
+from ovig.sums.base import Layout
 from ovig.sums.cells import GRIDS, CellCounts, grids_of
 
-# What a grid's figures are worth is judged as if this many more rows had shown nothing.
+# A grid's agreement is judged as if this many more rows had shown nothing.
 _DOUBT_ROWS = 20.0
 
 
-class CellHead:
-    """Votes for the classes that have rows."""
+class CellHead(Storable):
+    """The votes of each bucket of cells. Classes are numbered among those that have rows.
+
+    Bucket b has the `_votes` from `_starts[b]` up to `_starts[b + 1]`, for the `_classes` there.
+    """
+
+    _starts: NDArray[Any] = stored((GRIDS << BUCKET_BITS) + 1, dtype=np.int32, splits="vote")
+    _classes: Ints = stored("vote", dtype=np.int64, below="seen")
+    _votes: Floats = stored("vote")
 
     def __init__(self, cells: CellCounts, counts: Floats) -> None:
-        self._grids = grids_of(cells.layout.columns)
         _, buckets, classes, weights = cells.counts.entries
-        starts, votes, self._company = survey(buckets, weights, GRIDS)
-        self._votes = starts, np.maximum(np.cumsum(counts > 0) - 1, 0)[classes], votes
+        self._starts, self._votes, self._agreement = survey(buckets, weights, GRIDS)
+        self._classes = np.maximum(np.cumsum(counts > 0) - 1, 0)[classes]
+        self._prepare(cells.layout)
+
+    def _prepare(self, layout: Layout) -> None:
+        self._grids = grids_of(layout.columns)
 
     def trust(self, loss: float, left_out: int) -> Floats:
-        """The weight of each grid; 0 for those that take the column `left_out`.
+        """Solve the weight of each grid, which is 0 for those that take the column `left_out`.
 
-        `loss` is the waves' Brier score. If they knew everything, two rows of one cell would have
-        the same class with the chance 1 - `loss`. A grid is trusted as far as its cells beat that.
+        `loss` is the waves' Brier score. If the waves knew all that there is to know, two rows of
+        one cell would have the same class with the chance 1 - `loss`. A grid is trusted as far as
+        the rows in its cells agree more often than that.
         """
-        rows, agreeing, others = self._company
+        rows, agreeing, others = self._agreement
         gain = np.clip((agreeing - rows * (1 - loss)) / (rows + _DOUBT_ROWS) / loss, -3, 1)
         crowd = (others + 1) / (rows + 1)
         trust: Floats = np.exp(1.7 + 2.2 * gain + 1.4 * np.minimum(gain, 0)) / np.sqrt(crowd + 0.1)
@@ -35,5 +51,6 @@ class CellHead:
         return trust
 
     def add_votes(self, numbers: Floats, categories: Ints, trust: Floats, out: Floats) -> None:
-        """Add to `out`, (rows, classes)."""
-        add_votes(self._grids.buckets(numbers, categories), *self._votes, trust, out)
+        """Add the votes, weighted by the `trust` in their grids, to `out`, (rows, classes)."""
+        buckets = self._grids.buckets(numbers, categories)
+        add_votes(buckets, self._starts, self._classes, self._votes, trust, out)

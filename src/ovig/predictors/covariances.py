@@ -1,12 +1,13 @@
 """From sums to class means and covariances, in units of each column's overall spread."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from ovig.arrays import Floats, Ints
 from ovig.kernels.evidence import wishart_evidence
 from ovig.kernels.mahalanobis import invert_lower
+from ovig.predictors.stored import CLASS, NUMBER, Storable, stored
 from ovig.sums.moments import FLAT, Moments
 from ovig.sums.pooled import PooledMoments
 
@@ -26,16 +27,23 @@ _DOUBTING_ROWS = 10.0
 _WIDE = 128
 
 
-class Spread(NamedTuple):
-    """The columns that vary, with their overall mean and deviation."""
+@dataclass(eq=False)
+class Spread(Storable):
+    """The number columns that vary, with their overall means and deviations.
 
-    used: Ints
-    centre: Floats
-    deviation: Floats
-    means: Floats
-    """(K, used) class means in standard units; 0 where a class has no value."""
-    separation: Floats
+    In *standard units*, a value is measured from its column's `centre`, in `deviation`s.
+    """
+
+    used: Ints = stored("used", dtype=np.int64, below=NUMBER, distinct=True)
+    """The columns that vary."""
+    centre: Floats = stored("used")
+    deviation: Floats = stored("used")
+    means: Floats = stored(CLASS, "used")
+    """The class means in standard units, with 0 where a class has no value."""
+    separation: Floats = stored("used")
     """The share of each column's variance that lies between the classes."""
+    constants: Floats = stored(NUMBER)
+    """For every column, the mean of one class. That is the column's value if it does not vary."""
 
 
 def likeliest(strengths: Floats, evidence: Floats) -> float:
@@ -93,7 +101,7 @@ def overall_spread(moments: Moments | PooledMoments) -> Spread:
     used = np.flatnonzero(deviation > FLAT * np.abs(centre) + 1e-150)
     separation = np.minimum(between[used] / total[used], 1)
     means = offsets.take(used, axis=1) / deviation[used]
-    return Spread(used, centre[used], deviation[used], means, separation)
+    return Spread(used, centre[used], deviation[used], means, separation, origin)
 
 
 def class_covariances(moments: Moments | PooledMoments, spread: Spread) -> Floats:

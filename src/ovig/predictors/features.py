@@ -1,44 +1,69 @@
 """What the trees split on: numbers, differences of related numbers, and categories' class rates."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ovig.arrays import Arrays, Flags, Floats, Ints, Shorts
+from ovig.arrays import Flags, Floats, Ints, Shorts
 from ovig.kernels.histogram_loops import snap
 from ovig.predictors.standins import StandIns
+from ovig.predictors.stored import COLUMN, Storable, stored
+from ovig.sums.base import Layout
 from ovig.sums.grid import GAP_KEY, Grid, numbers_of
 
-NUMBER = -1
+NUMERIC = -1
 _MOST_RATES, _FOLDS = 8, 5
 # A column of more categories, or of fewer rows for each, could be learned by heart from its rates.
 _FEW_CATEGORIES, _ROWS_A_CATEGORY = 32, 20
 _LEAST_CORRELATION, _MOST_DIFFERENCES = 0.3, 32
 
 
-class Features(NamedTuple):
-    """Feature f comes from the columns `first[f]` and `second[f]`, which may be the same.
+@dataclass(eq=False)
+class Features(Storable):
+    """The definitions of the features. Model files hold them, so names and order must not change.
 
-    Where `slots[f]` is `NUMBER` it is first − `slopes[f]` × second. Otherwise it is that slot of
-    `rates` for the category. Feature j < columns comes from column j alone.
+    Feature f comes from the columns `first[f]` and `second[f]`, which may be the same. Where
+    `slots[f]` is `NUMERIC`, it is first − `slopes[f]` × second. Otherwise it is that slot of the
+    category's `rates`. The first features are the columns themselves, one for each.
     """
 
-    grid: Grid
-    first: Ints
-    second: Ints
-    slopes: Floats
-    slots: Ints
-    rates: Floats
-    """(bins, slots): how far a category's share of some classes is above theirs; then its rows."""
-    many: Flags
-    """The columns of many categories. A new one is an average one there, and a gap elsewhere."""
+    first: Ints = stored("feature", dtype=np.int64, below=COLUMN)
+    second: Ints = stored("feature", dtype=np.int64, below=COLUMN)
+    slopes: Floats = stored("feature")
+    slots: Ints = stored("feature", dtype=np.int64)
+    rates: Floats = stored("bin", "slot")
+    """For the bin of each category, how far the shares of some classes are above their overall
+    shares. The last slot has the category's number of rows."""
+    many: Flags = stored(COLUMN, dtype=bool)
+    """Which columns have many categories. A new category is average there, and a gap elsewhere."""
+    edges: Floats = stored("bin")
+    starts: Ints = stored(lambda lengths: lengths[COLUMN] + 1, dtype=np.int64, splits="bin")
+    levels: Ints = stored(COLUMN, dtype=np.int64)
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The bins that the stand-ins were made of."""
+        return Grid(self.edges, self.starts, self.levels)
+
+    def _check(self, layout: Layout) -> None:
+        width, slots = len(self.levels), self.slots
+        self.grid.check(width)
+        sound = (
+            np.array_equal(self.first[:width], np.arange(width))
+            and (self.grid.sizes > 0).all()
+            and ((slots >= NUMERIC) & (slots < self.rates.shape[1])).all()
+            and ((slots == NUMERIC) == (slots[self.first] == NUMERIC)).all()
+        )
+        if not sound:
+            raise ValueError("the trees' features do not fit the columns")
 
     def of_keys(self, keys: Floats) -> Floats:
         """(rows, features) from (columns, rows). Numbers are rounded as the stand-ins' were."""
         numbers, rates = np.empty_like(keys), {}
         for j, column in enumerate(keys):
-            if self.slots[j] == NUMBER:
+            if self.slots[j] == NUMERIC:
                 numbers[j] = snap(column, self.grid.levels[j])
             else:
                 bins, new = self.grid.locate(j, column), self.many[j] & (column != GAP_KEY)
@@ -69,7 +94,7 @@ class Features(NamedTuple):
             features[:, j] = column
         recipes = (array.tolist() for array in (self.first, self.second, self.slopes, self.slots))
         for f, (a, b, slope, slot) in enumerate(zip(*recipes, strict=True)):
-            if slot != NUMBER:
+            if slot != NUMERIC:
                 features[:, f] = rates[a][:, slot]
             elif f != a:
                 features[:, f] = features[:, a] - (slope * features[:, b] if slope else 0)
@@ -80,50 +105,23 @@ class Features(NamedTuple):
         uses: Flags = (self.first == column) | (self.second == column)
         return uses
 
-    def arrays(self) -> Arrays:
-        arrays = self._asdict() | self.grid._asdict()
-        del arrays["grid"]
-        return arrays
-
-    @classmethod
-    def restored(cls, arrays: Arrays, width: int) -> "Features":
-        """From `arrays` for `width` columns; one that cannot be right raises `ValueError`."""
-        whole = ("starts", "levels", "first", "second", "slots")
-        starts, levels, first, second, slots = (arrays[name].astype(np.int64) for name in whole)
-        edges, slopes, rates = (arrays[n].astype(np.float64) for n in ("edges", "slopes", "rates"))
-        grid, many = Grid(edges, starts, levels), arrays["many"].astype(bool).reshape(width)
-        grid.check(width)
-        sources = np.array([first, second])
-        sound = (
-            first.shape == slopes.shape == slots.shape == (len(slots),)
-            and np.array_equal(first[:width], np.arange(width))
-            and ((sources >= 0) & (sources < width)).all()
-            and (grid.sizes > 0).all()
-            and rates.shape == (len(edges), rates.shape[-1])
-            and ((slots >= NUMBER) & (slots < rates.shape[1])).all()
-            and ((slots == NUMBER) == (slots[first] == NUMBER)).all()
-        )
-        if not sound:
-            raise ValueError("the trees' features do not fit the columns")
-        return cls(grid, first, second, slopes, slots, rates, many)
-
 
 def choose_features(standins: StandIns, bins: Shorts) -> Features:
     """The features for these counts, with one draw to show which numbers are related."""
     grid, is_category = standins.grid, standins.is_category
     slots = _rated_classes(len(standins.classes)) + 1
     rates = np.zeros((len(grid.edges), slots))
-    recipes = [(j, j, 0.0, 0 if category else NUMBER) for j, category in enumerate(is_category)]
+    recipes = [(j, j, 0.0, 0 if category else NUMERIC) for j, category in enumerate(is_category)]
     for j in np.flatnonzero(is_category).tolist():
         rates[grid.starts[j] : grid.starts[j + 1]] = _rates(_counts(standins, j), 0)
         recipes += [(j, j, 0.0, slot) for slot in range(1, slots) if grid.sizes[j] > 2]
     varied = np.flatnonzero(~is_category & (grid.sizes > 2))
     numbers = [numbers_of(standins.keys(bins, j)) for j in varied.tolist()]
     for a, b, slope in _related(numbers, standins.y):
-        recipes.append((varied[a], varied[b], slope, NUMBER))
+        recipes.append((varied[a], varied[b], slope, NUMERIC))
     many = is_category & (grid.sizes > min(_FEW_CATEGORIES, len(standins.y) / _ROWS_A_CATEGORY))
     first, second, slopes, chosen = (np.array(part) for part in zip(*recipes, strict=True))
-    return Features(grid, first, second, slopes, chosen, rates, many)
+    return Features(first, second, slopes, chosen, rates, many, *grid)
 
 
 def _rated_classes(classes: int) -> int:

@@ -1,7 +1,8 @@
-"""Gaps and values that the waves and cells have not learned.
+"""What to do about gaps and values of a kind that the waves and cells have not learned.
 
-To those heads a gap is a zero. That serves for a column that often has gaps. For any other, it
-puts the row where no learned row has been, and so does a value in a column that rarely has one.
+To those two heads a gap is a zero. That serves for a column that often has gaps. In any other
+column it puts the row where no learned row has been, and so does a value in a column that rarely
+has one.
 """
 
 from dataclasses import replace
@@ -10,39 +11,53 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints
+from ovig.arrays import Flags, Floats, Ints
 from ovig.hashing import uniform
 from ovig.kernels.scores import all_within
 from ovig.predictors.gaussian_head import GaussianPredictor
+from ovig.predictors.stored import CLASS, COLUMN, Storable, lazily, stored
 from ovig.tables.table import GAP, Coded, Table
 
 NO_COLUMN = -1
+"""Stands for a column to leave out, where none is."""
 
-# Thresholds on counts are irrational, so that no sum of weights lands on one.
+# Values are few below the first share of the rows, and gaps recur above the second. Thresholds on
+# counts are irrational, so that no sum of weights lands on one.
 _FEW_VALUES, _RECURRING = 1 / np.pi, 0.02 / np.pi
 # A number is filled in, and never left out, if the others explain this share of its variance.
 _PREDICTABLE = 0.9
 
 
 class Repair(NamedTuple):
-    """How to ask the waves and cells about rows with unfamiliar gaps."""
+    """How to ask the waves and cells about rows that have unfamiliar gaps."""
 
-    numbers: Floats
-    """With those gaps filled in."""
+    to_fill: Flags
+    """(rows, number columns): the gaps that are to be filled with their expected values."""
     left_out: Ints
     """For each row, the column that the heads must do without, or `NO_COLUMN`."""
     trust: Floats
-    """For each row, the share of what the heads then read that is not made up."""
+    """For each row, the share of what the heads then read that is real, and not made up."""
 
 
-class Gaps:
-    """Columns are counted numbers first, then strings."""
+class Gaps(Storable):
+    """Finds unfamiliar gaps and values. The number columns are counted first, then the strings.
+
+    Neither is unfamiliar in a column whose gaps told the classes apart, since the heads have then
+    learned from them.
+    """
+
+    present: Floats = stored(CLASS, COLUMN)
+    """The weight of each class's rows that have a value, by which a gap is explained."""
+    _seldom_filled: Flags = stored(COLUMN, dtype=bool)
+    """The columns in which a value is unfamiliar."""
+    _seldom_empty: Flags = stored(COLUMN, dtype=bool)
+    """The columns in which a gap is unfamiliar."""
 
     def __init__(self, gaussian: GaussianPredictor, counts: Floats) -> None:
-        self._gaussian, rows = gaussian, float(counts.sum())
-        present, shares = gaussian.present()[counts > 0], counts[counts > 0, None] / rows
+        self._gaussian, self.present, rows = gaussian, gaussian.present(), float(counts.sum())
+        present, shares = self.present[counts > 0], counts[counts > 0, None] / rows
         values = present.sum(axis=0)
-        # Pearson's test: where gaps tell the classes apart, however few, the heads have used them.
+        # Pearson's test of whether the gaps fall among the classes by chance.
         variances = shares * (values * np.maximum(rows - values, 0) / rows + 1)
         chi_square = ((present - shares * values) ** 2 / variances).sum(axis=0)
         by_chance = chi_square < np.pi * (len(shares) + 2)
@@ -53,49 +68,63 @@ class Gaps:
         self._recurring = rows - values > _RECURRING * rows
         width = len(gaussian.columns.numbers)
         self._seldom_empty[width:] &= ~self._recurring[width:]
-        self._any_seldom_filled = bool(self._seldom_filled.any())
+
+    @cached_property
+    def _any_seldom_filled(self) -> bool:
+        return bool(self._seldom_filled.any())
 
     def without_rare_values(self, table: Table) -> Table:
-        """With gaps in the columns that seldom have a value; the same table if there are none."""
+        """Return the table with gaps for its unfamiliar values, or itself if it has none."""
         if not self._any_seldom_filled:
             return table
         width, numbers = len(table.columns.numbers), table.dense()
         rare, gaps = self._seldom_filled, np.full(len(table), GAP)
-        both = list(zip(table.strings, rare[width:], strict=True))
+        columns = list(zip(table.strings, rare[width:], strict=True))
         if np.isnan(numbers[:, rare[:width]]).all() and not any(
-            blank and (column.codes != GAP).any() for column, blank in both
+            is_rare and (column.codes != GAP).any() for column, is_rare in columns
         ):
             return table
-        strings = tuple(Coded(gaps, ()) if blank else column for column, blank in both)
+        strings = tuple(Coded(gaps, ()) if is_rare else column for column, is_rare in columns)
         return replace(table, numbers=np.where(rare[:width], np.nan, numbers), strings=strings)
 
-    def repair(self, numbers: Floats, categories: Ints, gaussian: Floats) -> Repair | None:
-        """None if every gap is familiar. `gaussian` is the two parts of that head's scores."""
-        filled = np.count_nonzero(categories) == categories.size
-        if filled and all_within(numbers.ravel(), np.inf, False):
+    def repair(self, numbers: Floats, categories: Ints) -> Repair | None:
+        """Say how to deal with the rows' unfamiliar gaps, or return None if they have none.
+
+        `categories` are the rows' `category_keys`, in which a gap is 0.
+        """
+        has_every_string = np.count_nonzero(categories) == categories.size
+        if has_every_string and all_within(numbers.ravel(), np.inf, False):
             return None
         gaps = np.concatenate([np.isnan(numbers), categories == 0], axis=1)
-        if not (strange := gaps & self._seldom_empty).any():
+        unfamiliar = gaps & self._seldom_empty
+        if not unfamiliar.any():
             return None
-        # Leaving out every such column would take a solve for each pattern of gaps.
-        weights, needs = self._importance
-        worst = (strange * needs).argmax(axis=1)
+        # Only one column is left out, since more would take a solve for each pattern of gaps.
+        worst = (unfamiliar * self._priorities).argmax(axis=1)
         place = np.arange(len(gaps)), worst
-        left_out = np.where(strange[place] & (needs[worst] > 0), worst, NO_COLUMN)
-        strange[place] &= left_out == NO_COLUMN
-        known, made_up = ~gaps @ weights, strange @ weights
-        if (wanted := strange[:, : numbers.shape[1]]).any():
-            numbers = self._gaussian.numbers.filled(numbers, wanted, gaussian.sum(axis=0))
-        return Repair(numbers, left_out, 1 - made_up / (known + made_up + 1e-300))
+        left_out = np.where(unfamiliar[place] & (self._priorities[worst] > 0), worst, NO_COLUMN)
+        unfamiliar[place] &= left_out == NO_COLUMN
+        known, made_up = ~gaps @ self._importances, unfamiliar @ self._importances
+        trust = 1 - made_up / (known + made_up + 1e-300)
+        return Repair(unfamiliar[:, : numbers.shape[1]], left_out, trust)
 
-    @cached_property
-    def _importance(self) -> tuple[Floats, Floats]:
-        """How much each column matters, and the same but 0 for one that is better filled in."""
-        columns, numbers = self._gaussian.columns, self._gaussian.numbers
-        separation = self._gaussian.separation()
-        weights = np.array([separation[name] for name in (*columns.numbers, *columns.strings)])
-        # A column can matter only together with others. Names break ties, as order must not.
-        weights += (0.01 + 1e-6 * uniform(columns.all_keys)) * (weights.max() + 0.1)
-        needs = weights * ~self._recurring
-        needs[numbers.spread.used[numbers.explained() > _PREDICTABLE]] = 0
-        return weights, needs
+    def choices(self) -> list[int]:
+        """Return every value that `repair` can ever put in `Repair.left_out`."""
+        return [NO_COLUMN, *np.flatnonzero(self._seldom_empty & (self._priorities > 0)).tolist()]
+
+    @lazily(stored(COLUMN))
+    def _importances(self) -> Floats:
+        """How much each column matters: its separation, and a little more."""
+        columns, separation = self._gaussian.columns, self._gaussian.separation()
+        weights: Floats = np.array([separation[name] for name in columns.names])
+        # A column may matter only together with others. Names break ties, since order must not.
+        weights += (0.01 + 1e-6 * uniform(columns.all_keys)) * (weights.max(initial=0) + 0.1)
+        return weights
+
+    @lazily(stored(COLUMN))
+    def _priorities(self) -> Floats:
+        """Each column's importance, or 0 if it is never left out because it is better filled in."""
+        numbers, priorities = self._gaussian.numbers, self._importances.copy()
+        priorities[self._recurring] = 0
+        priorities[numbers.spread.used[numbers.explained() > _PREDICTABLE]] = 0
+        return priorities

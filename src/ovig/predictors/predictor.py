@@ -4,11 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovig.arrays import Flags, Floats, Ints, pick
+from ovig.arrays import Arrays, Flags, Floats, Ints, pick
 from ovig.errors import SettingError
 from ovig.tables.alignment import align
 from ovig.tables.columns import Columns
 from ovig.tables.table import Table
+
+INSEPARABLE = (
+    "this model's predictor is its memory, and cannot be saved apart from it; "
+    "those of lossless, boosted and gaussian can"
+)
 
 
 class Predictor:
@@ -48,6 +53,51 @@ class Predictor:
         A column that the predictor cannot judge is left out. By default, they all are.
         """
         return {}
+
+    def arrays(self) -> Arrays:
+        """Return all that answering needs, for `Recipe.load_predictor` to rebuild without the sums.
+
+        By default, raise `SettingError`. A subclass gets the real method from `Storable`.
+        """
+        raise SettingError(INSEPARABLE)
+
+    def has_contributions(self) -> bool:
+        """Return whether one head's scores can be split exactly among the columns, as trees' can.
+
+        Only if so may `contributions` and `scores_given` be called. By default, they may not.
+        """
+        return False
+
+    def contributions(self, table: Table) -> Floats:
+        """Return what each cell adds to that head's scores, as (rows, columns + 1, classes).
+
+        The last column is the base, and the sum over the columns is the head's scores.
+        """
+        raise NotImplementedError
+
+    def scores_given(self, table: Table, contributed: Floats) -> Floats:
+        """Return what `scores` would be if that head answered `contributed`, which is changed."""
+        raise NotImplementedError
+
+    def gains(self) -> Floats | None:
+        """Return how much the predictor relies on each column, in any unit, or by default None."""
+        return None
+
+    def surrogate(self) -> "Surrogate | None":
+        """Return a predictor to explain in place of this one, or by default None.
+
+        An explanation asks about rows in which any of the cells have been made gaps. A predictor
+        that answers such rows badly names a simpler one that answers them well.
+        """
+        return None
+
+
+class Surrogate(NamedTuple):
+    """A simpler predictor that ignores gaps, and the counts that show what gaps have meant."""
+
+    predictor: Predictor
+    present: Floats
+    """(classes, columns): the weight of the learned rows that have a value."""
 
 
 def patience(count: int) -> int:

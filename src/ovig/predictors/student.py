@@ -11,7 +11,9 @@ from ovig.hashing import mix, normal
 from ovig.kernels import mahalanobis as kernels
 from ovig.kernels.scores import normalise
 from ovig.kernels.threads import map_threads, slices
-from ovig.predictors.covariances import class_covariances, inverse_factors, overall_spread
+from ovig.predictors.covariances import Spread, class_covariances, inverse_factors, overall_spread
+from ovig.predictors.stored import CLASS, Storable, stored, stored_part
+from ovig.sums.base import Layout
 from ovig.sums.moments import Moments
 from ovig.sums.pooled import PooledMoments
 
@@ -38,18 +40,38 @@ def _log_constant(columns: int) -> float:
     return gammas - columns / 2 * math.log((TAILS - 2) * math.pi)
 
 
-class StudentClasses:
-    """The density of each class. Constant columns are set aside."""
+class StudentClasses(Storable):
+    """The density of each class over the columns that vary. Constant columns are set aside.
+
+    `explained`, `departure` and `unexplained` serve the solving of other heads. The last two read
+    the sums, so they are not available after loading.
+    """
+
+    spread: Spread = stored_part(Spread)
+    covariances: Floats = stored("group", "used", "used")
+    """In standard units. There is one for each class, or only one if the classes share it."""
+    shares: Floats = stored(CLASS)
+    """Each class's share of the rows."""
+    stretch: Floats = stored(CLASS)
+    """The factor that widens each covariance: a mean of n rows is itself off by 1/n of it."""
 
     def __init__(self, moments: Moments | PooledMoments) -> None:
-        self.spread = spread = overall_spread(moments)
-        self.width, classes = len(spread.used), len(moments.count)
-        self.covariances = class_covariances(moments, spread)
+        self._moments, self.spread = moments, overall_spread(moments)
+        self.covariances = class_covariances(moments, self.spread)
+        self.shares = moments.count / moments.count.sum()
         self.stretch = 1 + 1 / np.maximum(moments.count, 1)
-        """A mean from n rows is itself off by 1/n of the covariance."""
+        self._prepare(moments.layout)
+
+    def _check(self, layout: Layout) -> None:
+        if len(self.covariances) not in (1, layout.classes):
+            raise ValueError("the predictor's covariances do not fit the classes")
+
+    def _prepare(self, layout: Layout) -> None:
+        """Factor the covariances. One that is not positive definite raises a `ValueError`."""
+        spread, classes = self.spread, layout.classes
+        self.width = len(spread.used)
         # Shaped as one row of scores, because NumPy is slow to broadcast.
         self._steepness = 1 / ((TAILS - 2) * self.stretch[None])
-        self._moments, self._shares = moments, moments.count / moments.count.sum()
         self._units = (spread.used, spread.centre, 1 / spread.deviation)
         self._slab = max(512, _SLAB_CELLS // (self.width + classes) // 64 * 64)
 
@@ -113,9 +135,8 @@ class StudentClasses:
 
     def filled(self, rows: Floats, wanted: Flags, scores: Floats) -> Floats:
         """With the expected value in each wanted gap, given the rest and the classes' `scores`."""
-        spread, moments = self.spread, self._moments
-        constants = moments.mean[moments.present.argmax(axis=0), range(rows.shape[1])]
-        filled = np.where(wanted, constants, rows)
+        spread = self.spread
+        filled = np.where(wanted, spread.constants, rows)
         some = np.flatnonzero(wanted.any(axis=1))
         normalise(logs := scores[some])
         means, gaps = np.exp(logs) @ spread.means, np.isnan(rows[some]).take(spread.used, axis=1)
@@ -128,7 +149,7 @@ class StudentClasses:
 
     def explained(self) -> Floats:
         """The share of each used column's variance that a regression on the others explains."""
-        between = self.spread.means.T * self._shares @ self.spread.means
+        between = self.spread.means.T * self.shares @ self.spread.means
         total = np.linalg.inv(self._pooled_precision) + between
         shares: Floats = 1 - 1 / (total.diagonal() * np.linalg.inv(total).diagonal())
         return shares
@@ -146,13 +167,13 @@ class StudentClasses:
             statistics = third**2 / variances**3 / 6 + (fourth / variances**2 - 3) ** 2 / 24
         # Unlearning an outlier leaves rounding in place of its column's higher powers.
         statistics[moments.rounding[:, used] > 1e-9 * present * variances * unit**2] = 0
-        return float(self._shares @ np.fmin(statistics, 1).mean(axis=1))
+        return float(self.shares @ np.fmin(statistics, 1).mean(axis=1))
 
     @cached_property
     def unexplained(self) -> float:
         """The Brier score on rows drawn from Gaussian classes, over that of knowing the shares."""
-        spread, seen = self.spread, np.flatnonzero(self._shares)
-        shares, keys = self._shares[seen], self._moments.layout.columns.number_keys[spread.used]
+        spread, seen = self.spread, np.flatnonzero(self.shares)
+        shares, keys = self.shares[seen], self._moments.layout.columns.number_keys[spread.used]
         # Draws and factors go by the columns' names, so that their order does not matter.
         order, loss = np.argsort(keys), 0.0
         draws = normal(mix(keys[order], np.arange(-(-_DRAWS // len(seen)))[:, None]))
@@ -168,7 +189,7 @@ class StudentClasses:
 
     @cached_property
     def _pooled_precision(self) -> Floats:
-        weights = np.ones(1) if self._shared else self._shares
+        weights = np.ones(1) if self._shared else self.shares
         return np.asarray(np.linalg.inv(np.tensordot(weights, self.covariances, 1)), float)
 
     @cached_property

@@ -1,64 +1,65 @@
-"""How the text head joins the heads that read numbers and categories."""
-
-from functools import cached_property
-from typing import Protocol
+"""How the evidence of words joins the heads that read numbers and categories."""
 
 from ovig.arrays import Floats
 from ovig.errors import SettingError
 from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.predictors.predictor import Predictor
+from ovig.predictors.stored import Storable, lazily, stored, stored_part
 from ovig.predictors.words import TextEvidence
-from ovig.sums.text import TextCounts
 from ovig.tables.table import Table
 
 
-class Heads(Protocol):
-    """What answers for everything but prose."""
+class TextPredictor(Storable, Predictor):
+    """Scores a row without its prose, and then lets the row's words move those scores.
 
-    @property
-    def gaussian(self) -> GaussianPredictor: ...
+    By itself it takes the first scores from the Gaussian head. The predictors of `lossless` and
+    `boosted` are subclasses, which put more heads into `_head_scores`.
+    """
 
-    def scores(self, table: Table) -> Floats: ...
+    gaussian: GaussianPredictor = stored_part(GaussianPredictor)
+    text: TextEvidence = stored_part(TextEvidence)
 
+    def __init__(self, gaussian: GaussianPredictor, text: TextEvidence) -> None:
+        self.gaussian, self.text = gaussian, text
 
-class WithText(Predictor):
-    """The other heads score a row without its prose, and its words then move those scores."""
-
-    def __init__(self, heads: Heads, counts: TextCounts, class_weights: Floats) -> None:
-        self.heads = heads
-        self._without_prose = counts.without_prose
-        self._evidence = TextEvidence(counts, class_weights)
+    def _head_scores(self, table: Table) -> Floats:
+        """Return the scores of rows in which every cell of prose has been made a gap."""
+        return self.gaussian.scores(table)
 
     def scores(self, table: Table) -> Floats:
-        """As `Predictor.scores`."""
         if not table.strings:
-            return self.heads.scores(table)
-        return self._evidence.add_to(self.heads.scores(self._without_prose(table)), table)
+            return self._head_scores(table)
+        return self.text.add_to(self._head_scores(self.text.without_prose(table)), table)
 
     def log_density(self, table: Table) -> Floats:
-        """log p(row without its prose) under the Gaussian head."""
-        return self._judge.log_density(self._without_prose(table))
+        """Return the Gaussian head's log density of each row without its prose."""
+        return self.gaussian.log_density(self._for_density(table))
 
     def novelty(self, table: Table) -> Floats:
-        """The Gaussian head's p-value for each row without its prose."""
-        return self._judge.novelty(self._without_prose(table))
+        """Return the Gaussian head's p-value of each row without its prose."""
+        return self.gaussian.novelty(self._for_density(table))
 
-    @cached_property
-    def _judge(self) -> GaussianPredictor:
-        """The Gaussian head, unless all that varies is text, which that head does not read."""
-        gaussian, free = self.heads.gaussian, self._evidence.free_columns()
-        if gaussian.categories is not None and not gaussian.numbers.width:
-            sizes = dict(zip(gaussian.columns.strings, gaussian.categories.sizes, strict=True))
-            is_text = [name in free or not size for name, size in sizes.items()]
-            varied = [name not in free and size > 1 for name, size in sizes.items()]
-            if any(is_text) and not any(varied):
-                raise SettingError(
-                    "this model reads only text, by its words, which give no density or novelty: "
-                    "learn it with an encoder"
-                )
-        return gaussian
+    def _for_density(self, table: Table) -> Table:
+        """Return the table without its prose, or raise `SettingError` if nothing else varies."""
+        if self._reads_only_text:
+            raise SettingError(
+                "this model reads only text, by its words, which give no density or novelty",
+                "learn it with an encoder",
+            )
+        return self.text.without_prose(table)
+
+    @lazily(stored(dtype=bool))
+    def _reads_only_text(self) -> bool:
+        """Whether some column is text, and no column that the Gaussian head reads has varied."""
+        gaussian, free = self.gaussian, self.text.free_columns()
+        if gaussian.categories is None or gaussian.numbers.width:
+            return False
+        sizes = dict(zip(gaussian.columns.strings, gaussian.categories.sizes, strict=True))
+        is_text = [name in free or not size for name, size in sizes.items()]
+        varied = [name not in free and size > 1 for name, size in sizes.items()]
+        return any(is_text) and not any(varied)
 
     def separation(self) -> dict[str, float]:
-        """The Gaussian head's figures, which say nothing of free text."""
-        shares, free = self.heads.gaussian.separation(), self._evidence.free_columns()
+        """Return the Gaussian head's figures, but for free text, which that head cannot judge."""
+        shares, free = self.gaussian.separation(), self.text.free_columns()
         return {name: share for name, share in shares.items() if name not in free}

@@ -2,15 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ovig.arrays import Arrays, Flags, Floats, Ints, Singles
+from ovig.arrays import Flags, Floats, Ints, Singles, sum_by
+from ovig.kernels.tree_shapley import add_contributions
 from ovig.kernels.tree_walk import BOTH, LEFT, RIGHT, walk
+from ovig.predictors.stored import stored, stored_tuple
 
-_TYPES = (np.int64, np.int64, np.int32, np.int32, np.float64, np.uint8, np.float32)
+# Shapley values are exact for paths of up to twice this many features, and within rounding beyond.
+_MAX_POINTS = 16
+# The gain that chance gives a split, as a multiple of the median gain.
+_CHANCE_GAIN = 2
 # With fewer gaps than this to learn from, a gap goes both ways.
 _FEW_GAPS, _FEW_GAPS_SHARE = 20, 0.02
 
@@ -45,37 +51,71 @@ class Forest(NamedTuple):
         joined.values[joined.children == 0] /= len(forests)
         return joined
 
-    def arrays(self) -> Arrays:
-        return self._asdict()
+    def contributions(self, features: Floats, classes: int) -> Floats:
+        """Return the Shapley values of `scores`, as LightGBM's `pred_contrib` gives them.
 
-    @classmethod
-    def restored(cls, arrays: Arrays, features: int, classes: int) -> "Forest":
-        """From `arrays`. One that could lead a walk astray raises `ValueError`."""
-        named = zip(cls._fields, _TYPES, strict=True)
-        forest = cls(*(arrays[name].astype(kind).reshape(-1) for name, kind in named))
-        roots, outputs, splits, children, values, gaps, covers = forest
-        sizes = np.diff(roots)
+        The shape is (rows, classes, features + 1), where the last feature holds the mean score.
+        """
+        out = np.zeros((classes, features.shape[1] + 1, len(features)))
+        add_contributions(*self, np.ascontiguousarray(features.T), _quadrature_rules(), out)
+        return out.transpose(2, 0, 1)
+
+    def gains(self, features: int) -> Floats:
+        """Return, for each feature, the variance of the scores that its splits bring about."""
+        inner, _, left = self._splits()
+        a, b = self.covers[left].astype(float), self.covers[left + 1].astype(float)
+        means, before = np.where(self.children, 0, self.values), np.zeros(0)
+        while not np.array_equal(means, before):  # Each round settles one more level of nodes.
+            before = means.copy()
+            means[inner] = (a * means[left] + b * means[left + 1]) / (a + b)
+        gain = a * b / (a + b) * (means[left] - means[left + 1]) ** 2
+        # Most splits of a late tree fit noise, and would credit any column of many values.
+        gain = np.maximum(gain - _CHANCE_GAIN * np.median(gain), 0) if len(gain) else gain
+        return sum_by(self.features[inner], gain, features)
+
+    def _splits(self) -> tuple[Ints, Ints, Ints]:
+        """Return the nodes that are not leaves, the tree of each, and its left child."""
+        inner = np.flatnonzero(self.children)
+        tree = np.searchsorted(self.roots, inner, "right") - 1
+        return inner, tree, self.roots[tree] + self.children[inner]
+
+    def check(self, features: int) -> None:
+        """Raise `ValueError` if arrays that fit `STORED_FOREST` could still lead a walk astray."""
+        inner, tree, left = self._splits()
         sound = (
-            len(roots) == len(outputs) + 1
-            and roots[0] == 0
-            and ((roots >= 0) & (roots <= len(values))).all()
-            and (sizes > 0).all()
-            and all(len(array) == roots[-1] for array in forest[2:])
-            and ((outputs >= 0) & (outputs < classes)).all()
-            and ((splits >= 0) & (splits < features) & (gaps <= BOTH)).all()
-            and ((covers > 0) & (covers < 1e30)).all()
-            and (np.abs(values[children == 0]) < 1e30).all()
-        )
-        if sound:
-            inner = np.flatnonzero(children)
-            tree = np.searchsorted(roots, inner, "right") - 1
-            left = roots[tree] + children[inner]
+            (np.diff(self.roots) > 0).all()
+            and ((self.features >= 0) & (self.features < features)).all()
+            and ((self.covers > 0) & (self.covers < 1e30)).all()
+            and (np.abs(self.values[self.children == 0]) < 1e30).all()
             # Children follow their parent and have only that one, so every walk is short.
-            sound = ((left > inner) & (left + 1 < roots[tree + 1])).all()
-            sound = sound and np.bincount(np.append(left, left + 1)).max(initial=0) <= 1
+            and ((left > inner) & (left + 1 < self.roots[tree + 1])).all()
+            and np.bincount(np.append(left, left + 1)).max(initial=0) <= 1
+        )
         if not sound:
             raise ValueError("a tree's nodes do not fit together")
-        return forest
+
+
+STORED_FOREST = stored_tuple(
+    Forest,
+    roots=stored(lambda lengths: lengths["tree"] + 1, dtype=np.int64, splits="node"),
+    outputs=stored("tree", dtype=np.int64, below="output"),
+    features=stored("node", dtype=np.int32),
+    children=stored("node", dtype=np.int32),
+    values=stored("node"),
+    gaps=stored("node", dtype=np.uint8, below=BOTH + 1),
+    covers=stored("node", dtype=np.float32),
+)
+"""The declaration of a forest. Its owner must have the axis "output", and call `Forest.check`."""
+
+
+@cache
+def _quadrature_rules() -> Floats:
+    """Return Gauss-Legendre rules on [0, 1]: entry n has the points and weights of n points."""
+    rules = np.zeros((_MAX_POINTS + 1, 2, _MAX_POINTS))
+    for count in range(1, _MAX_POINTS + 1):
+        points, weights = np.polynomial.legendre.leggauss(count)
+        rules[count, :, :count] = (points + 1) / 2, weights / 2
+    return rules
 
 
 class Growth(NamedTuple):
@@ -177,7 +217,8 @@ def read_lightgbm(text: str, classes: int, both_ways: Flags) -> Forest:
         leaf_at[(first_leaf[owner] + ~child)[child < 0]] = node[child < 0]
 
     outputs = np.ones_like(trees) if classes == 2 else trees % classes
-    forest = Forest(roots, outputs, *(np.zeros(roots[-1], kind) for kind in _TYPES[2:]))
+    node_types = np.int32, np.int32, np.float64, np.uint8, np.float32
+    forest = Forest(roots, outputs, *(np.zeros(roots[-1], kind) for kind in node_types))
     forest.features[split_at] = splits = field("split_feature")
     forest.children[split_at] = left
     forest.values[split_at] = np.clip(field("threshold", np.float64), -1e300, 1e300)

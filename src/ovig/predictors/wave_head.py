@@ -6,6 +6,8 @@ from ovig.arrays import Floats, Ints
 from ovig.kernels.threads import ONE_BLAS_THREAD, slices
 from ovig.predictors import ridge
 from ovig.predictors.gaps import NO_COLUMN
+from ovig.predictors.stored import Storable, stored
+from ovig.sums.base import Layout
 from ovig.sums.wave_map import FEATURES, WAVES, wave_map
 from ovig.sums.waves import TILE_ROWS, WaveSums
 
@@ -13,12 +15,18 @@ from ovig.sums.waves import TILE_ROWS, WaveSums
 _LEAST_RESIDUAL = 2e-3
 
 
-class WaveHead:
-    """Answers for the classes that have rows, from the waves that do not take `left_out`."""
+class WaveHead(Storable):
+    """Answers for the classes that have rows, from the waves that do not take `left_out`.
+
+    The public attributes are for solving the other heads' weights, and are not stored.
+    """
+
+    _slopes: Floats = stored(FEATURES, lambda lengths: 2 * lengths["seen"])
+    _offsets: Floats = stored(lambda lengths: 2 * lengths["seen"])
 
     def __init__(self, sums: WaveSums, counts: Floats, left_out: int) -> None:
-        self._map, seen = wave_map(sums.layout.columns), counts > 0
-        rows = float(counts.sum())
+        self._prepare(sums.layout)
+        rows, seen = float(counts.sum()), counts > 0
         shares = counts[seen] / rows
         waves = ~self._map.taken[left_out] if left_out != NO_COLUMN else np.ones(WAVES, bool)
         with ONE_BLAS_THREAD:
@@ -45,6 +53,9 @@ class WaveHead:
         slopes, offsets = _discriminant(fit, shares, rows, inflation)
         self._slopes = np.hstack([fit.slopes, slopes])
         self._offsets = np.append(shares, offsets) - fit.mean @ self._slopes
+
+    def _prepare(self, layout: Layout) -> None:
+        self._map = wave_map(layout.columns)
 
     def answers(self, numbers: Floats, categories: Ints) -> Floats:
         """(rows, 2 · classes): estimates of the probabilities, which sum to 1 but may be

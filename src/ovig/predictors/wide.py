@@ -4,15 +4,17 @@ It needs no sums of its own. It is solved from the class means and the overall s
 Gaussian model keeps, with a gap counted as its column's mean.
 """
 
-from functools import cached_property
-
 import numpy as np
 
-from ovig.arrays import Floats
+from ovig.arrays import Flags, Floats, Ints
 from ovig.kernels.threads import slices
 from ovig.predictors.category_head import CategoryClasses
 from ovig.predictors.covariances import likeliest, overall_spread, ridge_path
 from ovig.predictors.gaussian_head import GaussianPredictor
+from ovig.predictors.stored import CLASS, NUMBER, Storable, lazily, stored, stored_part
+from ovig.predictors.text_head import TextPredictor
+from ovig.predictors.words import TextEvidence
+from ovig.sums.base import Layout
 from ovig.sums.categories import CategoryCounts
 from ovig.sums.numbers import NumberSums, dense_blocks
 from ovig.sums.pooled import PooledMoments
@@ -30,45 +32,18 @@ _FAR_APART, _TAILS = 6.0, 10.0
 _ROWS_AT_ONCE = 4096
 
 
-class WidePredictor:
-    """The discriminant, joined by the Gaussian classes while each has a covariance of its own."""
-
-    def __init__(self, numbers: NumberSums, categories: CategoryCounts) -> None:
-        self._sums, self._columns = (numbers, categories), numbers.layout.columns
-        self._discriminant = Discriminant(PooledMoments.of(numbers.moments))
-        self._shapes = None if isinstance(numbers.moments, PooledMoments) else self.gaussian
-        if self._shapes is not None:
-            self._categories = self._shapes.categories
-        else:
-            self._categories = CategoryClasses(categories) if self._columns.strings else None
-
-    @cached_property
-    def gaussian(self) -> GaussianPredictor:
-        """Where the classes share a covariance, only `log_density` and `novelty` need it."""
-        return GaussianPredictor(*self._sums)
-
-    def scores(self, table: Table) -> Floats:
-        """As `Predictor.scores`."""
-        blocks = (block for _, block in dense_blocks(table.numbers, self._columns))
-        parts = (block[rows] for block in blocks for rows in slices(len(block), _ROWS_AT_ONCE))
-        chances = np.concatenate([self._probabilities(part) for part in parts])
-        scores: Floats = np.where(self._discriminant.seen, np.log(chances + 1e-300), -np.inf)
-        if self._categories is not None:
-            self._categories.add_log_likelihoods(table.strings, scores)
-        return scores
-
-    def _probabilities(self, rows: Floats) -> Floats:
-        linear, apart = self._discriminant.probabilities(rows), self._discriminant.apart
-        if self._shapes is None:
-            return linear
-        logits = self._shapes.numbers.log_densities(rows) + self._shapes.log_priors
-        # Where the classes overlap, their covariances differ mostly by noise.
-        share = 0.5 * (apart + 2) / (apart + 8)
-        return (1 - share) * linear + share * _tempered(logits, 3 * apart)
-
-
-class Discriminant:
+class Discriminant(Storable):
     """A linear discriminant whose covariance is shrunk as far as the evidence says."""
+
+    seen: Flags = stored(CLASS, dtype=bool)
+    """Whether each class has rows. The other arrays have only the classes that do."""
+    apart: float = stored()
+    """The mean squared Mahalanobis distance of the classes from their centre."""
+    _used: Ints = stored("used", dtype=np.int64, below=NUMBER)
+    _centre: Floats = stored("used")
+    _shares: Floats = stored("seen")
+    _slopes: Floats = stored("used", "seen")
+    _offsets: Floats = stored("seen")
 
     def __init__(self, moments: PooledMoments) -> None:
         spread = overall_spread(moments)
@@ -88,7 +63,10 @@ class Discriminant:
             self._offsets = (slopes * sums / counts).sum(axis=0) / 2
             self._slopes = slopes * (gains / spread.deviation)[:, None]
         self.apart = 2 * float(self._shares @ self._offsets)
-        """The mean squared Mahalanobis distance of the classes from their centre."""
+
+    def _check(self, layout: Layout) -> None:
+        if np.count_nonzero(self.seen) != len(self._shares):
+            raise ValueError("the predictor's discriminant does not fit the classes")
 
     def probabilities(self, rows: Floats) -> Floats:
         """(rows, classes)"""
@@ -102,6 +80,49 @@ class Discriminant:
         chances = np.zeros((len(rows), len(self.seen)))
         chances[:, self.seen] = (1 - share) * curved + share * straight
         return chances
+
+
+class WidePredictor(TextPredictor):
+    """The discriminant, mixed with the Student-t classes if each has a covariance of its own."""
+
+    _discriminant: Discriminant = stored_part(Discriminant)
+    _has_class_covariances: bool = stored(dtype=bool)
+
+    def __init__(self, numbers: NumberSums, categories: CategoryCounts, text: TextEvidence) -> None:
+        self._sums, self._columns, self.text = (numbers, categories), numbers.layout.columns, text
+        self._discriminant = Discriminant(PooledMoments.of(numbers.moments))
+        self._has_class_covariances = not isinstance(numbers.moments, PooledMoments)
+        if self._has_class_covariances:
+            self._categories = self.gaussian.categories
+        else:
+            self._categories = CategoryClasses(categories) if self._columns.strings else None
+
+    def _prepare(self, layout: Layout) -> None:
+        self._columns, self._categories = layout.columns, self.gaussian.categories
+
+    @lazily(stored_part(GaussianPredictor))
+    def gaussian(self) -> GaussianPredictor:
+        """The Gaussian head. It is slow to solve, and scores need it only for class covariances."""
+        return GaussianPredictor(*self._sums)
+
+    def _head_scores(self, table: Table) -> Floats:
+        blocks = (block for _, block in dense_blocks(table.numbers, self._columns))
+        parts = (block[rows] for block in blocks for rows in slices(len(block), _ROWS_AT_ONCE))
+        chances = np.concatenate([self._probabilities(part) for part in parts])
+        scores: Floats = np.where(self._discriminant.seen, np.log(chances + 1e-300), -np.inf)
+        if self._categories is not None:
+            self._categories.add_log_likelihoods(table.strings, scores)
+        return scores
+
+    def _probabilities(self, rows: Floats) -> Floats:
+        """Return the probabilities that the numbers alone give, as (rows, classes)."""
+        linear, apart = self._discriminant.probabilities(rows), self._discriminant.apart
+        if not self._has_class_covariances:
+            return linear
+        logits = self.gaussian.numbers.log_densities(rows) + self.gaussian.log_priors
+        # Where the classes overlap, their covariances differ mostly by noise.
+        share = 0.5 * (apart + 2) / (apart + 8)
+        return (1 - share) * linear + share * _tempered(logits, 3 * apart)
 
 
 def _tempered(logits: Floats, apart: float) -> Floats:

@@ -6,13 +6,15 @@ evidence is the sum over its tokens, divided by the root of their number because
 other, times a slope that is fitted by leaving each token's occurrences out in turn.
 """
 
-from functools import cached_property
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, find, runs, sum_by
+from ovig.predictors.class_table import ClassTable
+from ovig.predictors.stored import CLASS, STRING, Storable, lazily, stored, stored_list, stored_part
+from ovig.sums.base import Layout
 from ovig.sums.counts import Counts
 from ovig.sums.text import TextCounts
 from ovig.sums.tokens import BUCKETS, cell_buckets, has_words, in_groups, is_prose, token_buckets
@@ -35,7 +37,7 @@ _MAX_SLOPE = 2.5
 _CATEGORIES, _FREE_TEXT = 0.2, 0.6
 """A column is one or the other when this share of its rows hold a cell that is seen only once."""
 
-_MOST_REMEMBERED = 4096
+_MAX_SILENT_CELLS = 4096
 
 _CELL_PRIOR = 4.0
 """How many rows the overall class shares are worth to a sentence that serves as a category."""
@@ -57,26 +59,149 @@ class Reading(NamedTuple):
     """(rows,) whether the cell is prose."""
 
 
-class TextEvidence:
-    """What the words of all the string columns say."""
+class TokenWeights(Storable):
+    """The evidence that each token of one column gives for each class."""
+
+    _buckets: Ints = stored("token", dtype=np.int64)
+    """The rising buckets of the tokens that have occurred."""
+    _known: Floats = stored("token")
+    """How far each token counts as known: 1, unless its rows together weigh less than that."""
+    _floors: Floats = stored(CLASS)
+    """The evidence of any known token for a class that has never used it."""
+    _lifts: ClassTable = stored_part(ClassTable, row="token")
+    """What a token adds to that for each class that has used it."""
+
+    def __init__(self, counts: Counts, layout: Layout) -> None:
+        self._buckets, token = runs(counts.buckets)
+        totals, share = sum_by(token, counts.weights)[token], _class_shares(counts)
+        lift = _lift(counts.weights, totals, share) * _focus(token, counts.weights, totals, share)
+        slope = _ROW_SLOPE * _slope(token, counts.weights, totals, share)
+        self._lifts = ClassTable(token, counts.classes, slope * lift, layout)
+        borrowed = _BORROWED / (counts.by_class(layout.classes) + _BORROWED)
+        self._floors = slope * np.log1p((1 / _COMMON - 1) * borrowed)
+        self._known = np.minimum(sum_by(token, counts.weights), 1)
+
+    def read(self, cells: list[str]) -> tuple[Floats, Floats]:
+        """Return the sum of each cell's evidence, (cells, classes), and its known tokens' count."""
+        from scipy.sparse import csr_array
+
+        owners, buckets = token_buckets(cells)
+        tokens = find(self._buckets, buckets)
+        owners, tokens = owners[tokens >= 0], tokens[tokens >= 0]
+        starts = np.searchsorted(owners, np.arange(len(cells) + 1))
+        has = csr_array((np.ones(len(tokens)), tokens, starts), (len(cells), len(self._buckets)))
+        known = has @ self._known
+        return (has @ self._lifts.matrix).toarray() + np.outer(known, self._floors), known
+
+
+class ColumnEvidence(Storable):
+    """Reads one string column.
+
+    A cell that has been seen before is a category, so its words count only as far as the column is
+    free text. A cell that has never been seen is always judged by its words.
+    """
+
+    forced: bool = stored(dtype=bool)
+    """Whether the user named the column as text, so that even a short code counts as prose."""
+    freedom: float = stored()
+    """From 0 for a column of categories to 1 for free text."""
+    _has_tokens: bool = stored(dtype=bool)
+    _cells: Ints = stored("cell", dtype=np.int64)
+    """The rising buckets of the whole cells that have occurred."""
+    _as_text: Floats = stored(lambda lengths: lengths["cell"] + 1)
+    """How far each of them is read by its words, and lastly how far a new cell is."""
+
+    def __init__(self, counts: Counts, layout: Layout, forced: bool) -> None:
+        split = np.searchsorted(counts.buckets, BUCKETS)
+        self._token_counts, self._cell_counts = counts[:split], counts[split:]
+        self._cells, places = runs(self._cell_counts.buckets)
+        repeats = np.append(sum_by(places, self._cell_counts.weights), 0.0)
+        self.forced, self.freedom = forced, 1.0 if forced else _freedom(repeats)
+        self._has_tokens, self._as_text = bool(split), np.maximum(self.freedom, 1 - repeats)
+        self._prepare(layout)
+
+    def _prepare(self, layout: Layout) -> None:
+        self._layout = layout
+        self._silent: set[str] = set()
+        """Cells that were found to add nothing. Remembering them only saves time."""
+
+    def read(self, column: Coded) -> Reading | None:
+        """Return what the cells say, or None if they are known to add nothing."""
+        if not self._has_tokens:
+            return None
+        if len(column.codes) > 1:
+            column = column.compact()
+        else:  # A live row, for which each call of NumPy counts.
+            code = column.codes.item()
+            if code == GAP or column.values[code] in self._silent:
+                return None
+            column = Coded(np.zeros(1, np.int64), [column.values[code]])
+        values = column.values
+        if self._silent.issuperset(values):
+            return None
+        places = find(self._cells, cell_buckets(values))
+        as_text = self._as_text[places] * [self.forced or has_words(cell) for cell in values]
+        # The other heads know short categories, but never see prose.
+        prose = np.array([*(self.forced or is_prose(cell) for cell in values), False])
+        as_category = (1 - as_text) * prose[:-1]
+        if len(self._silent) < _MAX_SILENT_CELLS:
+            self._silent.update(compress(values, as_text + as_category == 0))
+
+        # The last row stays empty, for gaps.
+        sums, wholes = np.zeros((2, len(values) + 1, self._layout.classes))
+        lengths = np.zeros(len(values) + 1)
+        wanted = np.flatnonzero(as_text)
+        cells = list(compress(values, as_text))
+        for group in in_groups(cells):
+            codes = wanted[group]
+            evidence, tokens = self._token_weights.read(cells[group])
+            sums[codes], lengths[codes] = as_text[codes, None] * evidence, as_text[codes] * tokens
+        if as_category.any():
+            # A new cell's place is -1, but it is no category, so the row that it reads counts 0.
+            wholes[:-1] = as_category[:, None] * self._cell_weights.matrix[places].toarray()
+        return Reading._make(array[column.codes] for array in (sums, lengths, wholes, prose))
+
+    @lazily(stored_part(TokenWeights))
+    def _token_weights(self) -> TokenWeights:
+        return TokenWeights(self._token_counts, self._layout)
+
+    @lazily(stored_part(ClassTable, row="cell"))
+    def _cell_weights(self) -> ClassTable:
+        """The evidence of each whole cell, as a category, for the classes that have had it."""
+        counts = self._cell_counts
+        lift = np.log1p(counts.weights / (_CELL_PRIOR * _class_shares(counts)))
+        return ClassTable(runs(counts.buckets)[1], counts.classes, lift, self._layout)
+
+
+class TextEvidence(Storable):
+    """Combines what the words of all the string columns say with the other heads' scores."""
+
+    _shares: Floats = stored(CLASS)
+    """Each class's share of the rows."""
+    _columns: list[ColumnEvidence] = stored_list(STRING, stored_part(ColumnEvidence))
 
     def __init__(self, counts: TextCounts, class_weights: Floats) -> None:
-        self._seen = class_weights > 0
-        self._shares = class_weights / class_weights.sum()
-        self._log_shares = np.log(np.where(self._seen, self._shares, 1))
-        self._names = names = counts.layout.columns.strings
+        self._shares, names = class_weights / class_weights.sum(), counts.layout.columns.strings
         self._columns = [
-            ColumnEvidence(column, len(class_weights), name in counts.forced)
+            ColumnEvidence(column, counts.layout, name in counts.forced)
             for name, column in zip(names, counts.counts.by_column(len(names)), strict=True)
         ]
-        # Of nothing but free text, the other heads know only which cells were short.
+        self._prepare(counts.layout)
+
+    def _prepare(self, layout: Layout) -> None:
+        self._seen, self._names = self._shares > 0, layout.columns.strings
+        self._log_shares = np.log(np.where(self._seen, self._shares, 1))
+        # If a table is nothing but free text, the other heads know only which cells were short.
         freedom = min((column.freedom for column in self._columns), default=0.0)
-        self._trust = 1.0 if counts.layout.columns.numbers else 1 - freedom
+        self._trust = 1.0 if layout.columns.numbers else 1 - freedom
+        forced = {*compress(self._names, (column.forced for column in self._columns))}
+        self.without_prose = TextCounts(forced).without_prose
+        """Returns a table as the other heads learned it. The rule needs none of the counts."""
 
     def add_to(self, scores: Floats, table: Table) -> Floats:
-        """The other heads' log probabilities, moved by what the words say."""
-        both = zip(self._columns, table.strings, strict=True)
-        readings = [found for evidence, column in both if (found := evidence.read(column))]
+        """Return the other heads' log probabilities, moved by what the table's words say."""
+        columns = zip(self._columns, table.strings, strict=True)
+        readings = [found for evidence, column in columns if (found := evidence.read(column))]
         if not readings:
             return scores
         scores = scores + sum(reading.wholes for reading in readings)
@@ -90,115 +215,21 @@ class TextEvidence:
             sums += weights[:, None] * reading.sums
             lengths += weights * reading.lengths
         words = self._centred(sums / np.sqrt(lengths)[:, None])
-        # Nor is prose independent of them: where the two agree, they add as if at right angles.
+        # Prose is not independent of the other columns either. So where the two agree, their sum
+        # is shortened to the length that it would have if they stood at right angles.
         apart = strength + words**2 @ self._shares + 1e-9
         overlap = 2 * np.maximum(others * words @ self._shares, 0)
         joint = (others + words) * np.sqrt(apart / (apart + overlap))[:, None]
         return np.where(self._seen, joint + self._log_shares, -np.inf)
 
     def _centred(self, evidence: Floats) -> Floats:
+        """Shift each row so that its mean, weighted by the classes' shares, is 0."""
         centred: Floats = evidence - (evidence @ self._shares)[:, None]
         return centred
 
     def free_columns(self) -> set[str]:
-        """The columns that are judged more by their words than as categories."""
-        both = zip(self._names, self._columns, strict=True)
-        return {name for name, column in both if column.freedom > 0.5}
-
-
-class ColumnEvidence:
-    """One column. A cell that repeats is a category, so its words are left out unless the column
-    is free text; a cell never seen before is always judged by its words."""
-
-    def __init__(self, counts: Counts, classes: int, forced: bool) -> None:
-        self._classes, self._forced = classes, forced
-        split = np.searchsorted(counts.buckets, BUCKETS)
-        self._tokens, self._wholes = counts[:split], counts[split:]
-        self._cells, places = runs(self._wholes.buckets)
-        self._repeats = np.append(sum_by(places, self._wholes.weights), 0.0)
-        self.freedom = 1.0 if forced else _freedom(self._repeats)
-        """From 0 for a column of categories to 1 for free text."""
-        self._silent: set[str] = set()
-        """Cells that were found to add nothing. Remembering them only saves time."""
-
-    def read(self, column: Coded) -> Reading | None:
-        """None where no cell has anything to add, as in a column of short categories."""
-        if not len(self._tokens.buckets):
-            return None
-        if len(column.codes) > 1:
-            column = column.compact()
-        elif (code := column.codes.item()) == GAP or column.values[code] in self._silent:
-            return None
-        else:
-            column = Coded(np.zeros(1, np.int64), [column.values[code]])
-        values = column.values
-        if self._silent.issuperset(values):
-            return None
-        places = find(self._cells, cell_buckets(values))
-        as_text = np.maximum(self.freedom, 1 - self._repeats[places])
-        as_text *= [self._forced or has_words(cell) for cell in values]
-        # The other heads know short categories, but never see prose.
-        prose = np.array([*(self._forced or is_prose(cell) for cell in values), False])
-        as_category = (1 - as_text) * prose[:-1]
-        if len(self._silent) < _MOST_REMEMBERED:
-            self._silent.update(compress(values, as_text + as_category == 0))
-
-        # The last row stays empty, for gaps.
-        sums, wholes = np.zeros((2, len(values) + 1, self._classes))
-        lengths = np.zeros(len(values) + 1)
-        wanted = np.flatnonzero(as_text)
-        cells = list(compress(values, as_text))
-        for group in in_groups(cells):
-            codes = wanted[group]
-            evidence, tokens = self._token_weights.read(cells[group])
-            sums[codes], lengths[codes] = as_text[codes, None] * evidence, as_text[codes] * tokens
-        if as_category.any():
-            wholes[:-1] = as_category[:, None] * self._cell_weights[places].toarray()
-        return Reading._make(array[column.codes] for array in (sums, lengths, wholes, prose))
-
-    @cached_property
-    def _token_weights(self) -> "TokenWeights":
-        return TokenWeights(self._tokens, self._classes)
-
-    @cached_property
-    def _cell_weights(self) -> Any:
-        counts = self._wholes
-        lift = np.log1p(counts.weights / (_CELL_PRIOR * _class_shares(counts)))
-        return _by_bucket(lift, counts, self._classes)
-
-
-class TokenWeights:
-    """Each token's evidence for the classes that have used it, over those that have not."""
-
-    def __init__(self, counts: Counts, classes: int) -> None:
-        self._buckets, token = runs(counts.buckets)
-        totals, share = sum_by(token, counts.weights)[token], _class_shares(counts)
-        lift = _lift(counts.weights, totals, share) * _focus(token, counts.weights, totals, share)
-        slope = _ROW_SLOPE * _slope(token, counts.weights, totals, share)
-        self._lifts = _by_bucket(slope * lift, counts, classes)
-        borrowed = _BORROWED / (sum_by(counts.classes, counts.weights, classes) + _BORROWED)
-        self._floors = slope * np.log1p((1 / _COMMON - 1) * borrowed)
-        self._known = np.append(np.minimum(sum_by(token, counts.weights), 1), 0)
-
-    def read(self, cells: list[str]) -> tuple[Floats, Floats]:
-        """Each cell's evidence, summed over its tokens, and how many of those are known."""
-        from scipy.sparse import csr_array
-
-        owners, buckets = token_buckets(cells)
-        tokens = find(self._buckets, buckets) % self._lifts.shape[0]
-        starts = np.searchsorted(owners, np.arange(len(cells) + 1))
-        has = csr_array((np.ones(len(tokens)), tokens, starts), (len(cells), self._lifts.shape[0]))
-        known = has @ self._known
-        return (has @ self._lifts).toarray() + np.outer(known, self._floors), known
-
-
-def _by_bucket(values: Floats, counts: Counts, classes: int) -> Any:
-    """A sparse (distinct buckets + 1, classes) array, whose empty last row serves the unseen."""
-    from scipy.sparse import csr_array
-
-    buckets, places = runs(counts.buckets)
-    starts = np.searchsorted(places, np.arange(len(buckets) + 2))
-    return csr_array((values, counts.classes, starts), (len(buckets) + 1, classes))
+        """Return the names of the columns that are judged more by words than as categories."""
+        return {*compress(self._names, (column.freedom > 0.5 for column in self._columns))}
 
 
 def _class_shares(counts: Counts) -> Floats:
@@ -215,7 +246,7 @@ def _focus(token: Ints, count: Floats, total: Floats, share: Floats) -> Floats:
     chance = np.maximum(count / total, 1e-300)
     divergence = np.maximum(sum_by(token, chance * np.log(chance / share))[token], 0)
     tokens = chance * np.minimum(total, 1)
-    typical = divergence @ tokens / tokens.sum()
+    typical = divergence @ tokens / (tokens.sum() or 1)
     focus: Floats = (divergence / (typical + 1e-6) + 0.02) ** _FOCUS
     return focus
 

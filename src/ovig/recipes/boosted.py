@@ -1,17 +1,16 @@
 """The model `boosted`: gradient-boosted trees from histograms."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from ovig.arrays import Arrays
 from ovig.limits import MAX_LISTED_ROWS
-from ovig.predictors.boosted_trees import BoostedHeads, BoostedTrees
+from ovig.predictors.boosted_trees import BoostedPredictor, BoostedTrees
 from ovig.predictors.boosting import solve_trees
 from ovig.predictors.gaussian_head import GaussianPredictor
-from ovig.predictors.text_head import WithText
+from ovig.predictors.words import TextEvidence
 from ovig.recipes.recipe import Recipe
 from ovig.recipes.settings import TextSettings, number
-from ovig.sums.base import Sums
+from ovig.sums.base import Layout, Sums
 from ovig.sums.categories import CategoryCounts
 from ovig.sums.histograms import MOST_WEIGHT, Histograms
 from ovig.sums.numbers import NumberSums
@@ -44,17 +43,19 @@ class Boosted(Recipe):
             text=TextCounts(self.settings.text or ()),
         )
 
-    def solve(self, sums: Sums) -> WithText:
+    def solve(self, sums: Sums) -> BoostedPredictor:
         return _with_other_heads(solve_trees(sums["histograms"]), sums)
 
-    def saved(self, predictor: Any) -> Arrays:
-        trees: BoostedTrees = predictor.heads.trees
-        return trees.arrays()
+    def load_predictor(self, arrays: Arrays, layout: Layout) -> BoostedPredictor:
+        return BoostedPredictor.load(arrays, layout)
 
-    def restored(self, sums: Sums, arrays: Arrays) -> WithText:
-        return _with_other_heads(BoostedTrees.restored(arrays, sums.layout), sums)
+    def saved(self, predictor: BoostedPredictor) -> Arrays:
+        return predictor.trees.arrays()
+
+    def restored(self, sums: Sums, arrays: Arrays) -> BoostedPredictor:
+        return _with_other_heads(BoostedTrees.load(arrays, sums.layout), sums)
 
 
-def _with_other_heads(trees: BoostedTrees, sums: Sums) -> WithText:
+def _with_other_heads(trees: BoostedTrees, sums: Sums) -> BoostedPredictor:
     gaussian = GaussianPredictor(sums["numbers"], sums["categories"])
-    return WithText(BoostedHeads(trees, gaussian), sums["text"], sums.counts)
+    return BoostedPredictor(gaussian, TextEvidence(sums["text"], sums.counts), trees)

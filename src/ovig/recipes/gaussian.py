@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from ovig.arrays import Arrays
 from ovig.errors import SettingError
 from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.recipes.recipe import Recipe
 from ovig.recipes.settings import TextSettings
-from ovig.sums.base import Sums
+from ovig.sums.base import Layout, Sums
 from ovig.sums.categories import CategoryCounts
 from ovig.sums.numbers import NumberSums
 
@@ -30,6 +31,9 @@ class Gaussian(Recipe):
 
     def solve(self, sums: Sums) -> GaussianPredictor:
         return GaussianPredictor(sums["numbers"], sums["categories"])
+
+    def load_predictor(self, arrays: Arrays, layout: Layout) -> GaussianPredictor:
+        return GaussianPredictor.load(arrays, layout)
 
     def rows_between_solves(self, sums: Sums, predictor: GaussianPredictor) -> int:
         groups = min(len(predictor.numbers.covariances), int(np.count_nonzero(sums.counts)))

@@ -1,13 +1,15 @@
 """The model `lossless`: a blend of several heads; any table."""
 
+from ovig.arrays import Arrays, unnest
 from ovig.limits import MAX_LISTED_ROWS
 from ovig.predictors.blend import BlendedPredictor
 from ovig.predictors.gaussian_head import GaussianPredictor
-from ovig.predictors.text_head import WithText
+from ovig.predictors.text_head import TextPredictor
 from ovig.predictors.wide import WidePredictor
+from ovig.predictors.words import TextEvidence
 from ovig.recipes.recipe import Recipe
 from ovig.recipes.settings import TextSettings
-from ovig.sums.base import Sums
+from ovig.sums.base import Layout, Sums
 from ovig.sums.categories import CategoryCounts
 from ovig.sums.cells import CellCounts
 from ovig.sums.numbers import NumberSums
@@ -33,10 +35,15 @@ class Lossless(Recipe):
             text=TextCounts(self.settings.text or ()),
         )
 
-    def solve(self, sums: Sums) -> WithText:
-        numbers, categories, text = sums["numbers"], sums["categories"], sums["text"]
+    def solve(self, sums: Sums) -> TextPredictor:
+        numbers, categories = sums["numbers"], sums["categories"]
+        text = TextEvidence(sums["text"], sums.counts)
         if "waves" not in sums.parts:
-            return WithText(WidePredictor(numbers, categories), text, sums.counts)
+            return WidePredictor(numbers, categories, text)
         gaussian = GaussianPredictor(numbers, categories)
-        blend = BlendedPredictor(gaussian, sums["waves"], sums["cells"], sums.counts)
-        return WithText(blend, text, sums.counts)
+        return BlendedPredictor(gaussian, text, sums["waves"], sums["cells"], sums.counts)
+
+    def load_predictor(self, arrays: Arrays, layout: Layout) -> TextPredictor:
+        # The layout cannot tell, since a model that has been wide stays so if it loses columns.
+        kind = WidePredictor if unnest("discriminant", arrays) else BlendedPredictor
+        return kind.load(arrays, layout)

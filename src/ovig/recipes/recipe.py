@@ -13,9 +13,9 @@ from ovig.encoder.embedding import Embedding
 from ovig.encoder.encoder import Encoder
 from ovig.errors import SettingError
 from ovig.kernels.threads import slices
-from ovig.predictors.predictor import Predictor
+from ovig.predictors.predictor import INSEPARABLE, Predictor
 from ovig.recipes.settings import check_half_life, plain, text_columns
-from ovig.sums.base import Memory, Sums
+from ovig.sums.base import Layout, Memory, Sums
 from ovig.sums.fading import Fading
 from ovig.tables.columns import Columns
 from ovig.tables.labels import Label
@@ -89,6 +89,13 @@ class Recipe:
     def solve(self, sums: Any) -> Predictor:
         """The predictor of these sums. At least one class has a row."""
         raise NotImplementedError
+
+    def load_predictor(self, arrays: Arrays, layout: Layout) -> Predictor:
+        """Rebuild a predictor from its `arrays`, without any sums. `layout` is that of the sums.
+
+        Raises `ValueError` if the arrays cannot be right. By default, raise `SettingError`.
+        """
+        raise SettingError(INSEPARABLE)
 
     def saved(self, predictor: Any) -> Arrays:
         """What a model file keeps of a predictor that is `slow_to_solve`."""

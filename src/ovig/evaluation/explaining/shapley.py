@@ -1,4 +1,4 @@
-"""Which coalitions of players to value, and how their values make Shapley values."""
+"""Which coalitions of players to evaluate, and how their worths combine into Shapley values."""
 
 import math
 from functools import lru_cache
@@ -9,14 +9,18 @@ import numpy as np
 from ovig.arrays import Flags, Floats, Ints
 from ovig.hashing import mix
 
-_MOST_EXACT = 7
-_COALITIONS = 2**_MOST_EXACT
+# Up to this many players every coalition is evaluated. More players get about as many coalitions,
+# or as many as one order of the players and its reverse need.
+_MAX_EXACT = 7
+_COALITIONS = 2**_MAX_EXACT
 
 
 class Design(NamedTuple):
-    """Coalition c has the players whose `ranks[orders[c]]` are below `sizes[c]`.
+    """A list of coalitions, and the differences between them that make each player's value.
 
-    Player i joins coalition `before[i, s]` to make `after[i, s]`, which counts by `weights[s]`.
+    Coalition c has the players whose entries in `ranks[orders[c]]` are below `sizes[c]`. In its
+    step s, player i joins the coalition `before[i, s]` to make `after[i, s]`. The player's value is
+    the sum of what it adds in each step, times `weights[s]`.
     """
 
     ranks: Ints
@@ -27,27 +31,29 @@ class Design(NamedTuple):
     weights: Floats
 
     def members(self, coalitions: slice) -> Flags:
-        """(coalitions, players)"""
+        """Return who is in each of these coalitions, as (coalitions, players)."""
         return self.ranks[self.orders[coalitions]] < self.sizes[coalitions, None]
 
-    def shares(self, values: Floats) -> Floats:
-        """(games, players) from (games, coalitions)."""
-        return (values[:, self.after] - values[:, self.before]) @ self.weights
+    def values(self, worths: Floats) -> Floats:
+        """Return the values, (games, players), from the coalitions' worths, (games, coalitions)."""
+        return (worths[:, self.after] - worths[:, self.before]) @ self.weights
 
 
 @lru_cache(maxsize=256)
-def design(players: int) -> Design:
-    """Every coalition of a few players, or else those along a few fixed orders; the empty first."""
-    return _exact(players) if players <= _MOST_EXACT else _sampled(players)
+def shapley_design(players: int) -> Design:
+    """Return a design for Shapley values, exact for a few players. Its first coalition is empty."""
+    return _exact(players) if players <= _MAX_EXACT else _sampled(players)
 
 
 def leave_one_out(players: int) -> Design:
-    """Everyone, and then all but each. Its shares are what each player adds by coming last."""
+    """Return a design for what each player adds by joining last. Its first coalition is full."""
     every, out = np.arange(players + 1), np.eye(players + 1, players, -1, np.int64)
-    return Design(out, every, np.ones_like(every), every[1:, None], 0 * every[1:, None], np.ones(1))
+    full = np.zeros((players, 1), np.int64)
+    return Design(out, every, np.ones_like(every), every[1:, None], full, np.ones(1))
 
 
 def _exact(players: int) -> Design:
+    """Return the design with every coalition. Coalition c has the players whose bits are in c."""
     every, bits = np.arange(2**players), 1 << np.arange(players)
     outside = (every[:, None] & bits == 0).astype(np.int64)
     before = np.nonzero(outside.T)[1].reshape(players, len(every) // 2)
@@ -57,11 +63,15 @@ def _exact(players: int) -> Design:
 
 
 def _sampled(players: int) -> Design:
-    """Each order is also walked backwards, which is exact for players that interact in pairs."""
+    """Return the design in which the players join one by one, in a few fixed random orders.
+
+    Each order is also taken in reverse, which makes it exact for players that interact in pairs.
+    """
     pairs = max(1, _COALITIONS // (2 * (players - 1)))
     ranks = mix(np.arange(pairs)[:, None], np.arange(players)).argsort(axis=1)
     ranks = np.concatenate([ranks, players - 1 - ranks])
     count, inner = len(ranks), np.arange(1, players)
+    # All the orders share the empty coalition, which is first, and the full one, which is last.
     orders = np.concatenate([[0], np.repeat(np.arange(count), players - 1), [0]])
     sizes = np.concatenate([[0], np.tile(inner, count), [players]])
     places = np.zeros((count, players + 1), np.int64)

@@ -1,0 +1,37 @@
+"""A look-up table from categories, tokens or whole cells to a value for each class."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ovig.arrays import Floats, Ints, Matrix, Shorts
+from ovig.predictors.stored import CLASS, Storable, stored
+from ovig.sums.base import Layout
+
+
+class ClassTable(Storable):
+    """A sparse (rows, classes) table, which takes memory only for the entries that it is given.
+
+    Row i has the `values` from `starts[i]` up to `starts[i + 1]`, for the `classes` at the same
+    places, and 0 for every other class.
+    """
+
+    starts: Ints = stored(lambda lengths: lengths["row"] + 1, dtype=np.int64, splits="entry")
+    classes: Shorts = stored("entry", dtype=np.uint16, below=CLASS)
+    values: Floats = stored("entry")
+
+    def __init__(self, rows: Ints, classes: Shorts, values: Floats, layout: Layout) -> None:
+        """Take each entry's row, class and value. The rows must be in rising order."""
+        self.starts = np.searchsorted(rows, np.arange(rows.max(initial=-1) + 2))
+        self.classes, self.values = classes, values
+        self._prepare(layout)
+
+    def _prepare(self, layout: Layout) -> None:
+        self._shape = len(self.starts) - 1, layout.classes
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        """The table as a SciPy CSR array."""
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.classes, self.starts), self._shape)
