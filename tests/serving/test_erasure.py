@@ -139,8 +139,8 @@ def test_no_room_for_the_model_file_changes_nothing(serve, monkeypatch):
 
     client = serve(*IDS)
     client("learn", rows=[*ROWS, RARE])
-    client.server.service.save()
-    client.server.service.sweep()
+    client.server.service.checkpoints.save()
+    client.server.service.checkpoints.sweep()
     with monkeypatch.context() as patch:
         patch.setattr(drafts.os, "fsync", full_disk)
         assert "No space left" in client("unlearn", 507, key="k", rows=[RARE])["error"]

@@ -21,7 +21,7 @@ from clients import (
 )
 
 from ovig import load
-from ovig.serving import service
+from ovig.serving import checkpoints
 from ovig.serving.store import Store
 
 ROOT = Path(__file__).parents[2]
@@ -64,7 +64,7 @@ def test_the_files_as_a_crash_leaves_them_give_the_same_model_and_measures(
     client("labels", labels=labels_of(rows[20:30]))
     if moment == "before the log is cut":
         monkeypatch.setattr(Store, "checkpointed", lambda *_: None)
-        client.server.service.save()
+        client.server.service.checkpoints.save()
     copy_as_after_a_crash(client)
     before, after = client("status"), serve(*IDS, path="copy-m.ovig")("status")
     assert (after["rows"], after["waiting"]) == (30, 10)
@@ -106,12 +106,12 @@ def test_a_full_disk_gives_an_error_and_no_acknowledgement(serve):
 def test_a_stop_waits_for_a_checkpoint_that_is_under_way(serve, monkeypatch):
     client, began = serve("--checkpoint-seconds", 0.01), threading.Event()
 
-    def slow(*arguments, save=service.save_model, **options):
+    def slow(*arguments, draft=checkpoints.draft_model, **options):
         began.set()
         time.sleep(0.5)
-        save(*arguments, **options)
+        return draft(*arguments, **options)
 
-    monkeypatch.setattr(service, "save_model", slow)
+    monkeypatch.setattr(checkpoints, "draft_model", slow)
     client("learn", rows=some_rows(10))
     assert began.wait(PATIENCE)
     client.stop()

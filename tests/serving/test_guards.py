@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from clients import assert_is_batch_model, some_rows
 
-from ovig.serving.web.bodies import MAX_BODY_BYTES, MAX_DEPTH, MAX_NEW_COLUMNS, MAX_ROWS
+from ovig.serving.web.contract import MAX_BODY_BYTES, MAX_DEPTH, MAX_NEW_COLUMNS, MAX_ROWS
 from ovig.serving.web.server import Server
 
 ROWS = {"rows": some_rows(5)}
@@ -103,14 +103,14 @@ def test_a_bad_row_is_named_changes_nothing_and_is_not_logged(serve, capfd, monk
     client("learn", rows=rows)
     good = {"id": 1, "size": 1, "colour": "pink", "extra": 2, "y": "new"}
     for route in ("learn", "predict", "unlearn"):
-        for cell in ('"private"', "1e999", "1" + "0" * 400, "[1, 2]", '{"private": 1}'):
+        for cell in ('"private"', "1e999", "1" + "0" * 400, '["private"]'):
             body = json.dumps({"rows": [good, {"size": "@", "colour": "red", "y": "a"}]})
             status, reply, _ = client.send(route, body.replace('"@"', cell))
             assert status == 422, (route, cell, reply)
             assert reply["error"].startswith("rows[1], column 'size'"), (route, cell, reply)
     assert "rows[1], column 'y'" in client("learn", 422, rows=[good, {"size": 1}])["error"]
-    for name in ("id", "y"):
-        assert f"column '{name}'" in client("learn", 422, rows=[good | {name: ["a"]}])["error"]
+    for name, cell in (("id", ["a"]), ("id", {"k": 1}), ("y", [1]), ("y", {"k": "a"})):
+        assert f"column '{name}'" in client("learn", 422, rows=[good | {name: cell}])["error"]
     client("predict", 422, rows=[{"private": 1}])
     status = client("status")
     assert (status["waiting"], status["classes"], len(status["columns"])) == (0, [*"abc"], 2)

@@ -280,10 +280,10 @@ def test_replies_are_as_openapi_says_and_metrics_parse(serve):
     client, odd = serve(*IDS), 'a "b"\\c'
     rows = numbered([*some_rows(9), {"size": 1, "y": odd}])
     for route, reply, body in [
-        ("learn", contract.Learned, {"rows": rows[1:]}),
-        ("predict", contract.Answers, {"rows": unlabelled(rows[:1]), "reasons": 1}),
-        ("labels", contract.Learned, {"labels": labels_of(rows[:1])}),
-        ("unlearn", contract.Unlearned, {"rows": rows[:1]}),
+        ("learn", contract.LearnReply, {"rows": rows[1:]}),
+        ("predict", contract.PredictReply, {"rows": unlabelled(rows[:1]), "reasons": 1}),
+        ("labels", contract.LearnReply, {"labels": labels_of(rows[:1])}),
+        ("unlearn", contract.UnlearnReply, {"rows": rows[:1]}),
     ]:
         reply.model_validate(client(route, **body), strict=True, extra="forbid")
         described = client("openapi.json")["paths"][f"/{route}"]["post"]

@@ -103,7 +103,7 @@ def test_streams_and_files_give_the_same_model(ovig, stream, form, first):
 def test_a_backlog_gets_the_answers_that_single_rows_get(stream, monkeypatch, options):
     text = messy(60).to_csv(index=False)
     together = objects(stream(text, *options, "--proba", "--json").out)
-    monkeypatch.setattr("ovig.serving.pipe._READ_BYTES", 20)
+    monkeypatch.setattr("ovig.serving.stream.pipe._READ_BYTES", 20)
     alone = objects(stream(text, *options, "--proba", "--json", model="alone.ovig").out)
     assert [answer["row"] for answer in alone] == list(range(1, 61))
     assert together[0]["prediction"] is None
@@ -136,7 +136,7 @@ def test_the_rolling_error_is_that_of_the_answers(stream):
     ids=range(10),
 )
 def test_a_bad_csv_line_is_answered_and_changes_nothing(stream, monkeypatch, line, words):
-    monkeypatch.setattr("ovig.serving.pipe.MAX_LINE_BYTES", 1000)
+    monkeypatch.setattr("ovig.serving.stream.pipe.MAX_LINE_BYTES", 1000)
     head, tail = b"\xef\xbb\xbfa,b,y\r\n1,2,x\r\n3,1,z\r\n\r\n", b"2,2,x\r\n3,2,"
     answers = table(stream(head + line + b"\n" + tail, *GAUSSIAN).out)
     clean = table(stream(head + tail, *GAUSSIAN, model="clean.ovig").out)

@@ -1,49 +1,40 @@
-"""A change to a live model: as the log keeps it, and as its sender is told of it."""
+"""A change to a live model, as the log keeps it."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 from ovig.kernels.threads import slices
-from ovig.model.row_by_row import Row
 from ovig.serving.measures import Grade
-from ovig.serving.records import Answer
-
-
-@dataclass
-class Outcome:
-    """What became of a batch's labels. Rows are given by their places in it."""
-
-    repeated: int = 0
-    unknown: list[int] = field(default_factory=list)
-    """Those under whose ID no row waits."""
-    conflicting: list[int] = field(default_factory=list)
-    """Those that have had another label, which stands."""
-    answers: dict[int, Answer | None] = field(default_factory=dict)
-    """For each row that was learned, what it had been served."""
-
-    def counts(self) -> dict[str, Any]:
-        rest = {name: getattr(self, name) for name in ("repeated", "unknown", "conflicting")}
-        return {"learned": len(self.answers), **rest}
+from ovig.serving.records import Features, Notation
 
 
 class Change(NamedTuple):
-    """An entry of the log: all that it takes to make the change again."""
+    """Everything that it takes to make a change again after a crash."""
 
     unlearn: bool
-    notation: Any
+    notation: Notation
     time: float
-    xs: Sequence[Row]
+    xs: Sequence[Features]
     labels: Sequence[str]
     served: Sequence[Grade] = ()
+    """The grades that the change added to the measures of this name."""
     tested: Sequence[Grade] = ()
 
     def to_json(self) -> str:
-        """Long lists go in slices, since no other thread can run during one call of `dumps`."""
+        """Return the fields as one JSON array.
+
+        The lists are encoded in slices, because no other thread can run during a call of `dumps`.
+        """
         head = json.dumps([self.unlearn, self.notation.to_json(), self.time])[1:-1]
         lists = (
-            ",".join(json.dumps(each[part])[1:-1] for part in slices(len(each), 32))
-            for each in self[3:]
+            ",".join(json.dumps(items[part])[1:-1] for part in slices(len(items), 32))
+            for items in (self.xs, self.labels, self.served, self.tested)
         )
         return f"[{head},[{'],['.join(lists)}]]"
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """Undo `to_json`."""
+        unlearn, notation, *rest = json.loads(text)
+        return cls(unlearn, Notation.from_json(notation), *rest)

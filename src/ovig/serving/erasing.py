@@ -1,5 +1,6 @@
-"""Which rows of a request to /unlearn leave the model, given what the store knows of their IDs."""
+"""Taking rows out of a server: out of its model, the model's file, the store and the measures."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,23 +8,88 @@ from contextlib import suppress
 import numpy as np
 
 from ovig.arrays import Ints
-from ovig.errors import DataError
+from ovig.errors import DataError, ModelFileError
 from ovig.model.model import Model
-from ovig.model.row_by_row import Place, RowByRow
-from ovig.serving.records import Record
-from ovig.serving.store import Store
-from ovig.tables.labels import Label, indices_in, label_key, match_labels
-from ovig.tables.table import Rows
+from ovig.model.row_by_row import Place
+from ovig.serving.changes import Change
+from ovig.serving.pairing import record_keys
+from ovig.serving.records import Notation, Record
+from ovig.serving.service import OnCommit, Service
+from ovig.serving.store import Store, StoreError
+from ovig.tables.labels import Label, label_key, match_labels
+from ovig.tables.raw import coded
 from ovig.wording import shown
 
 
-def record_keys(rows: RowByRow, records: Sequence[Record], place: Place) -> Ints:
-    """Return the key by which the model knows each of these labelled records."""
-    model, table = rows.model, rows.table([it.x for it in records], place, learning=False)
-    labels = match_labels(model.labels, [str(it.label) for it in records])
-    distinct = sorted({*labels})
-    classes = indices_in(distinct, labels)
-    return model.recipe.row_keys(Rows(table, classes, np.ones(len(classes))), distinct)
+def erase(
+    service: Service,
+    notation: Notation,
+    records: Sequence[Record],
+    place: Place,
+    on_commit: OnCommit,
+) -> None:
+    """Take labelled rows out of the model and its file, and delete what the store has of them.
+
+    A row that still waits for its label needs only its ID. The caller holds the lock of the
+    checkpoints, and then the model's. The new file is drafted before anything is logged, so a disk
+    that has no room for it raises `StoreError` and changes nothing.
+    """
+    store, model, checkpoints = service.store, service.model, service.checkpoints
+    assert store is not None
+    indices = _learned_among(store, records, place)
+    chosen, counts = [records[at] for at in indices], {"unlearned": len(indices)}
+
+    def forget_ids() -> None:
+        waiting = sum(store.forget(record.id) for record in records if record.id is not None)
+        on_commit(counts | {"erased": waiting})
+
+    def place_of_chosen(t: int) -> str:
+        return place(indices[t])
+
+    if not chosen:
+        with store.transaction(sync=True):
+            forget_ids()
+        checkpoints.erasure_on_disk = True
+        return
+
+    rows = notation.row_by_row(model)
+    xs, labels = [record.x for record in chosen], [str(record.label) for record in chosen]
+    table = rows.read(xs, place_of_chosen, learning=True)
+    keys = record_keys(rows, chosen, place_of_chosen)
+    _check_ids(store, model, chosen, keys, place_of_chosen)
+    entry, is_logged = Change(True, notation, time.time(), xs, labels).to_json(), False
+
+    def log_erasure() -> None:
+        nonlocal is_logged
+        with store.transaction(sync=True):
+            store.log.append(model.position.changes, entry)
+            forget_ids()
+            scrub(store, model, np.unique(keys))
+            service.erased_at = model.position.changes
+        is_logged = checkpoints.erasure_unsaved = checkpoints.erasure_on_disk = True
+        service.board.forget()
+
+    with service.all_or_nothing():
+        outcome = model.unlearn(table, coded(labels))
+        doubts = {"unchecked": outcome.unchecked, "twins": outcome.twins}
+        counts |= {name: round(weight) for name, weight in doubts.items() if weight}
+        service.number_change()
+        try:
+            checkpoints.save(before_commit=log_erasure)
+        except ModelFileError as error:
+            if not is_logged:
+                raise StoreError(error.cause, *error.remedies) from error.__cause__
+            checkpoints.note_unsaved()  # The erasure stands, and a later checkpoint will save it.
+
+
+def scrub(store: Store, model: Model, keys: Ints) -> None:
+    """Delete from the store whatever tells of rows that have been erased from the model.
+
+    `keys` are the distinct row keys that may have been erased. The IDs of those that the model
+    still lists stay.
+    """
+    lost_labels = [label for label in store.labels() if not is_class(model, label)]
+    store.scrub(keys[model.ledger.weights_of(keys) == 0], lost_labels, model.labels)
 
 
 def is_class(model: Model, label: Label) -> bool:
@@ -33,43 +99,44 @@ def is_class(model: Model, label: Label) -> bool:
     return False
 
 
-def learned_among(store: Store, records: Sequence[Record], place: Place) -> list[int]:
-    """Return the places of the rows that are to leave the model. One with an ID leaves once."""
+def _learned_among(store: Store, records: Sequence[Record], place: Place) -> list[int]:
+    """Return the indices of the records that are to leave the model. One with an ID leaves once."""
     seen, chosen = dict[str | None, Record](), []
     for at, record in enumerate(records):
         known = store.find(record.id) if record.id else None
-        if known.label is None if known else record.id and record.label is None:
-            continue  # The row only waits for its label, or did.
+        if record.id and (known or record).label is None:
+            continue  # The row waits for its label, or has expired while it waited.
         if record.label is None or not record.x:
             raise DataError(f"{place(at)}: to unlearn a row takes its features and label")
         if known and label_key(str(known.label)) != label_key(record.label):
             raise DataError(f"{place(at)}: this ID was learned as {shown(known.label)}")
-        if not (record.id and seen.get(record.id) == record):
+        earlier = seen.get(record.id) if record.id else None
+        if earlier is None or (earlier.x, earlier.label) != (record.x, record.label):
             chosen.append(at)
         seen[record.id] = record
     return chosen
 
 
-def check_ids(
+def _check_ids(
     store: Store, model: Model, records: Sequence[Record], keys: Ints, place: Place
 ) -> None:
-    """Refuse a row that would leave under an ID which is not its own.
+    """Refuse a row that would leave under an ID which is not its own. `keys` has each row's key.
 
     An erased ID is forgotten, so a repeated request looks like one for an ID that has expired.
     Such a row may leave only if the model lists a copy of it that no other ID accounts for.
     """
-    known = [store.find(it.id) if it.id else None for it in records]
-    own = np.array([it.key for it in known if it and it.key is not None], np.int64)
-    distinct = np.union1d(keys, own)
+    stored = [store.find(record.id) if record.id else None for record in records]
+    stored_keys = np.array([row.key for row in stored if row and row.key is not None], np.int64)
+    distinct = np.union1d(keys, stored_keys)
     held = dict(zip(distinct.tolist(), model.ledger.weights_of(distinct).tolist(), strict=True))
     # Renaming a column changes every row's key, and leaves the rows unlisted.
-    may_be_edited = any(it.is_unlisted for it in model.ledger.sources)
-    strange = any(record.id and not it for record, it in zip(records, known, strict=True))
-    claimed = store.labelled_with(distinct) if strange else Counter[int]()
-    for at, (record, its, key) in enumerate(zip(records, known, keys.tolist(), strict=True)):
-        if its and its.key not in (None, key) and (held[its.key] or not may_be_edited):
+    may_be_edited = any(source.is_unlisted for source in model.ledger.sources)
+    has_unknown_id = any(record.id and not row for record, row in zip(records, stored, strict=True))
+    claimed = store.count_ids(distinct) if has_unknown_id else Counter[int]()
+    for at, (record, known, key) in enumerate(zip(records, stored, keys.tolist(), strict=True)):
+        if known and known.key not in (None, key) and (held[known.key] or not may_be_edited):
             raise DataError(f"{place(at)}: this ID was learned with other cells")
-        if record.id is None or its:
+        if record.id is None or known:
             continue
         claimed[key] += 1
         if claimed[key] <= held[key] + 1e-9:
@@ -81,5 +148,6 @@ def check_ids(
             )
         raise DataError(
             f"{place(at)}: this ID is not known, and the model does not list all its rows, so this "
-            "one may have gone already: if you are sure that it has not, send it without its ID"
+            "one may have gone already",
+            "if you are sure that it has not, send it without its ID",
         )

@@ -6,19 +6,25 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+from ovig.serving.records import Answer, Json, RecentAnswers
 from ovig.tables.labels import Label
 
 Grade: TypeAlias = tuple[Label, Label | None, Label | None, float | None]
-"""A row's label, its answer, the previous label, and the log probability that its label had."""
+"""A row's label, its prediction, the previous label, and the log probability that its label had."""
+Tally: TypeAlias = list[float]
+"""Six sums over grades: rows, mistakes, the baseline's mistakes, rows with probabilities, their
+log loss, and rows without a baseline, which the model answered before any label was known."""
 
 _LEAST_LOG = math.log(1e-15)
 _FIRST_STRETCH, _MOST_STRETCHES = 10, 128
 
 
-def _tally(grades: Sequence[Grade]) -> list[float]:
-    """Rows, mistakes, the baseline's mistakes, rows with probabilities, their loss, and rows for
-    which the baseline is unknown, since the model answered them before any label was known.
-    """
+def grade(answer: Answer, label: Label) -> Grade:
+    """Return the grade of an answer to a row that has turned out to have this label."""
+    return label, answer.prediction, answer.previous, answer.log_probability(label)
+
+
+def _tally(grades: Sequence[Grade]) -> Tally:
     mistakes = baseline = scored = unknown = 0
     loss = 0.0
     for label, answer, previous, log in grades:
@@ -33,7 +39,7 @@ def _tally(grades: Sequence[Grade]) -> list[float]:
     return [len(grades), mistakes, baseline, scored, loss, unknown]
 
 
-def _rates(tally: Sequence[float]) -> dict[str, Any]:
+def _rates(tally: Tally) -> Json:
     rows, mistakes, baseline, scored, loss, unknown = tally
     return {
         "rows": rows,
@@ -43,53 +49,59 @@ def _rates(tally: Sequence[float]) -> dict[str, Any]:
     }
 
 
-def _total(*tallies: Sequence[float]) -> list[float]:
+def _total(*tallies: Tally) -> Tally:
     return [sum(column) for column in zip(_tally(()), *tallies, strict=True)]
 
 
 class Measures:
-    """The last `window` grades, and all of them in stretches that double as the rows do."""
+    """The last `window` grades, and a history of all grades as tallies of equal stretches of rows.
+
+    When the history is full, neighbouring stretches are joined, so their length doubles.
+    """
 
     def __init__(self, window: int) -> None:
         self._recent: deque[Grade] = deque(maxlen=window)
-        self._stretches: list[tuple[float, list[float]]] = []
-        """The time of each one's last label, and its tally."""
-        self._size = _FIRST_STRETCH
+        self._stretches: list[tuple[float, Tally]] = []
+        """The time of each stretch's last label, and its tally."""
+        self._stretch_rows = _FIRST_STRETCH
         self._forgotten = 0
 
     def forget(self) -> None:
         """Drop every grade, and keep only their number. Any of them may tell of an erased row."""
         self._forgotten = self._rows()
         self._recent.clear()
-        self._stretches, self._size = [], _FIRST_STRETCH
+        self._stretches, self._stretch_rows = [], _FIRST_STRETCH
 
     def _rows(self) -> int:
         return self._forgotten + sum(int(tally[0]) for _, tally in self._stretches)
 
-    def labels(self) -> set[Label | None]:
-        """Return the labels and answers that the grades name."""
-        return {label for grade in self._recent for label in grade[:3]}
+    def labels(self) -> set[Label]:
+        """Return the labels and predictions that the recent grades name."""
+        return {label for grade in self._recent for label in grade[:3] if label is not None}
 
     def add(self, grades: Sequence[Grade], when: float | None = None) -> None:
+        """Add grades whose labels came at the Unix time `when`, which is now by default."""
         self._recent.extend(grades)
         stretches, start, when = self._stretches, 0, when or time.time()
         while start < len(grades):
-            if not stretches or stretches[-1][1][0] == self._size:
+            if not stretches or stretches[-1][1][0] == self._stretch_rows:
                 if len(stretches) == _MOST_STRETCHES:
                     pairs = zip(stretches[::2], stretches[1::2], strict=True)
                     stretches[:] = [(end, _total(a, b)) for (_, a), (end, b) in pairs]
-                    self._size *= 2
+                    self._stretch_rows *= 2
                 stretches.append((when, _tally(())))
             so_far = stretches[-1][1]
-            part = grades[start : (start := start + self._size - int(so_far[0]))]
-            stretches[-1] = when, [a + b for a, b in zip(so_far, _tally(part), strict=True)]
+            stop = start + self._stretch_rows - int(so_far[0])
+            added = _tally(grades[start:stop])
+            stretches[-1] = when, [a + b for a, b in zip(so_far, added, strict=True)]
+            start = stop
 
-    def recent(self) -> dict[str, Any]:
-        """The rates over the window."""
+    def recent(self) -> Json:
+        """Return the number of rows in the window, their error, its baseline and their log loss."""
         return _rates(_tally([*self._recent]))
 
-    def summary(self) -> dict[str, Any]:
-        """As JSON values. The confusion counts are those of the window."""
+    def summary(self) -> Json:
+        """Return the rates in all, in the window and by stretch, and the window's confusion."""
         stretches = [*self._stretches]
         confusion = Counter((label, answer) for label, answer, _, _ in [*self._recent])
         return {
@@ -100,8 +112,41 @@ class Measures:
         }
 
     def to_json(self) -> list[Any]:
-        return [[*self._recent], [*self._stretches], self._size, self._forgotten]
+        """Return a copy of the state, as the store keeps it."""
+        return [[*self._recent], [*self._stretches], self._stretch_rows, self._forgotten]
 
     def restore(self, fields: Sequence[Any]) -> None:
-        recent, self._stretches, self._size, self._forgotten = fields
+        """Take up the state that `to_json` gave. No grade may have been added yet."""
+        recent, self._stretches, self._stretch_rows, self._forgotten = fields
         self._recent.extend(recent)
+
+
+class Scoreboard:
+    """Everything in memory that comes from past answers and labels, which an erasure clears."""
+
+    def __init__(self, window: int) -> None:
+        self.measures = {name: Measures(window) for name in ("served", "tested")}
+        """Those of the answers that clients got, and those of rows that came to a server with
+        their labels, and were only predicted in order to be graded."""
+        self.previous: Label | None = None
+        """The latest label, which is the baseline's next answer."""
+        self.recent_answers = RecentAnswers()
+
+    def forget(self) -> None:
+        """Forget past answers, and the measures made from them, after an erasure.
+
+        Each answer came from a model that held the erased rows, or was given to one of them.
+        """
+        self.previous, self.recent_answers = None, RecentAnswers()
+        for measures in self.measures.values():
+            measures.forget()
+
+    def to_json(self) -> list[Any]:
+        """Return a copy of the latest label and the measures, as the store keeps them."""
+        return [self.previous, {name: kind.to_json() for name, kind in self.measures.items()}]
+
+    def restore(self, saved: Sequence[Any]) -> None:
+        """Take up what `to_json` gave."""
+        self.previous, measures = saved
+        for name, fields in measures.items():
+            self.measures[name].restore(fields)

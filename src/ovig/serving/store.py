@@ -1,6 +1,8 @@
-"""What must outlast a crash but has no place in the model file: SQLite, beside that file.
+"""The SQLite file beside a model, for what must outlast a crash but has no place in the model file.
 
-Only the holder of the model's lock opens it. IDs and keys are kept as hashes.
+It holds the rows that wait for a label, the IDs that have had one, the log of changes, the replies
+to requests with an Idempotency-Key, and the measures. IDs and keys are kept as hashes. Only the
+holder of the model's lock opens it. Its tables are a released format.
 """
 
 import hashlib
@@ -9,7 +11,7 @@ import sqlite3
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,10 +20,12 @@ import numpy as np
 
 from ovig.arrays import Ints
 from ovig.errors import ModelFileError
-from ovig.serving.records import Answer
+from ovig.serving.records import Answer, Features, Json
+from ovig.storage.change_log import CREATE_LOG, ChangeLog
 from ovig.tables.labels import Label
 
-_SETUP = """
+# These tables are version 0, which ovig 0.1 wrote.
+_SETUP = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA secure_delete = ON;
 PRAGMA temp_store = MEMORY;
@@ -31,24 +35,22 @@ CREATE TABLE IF NOT EXISTS rows (
 );
 CREATE INDEX IF NOT EXISTS rows_by_time ON rows (time);
 CREATE TABLE IF NOT EXISTS classes (number INTEGER PRIMARY KEY, labels TEXT UNIQUE);
--- The changes that were acknowledged since the last checkpoint.
-CREATE TABLE IF NOT EXISTS changes (number INTEGER PRIMARY KEY, change TEXT);
+{CREATE_LOG}
 CREATE TABLE IF NOT EXISTS receipts (key BLOB PRIMARY KEY, time REAL, request INT, reply TEXT);
 CREATE INDEX IF NOT EXISTS receipts_by_time ON receipts (time);
 CREATE TABLE IF NOT EXISTS measures (number INTEGER PRIMARY KEY, measures TEXT);
+-- A request's checksum could confirm a guess at an erased row, so an erasure moves it to memory.
+CREATE TEMP TABLE requests (key BLOB PRIMARY KEY, request INT);
 """
-# The tables above are version 0, which ovig 0.1 wrote.
-_TO_VERSION_1 = """
-ALTER TABLE rows ADD COLUMN key INT
-ALTER TABLE receipts ADD COLUMN shape TEXT
-CREATE TABLE binding (number INTEGER PRIMARY KEY, binding TEXT)
-PRAGMA user_version = 1
-"""
-# A request's checksum could confirm a guess at an erased row in it, so it then moves to memory.
-_IN_MEMORY = "CREATE TEMP TABLE requests (key BLOB PRIMARY KEY, request INT)"
+_TO_VERSION_1 = (
+    "ALTER TABLE rows ADD COLUMN key INT",
+    "ALTER TABLE receipts ADD COLUMN shape TEXT",
+    "CREATE TABLE binding (number INTEGER PRIMARY KEY, binding TEXT)",
+    "PRAGMA user_version = 1",
+)
 _BUSY_MILLISECONDS = 5000
 _LEAST_RECEIPT_SECONDS = 86_400
-# Deleted in one transaction, which predictions with an ID have to wait for.
+# This many are deleted in one transaction, which predictions with an ID have to wait for.
 _EXPIRED_AT_ONCE = 500
 
 
@@ -56,33 +58,35 @@ class StoreError(ModelFileError):
     """The store cannot be read or written, as on a full disk. Nothing was changed."""
 
 
-class Known(NamedTuple):
-    """What there is under an ID: the label that it has had, or else the row that waits."""
+class StoredRow(NamedTuple):
+    """What the store has under an ID: a waiting row and its answer, or else a label and a key."""
 
     label: str | None
-    x: dict[str, Any]
-    answer: Answer | None
+    x: Features
+    answer: Answer | None = None
     key: int | None = None
-    """The row key of a row that has had its label, unless an older release learned it."""
+    """The key under which the model's ledger lists the row. ovig 0.1 did not store it."""
 
 
-class Receipt(NamedTuple):
+class StoredReply(NamedTuple):
     """What is kept of a request that had an Idempotency-Key."""
 
-    request: int | None
-    """A checksum of its route and body. After an erasure it lasts only until a restart."""
+    checksum: int | None
+    """A checksum of its route and body. After an erasure this lasts only until a restart."""
     shape: str | None
     """Its route and its number of rows, which are all there is to compare without the checksum."""
-    reply: dict[str, Any]
+    reply: Json
 
 
 class Binding(NamedTuple):
-    """The model that the store belongs to."""
+    """Which model file the store belongs to. The defaults are for a store that has not said."""
 
-    checksums: list[str]
-    """That of its file, and while that is being replaced, that of the next."""
-    changes: int
-    erased: int
+    checksums: Sequence[str] = ()
+    """The file's checksum. While the file is being replaced, the new one's checksum follows."""
+    changes: int = 0
+    """The number of the last logged change that the file holds."""
+    erased: int = 0
+    """The number of rows that had been erased from the model by then."""
 
 
 def _hashed(text: str) -> bytes:
@@ -90,67 +94,58 @@ def _hashed(text: str) -> bytes:
 
 
 class Store:
-    """Rows wait for `seconds`. Any thread may use it: all but `find` inside a `transaction`."""
+    """An open SQLite file, in which rows wait for at most `seconds`.
+
+    Any thread may use it. `find`, `count_ids`, `checkpointed`, `sweep` and `close` lock it
+    themselves. Everything else, including `log`, must be used inside a `transaction`.
+    """
 
     def __init__(self, path: Path, seconds: float) -> None:
         self.path, self._seconds = path, seconds
         self._lock = threading.RLock()
         self._classes: tuple[Sequence[Label] | None, int] = None, 0
-        """The last list of labels that was written or read, and its number."""
+        """The last list of classes that was written or read, and its number in their table."""
         self._syncing: bool | None = None
         self.has_traces = True
-        """Whether the write-ahead log may still hold something that was deleted."""
-        with self._errors():
+        """Whether SQLite's write-ahead log may still hold something that was deleted."""
+        with self._locked():
             path.touch(0o600)
             self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            self._db.executescript(_SETUP + _IN_MEMORY)
-            self.waiting: int = self._one("SELECT count(*) FROM rows WHERE label IS NULL")[0]
+            self._db.executescript(_SETUP)
+            self.waiting: int = self._run("SELECT count(*) FROM rows WHERE label IS NULL")[0]
+        self.log = ChangeLog(self._db)
         self.expired = 0
+        """The number of waiting rows that have expired since the store was opened."""
 
-    def upgrade(self) -> None:
-        """Bring the tables up to this release's. Call it first, inside a `transaction`."""
-        (version,) = self._one("PRAGMA user_version")
-        if version > 1:
-            raise ModelFileError(f"{self.path} was written by a newer ovig: upgrade ovig")
-        if version == 0:
-            for statement in _TO_VERSION_1.strip().splitlines():
-                self._one(statement)
-            if saved := self.measures():
-                for name, (recent, stretches, size) in saved[1].items():
-                    longer = [[end, [*tally, 0]] for end, tally in stretches]
-                    saved[1][name] = recent, longer, size, 0
-                self._one("REPLACE INTO measures VALUES (1, ?)", json.dumps(saved))
-
-    def binding(self) -> Binding | None:
-        """Return None if the store is new, or an older release's."""
-        found = self._one("SELECT binding FROM binding")
-        return Binding(*json.loads(found[0])) if found else None
-
-    def bind(self, binding: Binding) -> None:
-        self._one("REPLACE INTO binding VALUES (1, ?)", json.dumps(binding))
-
-    @property
-    def busy(self) -> bool:
-        """Whether a transaction would have to wait just now."""
-        if free := self._lock.acquire(blocking=False):
-            self._lock.release()
-        return not free
-
-    def _one(self, query: str, *values: Any) -> Any:
+    def _run(self, query: str, *values: object) -> Any:
+        """Run one statement, and return its first row or None."""
         return self._db.execute(query, values).fetchone()
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
+        """Keep other threads out, and turn SQLite's errors into `StoreError`."""
         try:
-            yield
+            with self._lock:
+                yield
         except sqlite3.Error as error:
             raise StoreError(f"{self.path}: {error}") from error
 
+    @property
+    def busy(self) -> bool:
+        """Whether a transaction would have to wait for another thread just now."""
+        is_free = self._lock.acquire(blocking=False)
+        if is_free:
+            self._lock.release()
+        return not is_free
+
     @contextmanager
     def transaction(self, *, sync: bool = False) -> Iterator[None]:
-        """Whole or not at all. It outlasts the process, and with `sync` a loss of power too."""
+        """Commit all of the block's changes or none. A nested block joins the outer one.
+
+        A commit outlasts the process. With `sync` it also outlasts a loss of power.
+        """
         db = self._db
-        with self._lock, self._errors():
+        with self._locked():
             if db.in_transaction:
                 yield
                 return
@@ -167,170 +162,194 @@ class Store:
                 db.rollback()
                 raise
 
-    def wait(self, row_id: str, x: dict[str, Any], answer: Answer) -> None:
-        """Keep a row. If it is there already, or has had its label, the first answer stands."""
-        key, cells, now = _hashed(row_id), json.dumps(x), time.time()
-        if old := self._one("SELECT time, label, cells FROM rows WHERE id = ?", key):
-            then, label, old_cells = old
-            if then >= now - self._seconds and (label is not None or json.loads(old_cells) == x):
+    def upgrade(self) -> None:
+        """Bring the tables up to this release's version. Call it before anything else."""
+        (version,) = self._run("PRAGMA user_version")
+        if version > 1:
+            raise ModelFileError(f"{self.path} was written by a newer ovig", "upgrade ovig")
+        if version == 0:
+            for statement in _TO_VERSION_1:
+                self._run(statement)
+            previous, measures = self.scoreboard()
+            for name, (recent, stretches, size) in measures.items():
+                measures[name] = recent, [[end, [*tally, 0]] for end, tally in stretches], size, 0
+            self._run("UPDATE measures SET measures = ?", json.dumps([previous, measures]))
+
+    def close(self) -> None:
+        with self._locked():
+            self._db.close()
+
+    # The last checkpoint
+
+    def binding(self) -> Binding:
+        """Return the binding, which has no checksums if the store is new or from ovig 0.1."""
+        found = self._run("SELECT binding FROM binding")
+        return Binding(*json.loads(found[0])) if found else Binding()
+
+    def bind(self, binding: Binding) -> None:
+        """Record which model file the store belongs to."""
+        self._run("REPLACE INTO binding VALUES (1, ?)", json.dumps(binding))
+
+    def scoreboard(self) -> list[Any]:
+        """Return what `Scoreboard.to_json` gave at the last checkpoint, or an empty scoreboard."""
+        found = self._run("SELECT measures FROM measures")
+        return json.loads(found[0]) if found else [None, {}]
+
+    def checkpointed(self, binding: Binding, scoreboard: list[Any]) -> None:
+        """Record a checkpoint and its scoreboard, and drop the changes that it holds."""
+        text = json.dumps(scoreboard)
+        with self.transaction():
+            self.log.drop_through(binding.changes)
+            self.bind(binding)
+            self._run("REPLACE INTO measures VALUES (1, ?)", text)
+            self.has_traces = True
+
+    # Rows by ID
+
+    def keep_waiting(self, row_id: str, x: Features, answer: Answer) -> None:
+        """Keep a row and its answer until its label comes.
+
+        Nothing changes if the ID has had its label, or already waits with the same cells.
+        """
+        key, now = _hashed(row_id), time.time()
+        if old := self._run("SELECT time, label, cells FROM rows WHERE id = ?", key):
+            then, label, cells = old
+            if then >= now - self._seconds and (label is not None or json.loads(cells) == x):
                 return
             self.forget(row_id)
         if answer.labels is not self._classes[0]:
             labels = json.dumps(answer.labels)
-            self._one("INSERT OR IGNORE INTO classes (labels) VALUES (?)", labels)
-            (number,) = self._one("SELECT number FROM classes WHERE labels = ?", labels)
+            self._run("INSERT OR IGNORE INTO classes (labels) VALUES (?)", labels)
+            (number,) = self._run("SELECT number FROM classes WHERE labels = ?", labels)
             self._classes = answer.labels, number
-        served = json.dumps(answer[:2]), self._classes[1], answer.logs
-        self._one(
-            "INSERT INTO rows VALUES (?, ?, NULL, ?, ?, ?, ?, NULL)", key, now, cells, *served
-        )
+        values = key, now, json.dumps(x), json.dumps(answer[:2]), self._classes[1], answer.logs
+        self._run("INSERT INTO rows VALUES (?, ?, NULL, ?, ?, ?, ?, NULL)", *values)
         self.waiting += 1
 
-    def find(self, row_id: str) -> Known | None:
-        query = (
-            "SELECT label, cells, answer, classes, logs, key FROM rows WHERE id = ? AND time >= ?"
-        )
-        with self._lock, self._errors():
-            if not (found := self._one(query, _hashed(row_id), time.time() - self._seconds)):
+    def find(self, row_id: str) -> StoredRow | None:
+        """Return what is stored under an ID, or None if it is unknown or has expired."""
+        query = """SELECT label, key, cells, answer, classes, logs
+            FROM rows WHERE id = ? AND time >= ?"""
+        with self._locked():
+            found = self._run(query, _hashed(row_id), time.time() - self._seconds)
+            if not found:
                 return None
-            label, cells, answer, classes, logs, key = found
+            label, key, cells, answer, number, logs = found
             if label is not None:
-                return Known(label, {}, None, key)
-            if classes != self._classes[1]:
-                (labels,) = self._one("SELECT labels FROM classes WHERE number = ?", classes)
-                self._classes = json.loads(labels), classes
-            labels = self._classes[0] or ()
+                return StoredRow(label, {}, None, key)
+            if number != self._classes[1]:
+                (text,) = self._run("SELECT labels FROM classes WHERE number = ?", number)
+                self._classes = json.loads(text), number
+            classes = self._classes[0] or ()
         prediction, previous = json.loads(answer)
-        return Known(None, json.loads(cells), Answer(prediction, previous, labels, logs))
+        return StoredRow(None, json.loads(cells), Answer(prediction, previous, classes, logs))
 
     def forget(self, row_id: str) -> bool:
-        """Erase all that there is under an ID. Says whether a row was waiting."""
-        found = self._one("SELECT label IS NULL FROM rows WHERE id = ?", key := _hashed(row_id))
+        """Delete whatever is stored under an ID, and return whether that was a waiting row."""
+        found = self._run("SELECT label IS NULL FROM rows WHERE id = ?", _hashed(row_id))
         if found:
-            self._one("DELETE FROM rows WHERE id = ?", key)
+            self._run("DELETE FROM rows WHERE id = ?", _hashed(row_id))
             self.waiting, self.has_traces = self.waiting - found[0], True
         return bool(found and found[0])
 
-    def labelled(self, labels: Sequence[tuple[str, str, int]]) -> None:
-        """Put a label and a row key in place of the row that has each of these IDs."""
-        now, run = time.time(), self._db.executemany
-        rows = [(_hashed(row_id), now, label, key) for row_id, label, key in labels]
-        erased = run("DELETE FROM rows WHERE id = ? AND label IS NULL", (r[:1] for r in rows))
-        self.waiting -= erased.rowcount
+    def mark_labelled(self, labelled: Sequence[tuple[str, str, int]]) -> None:
+        """Store (ID, label, row key) triples, in place of any rows that wait under those IDs."""
+        now, run_many = time.time(), self._db.executemany
+        rows = [(_hashed(row_id), now, label, key) for row_id, label, key in labelled]
+        ids = (row[:1] for row in rows)
+        self.waiting -= run_many("DELETE FROM rows WHERE id = ? AND label IS NULL", ids).rowcount
         self.has_traces |= bool(rows)
-        run("REPLACE INTO rows (id, time, label, key) VALUES (?, ?, ?, ?)", rows)
+        run_many("REPLACE INTO rows (id, time, label, key) VALUES (?, ?, ?, ?)", rows)
 
-    def labelled_with(self, keys: Ints) -> Counter[int]:
-        """Return how many IDs have had a label for a row with each of these keys."""
+    def count_ids(self, keys: Ints) -> Counter[int]:
+        """Return, for each of these row keys, how many IDs have had a label for such a row."""
         query = "SELECT key FROM rows WHERE key IN (SELECT value FROM json_each(?))"
-        with self._lock, self._errors():
+        with self._locked():
             return Counter(key for (key,) in self._db.execute(query, [json.dumps(keys.tolist())]))
 
     def keys(self) -> Ints:
-        """Return the distinct, rising row keys of all the IDs that have had a label."""
+        """Return the distinct row keys of all the IDs that have had a label, in rising order."""
         found = self._db.execute("SELECT key FROM rows WHERE key IS NOT NULL")
         return np.unique(np.fromiter((key for (key,) in found), np.int64))
 
     def labels(self) -> set[Label]:
-        """Return every label that a row has had, or that is a class in a stored answer."""
+        """Return every label that an ID has had, or that is a class in a stored answer."""
         given = self._db.execute("SELECT DISTINCT label FROM rows WHERE label IS NOT NULL")
         offered = self._db.execute("SELECT labels FROM classes")
-        return {it for (it,) in given} | {it for (each,) in offered for it in json.loads(each)}
+        return {label for (label,) in given}.union(*(json.loads(text) for (text,) in offered))
 
-    def scrub(self, keys: Ints, labels: Sequence[Label], bare: Callable[[Answer], Answer]) -> None:
-        """Delete all that tells of erased rows, which had these keys or the last of these labels.
+    def scrub(self, keys: Ints, lost_labels: Sequence[Label], classes: Container[Label]) -> None:
+        """Delete everything that tells of erased rows.
 
-        Each waiting row's answer is replaced by what `bare` leaves of it.
+        The IDs with any of the row `keys` or `lost_labels` are deleted. A waiting row's answer
+        keeps only its prediction, if that is among the model's remaining `classes`. The checksums
+        of all requests so far move from the disk to memory.
         """
-        for column, values in (("key", keys.tolist()), ("label", [*map(str, labels)])):
-            gone = f"DELETE FROM rows WHERE {column} IN (SELECT value FROM json_each(?))"
-            self._one(gone, json.dumps(values))
-        self._db.create_function(
-            "bare", 1, lambda it: json.dumps(bare(Answer(*json.loads(it)))[:2])
+
+        def stripped(answer: str) -> str:
+            return json.dumps(Answer(*json.loads(answer)).after_erasure(classes)[:2])
+
+        for column, values in (("key", keys.tolist()), ("label", [*map(str, lost_labels)])):
+            query = f"DELETE FROM rows WHERE {column} IN (SELECT value FROM json_each(?))"
+            self._run(query, json.dumps(values))
+        self._db.create_function("stripped", 1, stripped)
+        self._run("DELETE FROM classes")
+        self._run("INSERT INTO classes VALUES (1, '[]')")
+        self._run(
+            "UPDATE rows SET answer = stripped(answer), classes = 1, logs = x'' WHERE label IS NULL"
         )
-        self._one("DELETE FROM classes")
-        self._one("INSERT INTO classes VALUES (1, '[]')")
-        self._one(
-            "UPDATE rows SET answer = bare(answer), classes = 1, logs = x'' WHERE label IS NULL"
-        )
-        self._classes = None, 0
-        self._move_checksums_to_memory()
+        self._run("REPLACE INTO requests SELECT key, request FROM receipts WHERE request NOT NULL")
+        self._run("UPDATE receipts SET request = NULL WHERE request NOT NULL")
+        self._run("DELETE FROM requests WHERE key NOT IN (SELECT key FROM receipts)")
+        self._classes, self.has_traces = (None, 0), True
 
-    def _move_checksums_to_memory(self) -> None:
-        """Move the checksums of all requests so far from the disk to memory."""
-        self._one("REPLACE INTO requests SELECT key, request FROM receipts WHERE request NOT NULL")
-        self._one("UPDATE receipts SET request = NULL WHERE request NOT NULL")
-        self._one("DELETE FROM requests WHERE key NOT IN (SELECT key FROM receipts)")
-        self.has_traces = True
+    # Replies by Idempotency-Key
 
-    def log(self, number: int, change: str) -> None:
-        """Keep a change, as JSON, until a checkpoint holds it."""
-        self._one("INSERT INTO changes VALUES (?, ?)", number, change)
-
-    def changes(self) -> Iterator[tuple[int, Any]]:
-        for number, change in self._db.execute("SELECT * FROM changes ORDER BY number"):
-            yield number, json.loads(change)
-
-    def receipt(self, key: str) -> Receipt | None:
+    def find_reply(self, key: str) -> StoredReply | None:
         """Return what was kept of the request that had this key."""
         query = """SELECT coalesce(receipts.request, requests.request), shape, reply
             FROM receipts LEFT JOIN requests USING (key) WHERE key = ?"""
-        found = self._one(query, _hashed(key))
-        return Receipt(found[0], found[1], json.loads(found[2])) if found else None
+        found = self._run(query, _hashed(key))
+        return StoredReply(found[0], found[1], json.loads(found[2])) if found else None
 
-    def keep_receipt(self, key: str, receipt: Receipt, *, is_erasure: bool) -> None:
-        """Keep a request's reply. The checksum of an erasure never reaches the disk."""
-        request, shape, reply = receipt
+    def keep_reply(self, key: str, stored: StoredReply, *, is_erasure: bool) -> None:
+        """Keep a request's reply. The checksum of an erasure stays in memory."""
+        checksum, shape, reply = stored
         if is_erasure:
-            self._one("REPLACE INTO requests VALUES (?, ?)", _hashed(key), request)
-        values = (
-            _hashed(key),
-            time.time(),
-            None if is_erasure else request,
-            json.dumps(reply),
-            shape,
-        )
-        self._one("INSERT INTO receipts VALUES (?, ?, ?, ?, ?)", *values)
+            self._run("REPLACE INTO requests VALUES (?, ?)", _hashed(key), checksum)
+            checksum = None
+        values = _hashed(key), time.time(), checksum, json.dumps(reply), shape
+        self._run("INSERT INTO receipts VALUES (?, ?, ?, ?, ?)", *values)
 
-    def measures(self) -> Any:
-        found = self._one("SELECT measures FROM measures")
-        return found and json.loads(found[0])
-
-    def checkpointed(self, binding: Binding, measures: Any) -> None:
-        """The model file now holds the changes up to the binding's, and so do these measures."""
-        text = json.dumps(measures)
-        with self.transaction():
-            self._one("DELETE FROM changes WHERE number <= ?", binding.changes)
-            self.bind(binding)
-            self._one("REPLACE INTO measures VALUES (1, ?)", text)
-            self.has_traces = True
+    # Expiry
 
     def sweep(self) -> None:
-        """Delete what has expired, and leave no trace on the disk of anything deleted."""
+        """Delete what has expired, and try to leave no trace on the disk of anything deleted."""
         self._expire("rows", "label IS NULL", self._seconds)
         self._expire("receipts", "0", max(self._seconds, _LEAST_RECEIPT_SECONDS))
-        with self._lock, self._errors():
+        with self._locked():
             if self.has_traces:
                 # While another process reads the file, the log cannot be emptied. Waiting for that
                 # would hold up every prediction, so the next sweep tries again instead.
-                self._one("PRAGMA busy_timeout = 0")
+                self._run("PRAGMA busy_timeout = 0")
                 try:
-                    self.has_traces = bool(self._one("PRAGMA wal_checkpoint(TRUNCATE)")[0])
+                    self.has_traces = bool(self._run("PRAGMA wal_checkpoint(TRUNCATE)")[0])
                 finally:
-                    self._one(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
+                    self._run(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
 
     def _expire(self, table: str, is_waiting: str, seconds: float) -> None:
+        """Delete a table's rows that are older than `seconds`, a few at a time.
+
+        `is_waiting` is an SQL expression that is true of those which count as waiting rows.
+        """
         query = f"SELECT rowid, {is_waiting} FROM {table} WHERE time < ? LIMIT {_EXPIRED_AT_ONCE}"
         while True:
             with self.transaction():
-                if not (old := self._db.execute(query, [time.time() - seconds]).fetchall()):
+                old = self._db.execute(query, [time.time() - seconds]).fetchall()
+                if not old:
                     return
                 self._db.executemany(f"DELETE FROM {table} WHERE rowid = ?", (r[:1] for r in old))
-                rows = sum(waits for _, waits in old)
-                self.waiting, self.has_traces = self.waiting - rows, True
-            self.expired += rows
-            time.sleep(0)
-
-    def close(self) -> None:
-        with self._lock, self._errors():
-            self._db.close()
+                waiting = sum(waits for _, waits in old)
+                self.waiting, self.has_traces = self.waiting - waiting, True
+            self.expired += waiting
+            time.sleep(0)  # Let a thread that waits for the lock have it.

@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
         require(module, "serve")
     from ovig.cli.commands.inspect import describe
     from ovig.reading.options import Options
-    from ovig.serving.web.running import listening, serve
+    from ovig.serving.web.running import listen, serve
     from ovig.serving.web.server import Server
 
     token = (args.token or os.environ.get("OVIG_TOKEN", "")).strip() or None
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
         raise SettingError("the token has to fit in a header: use printable ASCII")
     options = Options(**reading_options(args))
     with (
-        listening(args.host, args.port, token) as listener,
+        listen(args.host, args.port, token) as listener,
         in_service(args, durable=True) as (service, replica),
     ):
         stopped_by = serve(Server(service, replica, options, args.id, describe), listener, token)

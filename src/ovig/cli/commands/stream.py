@@ -36,29 +36,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ovig.cli.output.stream_answers import StreamAnswers
     from ovig.reading.options import Options
-    from ovig.serving.checkpoints import Replay
-    from ovig.serving.pipe import opened
-    from ovig.serving.progress import Progress
-    from ovig.serving.session import Session
+    from ovig.serving.live_columns import with_id
+    from ovig.serving.stream.pipe import open_pipe
+    from ovig.serving.stream.progress import Progress
+    from ovig.serving.stream.replay import Replay
+    from ovig.serving.stream.session import Session
 
     if sys.stdin is None or sys.stdout is None:
         raise SettingError("standard input and output must be open")
     if args.read_only and args.replay_from:
         raise SettingError("a read-only stream keeps no position, so it cannot replay")
-    ids, reading = [] if args.id is None else [args.id], reading_options(args)
-    ends = sys.stdin.fileno(), sys.stdout.fileno()
     with (
-        opened(*ends, args.multiline) as pipe,
+        open_pipe(sys.stdin.fileno(), sys.stdout.fileno(), args.multiline) as pipe,
         in_service(args, durable=False) as (service, replica),
     ):
-        model = service.model
-        if args.id not in model.order:  # So that it is never taken for the target.
-            reading["ignore"] = [*reading.get("ignore", ()), *ids]
-        options = Options(**reading, keep=[*ids, *(args.keep or ())])
+        model, progress = service.model, Progress(service, args.report_seconds)
+        options = with_id(Options(**reading_options(args), keep=args.keep), args.id, model.schema)
         answers = StreamAnswers(args.json or options.format == "jsonl", args.proba)
-        session = Session(
-            service, options, answers, Progress(service, args.report_seconds), replica
-        )
+        session = Session(service, options, answers, progress, replica)
         session.serve(pipe, Replay(model, args.replay_from))
     if model.position.rows and not replica:
         logging.getLogger("ovig").info("%s is saved at row %d", args.path, model.position.rows)

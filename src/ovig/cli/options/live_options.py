@@ -4,7 +4,7 @@ import argparse
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,7 @@ _SECONDS = "and at most this long after a row (default: %(default)g)"
 
 
 def add_live_options(parser: argparse.ArgumentParser, checkpoint_seconds: float) -> None:
+    """Add the shared options. `checkpoint_seconds` is the default of that option."""
     parser.add_argument("path", metavar="MODEL", help="the model's file, made if it is not there")
     add = parser.add_argument_group("labels").add_argument
     add("--id", metavar="COL", help=_ID)
@@ -46,18 +47,22 @@ def add_live_options(parser: argparse.ArgumentParser, checkpoint_seconds: float)
 
 
 def seconds(text: str) -> float:
-    if (value := number(text)) <= 0:
+    """Parse a number of seconds above 0, as an argparse type."""
+    value = number(text)
+    if value <= 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
     return value
 
 
 def _duration(text: str) -> float:
+    """Parse a time such as 12h into seconds."""
     if not (match := re.fullmatch(r"([0-9.]+)([smhdw])", text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 90s, 15m, 12h, 30d or 2w")
     return seconds(match[1]) * _UNITS[match[2]]
 
 
 def _labels(text: str) -> list[str]:
+    """Parse labels as a line of CSV, so that one with a comma can be quoted."""
     import csv
 
     if not (labels := [label for label in next(csv.reader([text]), ()) if label.strip()]):
@@ -69,31 +74,35 @@ def _labels(text: str) -> list[str]:
 def in_service(
     args: argparse.Namespace, *, durable: bool
 ) -> "Iterator[tuple[Service, Replica | None]]":
-    """The model at work: under its file's lock, or else read-only and with a replica."""
-    from ovig.serving.service import Policy, Service
+    """Load or make the model, and give its service while holding the lock on its file.
+
+    A read-only service takes no lock, and comes with a replica that follows the file. `durable` is
+    as in `Policy`.
+    """
+    from ovig.serving.policy import Policy
+    from ovig.serving.recovery import open_service
     from ovig.serving.solver import Replica, repeating
     from ovig.storage.lock import writing
 
-    policy = Policy(
-        *(args.window, args.checkpoint_rows, args.checkpoint_seconds, args.pending),
-        *(args.classes or (), args.id is not None, durable, args.read_only),
-    )
-    resuming, replica = True, None
+    limits = args.window, args.checkpoint_rows, args.checkpoint_seconds, args.pending
+    ids, classes = args.id is not None, args.classes or ()
+    policy = Policy(*limits, classes, ids, durable, args.read_only, options=vars(args))
 
-    def load() -> "Model":
-        model = resumed_model(args.path, args) if resuming else new_model(args)
+    def load(*, is_new: bool = False) -> "Model":
+        model = new_model(args) if is_new else resumed_model(args.path, args)
         apply_decision(model, args)
         return model
 
     with ExitStack() as stack:
-        if args.read_only:
-            replica = Replica(args.path, load)
+        replica = Replica(args.path, load) if args.read_only else None
+        if replica:
             stack.enter_context(repeating(replica.step))
+            model, doing = replica.current, "read-only"
         else:
             stack.enter_context(writing(args.path))
-            resuming = Path(args.path).exists()
-        model = replica.current if replica else load()
-        told = "resuming" if durable else f"resuming at row {model.position.rows + 1}"
-        told = "read-only" if replica else told if resuming else "starting"
-        logging.getLogger("ovig").info("%s (%s): %s", args.path, model.name, told)
-        yield stack.enter_context(closing(Service(model, args.path, policy))), replica
+            is_new = not Path(args.path).exists()
+            model, doing = load(is_new=is_new), "starting" if is_new else "resuming"
+            if not (is_new or durable):
+                doing += f" at row {model.position.rows + 1}"
+        logging.getLogger("ovig").info("%s (%s): %s", args.path, model.name, doing)
+        yield stack.enter_context(open_service(model, args.path, policy)), replica

@@ -1,8 +1,8 @@
-"""Answers from one frozen model, which nothing that is learned can hold up."""
+"""Answers from one solved copy of the model, which no learning can hold up."""
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,61 +10,49 @@ from ovig.errors import DataError
 from ovig.evaluation.explaining.explanation import Explainer
 from ovig.model.decisions import ABSTAIN
 from ovig.model.model import Model
-from ovig.serving.records import Answer, Record
-from ovig.serving.web.bodies import (
-    RequestError,
-    RowReader,
-    cell_named,
-    check_cells,
-    in_rows,
-    parsed,
-)
+from ovig.reading.options import Options
+from ovig.serving.decoder import Decoder
+from ovig.serving.records import Answer, Json, Record
+from ovig.serving.web.bodies import RequestError, check_cells, in_rows, parse_body, row_records
+from ovig.serving.web.contract import MAX_EXPLAINED_ROWS, PredictBody
 from ovig.tables.labels import Label
 from ovig.tables.table import Table
 from ovig.wording import listed
 
-MAX_EXPLAINED_ROWS = 100
-
 
 class Question(NamedTuple):
-    """A request to /predict."""
+    """A request to /predict, and the records of its rows."""
 
+    body: PredictBody
     records: list[Record]
-    ids: list[Any] | None
-    every_class: bool
-    reasons: int
 
 
 class Answerer:
-    """For one thread at a time."""
+    """The steps of /predict for a model that will not change. Use it in one thread at a time."""
 
-    def __init__(self, model: Model, reader: RowReader) -> None:
-        self.model, self.reader = model, reader
-        self._rows, self._known = reader.notation.rows(model), model.schema.columns.kinds.keys()
-        self._predictor: Any = model.state.predictor
-        self._names = [*map(str, model.labels)]
+    def __init__(self, model: Model, options: Options, ids: bool) -> None:
+        self.model, self.target, self._ids = model, options.target, ids
+        self._decoder = Decoder(model.schema, options, ids, requests=True)
+        self._decoder.begin([], guess_target=False)
+        self._rows = self._decoder.notation.row_by_row(model)
+        self._known = model.schema.columns.kinds.keys()
+        self._class_names = [*map(str, model.labels)]
 
     def question(self, body: bytes) -> Question:
-        request = parsed(body, "rows", "probabilities", "reasons")
-        rows, every_class = request["rows"], request.get("probabilities", True)
-        reasons = request.get("reasons", 0)
-        if type(every_class) is not bool or type(reasons) is not int or reasons < 0:
-            raise DataError('"probabilities" is true or false, and "reasons" a whole number from 0')
-        if reasons and len(rows) > MAX_EXPLAINED_ROWS:
+        """Check and decode a request."""
+        asked = parse_body(PredictBody, body)
+        if asked.reasons and len(asked.rows) > MAX_EXPLAINED_ROWS:
             raise RequestError(413, f"a request for reasons may have {MAX_EXPLAINED_ROWS} rows")
-        records = self.reader.records(rows)
-        name, both = self.reader.id, zip(rows, records, strict=True)
-        ids = None if name is None else [it.id and cell_named(row, name) for row, it in both]
-        return Question(records, ids, every_class, reasons)
+        return Question(asked, row_records(self._decoder, asked.rows, guess_target=False))
 
     def table(self, records: Sequence[Record], *, one_request: bool = True) -> Table | None:
-        """The rows with the model's columns, or None if it cannot answer yet.
+        """Return the rows with the model's columns, or None if the model cannot answer yet.
 
-        Rows of several requests give None too if one could change how another is read.
+        The rows of several requests also give None if one of them could change how another is read.
         """
         if not (records and self._rows.ready):
             return None
-        check_cells(len(records), len(self._names))
+        check_cells(len(records), len(self._class_names))
         xs = [record.x for record in records]
         for at, x in enumerate(xs):
             if x.keys().isdisjoint(self._known) and not self._rows.zeros:
@@ -77,37 +65,36 @@ class Answerer:
         return self._rows.all_ordinary(xs)
 
     def answers(self, table: Table | None, count: int, previous: Label | None) -> list[Answer]:
+        """Return the answers to a table of `count` rows. If there is none, they predict nothing."""
         if table is None:
             return [Answer(None, previous)] * count
         model = self.model
-        prediction = model.prediction(model.recipe.ask(self._predictor.scores, table))
-        return Answer.each(prediction, prediction.decided()[1].tolist(), previous)
+        prediction = model.prediction(model.recipe.ask(model.predictor().scores, table))
+        return Answer.for_rows(prediction, prediction.decided()[1].tolist(), previous)
 
-    def reply(
-        self, question: Question, answers: Sequence[Answer], table: Table | None
-    ) -> dict[str, Any]:
-        """As JSON values. The `table` is needed only for reasons."""
-        sent = [self._worded(answer, question.every_class) for answer in answers]
-        if question.ids is not None:
-            sent = [{"id": key, **answer} for key, answer in zip(question.ids, sent, strict=True)]
-        if question.reasons:
-            found: Any = [()] * len(sent)
-            if table is not None and self._explainer:
-                found = self._explainer.explain(table).reasons(question.reasons)
-            for answer, row in zip(sent, found, strict=True):
-                answer["reasons"] = [{"column": name, "log_odds": value} for name, value in row]
-        unknown = {name for record in question.records for name in record.x} - self._known
-        told = unknown and self._rows.ready
-        return {"answers": sent} | ({"unknown_columns": sorted(unknown)} if told else {})
-
-    def _worded(self, answer: Answer, every_class: bool) -> dict[str, Any]:
-        shares, k = np.exp(np.frombuffer(answer.logs)).tolist(), answer.chosen
-        sent = {"prediction": answer.prediction, "probability": None if k == ABSTAIN else shares[k]}
-        if every_class:
-            sent["probabilities"] = dict(zip(self._names, shares, strict=False))
-        return sent
+    def reply(self, question: Question, answers: Sequence[Answer], table: Table | None) -> Json:
+        """Return the reply to a question. Its `table` is needed only if it asks for reasons."""
+        asked, records = question
+        sent: list[Json] = []
+        for record, answer in zip(records, answers, strict=True):
+            shares, k = np.exp(np.frombuffer(answer.logs)).tolist(), answer.chosen
+            sent.append({"id": record.kept[0] if record.id else None} if self._ids else {})
+            sent[-1]["prediction"] = answer.prediction
+            sent[-1]["probability"] = None if k == ABSTAIN else shares[k]
+            if asked.probabilities:
+                sent[-1]["probabilities"] = dict(zip(self._class_names, shares, strict=False))
+            if asked.reasons:
+                sent[-1]["reasons"] = []
+        if asked.reasons and table is not None and self._explainer:
+            reasons = self._explainer.explain(table).reasons(asked.reasons)
+            for row, pairs in zip(sent, reasons, strict=True):
+                row["reasons"] = [{"column": name, "log_odds": value} for name, value in pairs]
+        unknown = {name for record in records for name in record.x} - self._known
+        if unknown and self._rows.ready:
+            return {"answers": sent, "unknown_columns": sorted(unknown)}
+        return {"answers": sent}
 
     @cached_property
     def _explainer(self) -> Explainer | None:
-        """With one class, nothing moves an answer."""
+        """None for a model with one class, since nothing can move its answer."""
         return Explainer(self.model) if len(self._rows.classes) > 1 else None

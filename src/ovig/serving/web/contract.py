@@ -1,12 +1,17 @@
-"""The routes' bodies, as /docs and /openapi.json show them. `bodies.py` does the checking."""
+"""The bodies of requests and replies. These models check a request, and /docs shows them."""
 
-from typing import Any
+from typing import Any, ClassVar, TypeAlias
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat, InstanceOf
 
-from ovig.serving.web.bodies import MAX_BODY_BYTES, MAX_CELLS, MAX_DEPTH, MAX_NEW_COLUMNS, MAX_ROWS
-
-Label = str | int | float | bool
+MAX_BODY_BYTES = 8 * 2**20
+MAX_ROWS = 20_000
+MAX_EXPLAINED_ROWS = 100
+MAX_CELLS = 2**22
+"""The most rows times columns, gaps included, and the most rows times classes."""
+MAX_NEW_COLUMNS = 10_000
+MAX_DEPTH = 16
+"""The most objects and arrays inside each other, within a row."""
 
 LIMITS = (
     f"A body may have {MAX_BODY_BYTES >> 20} MiB, {MAX_ROWS:,} rows, {MAX_CELLS:,} cells and "
@@ -15,21 +20,38 @@ LIMITS = (
     "its Idempotency-Key counts once."
 )
 
+Scalar: TypeAlias = str | int | FiniteFloat | bool
 
-class Rows(BaseModel, extra="forbid"):
-    rows: list[dict[str, Any]] = Field(
+
+class Body(BaseModel, extra="forbid", strict=True):
+    items_key: ClassVar[str] = "rows"
+    """The field that has the body's list."""
+
+
+class RowsBody(Body):
+    # With `InstanceOf`, pydantic does not copy each row, during which no other thread could run.
+    rows: list[InstanceOf[dict[str, Any]]] = Field(
         max_length=MAX_ROWS, examples=[[{"size": 1.5, "colour": "red", "kind": "small"}]]
     )
 
 
-class Question(Rows):
+class PredictBody(RowsBody):
     probabilities: bool = Field(True, description="Whether to give those of every class.")
     reasons: int = Field(0, ge=0, description="How many of the strongest reasons to give.")
 
 
-class Labels(BaseModel, extra="forbid"):
-    labels: list[dict[str, Label]] = Field(
-        max_length=MAX_ROWS, examples=[[{"id": "a17", "label": "small"}]]
+class LateLabel(BaseModel, strict=True):
+    id: Scalar
+    label: Scalar
+
+
+class LabelsBody(Body):
+    items_key = "labels"
+    labels: list[LateLabel] = Field(
+        max_length=MAX_ROWS,
+        examples=[[{"id": "a17", "label": "small"}]],
+        # A reference would not resolve from within a route's description.
+        json_schema_extra={"items": LateLabel.model_json_schema()},
     )
 
 
@@ -38,32 +60,33 @@ class Reason(BaseModel):
     log_odds: float = Field(description="What it adds to those of the prediction.")
 
 
-class Answer(BaseModel):
-    id: str | int | None = Field(None, description="With --id.")
-    prediction: Label | None = Field(description="Null before any row, or to abstain.")
+class RowAnswer(BaseModel):
+    id: Scalar | None = Field(None, description="With --id.")
+    prediction: Scalar | None = Field(description="Null before any row, or to abstain.")
     probability: float | None
     probabilities: dict[str, float] = {}
     reasons: list[Reason] = []
 
 
-class Answers(BaseModel):
-    answers: list[Answer]
+class PredictReply(BaseModel):
+    answers: list[RowAnswer]
     unknown_columns: list[str] = Field([], description="Keys that the model has never learned.")
+    warnings: list[str] = []
 
 
-class Changed(BaseModel):
+class ChangeReply(BaseModel):
     rows: float = Field(description="All that the model now holds.")
     warnings: list[str] = []
 
 
-class Learned(Changed):
+class LearnReply(ChangeReply):
     learned: int
     repeated: int = Field(description="Rows whose ID has had this label before.")
-    unknown: list[Label] = Field(description="IDs under which no row waits.")
-    conflicting: list[Label] = Field(description="IDs that have had another label, which stands.")
+    unknown: list[Scalar] = Field(description="IDs under which no row waits.")
+    conflicting: list[Scalar] = Field(description="IDs that have had another label, which stands.")
 
 
-class Unlearned(Changed):
+class UnlearnReply(ChangeReply):
     unlearned: int
     erased: int = Field(description="Rows that were still waiting for a label.")
     unchecked: int = Field(0, description="Rows that the model could not show that it held.")
@@ -71,20 +94,20 @@ class Unlearned(Changed):
     on_disk: bool = Field(False, description="Whether the rows can still be read from a file.")
 
 
-class Problem(BaseModel):
+class ErrorReply(BaseModel):
     error: str
 
 
-def operation(body: type[BaseModel], reply: type[BaseModel], *, changes: bool) -> dict[str, Any]:
-    """The arguments that describe a POST route."""
-    problems = {413: "Too large", 422: "A bad row, named with its column", 507: "The disk is full"}
+def operation(body: type[Body], reply: type[BaseModel]) -> dict[str, Any]:
+    """Return the arguments of `FastAPI.post` that describe a route which reads its own body."""
+    errors = {413: "Too large", 422: "A bad row, named with its column", 507: "The disk is full"}
     content = {"application/json": {"schema": body.model_json_schema()}}
     key = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}}
     return {
         "responses": {200: {"model": reply}}
-        | {status: {"model": Problem, "description": text} for status, text in problems.items()},
+        | {status: {"model": ErrorReply, "description": text} for status, text in errors.items()},
         "openapi_extra": {
             "requestBody": {"required": True, "content": content},
-            "parameters": [key] * changes,
+            "parameters": [key] if issubclass(reply, ChangeReply) else [],
         },
     }

@@ -1,4 +1,4 @@
-"""Who may ask, and how much they may send. It comes before every route."""
+"""Who may ask, and how much they may send. These checks come before every route."""
 
 import hmac
 import ipaddress
@@ -7,16 +7,17 @@ from urllib.parse import urlsplit
 
 from starlette.types import Receive, Scope
 
-from ovig.serving.web.bodies import MAX_BODY_BYTES, RequestError
+from ovig.serving.web.bodies import RequestError
+from ovig.serving.web.contract import MAX_BODY_BYTES
 
-# What holds nothing of the model. A browser cannot send a token for a page.
+# These tell nothing of the model, and need no token: a browser cannot send one for a page.
 _OPEN = ("/", "/health", "/docs", "/openapi.json")
 _OPEN_FOLDERS = ("/page/", "/static-offline-docs/")
 _TOO_LARGE = f"a body may have {MAX_BODY_BYTES >> 20} MiB: send fewer rows at a time"
 
 
 def is_loopback(host: str) -> bool:
-    """Whether a name or an address can only mean this machine."""
+    """Return whether a name or an address can only mean this machine."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -25,6 +26,7 @@ def is_loopback(host: str) -> bool:
 
 @lru_cache(maxsize=16)
 def _names_loopback(header: bytes) -> bool:
+    """Return whether a Host header, with or without a port, can only mean this machine."""
     try:
         return is_loopback(urlsplit(f"//{header.decode()}").hostname or "")
     except ValueError:
@@ -53,7 +55,7 @@ def check(scope: Scope, headers: dict[bytes, bytes], token: bytes | None) -> Non
 
 
 async def json_body(headers: dict[bytes, bytes], receive: Receive) -> bytes:
-    """The body, which is refused as soon as it is known to be too large."""
+    """Return a request's body, or refuse it as soon as it is known to be too large or not JSON."""
     if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
         raise RequestError(413, _TOO_LARGE)
     # No form can send this type, and no other site's script without asking first.

@@ -25,6 +25,8 @@ _RATES = {
 
 
 class Metrics(Collector):
+    """The figures of /status, those of the process, and the histogram `requests` of latencies."""
+
     def __init__(self, server: Server) -> None:
         self._server, self._registry = server, CollectorRegistry()
         self._registry.register(self)
@@ -33,9 +35,11 @@ class Metrics(Collector):
         self.requests = Histogram(*about, buckets=_SECONDS, registry=self._registry)
 
     def text(self) -> bytes:
+        """Return the body of /metrics."""
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
+        """Yield the figures of the server's present status. The registry calls this."""
         status = self._server.status()
         for name, about in _GAUGES.items():
             yield GaugeMetricFamily(f"ovig_{name}", about, status[name] or 0)

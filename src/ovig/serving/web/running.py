@@ -1,6 +1,5 @@
 """Listening, until a signal says stop."""
 
-import logging
 import signal
 import socket
 import sys
@@ -9,21 +8,22 @@ from contextlib import ExitStack
 import uvicorn
 
 from ovig.errors import SettingError
+from ovig.serving.log import log
 from ovig.serving.web.app import make_app, warnings_in_replies
 from ovig.serving.web.guard import is_loopback
 from ovig.serving.web.server import Server
 
-# Python's own 5 ms is how long a prediction could wait, several times over, for a learning thread.
+# With Python's own 5 ms, a prediction could wait that long for a learning thread, several times.
 _SWITCH_SECONDS = 5e-5
 _PATIENCE_SECONDS = 5
 
 
-def listening(host: str, port: int, token: str | None) -> socket.socket:
-    """A socket whose callers wait until `serve` has it."""
+def listen(host: str, port: int, token: str | None) -> socket.socket:
+    """Return a listening socket. Clients that connect early wait until `serve` takes it over."""
     if token is None and not is_loopback(host):
         raise SettingError(
-            f"other machines could reach {host or 'every address'}, so it needs a token: "
-            "set OVIG_TOKEN"
+            f"other machines could reach {host or 'every address'}, so it needs a token",
+            "set OVIG_TOKEN",
         )
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -36,7 +36,10 @@ def listening(host: str, port: int, token: str | None) -> socket.socket:
 
 
 def serve(server: Server, listener: socket.socket, token: str | None) -> int | None:
-    """Answer until the signal that it gives. The requests that are under way are finished."""
+    """Answer requests until a signal says stop, then save, and return that signal's number.
+
+    The requests that are under way are finished first.
+    """
     config = uvicorn.Config(
         make_app(server, token),
         lifespan="off",
@@ -67,12 +70,13 @@ def serve(server: Server, listener: socket.socket, token: str | None) -> int | N
                 stack.callback(signal.signal, number, signal.signal(number, stop))
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_SWITCH_SECONDS)
-        stack.enter_context(warnings_in_replies())
+        stack.enter_context(warnings_in_replies(server))
         host, port = listener.getsockname()[:2]
         with server.working():
             address = f"[{host}]" if ":" in host else host
-            logging.getLogger("ovig").info("serving at http://%s:%d/", address, port)
+            log.info("serving at http://%s:%d/", address, port)
             http.run([listener])
         # Trees that are up to date are worth saving, but not worth waiting for.
-        server.service.finish(solve=server.service.model.state.predictor is not None)
+        is_solved = server.service.model.state.predictor is not None
+        server.service.checkpoints.finish(solve=is_solved)
     return signals[0] if signals else None

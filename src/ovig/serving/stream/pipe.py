@@ -9,69 +9,80 @@ import select
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from ovig.errors import SettingError
 from ovig.limits import MAX_LINE_BYTES
 
 TOO_LONG = b"\n"
-"""Stands for a line past the limit, which was dropped as it came. No row is a bare line end."""
+"""Stands for a line that was dropped for being past the limit. No real line can equal it."""
 
 _READ_BYTES = 2**16
-# Once told to stop, how long to go on with the lines that were read, or to wait for their reader.
+# After a signal, this long is allowed for answering the lines that were read, or for their reader.
 _GRACE_SECONDS = 0.8
 
 
 class Overdue(BaseException):
-    """Like KeyboardInterrupt, it passes any handler of ordinary errors."""
+    """Ends work that outlasts a signal's grace. Like KeyboardInterrupt, it is no `Exception`."""
 
 
 class Pipe:
-    """Made by `opened`. Nothing is read ahead, so a stop loses no whole line that was read."""
+    """Reads lines from the file descriptor `source`, and writes to `sink`. `open_pipe` makes one.
+
+    A signal makes `alarm` readable, which ends any wait. Nothing is read ahead, so a stop loses no
+    whole line that was read.
+    """
 
     def __init__(self, source: int, sink: int, alarm: int, multiline: bool) -> None:
         self._source, self._sink, self._alarm = source, sink, alarm
         self._unfinished = bytearray()
+        """The start of a line whose end has not come."""
         self._overlong = False
         self._multiline = multiline
         self._quoted = bytearray()
+        """With `multiline`, the lines so far of a row in which a quote is open."""
         self.ended = False
         self.signal: int | None = None
-        self.overdue = self._working = False
-        """Whether the time that a signal allows is up."""
+        """The number of the first signal that said stop."""
+        self._overdue = self._working = False
         self.error: OSError | None = None
         """Why the input or the output broke."""
 
     @property
-    def open(self) -> bool:
+    def is_open(self) -> bool:
         return not (self.ended or self.signal or self.error)
 
-    def note_signal(self, number: int, _: Any) -> None:
+    def note_signal(self, number: int, _: object) -> None:
+        """Handle a signal that says stop, by starting the time of grace."""
         if not self.signal:
             self.signal = number
             signal.setitimer(signal.ITIMER_REAL, _GRACE_SECONDS)
 
-    def note_time(self, *_: Any) -> None:
-        self.overdue = True
+    def note_time(self, *_: object) -> None:
+        """Handle the end of the time of grace."""
+        self._overdue = True
         if self._working:
             raise Overdue
 
     @contextmanager
-    def working(self) -> Iterator[None]:
-        """A block that `Overdue` may end at any point."""
+    def interruptible(self) -> Iterator[None]:
+        """Let `Overdue` end the block at any point."""
         self._working = True
         try:
-            if self.overdue:
+            if self._overdue:
                 raise Overdue
             yield
         finally:
             self._working = False
 
     def _woken(self, ready: list[int]) -> bool:
+        """Return whether a signal has ended a `select` that gave `ready`, and clear the alarm."""
         return self._alarm in ready and bool(os.read(self._alarm, _READ_BYTES))
 
     def read(self, timeout: float) -> list[bytes]:
-        """The whole lines that are there, without their ends. Waits only while there is no byte."""
+        """Return the whole lines that have come, without their ends and without blank ones.
+
+        It waits for at most `timeout` seconds, and only while there is no byte to read.
+        """
         ready, _, _ = select.select([self._source, self._alarm], [], [], timeout)
         # Ctrl-C also kills the writer, perhaps in mid-line: that is no last line.
         if self._woken(ready) or not ready:
@@ -93,7 +104,7 @@ class Pipe:
         return [row for row in rows if row.strip() or row is TOO_LONG]
 
     def _joined(self, lines: list[bytes]) -> Iterator[bytes]:
-        """CSV rows, each of which goes on for as long as a quote is open."""
+        """Yield CSV rows, each of which goes on over further lines while a quote is open."""
         for line in lines:
             opens_or_closes = line.count(b'"') % 2
             if line is TOO_LONG or len(self._quoted) > MAX_LINE_BYTES:
@@ -110,7 +121,7 @@ class Pipe:
                 self._quoted += line.removesuffix(b"\r") + b"\n"
 
     def write(self, text: str) -> None:
-        """Write all of it, unless the reader has gone, or stalls after a signal."""
+        """Write all the text. If its reader has gone, or stalls after a signal, set `error`."""
         data = memoryview(text.encode(errors="replace"))
         try:
             while data and not self.error:
@@ -125,8 +136,8 @@ class Pipe:
 
 
 @contextmanager
-def opened(source: int, sink: int, multiline: bool) -> Iterator[Pipe]:
-    """A pipe between two file descriptors. Until it closes, it takes the signals that say stop."""
+def open_pipe(source: int, sink: int, multiline: bool) -> Iterator[Pipe]:
+    """Give a pipe between two file descriptors. Within the block it handles the stop signals."""
     if os.name != "posix":
         raise SettingError("ovig stream needs Linux or macOS; on Windows, run it under WSL")
     with ExitStack() as stack:
