@@ -1,9 +1,7 @@
 """Saving a job's model, and what is checked first, above all if it would replace another one."""
 
-import sqlite3
 import warnings
 from collections.abc import Callable
-from contextlib import closing, suppress
 from pathlib import Path
 
 from ovig.errors import DataError, DataWarning, ModelFileError, Option, SettingError
@@ -11,6 +9,7 @@ from ovig.ledger.ledger import Ledger
 from ovig.ledger.repeats import Likeness, find_repeat
 from ovig.ledger.row_list import is_same_weight
 from ovig.model.model import Model
+from ovig.storage.change_log import has_logged_changes
 from ovig.storage.lock import writing
 from ovig.storage.model_file import holds_other_data, load_ledger, save_model, store_path
 from ovig.wording import counted, listed, shown, whole_if_possible
@@ -60,13 +59,11 @@ def check_no_log(path: str) -> None:
 
     The server would not apply its log to the changed file, and the log may hold rows to be erased.
     """
-    if (store := store_path(path)).exists():
-        with suppress(sqlite3.Error), closing(sqlite3.connect(store)) as database:
-            if database.execute("SELECT 1 FROM changes").fetchone():
-                raise ModelFileError(
-                    f"{store.name} has changes that {path} lacks: start the server or the stream "
-                    "again, and stop it, so that they are saved"
-                )
+    if has_logged_changes(path):
+        raise ModelFileError(
+            f"{store_path(path).name} has changes that {path} lacks",
+            "start the server or the stream again, and stop it, so that they are saved",
+        )
 
 
 def check_replacing(path: str, model: Model, *, afresh: bool = False) -> None:
