@@ -124,8 +124,8 @@ def test_our_walk_gives_lightgbm_s_own_answers(classes):
 
 def test_damaged_trees_are_refused_or_harmless():
     small = BoostedClassifier().fit(X[:200], X.a[:200] > X.b[:200])._model
-    arrays, layout = small.recipe.saved(small.predictor()), small.state.memory.layout
-    rows = small.predictor().trees.features.of_keys(np.ones((5, 8)))
+    arrays, layout = small.recipe.solution(small.solved().predictor), small.state.memory.layout
+    rows = small.solved().predictor.trees.features.of_keys(np.ones((5, 8)))
     rng, refused = np.random.default_rng(0), 0
     for name, array in arrays.items():
         for value in (-1, 1, 7, 2**31 - 1, np.nan, None):

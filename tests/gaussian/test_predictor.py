@@ -14,7 +14,7 @@ GENERATIVE = ["lossless", "gaussian", "boosted"]
 def test_a_predictor_that_does_not_model_the_rows_has_the_defaults(name):
     X, y = table(name, 0, rows=30)
     model = estimator(name).fit(X, y)
-    predictor, rows = model._model.predictor(), model._unlabelled(X)
+    predictor, rows = model._model.solved().predictor, model._unlabelled(X)
     assert isinstance(predictor, Predictor)
     assert predictor.separation() == {}
     with pytest.raises(SettingError, match="no log density; lossless, boosted and gaussian do"):

@@ -73,7 +73,7 @@ def answers(predictor, rows):
 
 
 def assert_stands_alone(model, rows):
-    predictor = model._model.predictor()
+    predictor = model._model.solved().predictor
     arrays = predictor.arrays()
     for array in arrays.values():
         assert (array.dtype.kind in "biuf", array.flags.c_contiguous) == (True, True)
@@ -130,14 +130,14 @@ def test_saving_solves_the_blend_without_just_those_columns_that_a_gap_would(mon
     monkeypatch.setattr(blend, "WaveHead", lambda *a: left_out.append(a[-1]) or wave_head(*a))
     model, X = learned("lossless", 0)[0], rows_of(0, 0, 150)[0]
     row = X.dropna(subset=X.columns.drop("rare"))[:1].assign(rare=np.nan)
-    assert model._model.predictor()
+    assert model._model.solved().predictor
     assert left_out == [NO_COLUMN]
     for name in row:
         model.predict(row.assign(**{name: None}))
     for_gaps = sorted(left_out)
     assert 1 < len(for_gaps) < row.shape[1]
     left_out.clear()
-    learned("lossless", 0)[0]._model.predictor().arrays()
+    learned("lossless", 0)[0]._model.solved().predictor.arrays()
     assert left_out == for_gaps
 
 
@@ -156,7 +156,7 @@ def spoiled(array):
 @pytest.mark.parametrize(("name", "more"), [("lossless", 0), ("lossless", 300), ("boosted", 0)])
 def test_every_spoiled_array_is_refused(name, more):
     model, rows = learned(name, 0, more)
-    arrays, rng = model._model.predictor().arrays(), np.random.default_rng(0)
+    arrays, rng = model._model.solved().predictor.arrays(), np.random.default_rng(0)
     unbounded = ("keys", "buckets", "cells")  # Hashes are only ever searched for.
     for key, array in arrays.items():
         wrong = list(spoiled(array))
@@ -180,4 +180,4 @@ def test_every_spoiled_array_is_refused(name, more):
 def test_arrays_of_another_layout_are_refused():
     model, other = learned("lossless", 0)[0], learned("lossless", 0, 1)[0]
     with pytest.raises(ValueError, match="the predictor's array"):
-        loaded(model, other._model.predictor().arrays())
+        loaded(model, other._model.solved().predictor.arrays())

@@ -12,7 +12,7 @@ def test_models_that_differ_are_refused_by_the_difference():
     X, y = table("ovig", seed=0)
     numbers, strings = (GaussianClassifier().fit(X.assign(zip=code), y) for code in (1234, "N1"))
     for one, other, words in (
-        (OVIG().fit(X, y), OVIG(beta0=2).fit(X, y), "beta0 is 1.0 in one and 2 in the other"),
+        (OVIG().fit(X, y), OVIG(update="always").fit(X, y), "update is 'conservative' in one and"),
         (OVIG().fit(X, y), numbers, "one is ovig and the other gaussian"),
         (OVIG().fit(X, y), OVIG().fit(X.drop(columns="tiny"), y), "'tiny'"),
         (numbers, strings, "column 'zip' holds numbers in the model, but text"),

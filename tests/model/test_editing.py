@@ -98,7 +98,7 @@ def test_what_a_smaller_model_would_have_kept_cannot_be_made_up():
     with pytest.raises(DataError, match="keeps sums that this one never did"):
         edit(estimator("lossless").fit(X, y), drop="x9", inexact=True)
     trees = estimator("boosted").fit(X[:, :16], y)
-    with pytest.raises(DataError, match=r"finer histograms.*--inexact"):
+    with pytest.raises(DataError, match=r"finer histograms.*inexact=True"):
         edit(trees, drop="x9")
     assert edit(trees, drop="x9", inexact=True).n_features_in_ == 15
     with pytest.raises(DataError, match="other mistakes"):

@@ -32,8 +32,8 @@ def many_keys(rows=200):
 
 @pytest.fixture
 def calls(monkeypatch):
-    counted = {"caught_up": 0, "reindex": 0}
-    for owner, name in ((State, "caught_up"), (Sums, "reindex")):
+    counted = {"solved": 0, "reindex": 0}
+    for owner, name in ((State, "solved"), (Sums, "reindex")):
 
         def counting(*arguments, name=name, real=getattr(owner, name)):  # noqa: B008
             counted[name] += 1
@@ -62,11 +62,11 @@ def test_a_large_model_neither_solves_nor_makes_room_for_each_novelty(stream, ca
     for t, (x, label) in enumerate(zip(xs, y, strict=True)):
         if t == 150:
             before = len({*y[:t]}) + len({key for x in xs[:t] for key in x})
-            calls.update(caught_up=0, reindex=0)
+            calls.update(solved=0, reindex=0)
         model.predict_one(x)
         model.learn_one(x, label)
     novelties = len({*y}) + len({key for x in xs for key in x}) - before
-    assert 0 < calls["caught_up"] < novelties / 2
+    assert 0 < calls["solved"] < novelties / 2
     assert 0 < calls["reindex"] < novelties / 2
 
 

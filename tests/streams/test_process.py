@@ -223,13 +223,13 @@ def test_a_signal_ends_a_solve_that_would_take_too_long(start):
     prelude = """
 import time
 from ovig.model.state import State
-solve = State.caught_up
+solve = State.solved
 def endless(self):
     if self.counts.sum() > 700:
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(10_000)
     return solve(self)
-State.caught_up = endless
+State.solved = endless
 """
     process = start("--checkpoint-rows", 200, prelude=prelude, file="rows.csv")
     answers = process.child.stdout.readlines()

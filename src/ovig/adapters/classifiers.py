@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ovig.arrays import Floats
 from ovig.errors import SettingError
 from ovig.model.decisions import Decision
 from ovig.paper.models import ovig, rpvi, vig
-from ovig.paper.models.wishart import Posterior
+from ovig.paper.models.wishart import WishartPredictor
 from ovig.recipes.boosted import BoostedSettings
 from ovig.recipes.settings import TextSettings
 
@@ -132,35 +132,34 @@ class AdaptiveClassifier(Decision, Estimator):
 class _Variational(AdditiveEstimator):
     """The posterior of eqs 12-15. Each array has one entry for each of `classes_`."""
 
-    def _posterior(self) -> Posterior:
-        posterior: Posterior = self._fitted().predictor().posterior()
-        return posterior
+    def _predictor(self) -> WishartPredictor:
+        return cast(WishartPredictor, self._fitted().solved().predictor)
 
     @property
     def m_(self) -> Floats:
         """The mean of q(μ), eq. 12."""
-        return self._posterior().m
+        return self._predictor().posterior().m
 
     @property
     def H_(self) -> Floats:
         """The precision of q(μ), eq. 13."""
-        return self._posterior().H
+        return self._predictor().posterior().H
 
     @property
     def v_(self) -> Floats:
         """The degrees of freedom of q(Λ), eq. 14."""
-        return self._posterior().v
+        return self._predictor().posterior().v
 
     @property
     def W_(self) -> Floats:
         """The scale of q(Λ), eq. 15."""
-        return self._posterior().W
+        return self._predictor().posterior().W
 
     def credible_intervals(self, level: float = 0.95) -> Floats:
         """(classes, columns, 2): the central interval of each class mean under q(μ)."""
         if not 0 < level < 1:
             raise SettingError(f"level must be between 0 and 1, not {level}")
-        posterior = self._posterior()
+        posterior = self._predictor().posterior()
         reach = NormalDist().inv_cdf(0.5 + level / 2) * posterior.mean_deviation
         return np.stack([posterior.m - reach, posterior.m + reach], axis=-1)
 
@@ -188,7 +187,7 @@ class VIG(vig.VIG.Settings, _Variational):
     @property
     def lower_bounds_(self) -> list[Floats]:
         """For each class, the lower bound (eq. 19) after each step."""
-        return list(self._fitted().predictor().lower_bounds)
+        return list(self._predictor().lower_bounds)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

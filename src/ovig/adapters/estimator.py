@@ -23,7 +23,7 @@ from ovig.model.decisions import ABSTAIN, Decision, Prediction, top_classes
 from ovig.model.model import Model
 from ovig.reading import Batch, Reader, read
 from ovig.recipes.registry import recipe_class
-from ovig.recipes.settings import differences, plain, text_columns
+from ovig.recipes.settings import plain, text_columns
 from ovig.storage.drafts import Location
 from ovig.storage.lock import writing
 from ovig.storage.model_file import save_model
@@ -120,9 +120,10 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             reading["categorical"] = [*([given] if isinstance(given, str | int) else given), *text]
 
         def learn(model: Model) -> None:
-            learn_files(model, read(source, like=model, **reading), once=once)
+            with model.transaction():
+                learn_files(model, read(source, like=model, **reading), once=once)
 
-        self._change(lambda model: model.at_once(learn))
+        self._change(learn)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -272,25 +273,29 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         }
 
     def _new_model(self) -> Model:
-        return self._deciding(Model.new(self._model_name, **self._settings()))
+        return self._configured(Model.new(self._model_name, **self._settings()))
 
-    def _deciding(self, model: Model) -> Model:
-        """The model, with the parameters that may change after learning."""
-        embedding = model.recipe.embedding
-        if embedding and (name := plain(self.encoder)) not in (None, embedding.encoder.name):
-            model.use_encoder(name)
-        if isinstance(self, Decision):
+    def _configured(self, model: Model) -> Model:
+        """Give the model those of the estimator's parameters that may change after learning."""
+        recipe = model.recipe
+        settings = {name: getattr(self, name) for name in recipe.solver_settings}
+        if recipe.embedding and self.encoder is not None:
+            settings["encoder"] = self.encoder
+        if settings:
+            model.configure(settings)
+        if hasattr(self, "priors"):
             model.decision = Decision(**{name: getattr(self, name) for name in _DECISION})
         return model
 
     def _model_so_far(self) -> Model:
-        """The model to learn on: the one there is, or a new one that the caller may keep."""
+        """Return the model to learn on: the one there is, or a new one that the caller may keep."""
         if not hasattr(self, "_model"):
             return self._new_model()
-        model = self._deciding(self._model)
-        if changed := differences(model.recipe.parameters, model.recipe.complete(self._settings())):
-            raise SettingError(f"the settings changed since learning began ({changed}): call fit")
-        return model
+        try:
+            self._model.configure(self._settings())
+        except SettingError as error:
+            raise SettingError(error.cause, *error.remedies or ["call fit"]) from None
+        return self._configured(self._model)
 
     def _change(self, change: Callable[[Model], T]) -> T:
         """Change the model. A new one is kept only once that has gone well."""
@@ -309,7 +314,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _fitted(self) -> Model:
         if not self._started().has_rows:
             raise NotFittedError(f"this {type(self).__name__} holds no row: call partial_fit")
-        return self._deciding(self._model)
+        return self._configured(self._model)
 
     def _labelled(self, model: Model, X: Any, y: Any) -> tuple[Table, Coded]:
         if y is None:
@@ -503,10 +508,10 @@ class GenerativeEstimator(Decision, AdditiveEstimator):
 
     def score_samples(self, X: Any) -> Floats:
         """log p(x) for each row."""
-        return self._fitted().ask("log_density", self._unlabelled(X))
+        return self._fitted().solved().log_density(self._unlabelled(X))
 
     def is_novel(self, X: Any, false_alarm_rate: float = 0.01) -> NDArray[np.bool_]:
         """Flag rows unlike every class. About `false_alarm_rate` of ordinary rows are flagged."""
         if not 0 < false_alarm_rate < 1:
             raise SettingError(f"false_alarm_rate must be between 0 and 1, not {false_alarm_rate}")
-        return self._fitted().ask("novelty", self._unlabelled(X)) < false_alarm_rate
+        return self._fitted().solved().novelty(self._unlabelled(X)) < false_alarm_rate

@@ -149,6 +149,7 @@ def prequential(
 
     def run(model: Model) -> Evaluation:
         rows = [estimator._labelled(model, X, y)]
-        return run_prequential(model, rows, top_k=top_k, delay=delay, curves=curves)
+        with model.transaction():
+            return run_prequential(model, rows, top_k=top_k, delay=delay, curves=curves)
 
-    return ovig_estimator(estimator)._change(lambda model: model.at_once(run))
+    return ovig_estimator(estimator)._change(run)

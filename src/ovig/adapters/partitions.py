@@ -42,5 +42,5 @@ def fitted_to(estimator: E, total: Shard | None) -> E:
 
 def frozen(estimator: Estimator) -> Estimator:
     """A copy that later learning leaves alone. A slow solve is done here, not on each worker."""
-    ovig_estimator(estimator)._fitted().predictor()
+    ovig_estimator(estimator)._fitted().solved()
     return copy.deepcopy(estimator)

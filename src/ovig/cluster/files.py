@@ -59,7 +59,7 @@ def learn_on_workers(
     if first is not None:
         _log.info(first.summary())
         schema = model.schema if model.order else first.schema
-        job = _Job(model.blank(), reader.options, schema, jobs, scheduler)
+        job = _Job(model.empty_like(), reader.options, schema, jobs, scheduler)
         total, results = job.learn(files)
         new = []
         for file, (source, left_out) in zip(files, results, strict=True):
@@ -138,7 +138,7 @@ class _Job(NamedTuple):
 
     def _learn_part(self, part: _Part) -> tuple[Shard, _PartReport]:
         """Learn one part into a new model. This is the task that runs on a worker."""
-        model, shares, reported = self.blank.blank(), [], set[str]()
+        model, shares, reported = self.blank.empty_like(), [], set[str]()
         model.use_ledger(None)
         with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
             for index, file, share in part:

@@ -34,7 +34,7 @@ def learn_files(model: Model, reader: Reader, *, once: bool = False) -> None:
         if intake.skip_by_digest(file):
             continue
         # Any other repeat is known only once it has been read, and so learned.
-        go_back = model.bookmark()
+        go_back = model.savepoint()
         source = source_of(file, learn_batches(model, batches))
         if not intake.try_add(source, file.name):
             go_back()

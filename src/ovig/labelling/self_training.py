@@ -56,18 +56,18 @@ def learn_unlabelled(model: Model, pool: Iterable[Batch]) -> int:
     if sample.batch is None:
         raise DataError("there is no unlabelled row to learn")
     with model.lock:
-        labelled = model.state.guessing(None)
+        labelled = model.state.with_guesses(None)
         # Another thread may have taught the model a column since.
         table = conform(recipe, labelled.schema, sample.batch.table)
         guessed = _learn_guesses(labelled, [*recipe.tables(table)])
-        guesses = Guesses(guessed.memory, guessed.counts, len(table), float(labelled.counts.sum()))
-        model.change(lambda state: state.guessing(guesses))
+        guesses = Guesses(guessed.as_sum, guessed.counts, len(table), float(labelled.counts.sum()))
+        model.change(lambda state: state.with_guesses(guesses))
     return guesses.rows
 
 
 def drop_unlabelled(model: Model) -> None:
     """Remove the model's guesses, so that it answers from its labelled rows alone."""
-    model.change(lambda state: state.guessing(None))
+    model.change(lambda state: state.with_guesses(None))
 
 
 def _learn_guesses(labelled: State, tables: list[Table]) -> State:

@@ -48,9 +48,9 @@ def check_additive(recipe: Recipe) -> None:
 
 
 def merged(one: State, other: State) -> State:
-    """The state of the rows of both. `one` is a draft, which it changes."""
+    """Return the state of the rows of both."""
     total, addend = _lined_up(one, other)
-    total.memory.add(addend.memory)
+    total.as_sum.add(addend.as_sum)
     order = alignment.joined(one.schema.order, other.schema.order)
     ours, theirs = one.schema.conventions, other.schema.conventions
     conventions = replace(ours.joined(theirs), cleaning=min(ours.cleaning, theirs.cleaning))
@@ -58,7 +58,7 @@ def merged(one: State, other: State) -> State:
     if total.guesses and addend.guesses:
         guesses = total.guesses.plus(addend.guesses)
     return total._replace(
-        guessed=guesses,
+        stored_guesses=guesses,
         ledger=one.ledger and one.ledger.merged(_ledger_as_in(total, other)),
         schema=replace(total.schema, order=order, conventions=conventions),
         counts=total.counts + addend.counts,
@@ -73,7 +73,7 @@ def _ledger_as_in(one: State, other: State) -> Ledger:
 
 
 def subtracted(one: State, other: State) -> State:
-    """The state of the rows of `one` that are not in `other`. `one` is a draft, as above."""
+    """The state of the rows of `one` that are not in `other`."""
     # Models of different kinds are refused as such, before their rows are compared.
     _shared_recipe(one.recipe, other.recipe)
     theirs = _ledger_as_in(one, other).trimmed()
@@ -87,7 +87,7 @@ def subtracted(one: State, other: State) -> State:
         rest = without_sums(one, other, removal.ledger)
     except PrecisionError as error:
         raise PrecisionError.of(error.column, _REBUILD) from None
-    if why := rest.unlike_a_refit():
+    if why := rest.why_unlike_a_refit():
         raise DataError(f"{why}; {_REBUILD}")
     if unchecked := min(removal.unchecked, float(other.counts.sum())):
         warnings.warn(unchecked_message(unchecked), DataWarning, stacklevel=3)
@@ -104,17 +104,17 @@ def unchecked_message(rows: float) -> str:
 
 
 def without_sums(one: State, other: State, ledger: Ledger) -> State:
-    """Subtract the other's sums from the draft `one`, and give the result this ledger."""
-    rest, taken = _lined_up(one.guessing(None), other.guessing(None))
+    """Subtract the other's sums from `one`, and give the result this ledger."""
+    rest, taken = _lined_up(one.with_guesses(None), other.with_guesses(None))
     counts, error = _counts_left(rest, taken)
     unknown = alignment.absent_names(rest.schema.columns.names, one.schema.columns.names)
     if unknown and not rest.schema.columns.sparse:
         raise DataError(f"these rows were never learned: the model has no column {unknown[0]!r}")
     largest = float(error[taken.counts > 0].max(initial=0))
     try:
-        rest.memory.subtract(taken.memory, _MARGIN * largest)
-        for _, part in rest.memory.walk():
-            part.check_gaps(counts, _MARGIN * largest)
+        rest.as_sum.subtract(taken.as_sum, _MARGIN * largest)
+        for _, part in rest.as_sum.walk():
+            part.check_column_weights(counts, _MARGIN * largest)
     except PrecisionError as fault:
         raise PrecisionError.of(fault.column and text_column(fault.column)) from None
     except DataError as fault:
@@ -166,8 +166,8 @@ def _lined_up(one: State, other: State) -> tuple[State, State]:
     # What a new column held in the other's rows, gaps or zeros, is for its own table to say.
     sparse = theirs.columns.sparse if other.counts.any() else columns.sparse
     if theirs.labels != schema.labels or theirs.columns != columns:
-        other = other.draft().reindexed(replace(schema, columns=replace(columns, sparse=sparse)))
-    return one.reindexed(schema)._replace(lagging=None), other
+        other = other.reindexed(replace(schema, columns=replace(columns, sparse=sparse)))
+    return one.reindexed(schema), other
 
 
 def _shared_recipe(one: Recipe, other: Recipe) -> Recipe:
@@ -188,6 +188,6 @@ def _shared_recipe(one: Recipe, other: Recipe) -> Recipe:
     if one.embedding and other.embedding:
         encoder = one.embedding.encoder.shared_with(other.embedding.encoder)
         one, other = one.with_encoder(encoder), other.with_encoder(encoder)
-    if difference := differences(one.parameters, other.parameters):
+    if difference := differences(one.sum_settings, other.sum_settings):
         raise DataError(f"the models' settings differ: {difference}")
     return one

@@ -33,6 +33,17 @@ class Decision:
     positive: Any = None
     """The class that `threshold` is for. Of two classes, None means the greater."""
 
+    def prediction(
+        self, scores: Floats, labels: list[Label], counts: Floats, weights: Floats
+    ) -> "Prediction":
+        """Turn a predictor's scores, which may be overwritten, into log probabilities.
+
+        `counts` shows which classes have rows, and `weights` is what each has in the scores.
+        """
+        logs = np.ascontiguousarray(self.reweigh(scores, labels, weights))
+        normalise(logs)
+        return Prediction(logs, labels, counts, self)
+
     def reweigh(self, scores: Floats, labels: Sequence[Label], counts: Floats) -> Floats:
         """Scores with the learned class shares swapped for `priors`, by Bayes' rule."""
         if self.priors is None:
@@ -111,19 +122,6 @@ class Prediction(NamedTuple):
     labels: list[Label]
     counts: Floats
     decision: Decision
-
-    @classmethod
-    def of(
-        cls,
-        scores: Floats,
-        labels: list[Label],
-        counts: Floats,
-        decision: Decision,
-        weights: Floats,
-    ) -> "Prediction":
-        """From scores, which it may overwrite, and in which the classes have these `weights`."""
-        normalise(logs := np.ascontiguousarray(decision.reweigh(scores, labels, weights)))
-        return cls(logs, labels, counts, decision)
 
     def decided(self) -> tuple[Floats, Ints]:
         """The probabilities, and each row's class number or `ABSTAIN`."""

@@ -1,366 +1,447 @@
-"""What the command line and the adapters drive."""
+"""`Model`, the one object that changes as rows are learned. Every interface drives one."""
 
+import copy
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ovig.arrays import Arrays, Floats
-from ovig.encoder.embedding import text_column
+from ovig.arrays import Arrays, Floats, Ints
 from ovig.errors import DataError, SettingError
 from ovig.ledger.ledger import Ledger
 from ovig.model import admission, algebra
+from ovig.model.buffer import RowBuffer
 from ovig.model.decisions import Decision, Prediction
-from ovig.model.journal import Journal
+from ovig.model.refresh import LaggingPredictor, grace_rows
+from ovig.model.solved import SolvedModel
 from ovig.model.state import State
 from ovig.model.unlearning import Erasure, ErasureRequest
 from ovig.predictors.predictor import rows_until_due
 from ovig.recipes.recipe import Recipe
 from ovig.recipes.registry import recipe_class
+from ovig.recipes.settings import differences, plain
 from ovig.tables.conventions import Conventions
 from ovig.tables.labels import Label
 from ovig.tables.schema import Schema
 from ovig.tables.table import Coded, Rows, Table
 from ovig.wording import whole_if_possible
 
-T = TypeVar("T")
-
-# A model that moves with every row answers this many from its draft, to save making another.
+# A batch of up to this many rows is treated like a single live row.
 _FEW_ROWS = 64
 
 
 class Position(NamedTuple):
-    """Where `ovig stream` stands in its input, and `ovig serve` in its log."""
+    """How far `ovig stream` has read its input, and `ovig serve` has applied its log."""
 
     rows: int = 0
-    """Those that it has taken in, learned or not."""
+    """The number of rows that have been read, whether they were learned or not."""
     checksum: int | None = None
-    """Of the last of them."""
+    """The checksum of the last of those rows."""
     changes: int = 0
     """The number of the last logged change that the model holds."""
 
 
 class Model:
-    """The only thing that changes: under its lock, a row joins its journal or a state replaces it.
+    """An immutable `State`, a buffer of the rows since, and a predictor that may lag behind them.
 
-    So a call happens whole or not at all. Any number of threads may use it: a prediction takes the
-    lock only to solve, and then runs beside the others and beside learning.
+    Each call takes effect in one step, by appending to the buffer or by replacing it, so it happens
+    whole or not at all. Any number of threads may share a model. A prediction takes the lock only
+    if it has to solve, and then runs beside other predictions and beside learning.
     """
 
     def __init__(
         self, state: State, decision: Decision | None = None, position: Position | None = None
     ) -> None:
-        self.journal = Journal(state)
         self.decision, self.position = decision or Decision(), position or Position()
         self.lock = threading.RLock()
+        self.clock = 0
+        """The number of rows that this object has learned, by which a solve falls due."""
+        self._buffer = RowBuffer(state)
+        self._lagging: LaggingPredictor | None = None
+        self._in_transaction = False
+        self._replacements = 0
+        """The number of calls of `change`, each of which outdates every earlier predictor."""
 
     @classmethod
     def new(cls, name: str, /, **settings: Any) -> "Model":
-        """An empty model of the kind that `--model name` means."""
+        """Return an empty model of the kind that `name` stands for, such as "lossless"."""
         return cls(State.empty(recipe_class(name)(settings)))
 
-    def blank(self) -> "Model":
-        """A model of the same kind and settings that has seen nothing."""
+    def empty_like(self) -> "Model":
+        """Return a model of the same kind and settings that has learned nothing."""
         cleaning = Conventions(cleaning=self.schema.conventions.cleaning)
         return Model(State.empty(self.recipe, Schema(conventions=cleaning)))
 
-    def _with(self, state: State) -> "Model":
-        return Model(state, self.decision, self.position)
+    def snapshot(self) -> "Model":
+        """Return the model as it is now, whatever it learns later. No sums are copied."""
+        with self.lock:
+            return Model(self.state, self.decision, self.position)
 
-    def __deepcopy__(self, _: Any) -> "Model":
-        return self._with(self.state._replace(lagging=None))
+    def __deepcopy__(self, _: object) -> "Model":
+        return self.snapshot()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         state = self.state
-        bare = state._replace(predictor=None, lagging=None)
-        return _unpickled, (bare, state.solution(), self.decision, self.position)
+        unsolved = state._replace(predictor=None)
+        return _unpickled, (unsolved, state.solution(), self.decision, self.position)
 
     @property
     def state(self) -> State:
-        """Of all the rows so far."""
-        journal = self.journal
-        return self._advance(Journal.settled) if journal.unsettled else journal.state
+        """The state of all the rows so far. Reading it empties the buffer."""
+        buffer = self._buffer
+        if not buffer.entries:
+            return buffer.state
+        with self.lock:
+            if self._buffer.entries:
+                self._buffer = RowBuffer(self._buffer.flushed())
+            return self._buffer.state
 
     @property
     def recipe(self) -> Recipe:
-        return self.journal.state.recipe
+        return self._buffer.state.recipe
 
     @property
     def schema(self) -> Schema:
-        return self.journal.state.schema
+        return self._buffer.schema
 
     @property
     def name(self) -> str:
+        """The kind of model, such as "lossless"."""
         return self.recipe.name
 
     @property
     def labels(self) -> list[Label]:
-        return self.schema.labels
+        """The classes' labels, sorted. A class's number is its place here."""
+        return self._buffer.schema.labels
 
     @property
     def order(self) -> Sequence[str]:
+        """The columns' names, in the order in which they first came."""
         return self.schema.order
 
     @property
     def counts(self) -> Floats:
-        """The weight of each class's rows."""
+        """The total weight of each class's rows, including the buffered ones."""
         with self.lock:
-            return self.journal.counts()
+            return self._buffer.counts()
 
     @property
     def rows(self) -> int | float:
-        """The rows learned, each counted by its weight."""
+        """The number of rows learned, each counted by its weight."""
         return whole_if_possible(float(self.counts.sum()))
 
     @property
     def has_rows(self) -> bool:
-        return bool(self.journal.state.counts.any())
+        return bool(self._buffer.counted[0].any())
 
     @property
     def ledger(self) -> Ledger:
-        """Which rows the model holds, and where they came from."""
+        """The record of which rows the model holds, and where they came from."""
         return self.state.known_rows
 
-    def use_ledger(self, ledger: Ledger | None) -> None:
-        """Take up another ledger, or none while the caller keeps the record of the rows itself."""
-        self._advance(lambda journal: journal.settled()._replace(ledger=ledger))
-
-    def _advance(self, step: Callable[[Journal], State]) -> State:
-        with self.lock:
-            self.journal = journal = Journal(step(self.journal))
-        return journal.state
-
     def change(self, step: Callable[[State], State]) -> None:
-        """Take up what `step` makes of a draft of the state, if all goes well."""
-        self._advance(lambda journal: step(journal.settled(journal.draft())))
-
-    def snapshot(self) -> "Model":
-        """The model as it is now, whatever it learns later. It shares the sums."""
+        """Replace the state with `step(state)`. If that raises, the model is as it was."""
         with self.lock:
-            return self._with(self.state)
+            state = step(self.state)
+            self._lagging, self._replacements = None, self._replacements + 1
+            self._buffer = RowBuffer(state)
 
-    def solved(self) -> "Model":
-        """A snapshot with its predictor. The solve holds no lock, so learning goes on meanwhile."""
-        twin = self.snapshot()
-        if twin.has_rows:
-            state, solved = twin.state, twin._solved()
-            with self.lock:
-                if self.journal.state is state and not self.journal.waiting:
-                    self.journal = Journal(solved)
-        return twin
-
-    def bookmark(self) -> Callable[[], None]:
-        """A function that undoes all that is done from now on. Keep other writers out till then."""
-        journal, entries, position = self.journal, len(self.journal.waiting), self.position
-
-        def go_back() -> None:
-            self.journal, self.position = journal.up_to(entries), position
-
-        return go_back
-
-    def at_once(self, work: Callable[["Model"], T]) -> T:
-        """Run `work` on a copy, and take that up only if it all goes well."""
-        with self.lock:
-            result = work(twin := self.snapshot())
-            self.journal = twin.journal
-        return result
-
-    def learn(
-        self, table: Table, labels: Coded, weights: Any = None, *, declare: Iterable[Label] = ()
-    ) -> Rows:
-        """Learn the rows in order, and return them as checked. `declare` names further classes."""
-        with self.lock:
-            schema, rows = admission.admit(
-                self.recipe, self.schema, table, labels, weights, declare
-            )
-            if schema is self.schema:
-                if len(rows.classes):
-                    self.add(rows)
-            elif wider := self.journal.widened(schema, rows):
-                self.journal = wider
-            else:
-                blocks = self._blocks(rows, schema.labels)
-                self.change(lambda state: state.reindexed(schema).learned(blocks))
-        return rows
-
-    def _blocks(self, rows: Rows, labels: list[Label]) -> Iterable[Rows]:
-        """Return the recipe's blocks. Keys come from the text, since an embedding's bits vary."""
-        if self.recipe.embedding:
-            rows = rows._replace(keys=self.recipe.row_keys(rows, labels))
-        return self.recipe.blocks(rows)
-
-    def admit(self, table: Table, labels: Coded, declare: Iterable[Label] = ()) -> Rows:
-        """Check rows and make room for their classes and columns, but do not learn them yet."""
-        with self.lock:
-            schema, rows = admission.admit(self.recipe, self.schema, table, labels, None, declare)
-            if schema is not self.schema:
-                self.change(lambda state: state.reindexed(schema))
-        return rows
-
-    def add(self, rows: Rows) -> None:
-        """Learn rows that fit the schema as it is. The caller holds the lock."""
-        if self.recipe.takes(rows.table):
-            self.add_block(rows)
-        elif len(rows.classes) <= _FEW_ROWS:
-            self.add_block(Rows.joined([*self._blocks(rows, self.labels)]))
-        else:
-            self.change(lambda state: state.learned(self._blocks(rows, self.labels)))
-
-    def add_block(self, rows: Rows) -> None:
-        """`add` for rows that the recipe `takes`."""
-        if not self.journal.took(rows):
-            self.change(lambda state: state.learned([rows]))
-
-    def test_then_train(self, rows: Rows) -> Floats:
-        """Score each of the rows from `admit`, then learn it. Chunking changes no score."""
-        with self.lock:
-            step = self._by_row if self.journal.by_row else self._in_stretches
-            scores = [step(block) for block in self._blocks(rows, self.labels)]
-        return scores[0] if len(scores) == 1 else np.concatenate(scores)
-
-    def _by_row(self, rows: Rows) -> Floats:
-        journal, recipe = self.journal, self.recipe
-        draft: Any = journal.draft()
-        if recipe.half_life is None:
-            scores = recipe.test_then_train(draft, rows)
-        else:
-            scores = np.concatenate(draft.in_steps(rows, recipe.test_then_train))
-        if not journal.took(rows, draft):
-            self.journal = Journal(journal.settled(draft).counted(rows))
-        return scores
-
-    def _in_stretches(self, rows: Rows) -> Floats:
-        """Each stretch of rows is answered by one lagging predictor."""
-        scores, start = np.full((len(rows.classes), len(self.labels)), -np.inf), 0
-        while start < len(scores):
-            lagging, size = self._solved(lagging=True).lagging if self.has_rows else None, 1
-            if lagging is not None:
-                most = lagging.due - self.journal.clock
-                size = rows_until_due(rows.classes[start:], lagging.seen, most)
-            block = rows.part(slice(start, start := start + size))
-            if lagging is not None:
-                scores[start - size : start] = lagging.scores(block.table)
-            self.add_block(block)
-        return scores
-
-    def merge(self, other: "Model") -> "Model":
-        """A new model of the rows of both."""
-        return self._with(algebra.merged(self.state.draft(), other.state))
-
-    def subtract(self, other: "Model") -> "Model":
-        """A new model of the rows of this one that are not in `other`."""
-        rest = algebra.subtracted(self.state.draft(), other.state)
-        return Model(rest, self.decision, self.position._replace(checksum=None))
-
-    def unlearn(self, table: Table, labels: Coded, weights: Any = None) -> Erasure:
-        """Become the model that never saw these rows."""
-        with self.lock:
-            (request := ErasureRequest(self.state)).add(table, labels, weights)
-            return self.erase(request)
-
-    def erase(self, request: ErasureRequest) -> Erasure:
-        """Become the model without the rows of a request that was made from its present state."""
-        with self.lock:
-            rest, outcome = request.apply()
-            # A stream's last line, of which the position has a checksum, may be among the rows.
-            self.journal, self.position = Journal(rest), self.position._replace(checksum=None)
-        return outcome
-
-    def refresh(self) -> None:
-        """Bring a conservative predictor up to its sums."""
-
-        def refreshed(state: State) -> State:
-            if state.recipe.half_life is not None:
-                state.memory.rescale()
-            state.recipe.unfaded(state.memory).refresh()
-            return state._replace(lagging=None)
-
-        self.change(refreshed)
+    def use_ledger(self, ledger: Ledger | None) -> None:
+        """Replace the ledger. With None, the caller keeps the record of the rows for a while."""
+        self.change(lambda state: state._replace(ledger=ledger))
 
     def use_encoder(self, name: str) -> None:
         """Take the encoder from another folder or name. One with other weights is refused."""
         if self.recipe.embedding is None:
             raise SettingError(f"this {self.name} model was learned without an encoder")
         recipe = self.recipe.with_encoder(self.recipe.embedding.encoder.found_at(name))
-        self._advance(lambda journal: journal.settled()._replace(recipe=recipe))
+        self.change(lambda state: state._replace(recipe=recipe))
 
-    def _solved(self, *, lagging: bool = False) -> State:
-        """A state with the predictor of all the rows, or else with one that is not yet due."""
+    def configure(self, settings: Mapping[str, object]) -> None:
+        """Adopt new values for some settings, of those that may change after learning.
 
-        def ready(journal: Journal) -> bool:
-            state = journal.state
-            if lagging:
-                return state.lagging is not None and journal.clock < state.lagging.due
-            return state.predictor is not None and not journal.unsettled
+        They are the recipe's `solver_settings`, and the place where its encoder is kept. Any other
+        setting that differs from the model's raises `SettingError`.
+        """
+        recipe = self.recipe
+        if plain(settings).items() <= recipe.parameters.items():
+            return
+        wanted = recipe.with_defaults(recipe.parameters | dict(settings))
+        if recipe.embedding and wanted["encoder"] not in (None, recipe.embedding.encoder.name):
+            self.use_encoder(wanted["encoder"])
+        fixed = self.recipe.sum_settings
+        if changed := differences(fixed, {name: wanted[name] for name in fixed}):
+            raise SettingError(f"these settings are fixed once learning has begun: {changed}")
+        if wanted != self.recipe.parameters:
+            self.change(lambda state: state.with_solver_of(state.recipe.with_settings(**wanted)))
 
-        if ready(journal := self.journal):
-            return journal.state
+    def refresh(self) -> None:
+        """Bring a predictor that is renewed only after its mistakes up to date with its sums."""
+        self.change(State.refreshed)
+
+    def savepoint(self) -> Callable[[], None]:
+        """Return a function that undoes every change from now on. It takes no copy of anything.
+
+        The caller must keep other writers out until it has rolled back or moved on.
+        """
+        buffer, length = copy.copy(self._buffer), len(self._buffer.entries)
+        saved = self._lagging, self.clock, self.position
+
+        def roll_back() -> None:
+            self._buffer = buffer.first(length)
+            self._lagging, self.clock, self.position = saved
+
+        return roll_back
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Make all the changes within the block, or none if it raises. Other threads wait."""
         with self.lock:
-            if not self.has_rows:
-                raise DataError("the model has learned no row yet")
-            if ready(self.journal):
-                return self.journal.state
-            state = self.state
-            return self._advance(lambda _: state.caught_up() if lagging else state.solved())
+            roll_back, was_in_transaction = self.savepoint(), self._in_transaction
+            try:
+                self._in_transaction = True
+                yield
+            except BaseException:
+                roll_back()
+                raise
+            finally:
+                self._in_transaction = was_in_transaction
+
+    def learn(
+        self,
+        table: Table,
+        labels: Coded,
+        weights: ArrayLike | None = None,
+        *,
+        declare: Iterable[Label] = (),
+    ) -> Rows:
+        """Check the rows and learn them in order. Return them with the model's columns and classes.
+
+        `declare` names further classes to make room for. Bad rows raise `DataError`.
+        """
+        with self.lock:
+            old = self.schema
+            schema, rows = admission.admit(self.recipe, old, table, labels, weights, declare)
+            if schema is not old:
+                self._widen(schema, rows)
+            elif len(rows.classes):
+                self.learn_checked(rows)
+        return rows
+
+    def admit(self, table: Table, labels: Coded, declare: Iterable[Label] = ()) -> Rows:
+        """Check rows and make room for their classes and columns, but do not learn them yet."""
+        with self.lock:
+            schema, rows = admission.admit(self.recipe, self.schema, table, labels, None, declare)
+            if schema is not self.schema:
+                self._commit(RowBuffer(self.state.reindexed(schema)), rows.classes[:0])
+        return rows
+
+    def learn_checked(self, rows: Rows) -> None:
+        """Learn rows that have been checked and fit the schema. The caller holds the lock."""
+        if self.recipe.takes(rows.table):
+            self.learn_block(rows)
+        elif len(rows.classes) <= _FEW_ROWS:
+            self.learn_block(Rows.joined([*self.recipe.blocks(rows, self.labels)]))
+        else:
+            blocks = self.recipe.blocks(rows, self.labels)
+            self._commit(RowBuffer(self._buffer.flushed(blocks)), rows.classes)
+
+    def learn_block(self, rows: Rows) -> None:
+        """Learn checked rows that need no densifying or embedding. The caller holds the lock."""
+        if not self._try_buffer(rows):
+            self._commit(RowBuffer(self._buffer.flushed([rows])), rows.classes)
+
+    def _try_buffer(self, rows: Rows) -> bool:
+        """Let a block of rows wait, unless the buffer is full or one is the first of its class."""
+        buffer, classes = self._buffer, rows.classes
+        seen = buffer.counted[0] if self._lagging is None else self._lagging.seen
+        known = seen.item(classes.item()) if len(classes) == 1 else seen[classes].all()
+        if not (known and buffer.try_append(rows)):
+            return False
+        self.clock += len(classes)
+        return True
+
+    def _widen(self, schema: Schema, rows: Rows) -> None:
+        """Learn rows that bring new classes or columns, for which `schema` has room.
+
+        In a large model whose sums do not depend on the order of the rows, they wait in the buffer
+        like any others, so that the sums make room once for many of them.
+        """
+        recipe, columns, wider = self.recipe, schema.columns, None
+        large = grace_rows(max(len(schema.labels), len(columns.numbers) + len(columns.strings)))
+        order_free = recipe.lag and recipe.can_unlearn and not recipe.numbers_only
+        plain = len(rows.classes) and recipe.takes(rows.table)
+        if large and order_free and plain and self._buffer.state.stored_guesses is None:
+            wider = self._buffer.try_widen(schema, rows)
+        if wider is None:
+            wider = RowBuffer(self.state.learned(recipe.blocks(rows, schema.labels), schema))
+        self._commit(wider, rows.classes)
+
+    def _commit(self, buffer: RowBuffer, classes: Ints) -> None:
+        """Replace the buffer with one that has more rows, of these classes, or a wider schema."""
+        lagging, self._lagging = self._lagging, None
+        if lagging is not None:
+            lagging = lagging.widened(self.recipe, self.schema, buffer.schema, self.clock)
+            lagging = lagging.after(classes, self.clock)
+        self._buffer = buffer
+        self._lagging, self.clock = lagging, self.clock + len(classes)
+
+    def test_then_train(self, rows: Rows) -> Floats:
+        """Score each of the rows from `admit` and then learn it, and return the scores.
+
+        They are the same however the rows are split between calls.
+        """
+        with self.lock:
+            step = self._row_by_row if self._moves_with_every_row() else self._in_stretches
+            scores = [step(block) for block in self.recipe.blocks(rows, self.labels)]
+        return scores[0] if len(scores) == 1 else np.concatenate(scores)
+
+    def _moves_with_every_row(self) -> bool:
+        """Return whether a solve is so cheap that no predictor has to lag."""
+        state = self._buffer.state
+        return not state.recipe.lag and state.guesses is None
+
+    def _row_by_row(self, rows: Rows) -> Floats:
+        """Let the recipe's own loop test and train on a working copy of the sums."""
+        buffer = self._buffer
+        memory = buffer.take_working_copy()
+        scores = self.recipe.test_then_train_memory(memory, rows)
+        if self._try_buffer(rows):
+            buffer.keep_working_copy(memory)
+        else:
+            state = buffer.with_memory(memory).with_rows(rows, memory)
+            self._commit(RowBuffer(state), rows.classes)
+        return scores
+
+    def _in_stretches(self, rows: Rows) -> Floats:
+        """Answer and then learn the rows in stretches, each as long as one predictor lasts."""
+        scores, start = np.full((len(rows.classes), len(self.labels)), -np.inf), 0
+        while start < len(scores):
+            lagging = self._usable_lagging() if self.has_rows else None
+            size = 1
+            if lagging:
+                size = rows_until_due(rows.classes[start:], lagging.seen, lagging.due - self.clock)
+            block = rows.part(slice(start, start + size))
+            if lagging:
+                scores[start : start + size] = lagging.scores(block.table)
+            self.learn_block(block)
+            start += size
+        return scores
+
+    def merge(self, other: "Model") -> "Model":
+        """Return a new model of the rows of both, with this one's decision and solver settings."""
+        return Model(algebra.merged(self.state, other.state), self.decision, self.position)
+
+    def subtract(self, other: "Model") -> "Model":
+        """Return a new model of the rows of this one that are not in `other`."""
+        rest = algebra.subtracted(self.state, other.state)
+        return Model(rest, self.decision, self.position._replace(checksum=None))
+
+    def unlearn(self, table: Table, labels: Coded, weights: ArrayLike | None = None) -> Erasure:
+        """Take these rows out, so as to become the model that never learned them."""
+        with self.lock:
+            request = ErasureRequest(self.state)
+            request.add(table, labels, weights)
+            return self.erase(request)
+
+    def erase(self, request: ErasureRequest) -> Erasure:
+        """Take out the rows of a request that was made from the model's present state."""
+        with self.lock:
+            rest, outcome = request.apply()
+            # A stream's last line, of which the position has a checksum, may be among the rows.
+            self.position = self.position._replace(checksum=None)
+            self.change(lambda _: rest)
+        return outcome
+
+    def solved(self) -> SolvedModel:
+        """Return what answers for all the rows so far, solving first if that is needed."""
+        buffer = self._buffer
+        if buffer.entries or buffer.state.predictor is None or self._in_transaction:
+            with self.lock:
+                if not self.has_rows:
+                    raise DataError("the model has learned no row yet")
+                self._buffer = buffer = RowBuffer(self.state.solved())
+        return buffer.state.solved_model(self.decision)
+
+    def solved_snapshot(self) -> "Model":
+        """Return a `snapshot` that has its predictor, and count the next solve as due from it.
+
+        The solve holds no lock, so other threads can go on learning meanwhile.
+        """
+        with self.lock:
+            snapshot, state = self.snapshot(), self.state
+            clock, replacements = self.clock, self._replacements
+        if not snapshot.has_rows:
+            return snapshot
+        snapshot.solved()
+        with self.lock:
+            if self._buffer.state is state and not self._buffer.entries:
+                self._buffer = RowBuffer(snapshot.state)
+            if self._replacements == replacements:
+                lagging = LaggingPredictor.of(snapshot.state, clock)
+                self._lagging = lagging.widened(self.recipe, state.schema, self.schema, clock)
+        return snapshot
+
+    def is_solve_due(self) -> bool:
+        """Return whether the latest predictor has fallen too far behind the rows to be used."""
+        lagging = self._lagging
+        return lagging is None or self.clock >= lagging.due
+
+    def _usable_lagging(self) -> LaggingPredictor:
+        """Return the lagging predictor, after solving a new one if that is due."""
+        if self._lagging is None or self.clock >= self._lagging.due:
+            if self.recipe.half_life is None:
+                self.solved()  # The state keeps it, for exact answers and for saving.
+                self._lagging = LaggingPredictor.of(self.state, self.clock)
+            else:
+                self._lagging = LaggingPredictor.of(self.state._replace(predictor=None), self.clock)
+        return self._lagging
 
     def predict(self, table: Table, *, lagging: bool = False) -> Prediction:
-        """The probabilities of rows. With `lagging`, from a predictor that may be a bit behind."""
-        if self.journal.by_row and self.journal.waiting and 0 < len(table) <= _FEW_ROWS:
-            with self.lock:
-                table = admission.conform(self.recipe, self.schema, table)
-                return self.prediction(self.journal.scores(table, exact=not lagging))
-        if lagging:
-            with self.lock:
-                state, weights = self._solved(lagging=True), self.journal.weights()
-        else:
-            state = self._solved()
-            weights = Journal(state).weights()
-        predictor: Any = state.lagging if lagging else state.predictor
-        scores = _ask(state, predictor.scores, table, len(weights))
-        return Prediction.of(scores, state.schema.labels, state.counts, self.decision, weights)
+        """Return the rows' probabilities. With `lagging`, the predictor may be a little behind."""
+        is_live = self._buffer.entries and len(table) <= _FEW_ROWS and self._moves_with_every_row()
+        if not (len(table) and (lagging or is_live)):
+            return self.solved().predict(table)
+        with self.lock:
+            table = admission.conform(self.recipe, self.schema, table)
+            scores = self.lagging_scores(table) if lagging else self._live_scores(table, exact=True)
+            return self.prediction(scores)
 
     def lagging_scores(self, table: Table) -> Floats:
-        """For a few rows that fit the schema as it is. The caller holds the lock."""
-        journal = self.journal
-        recipe, lagging = journal.state.recipe, journal.state.lagging
-        if journal.by_row and journal.waiting:
-            return journal.scores(table)
-        if lagging is None or journal.clock >= lagging.due:
-            lagging = self._solved(lagging=True).lagging
-        return recipe.ask(lagging.scores, table)  # type: ignore[union-attr]
+        """Return the scores of checked rows, from a predictor that may be a little behind.
+
+        The rows fit the schema, the model has learned a row, and the caller holds the lock.
+        """
+        state = self._buffer.state
+        if not state.recipe.lag and state.guesses is None:  # As `_moves_with_every_row`, but quick.
+            return self._live_scores(table)
+        return state.recipe.ask(self._usable_lagging().scores, table)
+
+    def _live_scores(self, table: Table, exact: bool = False) -> Floats:
+        """Solve the buffer's working copy and ask that, so that the buffer need not be emptied."""
+        buffer = self._buffer
+        recipe, memory = buffer.state.recipe, buffer.take_working_copy()
+        scores = recipe.ask(recipe.solve(recipe.unfaded(memory, exact=exact)).scores, table)
+        buffer.keep_working_copy(memory)
+        return scores
 
     def prediction(self, scores: Floats) -> Prediction:
-        """What `decision` makes of the model's scores. The caller holds the lock."""
-        state = self.journal.state
-        weights = state.counts if self.decision.priors is None else self.journal.weights()
-        return Prediction.of(scores, state.schema.labels, state.counts, self.decision, weights)
-
-    def predictor(self) -> Any:
-        """The predictor of all the rows so far."""
-        return self._solved().predictor
-
-    def ask(self, question: str, table: Table) -> Floats:
-        """Each row's "log_density" or "novelty", which only some predictors have."""
-        state = self._solved()
-        if not hasattr(state.predictor, question):
-            what = question.replace("_", " ")
-            raise SettingError(f"the model {self.name} has no {what}; lossless and gaussian do")
-        return _ask(state, getattr(state.predictor, question), table)
-
-    def separation(self) -> dict[str, float]:
-        """How well each column alone tells the classes apart, where the predictor knows."""
-        shares: dict[str, list[float]] = {}
-        for name, share in getattr(self.predictor(), "separation", dict)().items():
-            shares.setdefault(text_column(name), []).append(share)
-        return {name: sum(each) / len(each) for name, each in shares.items()}
+        """Turn the model's scores into a `Prediction`. The caller holds the lock."""
+        buffer = self._buffer
+        weights = counts = buffer.counted[0]
+        if self.decision.priors is not None:
+            memory = buffer.state.memory
+            if buffer.entries and self.recipe.half_life is not None:
+                memory = buffer.take_working_copy()
+                buffer.keep_working_copy(memory)
+            weights = buffer.state.class_weights(buffer.counts(), memory)
+        return self.decision.prediction(scores, buffer.schema.labels, counts, weights)
 
 
-def _ask(state: State, question: Callable[[Table], Floats], table: Table, *shape: int) -> Floats:
-    table = admission.conform(state.recipe, state.schema, table)
-    return state.recipe.ask(question, table) if len(table) else np.zeros((0, *shape))
-
-
-def _unpickled(state: State, solution: Arrays, *rest: Any) -> Model:
+def _unpickled(state: State, solution: Arrays, decision: Decision, position: Position) -> Model:
     # joblib maps large arrays read-only, which the kernels that can also learn refuse.
-    return Model(state.draft().with_solution(solution), *rest)
+    state = state._replace(memory=state.memory.copy())
+    return Model(state.with_solution(solution), decision, position)

@@ -59,7 +59,7 @@ class RowByRow:
         self._keys: dict[str, Any] = {}
         """The key that rows have for a column, where that is not its name."""
         self._warned = False
-        self._add = model.add if model.recipe.embedding else model.add_block
+        self._add = model.learn_checked if model.recipe.embedding else model.learn_block
         self.lay_out()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -107,7 +107,7 @@ class RowByRow:
 
     def values(self, x: Row) -> Values | None:
         """The row as the sums may have it, or None if it has to go the way of a table."""
-        if self.model.journal.state.schema is not self._schema:
+        if self.model.schema is not self._schema:
             self.lay_out()
         if len(x) == self._quick and type(x) is dict:
             try:
@@ -170,7 +170,7 @@ class RowByRow:
         """The table of a row that has `values`. A row is mostly learned right after it is asked."""
         last, copy, table = self._last
         try:
-            if x is last and x == copy and self.model.journal.state.schema is self._schema:
+            if x is last and x == copy and self.model.schema is self._schema:
                 return table
         except ValueError:  # An array among its values does not say whether it is equal.
             pass
@@ -257,7 +257,7 @@ class RowByRow:
                 self.learn_table(self.read(xs, place, learning=True), coded(labels))
                 return
             classes = np.array([*map(self.classes.__getitem__, labels)], np.int64)
-            self.model.add(Rows(table, classes, np.ones(len(xs)), True))
+            self.model.learn_checked(Rows(table, classes, np.ones(len(xs)), True))
 
     def learn_table(self, table: Table, labels: Coded, weights: Any = None) -> None:
         """Learn rows that may bring new classes and columns."""
@@ -310,7 +310,7 @@ class RowByRow:
             return model.prediction(model.test_then_train(rows))
         prediction = model.prediction(model.lagging_scores(table))
         if classes:
-            model.add(Rows(table, self._class_arrays[classes[0]], _ONCE, True))
+            model.learn_checked(Rows(table, self._class_arrays[classes[0]], _ONCE, True))
         return prediction
 
 

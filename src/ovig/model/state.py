@@ -1,18 +1,21 @@
-"""All that a model has learned, as one value that never changes."""
+"""Everything that a model has learned, as one value that never changes."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ovig.arrays import Arrays, Floats, pick
 from ovig.ledger.ledger import Ledger
 from ovig.model.admission import check_size
+from ovig.model.decisions import Decision
 from ovig.model.guesses import Guesses
-from ovig.predictors.predictor import Lagging, Predictor
+from ovig.model.solved import SolvedModel
+from ovig.predictors.predictor import Predictor
 from ovig.recipes.recipe import Recipe
-from ovig.sums.base import Layout
-from ovig.sums.fields import CLASS, NUMBER, STRING, Indices
+from ovig.sums.base import Memory, Sum
+from ovig.sums.fading import Fading
+from ovig.sums.fields import CLASS, NUMBER, STRING
 from ovig.tables.alignment import name_indices
 from ovig.tables.labels import indices_in
 from ovig.tables.schema import Schema
@@ -20,139 +23,156 @@ from ovig.tables.table import Rows
 
 
 class State(NamedTuple):
-    """Only a state whose `memory` is a draft, and which nobody else has yet, may be changed."""
+    """The sums of some rows, with what is needed to interpret them.
+
+    No method changes a state. Those that learn or make room return a new state, which has its own
+    copy of the sums, so an error or an interruption leaves the old one whole.
+    """
 
     recipe: Recipe
     schema: Schema
-    memory: Any
-    """What the recipe keeps of the rows."""
+    memory: Memory
+    """The sums, or whatever else the recipe keeps of the rows."""
     counts: Floats
-    """The weight of each class's rows."""
+    """The total weight of each class's rows."""
     rounding: Floats
-    """Roughly the error that subtracting fractional weights has left in each class's counts."""
-    clock: int = 0
-    """Counts the rows that are learned, for `lagging` to fall due."""
+    """Roughly the error that subtracting fractional weights has left in each of `counts`."""
+    ledger: Ledger | None
+    """Which rows the sums hold. It is None while whoever teaches the model keeps that record."""
     predictor: Predictor | None = None
-    """Of all the rows, if it has been solved."""
-    lagging: Lagging | None = None
-    guessed: Guesses | None = None
-    """Read it through `guesses`."""
-    ledger: Ledger | None = None
-    """Which rows it holds. None while whoever teaches it keeps that record instead."""
+    """The predictor of these sums, once it has been solved."""
+    stored_guesses: Guesses | None = None
+    """The model-labelled rows, even if they are out of date. Read them through `guesses`."""
 
     @classmethod
     def empty(cls, recipe: Recipe, schema: Schema | None = None) -> "State":
-        """With no row, and room for the classes and columns of `schema`."""
+        """Return a state with no rows, and with room for the classes and columns of `schema`."""
         ledger = Ledger(recipe.listed_rows)
-        state = cls(recipe, Schema(), recipe.start(), np.zeros(0), np.zeros(0), ledger=ledger)
+        state = cls(recipe, Schema(), recipe.new_memory(), np.zeros(0), np.zeros(0), ledger)
         return state if schema is None else state.reindexed(schema)
 
     @property
     def known_rows(self) -> Ledger:
-        """The `ledger` of a state that keeps its own."""
+        """The ledger, for callers that know that this state keeps one."""
         assert self.ledger is not None
         return self.ledger
 
-    def listing(self, rows: Rows) -> Ledger | None:
-        """Return the `ledger` with these rows too."""
-        if self.ledger is None:
-            return None
-        if not self.recipe.additive or self.recipe.half_life is not None:
-            # Such rows can never be unlearned, so there is no reason to keep their keys.
-            return self.ledger.learned(np.zeros(0, np.int64), np.zeros(0))
-        return self.ledger.learned(self.recipe.row_keys(rows, self.schema.labels), rows.weights)
-
-    def unlike_a_refit(self) -> str | None:
-        """Say why learning the same rows afresh would give other answers, if it would."""
-        sums = self.recipe.unfaded(self.memory).walk()
-        return next(filter(None, (part.unlike_a_refit() for _, part in sums)), None)
+    @property
+    def as_sum(self) -> Sum:
+        """The memory of a model that can be merged and unlearned, which is a `Sum`."""
+        assert isinstance(self.memory, Sum)
+        return self.memory
 
     @property
     def guesses(self) -> Guesses | None:
-        """The model-labelled rows, until the labelled ones have outgrown them."""
-        return None if self.guessed is None or self.guessed.outgrown(self.counts) else self.guessed
+        """The model-labelled rows, or None once the labelled rows have outgrown them."""
+        guesses = self.stored_guesses
+        return None if guesses is None or guesses.is_outgrown(self.counts) else guesses
 
-    def guessing(self, guesses: Guesses | None) -> "State":
-        """The same with these in place of its `guesses`."""
-        if guesses is self.guessed:
+    def with_guesses(self, guesses: Guesses | None) -> "State":
+        """Return the state with these model-labelled rows in place of its own."""
+        if guesses is self.stored_guesses:
             return self
-        return self._replace(guessed=guesses, predictor=None, lagging=None)
+        return self._replace(stored_guesses=guesses, predictor=None)
 
-    def sums(self) -> Any:
-        """What a predictor is solved from."""
-        sums = self.recipe.unfaded(self.memory, exact=True)
-        return sums if self.guesses is None else self.guesses.added_to(sums)
+    def with_recipe(self, recipe: Recipe, schema: Schema | None = None) -> "State":
+        """Return a state with the same arrays, under another recipe or with renamed columns."""
+        schema = schema or self.schema
+        memory = State.empty(recipe, schema).memory
+        memory.restore(self.memory.arrays())
+        return self._replace(recipe=recipe, schema=schema, memory=memory, predictor=None)
 
-    def draft(self) -> "State":
-        """The same with a copy of its memory, to change."""
-        return self._replace(memory=self.memory.copy(), predictor=None)
+    def with_solver_of(self, recipe: Recipe) -> "State":
+        """Return the state under a recipe that differs only in the settings of its solver."""
+        # Some sums carry such settings, as the paper's carry their prior, so they are rebuilt.
+        return self.with_recipe(recipe).refreshed()
+
+    def refreshed(self) -> "State":
+        """Return a state in which any predictor that its memory keeps is up to date."""
+        state = self.reindexed(self.schema)
+        state.memory.refresh()
+        return state
 
     def reindexed(self, schema: Schema) -> "State":
-        """Give a draft the classes and columns of `schema`, keeping what is known of each."""
-        state, layout, indices = self.ahead(schema)
-        if indices:
-            self.memory.reindex(layout, indices)
-            state = state._replace(guessed=self.guesses and self.guesses.reindexed(layout, indices))
-        return state
+        """Return a state with the classes and columns of `schema`, and its own copy of the sums.
 
-    def ahead(self, schema: Schema) -> "tuple[State, Layout, Indices]":
-        """`reindexed` but for the sums, and what those would need to follow."""
-        old, new = (self.recipe.columns_of(each.columns) for each in (self.schema, schema))
-        state, indices = self._replace(schema=schema), {}
-        if new is not old and new != old:
-            indices[NUMBER] = name_indices(old.numbers, new.numbers)
-            indices[STRING] = name_indices(old.strings, new.strings)
-            state = state._replace(lagging=self.lagging and self.lagging.widened(old, self.clock))
+        What is known of each class and column is kept, and new ones start empty. A model that
+        would grow past the limits on its size raises `DataError`.
+        """
+        old, layout = self.recipe.layout(self.schema), self.recipe.layout(schema)
+        counts, rounding, guesses, indices = self.counts, self.rounding, self.stored_guesses, {}
+        if layout.columns is not old.columns and layout.columns != old.columns:
+            indices[NUMBER] = name_indices(old.columns.numbers, layout.columns.numbers)
+            indices[STRING] = name_indices(old.columns.strings, layout.columns.strings)
         if schema.labels != self.schema.labels:
-            indices[CLASS] = classes = indices_in(self.schema.labels, schema.labels)
-            state = state._replace(
-                counts=pick(self.counts, classes, 0),
-                rounding=pick(self.rounding, classes, 0),
-                lagging=state.lagging and state.lagging.reindexed(classes),
-            )
-        layout = Layout(len(schema.labels), new)
+            indices[CLASS] = indices_in(self.schema.labels, schema.labels)
+            counts, rounding = pick(counts, indices[CLASS], 0), pick(rounding, indices[CLASS], 0)
+        memory = self.memory.copy()
         if indices:
-            check_size(self.recipe.name, self.memory, layout)
-        return state, layout, indices
+            check_size(self.recipe.name, memory, layout)
+            memory.reindex(layout, indices)
+            guesses = self.guesses and self.guesses.reindexed(layout, indices)
+        return State(self.recipe, schema, memory, counts, rounding, self.ledger, None, guesses)
 
-    def learned(self, blocks: Iterable[Rows]) -> "State":
-        """Teach a draft some rows, as the recipe's `blocks` gives them."""
-        state = self
+    def learned(self, blocks: Iterable[Rows], schema: Schema | None = None) -> "State":
+        """Return a state that has also learned these rows, as `Recipe.blocks` gives them.
+
+        If the rows bring new classes or columns, `schema` is the one that has room for them.
+        """
+        state = self.reindexed(schema or self.schema)
         for rows in blocks:
-            self.memory.learn(rows)
-            state = state.counted(rows)
+            state.memory.learn(rows)
+            state = state.with_rows(rows, state.memory)
         return state
 
-    def counted(self, rows: Rows) -> "State":
-        """For a draft whose memory has just learned these rows."""
+    def with_rows(self, rows: Rows, memory: Memory) -> "State":
+        """Return a state that also counts and lists `rows`, given sums that already hold them."""
         counts = self.counts + np.bincount(rows.classes, rows.weights, len(self.counts))
-        lagging = self.lagging and self.lagging.after(rows.classes, self.clock)
-        clock, ledger = self.clock + len(rows.classes), self.listing(rows)
-        return self._replace(counts=counts, clock=clock, lagging=lagging, ledger=ledger)
+        ledger = self.ledger
+        if ledger is not None and self.recipe.can_unlearn:
+            ledger = ledger.learned(self.recipe.row_keys(rows, self.schema.labels), rows.weights)
+        elif ledger is not None:  # Rows that can never be unlearned need no keys.
+            ledger = ledger.learned(np.zeros(0, np.int64), np.zeros(0))
+        return self._replace(memory=memory, counts=counts, ledger=ledger, predictor=None)
+
+    def sums(self) -> Memory:
+        """Return what the predictor is solved from: the sums, with any model-labelled rows."""
+        sums: Sum = self.recipe.unfaded(self.memory, exact=True)
+        return sums if self.guesses is None else self.guesses.added_to(sums)
 
     def solved(self) -> "State":
-        """The same with its `predictor`."""
+        """Return the state with its `predictor`, which is solved now if there is none."""
         if self.predictor is not None:
             return self
         return self._replace(predictor=self.recipe.solve(self.sums()))
 
     def solution(self) -> Arrays:
-        """What is worth keeping of `predictor`: nothing, unless it was slow to solve."""
-        worth_it = self.recipe.slow_to_solve and self.predictor is not None
-        return self.recipe.saved(self.predictor) if worth_it else {}
+        """Return what is worth saving of `predictor`: nothing, unless it was slow to solve."""
+        return {} if self.predictor is None else self.recipe.solution(self.predictor)
 
     def with_solution(self, arrays: Arrays) -> "State":
-        """The same with the `predictor` that gave this `solution`."""
+        """Return the state with the predictor that gave this `solution`, if it is not empty."""
         if not arrays:
             return self
-        return self._replace(predictor=self.recipe.restored(self.sums(), arrays))
+        return self._replace(predictor=self.recipe.from_solution(self.sums(), arrays))
 
-    def caught_up(self) -> "State":
-        """The same with a new `lagging` predictor."""
-        recipe, sums = self.recipe, self.recipe.unfaded(self.memory)
-        state = self.solved() if recipe.half_life is None else self._replace(predictor=None)
-        predictor = recipe.solve(sums) if state.predictor is None else state.predictor
-        if not recipe.lag:
-            return state._replace(lagging=Lagging(predictor, self.clock + 1, self.counts > 0))
-        due = self.clock + recipe.rows_between_solves(sums, predictor)
-        return state._replace(lagging=Lagging(predictor, due, sums.counts > 0))
+    def class_weights(self, counts: Floats, memory: Memory) -> Floats:
+        """Return the weight that each class has in the predictor's scores.
+
+        That is `counts` with any model-labelled rows, or under a half-life the faded weights in
+        `memory`. Both are given, so that they can include rows that the state does not have yet.
+        """
+        if isinstance(memory, Fading):
+            return memory.counts.copy()
+        return counts if self.guesses is None else counts + self.guesses.counts
+
+    def solved_model(self, decision: Decision) -> SolvedModel:
+        """Return what answers for this state, which must have been `solved`."""
+        assert self.predictor is not None
+        weights = self.class_weights(self.counts, self.memory)
+        return SolvedModel(self.recipe, self.schema, self.predictor, self.counts, weights, decision)
+
+    def why_unlike_a_refit(self) -> str | None:
+        """Say why learning the same rows afresh would give other answers, or return None."""
+        parts = self.recipe.unfaded(self.memory).walk()
+        return next(filter(None, (part.why_unlike_a_refit() for _, part in parts)), None)

@@ -68,7 +68,7 @@ def _without_marks(state: State, name: str, kind: ColumnType) -> ColumnType:
     """
     literal, strings = kind.literal, state.memory.layout.columns.strings
     if name in strings:
-        sums, column = [part for _, part in state.memory.walk()], strings.index(name)
+        sums, column = [part for _, part in state.as_sum.walk()], strings.index(name)
         literal = tuple(it for it in literal if any(part.has_string(column, it) for part in sums))
     return replace(kind, literal=literal, zeros=False, respelled=False)
 
@@ -82,7 +82,7 @@ def _unmentioned_columns(state: State) -> set[str]:
     columns, conventions = state.schema.columns, state.schema.conventions
     if not columns.sparse or state.memory.layout.columns != columns:
         return set()
-    found = (part.only_zeros() for _, part in state.memory.walk())
+    found = (part.zero_columns() for _, part in state.as_sum.walk())
     if (zeros := next((it for it in found if it is not None), None)) is None or zeros.all():
         return set()
     if isinstance(columns.numbers, Numbered):
@@ -95,7 +95,7 @@ def _unmentioned_columns(state: State) -> set[str]:
 
 def _empty_columns(state: State) -> set[str]:
     """Return the names of the columns that no row fills any more, and that can be dropped."""
-    memory, schema, recipe = state.memory, state.schema, state.recipe
+    memory, schema, recipe = state.as_sum, state.schema, state.recipe
     held = memory.layout.columns
     empty: set[str] = set()
     filled: set[str] = set()

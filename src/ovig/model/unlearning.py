@@ -142,9 +142,13 @@ class ErasureRequest(RequestedRows):
         origins = kept if rows.table.origins is None else rows.table.origins[kept]
         self._batches.append(_BatchOrigins(keys[kept], origins, rows.table.describe, lacking))
         if schema.columns != known.columns or schema.labels != known.labels:
-            self._taken = self._taken.reindexed(schema).learned(recipe.blocks(rows))
+            self._taken = self._taken.reindexed(schema).learned(recipe.blocks(rows, schema.labels))
         else:
-            blocks = (part for block in recipe.blocks(rows) for part in self._as_learned(block))
+            blocks = (
+                part
+                for block in recipe.blocks(rows, schema.labels)
+                for part in self._as_learned(block)
+            )
             self._taken = self._taken.learned(blocks)
 
     def _as_learned(self, rows: Rows) -> Iterator[Rows]:
@@ -159,7 +163,7 @@ class ErasureRequest(RequestedRows):
                 if part.layout.columns == columns and part.layout.classes == len(
                     self._state.counts
                 ):
-                    part.as_learned(numbers, block.classes)
+                    part.restore_digits(numbers, block.classes)
             yield block._replace(table=Table(columns, numbers, block.table.strings))
 
     def apply(self) -> tuple[State, Erasure]:
@@ -178,12 +182,12 @@ class ErasureRequest(RequestedRows):
         erased = self._ledger.erased + self._row_count
         ledger = removal.ledger.without_digests()._replace(erased=erased)
         try:
-            rest = algebra.without_sums(self._state.draft(), self._taken, ledger)
+            rest = algebra.without_sums(self._state, self._taken, ledger)
         except DataError as error:
             if doubtful and not isinstance(error, PrecisionError):
                 raise _lacking_columns(doubtful) from None
             raise
-        if difference := rest.unlike_a_refit():
+        if difference := rest.why_unlike_a_refit():
             warnings.warn(difference, DataWarning, stacklevel=2)
         twins = ledger.weights_of(self.keys)
         if not self._is_weighted and not is_same_weight(twins, np.rint(twins)).all():

@@ -30,6 +30,7 @@ class Boosted(Recipe):
     name = "boosted"
     Settings = BoostedSettings
     takes_sparse = True
+    contains = ("gaussian",)
     listed_rows = MAX_LISTED_ROWS
     slow_to_solve = True
     most_weight = MOST_WEIGHT / 2
@@ -49,10 +50,10 @@ class Boosted(Recipe):
     def load_predictor(self, arrays: Arrays, layout: Layout) -> BoostedPredictor:
         return BoostedPredictor.load(arrays, layout)
 
-    def saved(self, predictor: BoostedPredictor) -> Arrays:
+    def solution(self, predictor: BoostedPredictor) -> Arrays:
         return predictor.trees.arrays()
 
-    def restored(self, sums: Sums, arrays: Arrays) -> BoostedPredictor:
+    def from_solution(self, sums: Sums, arrays: Arrays) -> BoostedPredictor:
         return _with_other_heads(BoostedTrees.load(arrays, sums.layout), sums)
 
 

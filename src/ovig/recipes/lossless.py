@@ -23,6 +23,7 @@ class Lossless(Recipe):
     name = "lossless"
     Settings = TextSettings
     takes_sparse = True
+    contains = ("gaussian",)
     listed_rows = MAX_LISTED_ROWS
     lag = 0.12
 

@@ -1,4 +1,4 @@
-"""What a model is made of: a name, a version, its sums, and how to solve them."""
+"""`Recipe`, which defines a kind of model: its settings, its sums and how to solve them."""
 
 import copy
 import math
@@ -9,17 +9,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ovig.arrays import Arrays, Floats, Ints
-from ovig.encoder.embedding import Embedding
+from ovig.encoder.embedding import Embedding, text_column
 from ovig.encoder.encoder import Encoder
 from ovig.errors import SettingError
 from ovig.kernels.threads import slices
 from ovig.predictors.predictor import INSEPARABLE, Predictor
 from ovig.recipes.settings import check_half_life, plain, text_columns
-from ovig.sums.base import Layout, Memory, Sums
+from ovig.sums.base import Layout, Memory
 from ovig.sums.fading import Fading
 from ovig.tables.columns import Columns
 from ovig.tables.labels import Label
 from ovig.tables.row_keys import row_keys
+from ovig.tables.schema import Schema
 from ovig.tables.table import Rows, Table
 
 # Sparse rows are made dense this many numbers at a time, for models that need it.
@@ -28,66 +29,92 @@ _DENSE_CELLS = 2**21
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class NoSettings:
-    """For a model with nothing to set."""
+    """The settings of a model that has none."""
 
 
 class Recipe:
-    """A subclass writes `sums` and `solve`. An instance holds checked settings, and no row."""
+    """A kind of model. A subclass sets `name` and writes `sums` and `solve`.
+
+    An instance holds one model's settings, and nothing that comes from its rows.
+    """
 
     name: ClassVar[str]
     """The model's key in `registry.MODELS`."""
     version = 1
-    """Raised when a change gives the sums another meaning. An instance has its model file's."""
+    """Raised whenever a change gives the sums another meaning. An instance that was loaded from a
+    file has that file's version."""
 
     Settings: ClassVar[Any] = NoSettings
-    """A dataclass of JSON values with defaults. The estimator inherits it, so it checks nothing."""
+    """A dataclass of the settings, which are JSON values with defaults. `sums` checks them."""
+    solver_settings: ClassVar[tuple[str, ...]] = ()
+    """The names of the settings that affect the predictor but not the sums. They may change after
+    learning, and models that differ only in them can be merged."""
 
     additive: ClassVar[bool] = True
-    """Whether the model can be merged, unlearned and faded."""
+    """Whether the model is a sum over its rows, so that it can be merged, unlearned and faded."""
     numbers_only: ClassVar[bool] = False
-    """Whether it refuses gaps and string columns."""
+    """Whether the model refuses gaps and string columns."""
     takes_sparse: ClassVar[bool] = False
-    """Whether `Table.numbers` may be a CSR array. Otherwise it is made dense, block by block."""
+    """Whether the sums take a CSR array. If not, sparse rows are made dense a block at a time."""
     slow_to_solve: ClassVar[bool] = False
-    """Whether the predictor is saved with the sums, through `saved` and `restored`."""
+    """Whether a save solves the model first, so that its file can hold the `solution`."""
     most_weight: ClassVar[float | None] = None
-    """Past this total the sums may refuse rows, which therefore cannot wait to be learned."""
+    """The total weight past which the sums may refuse rows, if there is one."""
     listed_rows: ClassVar[int] = 8192
     """Up to this many distinct rows, the model knows which rows it holds. Each takes about 5 bytes
     of its file, so a model whose file is otherwise small lists few."""
     lag: ClassVar[float] = 0.03
     """Row-by-row use solves again once the rows have grown by this share. With 0, a solve must
     cost about as little as a row does, and `test_then_train` must be written."""
+    contains: ClassVar[tuple[str, ...]] = ()
+    """The names of the simpler models whose sums are among this one's, and can be taken out."""
 
     def __init__(self, settings: Mapping[str, Any], version: int | None = None) -> None:
-        self.parameters = self.complete(settings)
-        """Every setting as JSON, with the half-life."""
+        self.parameters = self.with_defaults(settings)
+        """Every setting as a JSON value, including the half-life."""
         own = dict(self.parameters)
         self.half_life = check_half_life(own.pop("half_life", None))
         self.settings: Any = self.Settings(**own)
         self.version = version or type(self).version
         self.embedding = Embedding.of(own.get("encoder"), own.get("text"))
         self.drawn_as: dict[str, str] = {}
-        """For a column that was renamed after learning, the name that its draws come from."""
+        """The old name of each column that was renamed after learning. Random features are drawn
+        from a hash of a column's name, so they must go on using that one."""
 
     @classmethod
-    def complete(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The default settings, overridden by `given`."""
+    def with_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return every setting: the `given` ones as JSON values, and the defaults of the rest."""
         settings = plain(asdict(cls.Settings())) | ({"half_life": None} if cls.additive else {})
-        for name in given.keys() - settings.keys():
-            has = f"it has {', '.join(settings)}" if settings else "it has none"
-            raise SettingError(f"the model {cls.name} has no setting {name!r}; {has}")
+        for name in given:
+            if name not in settings:
+                has = f"it has {', '.join(settings)}" if settings else "it has none"
+                raise SettingError(f"the model {cls.name} has no setting {name!r}; {has}")
         settings |= plain(given)
         if "text" in settings:  # However the same columns are listed, the settings are the same.
             settings["text"] = text_columns(settings["text"]) or None
         return dict(settings)
 
+    @property
+    def sum_settings(self) -> dict[str, Any]:
+        """The settings that shape the sums. They are fixed once learning has begun."""
+        return {n: value for n, value in self.parameters.items() if n not in self.solver_settings}
+
+    @property
+    def can_unlearn(self) -> bool:
+        """Whether the sums are the same for any order of the rows, so that rows can leave them."""
+        return self.additive and self.half_life is None
+
+    @property
+    def follows_mistakes(self) -> bool:
+        """Whether the predictor depends on which rows it got wrong while it was learning them."""
+        return not self.additive
+
     def sums(self) -> Memory:
-        """What the model keeps, with no class and no column yet. It checks the settings."""
+        """Check the settings, and return what the model keeps, with no class and no column yet."""
         raise NotImplementedError
 
     def solve(self, sums: Any) -> Predictor:
-        """The predictor of these sums. At least one class has a row."""
+        """Return the predictor of these sums, in which at least one class has a row."""
         raise NotImplementedError
 
     def load_predictor(self, arrays: Arrays, layout: Layout) -> Predictor:
@@ -97,29 +124,39 @@ class Recipe:
         """
         raise SettingError(INSEPARABLE)
 
-    def saved(self, predictor: Any) -> Arrays:
-        """What a model file keeps of a predictor that is `slow_to_solve`."""
-        raise NotImplementedError
+    def solution(self, predictor: Any) -> Arrays:
+        """Return the arrays that spare a file's reader a slow solve. Most models need none."""
+        return {}
 
-    def restored(self, sums: Any, arrays: Arrays) -> Predictor:
-        """That predictor again. Arrays that cannot be right raise `ValueError`."""
-        raise NotImplementedError
+    def from_solution(self, sums: Any, arrays: Arrays) -> Predictor:
+        """Return the predictor that gave this `solution`. Wrong arrays raise `ValueError`."""
+        raise ValueError("this model saves no solution")
 
     def test_then_train(self, sums: Any, rows: Rows) -> Floats:
-        """Score each row, then learn it. Before any row, every class scores -inf."""
+        """Score each row and then learn it, in place. Before any row, every class scores -inf."""
         raise NotImplementedError
 
-    def rows_between_solves(self, sums: Sums, predictor: Any) -> int:
-        """How long a predictor may lag."""
+    def test_then_train_memory(self, memory: Memory, rows: Rows) -> Floats:
+        """Run `test_then_train` on a memory from `new_memory`, fading it under a half-life."""
+        if isinstance(memory, Fading):
+            return np.concatenate(memory.in_steps(rows, self.test_then_train))
+        return self.test_then_train(memory, rows)
+
+    def rows_between_solves(self, sums: Any, predictor: Any) -> int:
+        """Return for how many more rows the predictor of these sums may stay in use."""
         return max(1, math.ceil(self.lag * float(sums.rows)))
 
-    def start(self) -> Memory:
-        """`sums`, with the half-life around them."""
+    def new_memory(self) -> Memory:
+        """Return empty `sums`, wrapped so that they fade if the model has a half-life."""
         sums: Any = self.sums()
         return sums if self.half_life is None else Fading(sums, self.half_life)
 
     def unfaded(self, memory: Any, *, exact: bool = False) -> Any:
-        """The sums in a memory from `start`. Unless `exact`, a half-life may leave them heavy."""
+        """Return the sums inside a memory from `new_memory`.
+
+        With a half-life, the weights may be up to 9% high until they are rescaled. `exact` asks
+        for that, which is done on a copy.
+        """
         if self.half_life is None:
             return memory
         if exact and memory.unscaled_rows:
@@ -127,38 +164,61 @@ class Recipe:
             memory.rescale()
         return memory["sums"]
 
+    def with_settings(self, kind: "type[Recipe] | None" = None, /, **changes: Any) -> "Recipe":
+        """Return a recipe with some settings changed, and the same encoder and random features.
+
+        If another `kind` of model is named, it gets those of the settings that it has.
+        """
+        made, every = kind or type(self), self.parameters | changes
+        settings = {name: every[name] for name in made.with_defaults({}) if name in every}
+        new = made(settings, None if kind else self.version)
+        new.drawn_as = self.drawn_as
+        return new.with_encoder(self.embedding.encoder) if new.embedding and self.embedding else new
+
     def with_encoder(self, encoder: Encoder) -> Self:
-        """The same recipe, whose encoder is known under another name or hash."""
-        twin = copy.copy(self)
-        twin.parameters = self.parameters | {"encoder": encoder.name}
-        twin.embedding = Embedding(encoder, self.settings.text or ())
-        return twin
+        """Return the same recipe, with its encoder known under another name or hash."""
+        new = copy.copy(self)
+        new.parameters = self.parameters | {"encoder": encoder.name}
+        new.embedding = Embedding(encoder, self.settings.text or ())
+        return new
 
     def columns_of(self, columns: Columns) -> Columns:
-        """The columns that the sums have for those of a table."""
+        """Return the sums' columns for a table's. A text that is embedded becomes many numbers."""
         columns = self.embedding.columns(columns) if self.embedding else columns
         if not self.drawn_as:
             return columns
-        parts = ((name, *name.partition("\0")) for name in columns.names)
-        was = ((n, self.drawn_as[a] + b + c) for n, a, b, c in parts if a in self.drawn_as)
-        return replace(columns, drawn_as=tuple(was))
+        old_names = []
+        for name in columns.names:
+            if (source := text_column(name)) in self.drawn_as:
+                old_names.append((name, self.drawn_as[source] + name.removeprefix(source)))
+        return replace(columns, drawn_as=tuple(old_names))
+
+    def layout(self, schema: Schema) -> Layout:
+        """Return the classes and columns that the sums have under this schema."""
+        return Layout(len(schema.labels), self.columns_of(schema.columns))
 
     def takes(self, table: Table) -> bool:
-        """Whether the sums take this table as it is."""
+        """Return whether the sums take this table as it is, with no densifying or embedding."""
         return not self.embedding and (self.takes_sparse or type(table.numbers) is np.ndarray)
 
-    def _tables(self, table: Table) -> Iterable[tuple[slice, Table]]:
+    def _converted(self, table: Table) -> Iterable[tuple[slice, Table]]:
+        """Yield runs of the table's rows, embedded or made dense, each with its place."""
         if self.embedding:
             return self.embedding.blocks(table)
         parts = slices(len(table), max(1, _DENSE_CELLS // max(1, table.numbers.shape[1])))
         blocks = ((rows, table[rows]) for rows in parts)
         return ((rows, Table(b.columns, b.dense(), b.strings)) for rows, b in blocks)
 
-    def blocks(self, rows: Rows) -> Iterable[Rows]:
-        """The rows as the sums take them, in blocks of bounded size wherever that needs a copy."""
+    def blocks(self, rows: Rows, labels: Sequence[Label]) -> Iterable[Rows]:
+        """Return the rows as the sums take them, in blocks of bounded size if that needs a copy.
+
+        `labels` are the model's classes.
+        """
         if self.takes(rows.table):
             return (rows,) if len(rows.classes) else ()
-        return (rows.part(at)._replace(table=it) for at, it in self._tables(rows.table))
+        if self.embedding:  # An embedding's last bits vary, so a row's key comes from its text.
+            rows = rows._replace(keys=self.row_keys(rows, labels))
+        return (rows.part(run)._replace(table=table) for run, table in self._converted(rows.table))
 
     def row_keys(self, rows: Rows, labels: Sequence[Label]) -> Ints:
         """Return the key by which a model knows each of these rows. `labels` are its classes."""
@@ -168,11 +228,11 @@ class Recipe:
         return row_keys(rows, labels, absent_is_zero=zeros)
 
     def tables(self, table: Table) -> Iterable[Table]:
-        """`blocks` for a table with at least one row, and no classes."""
-        return (table,) if self.takes(table) else (block for _, block in self._tables(table))
+        """Return a table that has at least one row as a predictor takes it, in such blocks."""
+        return (table,) if self.takes(table) else (block for _, block in self._converted(table))
 
     def ask(self, question: Callable[[Table], Floats], table: Table) -> Floats:
-        """A predictor's answers for a table with at least one row, in such blocks."""
+        """Call a predictor's method, such as `scores`, on each of `tables`, and join the rows."""
         if self.takes(table):
             return question(table)
         return np.concatenate([*map(question, self.tables(table))])
@@ -190,9 +250,9 @@ class MemoryPredictor(Predictor):
 
 
 class LearnerRecipe(Recipe):
-    """For a model that learns from its own mistakes, so that what it keeps is no sum.
+    """A recipe for a model that learns from its own mistakes, and so moves with every row.
 
-    Its `sums` are a `Memory` that has `scores` and `test_then_train`.
+    Its `sums` method returns a `Memory` that has `scores` and `test_then_train` methods.
     """
 
     additive: ClassVar[bool] = False

@@ -51,7 +51,7 @@ class Service:
     def all_or_nothing(self) -> Iterator[None]:
         """Lock the model, and undo whatever the block did to it if the block raises."""
         with self.model.lock:
-            go_back, previous = self.model.bookmark(), self.board.previous
+            go_back, previous = self.model.savepoint(), self.board.previous
             try:
                 yield
             except BaseException:

@@ -11,7 +11,6 @@ import numpy as np
 
 from ovig.errors import OvigError
 from ovig.model.model import Model
-from ovig.predictors.predictor import patience
 from ovig.storage.drafts import Location
 from ovig.tables.table import GAP, Coded, Table
 
@@ -51,14 +50,14 @@ def repeating(
 
 def ready(model: Model) -> Model:
     """A frozen copy with its predictor, which has worked out all that a first row would ask for."""
-    if not (frozen := model.solved()).has_rows:
+    if not (frozen := model.solved_snapshot()).has_rows:
         return frozen
     columns = frozen.schema.columns
     numbers = np.zeros((2, len(columns.numbers)))
     numbers[1, :1] = 0 if frozen.recipe.numbers_only else np.nan
     table = Table(columns, numbers, (Coded(np.full(2, GAP), ()),) * len(columns.strings))
     for rows in (table[:1], table):
-        frozen.recipe.ask(frozen.predictor().scores, rows)
+        frozen.recipe.ask(frozen.solved().predictor.scores, rows)
     return frozen
 
 
@@ -94,16 +93,10 @@ class Solver:
             self.wake.set()
 
     def _is_due(self) -> bool:
+        """Return whether `current` is too far behind the model, or reads rows by other rules."""
         model, current = self._model, self.current
-        state = current.state
-        if state.predictor is None or not model.recipe.lag:
-            return True
-        if model.schema is not state.schema:
-            small = not patience(max(len(model.labels), len(model.order)))
-            if small or time.monotonic() > self._rested:
-                return True
-        lag = model.recipe.rows_between_solves(model.recipe.unfaded(state.memory), state.predictor)
-        return model.journal.clock >= state.clock + lag
+        reads_alike = model.schema.conventions == current.schema.conventions
+        return model.is_solve_due() or not (current.has_rows and reads_alike)
 
     def changed(self, *, urgent: bool = False) -> None:
         """For a writer. A solve that is due starts now, and a quick one is waited for."""

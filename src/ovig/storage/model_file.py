@@ -75,7 +75,7 @@ def draft_model(model: Model, path: Location, drafts: Drafts, *, solve: bool = T
     """Write the model as one of `drafts`, to take the place of `path`. Return the draft's path."""
     with model.lock:
         if solve and model.recipe.slow_to_solve and model.has_rows:
-            model.predictor()
+            model.solved()
         state, position = model.state, model.position
     recipe, schema = state.recipe, state.schema
     ledger, listed = state.known_rows.saved()
@@ -269,10 +269,10 @@ def _build(header: dict[str, Any], arrays: Arrays) -> Model:
     state = State.empty(recipe, schema)._replace(counts=counts, rounding=rounding, ledger=ledger)
     state.memory.restore(arrays)
     if guessed := header.get("guesses"):
-        (memory := State.empty(recipe, schema).memory).restore(unnest("guesses", arrays))
+        (memory := State.empty(recipe, schema).as_sum).restore(unnest("guesses", arrays))
         weights = np.array(guessed["counts"], np.float64).reshape(counts.shape)
         guesses = Guesses(memory, weights, int(guessed["rows"]), float(guessed["basis"]))
-        state = state.guessing(guesses)
+        state = state.with_guesses(guesses)
     state = state.with_solution(unnest("solution", arrays))
     position = Position(int(header["position"]), header["last_row"], int(header.get("changes", 0)))
     return Model(state, Decision(**header["decision"]), position)

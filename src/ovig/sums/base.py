@@ -6,7 +6,7 @@ which it takes up once all has gone well, and never changes after that.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -30,6 +30,21 @@ class Layout:
     @classmethod
     def unnamed(cls, classes: int, width: int) -> "Layout":
         return cls(classes, Columns(numbered(width)), named=False)
+
+
+class ArrayDifference(NamedTuple):
+    """Where one array differs most between two memories, and by how much."""
+
+    array: str
+    """The array's name within its memory, or "" for the memory as a whole."""
+    size: float | None
+    """The largest difference as a share of the array's scale, or None if their forms differ."""
+    is_count: bool = False
+    """Whether the array counts rows, so that even a small difference is no rounding error."""
+    class_number: int | None = None
+    columns: tuple[str, ...] = ()
+    cause: str = ""
+    """What differs, in words, if it is not the values."""
 
 
 class Memory:
@@ -58,7 +73,7 @@ class Memory:
         """The memories inside this one, to be read and not changed."""
         return self.parts
 
-    def walk(self, path: str = "") -> Iterator[tuple[str, "Memory"]]:
+    def walk(self, path: str = "") -> Iterator[tuple[str, Any]]:
         """This memory and all inside it, each after the prefix of its `arrays`."""
         yield path, self
         for name, part in self.contents().items():
@@ -91,6 +106,11 @@ class Memory:
         """Take the rows in, in order."""
         for part in self.parts.values():
             part.learn(rows)
+
+    def refresh(self) -> None:
+        """Bring up to date any predictor that is kept here and renewed only now and then."""
+        for part in self.parts.values():
+            part.refresh()
 
     def copy(self) -> Self:
         """A twin that shares nothing which changes in place."""
@@ -126,6 +146,51 @@ class Memory:
         return int(
             own + sum(p.bytes_needed(layout) for p in self.parts.values() if p.suits(layout))
         )
+
+    def mixed_columns(self) -> set[str]:
+        """Return the columns that have been mixed with others, by features drawn from their names.
+
+        Such a column can be neither dropped nor renamed exactly.
+        """
+        return {name for part in self.parts.values() for name in part.mixed_columns()}
+
+    def withheld_columns(self) -> set[str]:
+        """Return the columns that have cells which only some of the parts have learned."""
+        return set()
+
+    def try_rename(self, empty: Self) -> bool:
+        """Rearrange the arrays in place as those of `empty` are, whose columns have other names.
+
+        Return False, perhaps half way, if that cannot be done exactly. Most arrays do not depend on
+        the names, and so need no change.
+        """
+        return all(part.try_rename(empty[name]) for name, part in self.parts.items())
+
+    def differences(self, other: Self) -> Iterator[ArrayDifference]:
+        """Yield the largest difference in each array that a predictor may depend on.
+
+        `other` has the same layout. The parts are not compared, since `walk` reaches them.
+        """
+        for name, declared in self.fields.items():
+            ours, theirs, scale = self.comparable(name, other)
+            if declared.bookkeeping or (ours is None and theirs is None):
+                continue
+            sizes = declared.differences(ours, theirs, scale, self.lengths(self.layout))
+            if not sizes.any():
+                continue
+            place = np.unravel_index(sizes.argmax(), sizes.shape)
+            places = [*zip(declared.axes, map(int, place), strict=False)]
+            names = {NUMBER: self.layout.columns.numbers, STRING: self.layout.columns.strings}
+            columns = [names[axis][j] for axis, j in places if axis in names and self.layout.named]
+            found = dict(places).get(CLASS), tuple(columns)
+            yield ArrayDifference(name, float(sizes.max()), declared.kind == "count", *found)
+
+    def comparable(self, name: str, other: Self) -> tuple[Any, Any, Floats | None]:
+        """Return both memories' arrays of this name, and the scale by which to judge a difference.
+
+        A scale of None means the largest value in either.
+        """
+        return getattr(self, name), getattr(other, name), None
 
     def arrays(self) -> Arrays:
         """What the model file stores."""
@@ -165,24 +230,24 @@ class Sum(Memory):
         for name, declared, array in self._held():
             setattr(self, name, declared.minus(array, getattr(other, name), slack))
 
-    def follow(self, whole: Self) -> None:
+    def prepare_to_leave(self, whole: Self) -> None:
         """Prepare this empty sum to learn rows that will then be subtracted from `whole`.
 
         It matters only to a sum whose inner arrangement depends on the rows that it has seen.
         Like the next five methods, it is called for every sum in `walk`, and so skips the parts.
         """
 
-    def as_learned(self, numbers: Floats, classes: Ints) -> None:
+    def restore_digits(self, numbers: Floats, classes: Ints) -> None:
         """Correct, in place, numbers that are rounded copies of values which this sum holds."""
 
-    def check_gaps(self, counts: Floats, slack: float) -> None:
+    def check_column_weights(self, counts: Floats, slack: float) -> None:
         """Raise `DataError` if a column has more values in a class than `counts` gives it rows."""
 
-    def unlike_a_refit(self) -> str | None:
+    def why_unlike_a_refit(self) -> str | None:
         """Say why learning the same rows afresh would give other answers, if it would."""
         return None
 
-    def only_zeros(self) -> Flags | None:
+    def zero_columns(self) -> Flags | None:
         """Return which number columns hold nothing but zeros, or None if this sum cannot tell."""
         return None
 
@@ -216,7 +281,7 @@ class Sums(Sum):
 
     counts: Floats = dense(CLASS, kind="count")
     """The weight of each class."""
-    rows: Floats = dense()
+    rows: Floats = dense(bookkeeping=True)
     """How many rows there are, whatever their weights."""
 
     def learn(self, rows: Rows) -> None:

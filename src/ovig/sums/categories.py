@@ -71,7 +71,7 @@ class CategoryCounts(Sum):
     def describe(self) -> Description:
         return Description(categories=self.counts.by_name(self.layout.columns.strings))
 
-    def check_gaps(self, counts: Floats, slack: float) -> None:
+    def check_column_weights(self, counts: Floats, slack: float) -> None:
         self.counts.check_within(counts, slack)
 
     def has_string(self, column: int, text: str) -> bool:

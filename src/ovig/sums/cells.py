@@ -56,6 +56,9 @@ class CellCounts(Sum):
     def suits(self, layout: Layout) -> bool:
         return not is_wide(layout.columns)
 
+    def mixed_columns(self) -> set[str]:
+        return {*self.layout.columns.names}
+
     def learn(self, rows: Rows) -> None:
         grids = grids_of(self.layout.columns)
         for block in rows.blocks(_BLOCK_ROWS):

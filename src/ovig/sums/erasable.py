@@ -32,7 +32,7 @@ class ErasableMoments(Moments):
     digits, and the fields are worked out again from the result.
     """
 
-    in_float32: Floats = dense(NUMBER)
+    in_float32: Floats = dense(NUMBER, bookkeeping=True)
     """The weight of each column's values that a float32 holds exactly."""
 
     def __init__(self, layout: Layout | None = None, **options: Any) -> None:
@@ -161,11 +161,11 @@ class ErasableMoments(Moments):
             left > 1e-11 * other.in_float32 + slack, np.minimum(left, held), 0
         )
 
-    def follow(self, whole: Self) -> None:
+    def prepare_to_leave(self, whole: Self) -> None:
         self._following = True
         self.apart = whole.apart and Apart(_NONE, self).regrouped(whole.apart.keys)
 
-    def as_learned(self, numbers: Floats, classes: Ints) -> None:
+    def restore_digits(self, numbers: Floats, classes: Ints) -> None:
         """Round to float32 in columns that held nothing else, and make constants exact."""
         narrow = self.in_float32 >= self.present.sum(axis=0) * (1 - 1e-11)
         with np.errstate(over="ignore"):

@@ -60,6 +60,10 @@ class Fading(Memory):
         self.counts /= excess
         self.unscaled_rows *= 0
 
+    def refresh(self) -> None:
+        self.rescale()
+        super().refresh()
+
     def _forget(self) -> None:
         forgotten = (self.counts > 0) & (self.counts < _FORGOTTEN * self.counts.sum())
         if forgotten.any():

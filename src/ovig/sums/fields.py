@@ -8,7 +8,18 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ovig.arrays import Arrays, Flags, Ints, destinations, narrowest, nest, pack, pick, unpack
+from ovig.arrays import (
+    Arrays,
+    Flags,
+    Floats,
+    Ints,
+    destinations,
+    narrowest,
+    nest,
+    pack,
+    pick,
+    unpack,
+)
 from ovig.sums.counts import Counts, remaining
 
 CLASS, NUMBER, STRING = "class", "number column", "string column"
@@ -27,6 +38,7 @@ def dense(
     dtype: type = float,
     half: Literal["symmetric", "lower"] | None = None,
     optional: bool = False,
+    bookkeeping: bool = False,
 ) -> Any:
     """Declare an array, which starts as zeros, or as None if it is `optional`.
 
@@ -34,12 +46,25 @@ def dense(
     rounding, which grows in both adding and subtracting. A "mean" does not scale. With `half`,
     only the lower triangle of the last two axes is saved.
     """
-    return Dense(axes, kind, dtype, half, optional)
+    return Dense(axes, kind, dtype, half, optional, bookkeeping or kind == "error")
 
 
 def sparse(columns: str | None = None, buckets: int | None = None) -> Any:
     """Declare `Counts`: by class, by up to so many `buckets`, and along an axis of `columns`."""
     return Sparse(columns, buckets)
+
+
+def relative_differences(one: Floats, other: Floats, scale: Floats | None = None) -> Floats:
+    """Return |one - other| over `scale`, which by default is the largest value in either.
+
+    Arrays of different shapes differ by 1.
+    """
+    if one.shape != other.shape:
+        return np.ones(())
+    largest = max(np.abs(one).max(initial=0), np.abs(other).max(initial=0))
+    with np.errstate(all="ignore"):
+        shares = np.abs(one - other) / (largest if scale is None else scale)
+    return np.asarray(np.nan_to_num(shares, posinf=1.0))
 
 
 @dataclass(frozen=True)
@@ -51,6 +76,7 @@ class Dense:
     dtype: type
     half: str | None
     optional: bool
+    bookkeeping: bool
 
     def shape(self, lengths: Lengths) -> list[int]:
         return [axis if isinstance(axis, int) else lengths[axis] for axis in self.axes]
@@ -87,6 +113,11 @@ class Dense:
     def times(self, array: Any, factor: float) -> Any:
         return array if self.kind == "mean" else np.multiply(array, factor, out=array)
 
+    def differences(self, array: Any, other: Any, scale: Floats | None, lengths: Lengths) -> Floats:
+        if self.half == "lower":
+            array, other = np.tril(array), np.tril(other)
+        return relative_differences(array, other, scale)
+
     def saved(self, name: str, array: Any, lengths: Lengths) -> Arrays:
         return {name: pack(array) if self.half else array}
 
@@ -106,7 +137,13 @@ class Sparse:
 
     columns: str | None
     buckets: int | None
-    optional = False
+    optional = bookkeeping = False
+    kind = "count"
+
+    @property
+    def axes(self) -> tuple[str, str | None]:
+        """The axes of the result of `differences`."""
+        return CLASS, self.columns
 
     def _width(self, lengths: Lengths) -> int:
         return lengths[self.columns] if self.columns else 1
@@ -140,6 +177,14 @@ class Sparse:
 
     def times(self, counts: Counts, factor: float) -> Counts:
         return counts * factor
+
+    def differences(self, counts: Counts, other: Counts, scale: object, lengths: Lengths) -> Floats:
+        """Return the largest difference in each class and column, over the largest count."""
+        excess = counts + other * -1.0
+        largest = max(counts.weights.max(initial=0), other.weights.max(initial=0)) or 1
+        sizes = np.zeros((lengths[CLASS], self._width(lengths)))
+        np.maximum.at(sizes, (excess.classes, excess.columns), np.abs(excess.weights) / largest)
+        return sizes
 
     def saved(self, name: str, counts: Counts, lengths: Lengths) -> Arrays:
         """The steps from one bucket to the next are small, and so is the type that holds them."""

@@ -6,6 +6,7 @@ Saved models depend on the constants here.
 
 import math
 import warnings
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +16,7 @@ from ovig.arrays import Arrays, Flags, Floats, Ints, nest, pick, unnest
 from ovig.errors import DataError, DataWarning
 from ovig.hashing import mix
 from ovig.kernels.threads import slices
-from ovig.sums.base import Layout, Sum
+from ovig.sums.base import ArrayDifference, Layout, Sum
 from ovig.sums.fields import CLASS, NUMBER, STRING, Indices
 from ovig.sums.grid import GAP_KEY, Grid, column_order, keys_of
 from ovig.sums.marginals import NO_AXIS, Marginals
@@ -263,7 +264,7 @@ class Histograms(Sum):
         rooms = [np.maximum(room, _ROOMS[0]).astype(np.int64) for room in kept]
         self.marginals = self._regridded(self.marginals[1].grid, rooms)
 
-    def as_learned(self, numbers: Floats, classes: Ints) -> None:
+    def restore_digits(self, numbers: Floats, classes: Ints) -> None:
         for j, column in enumerate(self.order.tolist()):
             if column < numbers.shape[1]:
                 numbers[:, column] = self.marginals[1].grid.as_learned(j, numbers[:, column])
@@ -299,7 +300,7 @@ class Histograms(Sum):
         seen.marginals = self._regridded(self.marginals[1].grid, self._used_rooms(rows))
         return seen
 
-    def unlike_a_refit(self) -> str | None:
+    def why_unlike_a_refit(self) -> str | None:
         """Name the columns that a solve sees more coarsely than if only these rows had come."""
         if not self.totals.any():
             return None
@@ -317,6 +318,49 @@ class Histograms(Sum):
                 "the counts are exactly theirs, but learning them afresh gives other probabilities"
             )
         return None
+
+    def differences(self, other: Self) -> Iterator[ArrayDifference]:
+        """Compare them as a solve sees them, since unlearning may leave detail that is not used."""
+        one, other = self.for_solving(), other.for_solving()
+        names = [self.layout.columns.names[j] for j in self.order.tolist()]
+        for ours, theirs in zip(one.marginals[1:], other.marginals[1:], strict=True):
+            shared = ours.axes[theirs.find(ours.axes) >= 0]
+            grid = ours.grid.joined(theirs.grid.columns())
+            grid = grid.coarsened(grid.sizes, theirs.grid.levels)
+            regridded = ours.on(grid, shared)
+            sizes = np.abs(regridded.counts - theirs.on(grid, shared).counts)
+            if sizes.any():
+                k, cell = np.unravel_index(sizes.argmax(), sizes.shape)
+                axes = shared[np.searchsorted(regridded.offsets, cell, "right") - 1]
+                size = float(sizes.max() / max(one.totals.max(), other.totals.max()))
+                yield ArrayDifference(
+                    "", size, True, int(k), tuple(names[j] for j in axes if j >= 0)
+                )
+                return
+            coarser = np.flatnonzero(ours.grid.levels != theirs.grid.levels)
+            if len(shared) < max(len(ours.axes), len(theirs.axes)):
+                yield ArrayDifference("", None, cause="they count other triples of columns")
+            elif len(shared) and len(coarser):
+                column = (names[coarser[0]],)
+                yield ArrayDifference("", None, columns=column, cause="one has coarser bins")
+                return
+
+    def try_rename(self, empty: Self) -> bool:
+        """Put the histograms in the order of the new names, unless those choose other triples."""
+        source, moved = np.append(np.argsort(self.order)[empty.order], NO_AXIS), []
+        for held, wanted in zip(self.marginals, empty.marginals, strict=True):
+            axes = source[wanted.axes]
+            places = held.find(np.sort(axes, axis=1))
+            if (places < 0).any():
+                return False
+            grid = Grid.of([*map(held.grid.column, source[:-1])], held.grid.levels[source[:-1]])
+            ends, shapes, counts = held.offsets, held.shapes, [held.counts[:, :0]]
+            for h, turn in zip(places, axes.argsort(axis=1).argsort(axis=1), strict=True):
+                cube = held.counts[:, ends[h] : ends[h + 1]].reshape(len(held.counts), *shapes[h])
+                counts.append(cube.transpose(0, *(turn + 1)).reshape(len(cube), -1))
+            moved.append(Marginals(grid, wanted.axes, np.hstack(counts)))
+        self.marginals = moved
+        return True
 
     def arrays(self) -> Arrays:
         finest = self.marginals[1].grid

@@ -1,7 +1,7 @@
 """Each class's count, mean and centred scatter (eqs 16-21), with weights and gaps."""
 
 import warnings
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,6 +26,8 @@ _TILE_CELLS = 2**16
 _LEAST_ROWS = 1024
 # From this width BLAS beats our own tiles, and keeps the cores busy by itself.
 _WIDE = 512
+# Whatever its spread, a mean is rounded at about this share of its size, over a tolerance of 1e-6.
+_MEAN_ROUNDING = 1e-8
 FARTHEST = 1e10
 """Past this many deviations from zero, a mean's rounding can move a probability by 1e-6."""
 FLAT = 1e-14
@@ -61,7 +63,7 @@ class Moments(Sum):
     """Only once there is a gap. Over the rows that have columns i and j, [k, 0, i, j] sums the
     weight and [k, 1, i, j] sums weight·(x_i - mean_i). They are what it takes to move the scatter
     to another mean without losing digits."""
-    fingerprints: Floats = dense(CLASS, 2, NUMBER)
+    fingerprints: Floats = dense(CLASS, 2, NUMBER, bookkeeping=True)
     """Sums of the values' fingerprints and their squares: see `cancellation`."""
     rounding: Floats = dense(CLASS, NUMBER, kind="error")
     """Roughly the rounding error that subtraction has left in each column's scatter."""
@@ -229,11 +231,11 @@ class Moments(Sum):
         if np.allclose(self.present, count, rtol=1e-11, atol=slack):
             self.present, self.pairs = np.repeat(count, self.width, axis=1), None
 
-    def only_zeros(self) -> Flags | None:
+    def zero_columns(self) -> Flags | None:
         zeros = (self.mean == 0) & (self.squares() == 0) & (self.present == self.count[:, None])
         return np.asarray(zeros.all(axis=0)) if self.layout.named else None
 
-    def check_gaps(self, counts: Floats, slack: float) -> None:
+    def check_column_weights(self, counts: Floats, slack: float) -> None:
         remaining(self.count[:, None], self.present, slack)
 
     def _combine(self, other: "Moments", sign: float, count: Floats, present: Floats) -> None:
@@ -299,6 +301,35 @@ class Moments(Sum):
             if self.pairs is not None:
                 both = np.minimum(self.present[:, :, None], self.present[:, None, :])
                 self.pairs[:, 0] = np.where(new[:, None] | new, both, self.pairs[:, 0])
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def comparable(self, name: str, other: Self) -> tuple[Any, Any, Floats | None]:
+        """Judge by each column's deviation, so that its unit and its offset do not count."""
+        ours, theirs, scale = super().comparable(name, other)
+        if ours is None and theirs is None:
+            return ours, theirs, scale
+        count = np.maximum(self.count, other.count)[:, None, None]
+        deviation = self.deviation_with(other, np.array([self.mean, other.mean]))
+        if name == "mean":
+            scale = deviation
+        elif name == "scatter":
+            scale = count * deviation * (deviation if self.diagonal else deviation[:, None])
+        elif name == "pairs":
+            ours, theirs = self.full_pairs(), other.full_pairs()
+            scale = count[:, None] * np.array([deviation**0, deviation])[:, :, None]
+        elif name == "powers":
+            rows = max(float(count.sum()), 1e-300)
+            fourths = (np.abs(ours[:, 1]) + np.abs(theirs[:, 1])).sum(axis=0) / rows
+            scale = rows * (fourths + deviation**4) ** np.array([[0.75], [1]])
+        return ours, theirs, scale
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def deviation_with(self, other: "Moments", means: Floats) -> Floats:
+        """Return each column's deviation over both sums, plus the rounding of these `means`."""
+        rows = max(float(np.maximum(self.count, other.count).sum()), 1e-300)
+        deviation: Floats = np.sqrt((self.squares() + other.squares()).sum(axis=0) / (2 * rows))
+        deviation += _MEAN_ROUNDING * np.abs(means).max(axis=(0, 1), initial=0)
+        return deviation
 
     def arrays(self) -> Arrays:
         """Save the squares plus their rounding error, so that a negligible error is lost."""

@@ -118,6 +118,9 @@ class NumberSums(Sum):
             self.moments.reindex(buckets, {CLASS: indices[CLASS]})
         self.layout = layout
 
+    def mixed_columns(self) -> set[str]:
+        return {*self.layout.columns.numbers} if is_hashed(self.layout.columns) else set()
+
     def learn(self, rows: Rows) -> None:
         for part, block in dense_blocks(rows.table.numbers, self.layout.columns):
             table = Table(self.moments.layout.columns, block)

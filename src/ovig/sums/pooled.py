@@ -1,7 +1,7 @@
 """Class means with one scatter for all classes: what wide rows can afford."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -127,8 +127,15 @@ class PooledMoments(Sum):
             raise PrecisionError.of(name if self.layout.named else None)
         cancellation.check_spread(self.within(), before.slack()[0])
 
-    def check_gaps(self, counts: Floats, slack: float) -> None:
+    def check_column_weights(self, counts: Floats, slack: float) -> None:
         remaining(self.count[:, None], self.present, slack)
+
+    def comparable(self, name: str, other: Self) -> tuple[Any, Any, Floats | None]:
+        """Judge the means by each column's deviation, as `Moments` does."""
+        if name != "mean":
+            return super().comparable(name, other)
+        means = np.array([self.mean, other.mean])
+        return self.mean, other.mean, self.total.deviation_with(other.total, means)
 
     def reindex(self, layout: Layout, indices: Indices) -> None:
         columns = {NUMBER: indices[NUMBER]} if NUMBER in indices else {}

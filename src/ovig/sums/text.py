@@ -45,7 +45,7 @@ class TextCounts(Sum):
             texts[name] = TextColumn(counts[is_token], counts[~is_token], name in self.forced)
         return Description(texts=texts)
 
-    def check_gaps(self, counts: Floats, slack: float) -> None:
+    def check_column_weights(self, counts: Floats, slack: float) -> None:
         self.counts[self.counts.buckets >= BUCKETS].check_within(counts, slack)
 
     def has_string(self, column: int, text: str) -> bool:
@@ -88,3 +88,12 @@ class SumsWithText(Sums):
         """Count each cell of prose as a category too, although only the text has learned it."""
         cells = self["categories"].counts + prose_counts(self["text"], self["categories"])
         return super().describe()._replace(categories=cells.by_name(self.layout.columns.strings))
+
+    def mixed_columns(self) -> set[str]:
+        """Leave out the columns of nothing but prose, which only the text has read."""
+        used = zip(self.layout.columns.strings, self["categories"].used(STRING), strict=True)
+        return super().mixed_columns() - {name for name, is_used in used if not is_used}
+
+    def withheld_columns(self) -> set[str]:
+        with_prose = np.unique(prose_counts(self["text"], self["categories"]).columns)
+        return {self.layout.columns.strings[j] for j in with_prose}

@@ -37,6 +37,9 @@ class WaveSums(Sum):
     def suits(self, layout: Layout) -> bool:
         return not is_wide(layout.columns)
 
+    def mixed_columns(self) -> set[str]:
+        return {*self.layout.columns.names}
+
     def learn(self, rows: Rows) -> None:
         count = len(rows.classes)
         if count <= _BLOCK_ROWS:

@@ -45,7 +45,7 @@ def describe(model: "Model") -> dict[str, Any]:
         "class_rows": [whole_if_possible(n) for n in model.counts.tolist()],
         "columns": list(model.order),
         "string_columns": list(model.schema.columns.strings),
-        "separation": model.separation() if model.rows else {},
+        "separation": model.solved().separation() if model.rows else {},
         "importances": {}
         if shares is None
         else dict(zip(model.order, shares.tolist(), strict=True)),

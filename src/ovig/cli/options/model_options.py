@@ -68,15 +68,15 @@ def new_model(args: argparse.Namespace) -> "Model":
 
 def resumed_model(path: str, args: argparse.Namespace) -> "Model":
     """Load a model. The options may repeat its kind and settings, but must not contradict them."""
-    from ovig.recipes.settings import differences
     from ovig.storage.model_file import load_model
 
     model = load_model(path, given_settings(args).get("encoder"))
     if args.model not in (None, model.name):
         raise SettingError(f"{path} holds a {model.name} model, not {args.model}: drop --model")
-    asked = model.recipe.complete(model.recipe.parameters | given_settings(args))
-    if changed := differences(model.recipe.parameters, asked):
-        raise SettingError(f"{path} and the command line disagree: {changed}")
+    try:
+        model.configure(given_settings(args))
+    except SettingError as error:
+        raise error.at(f"{path} and the command line disagree") from None
     return model
 
 

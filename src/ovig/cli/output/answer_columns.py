@@ -70,9 +70,9 @@ class Answers:
                 columns[f"top_{rank}"] = Coded(classes, model.labels)
                 columns[f"top_{rank}_p"] = probabilities[np.arange(len(table)), classes]
         if self.log_density:
-            columns["log_density"] = model.ask("log_density", table)
+            columns["log_density"] = model.solved().log_density(table)
         if self.false_alarm_rate is not None:
-            is_novel = model.ask("novelty", table) < self.false_alarm_rate
+            is_novel = model.solved().novelty(table) < self.false_alarm_rate
             columns["novel"] = Coded(is_novel.astype(np.int64), (0, 1))
         if self.reasons:
             reasons = self._explainer.explain(table).reasons(self.reasons)

@@ -216,7 +216,8 @@ class DriftWatch:
         # A gap is something to report, even if this model cannot take one.
         table = conform(_TAKES_GAPS, schema, table)
         self.rows += len(table)
-        for rows in recipe.blocks(Rows(table, np.zeros(len(table), np.int64), np.ones(len(table)))):
+        unlabelled = Rows(table, np.zeros(len(table), np.int64), np.ones(len(table)))
+        for rows in recipe.blocks(unlabelled, schema.labels):
             for part, numbers in dense_blocks(rows.table.numbers, self._learned.columns):
                 clipped = numbers.clip(*self._usual_range)
                 self._outliers += (np.abs(numbers - clipped) > 0).sum(axis=0)

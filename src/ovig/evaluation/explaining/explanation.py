@@ -24,8 +24,7 @@ from ovig.evaluation.explaining.shapley import Design, leave_one_out, shapley_de
 from ovig.evaluation.explaining.surrogates import fit_to_model, gap_evidence
 from ovig.kernels.threads import slices
 from ovig.model.admission import conform
-from ovig.model.decisions import ABSTAIN, Prediction, class_number
-from ovig.model.journal import Journal
+from ovig.model.decisions import ABSTAIN, class_number
 from ovig.model.model import Model
 from ovig.predictors.predictor import Predictor
 from ovig.sums.numbers import is_wide
@@ -162,11 +161,12 @@ class Explainer:
     """
 
     def __init__(self, model: Model) -> None:
-        self._predictor: Predictor = model.predictor()
-        self._state = state = model.state.solved()
+        model.solved()  # The model keeps the predictor, so the snapshot need not solve again.
+        model = model.snapshot()
+        self._solved, state = model.solved(), model.state
+        self._predictor = self._solved.predictor
         if np.count_nonzero(state.counts) < 2:
             raise DataError("the model has rows of only one class, so there is nothing to explain")
-        self._decision, self._weights = model.decision, Journal(state).weights()
         self._columns = columns = state.schema.columns
         summary, width = Summary(state), len(columns.numbers)
         texts = {*summary.texts, *summary.encoded}
@@ -193,8 +193,8 @@ class Explainer:
         """Explain each row's log-odds for the class `of`, or by default for its answer."""
         from scipy.sparse import csr_array, vstack
 
-        schema = self._state.schema
-        table = conform(self._state.recipe, schema, table)
+        schema = self._solved.schema
+        table = conform(self._solved.recipe, schema, table)
         if not self._columns.sparse:
             table = Table(table.columns, table.dense(), table.strings)
         classes = self._classes(table, of)
@@ -215,7 +215,7 @@ class Explainer:
         """Return the players, the value of each for its row's class, and each row's base."""
         contributions, telling = None, np.zeros((1, len(self._keys)), bool)
         if self._predictor.has_contributions():
-            contributions = self._state.recipe.ask(self._contributions, table)
+            contributions = self._solved.recipe.ask(self._contributions, table)
             telling = np.asarray(contributions.any(axis=2))  # Even a gap or a zero may have one.
         elif self._surrogate is not None:
             telling = self._gap_evidence.T[classes] != 0
@@ -246,7 +246,7 @@ class Explainer:
         sizes = np.bincount(players.rows, minlength=len(table))
         values, first, starts = np.zeros(sizes.sum()), np.zeros(len(table)), sizes.cumsum() - sizes
         width = len(self._absent) if isinstance(table.numbers, np.ndarray) else 0
-        row_cells = width + len(self._weights) + _TEXT_CELLS * len(self._texts)
+        row_cells = width + len(self._solved.weights) + _TEXT_CELLS * len(self._texts)
         for size in np.unique(sizes).tolist():
             of_size, design = np.flatnonzero(sizes == size), make_design(size)
             at_once = _BLOCK_CELLS // (size + row_cells) + 1
@@ -259,11 +259,11 @@ class Explainer:
                     members = design.members(coalitions)
                     asked = self._coalitions(table, seated, members)
                     if contributions is None:
-                        scores = self._state.recipe.ask(predictor.scores, asked)
+                        scores = self._solved.recipe.ask(predictor.scores, asked)
                     else:
                         contributed = _contributed(contributions[rows], seated, members)
                         scores = self._scores_given(asked, contributed)
-                    logs = self._prediction(scores).logs
+                    logs = self._solved.prediction(scores).logs
                     parts.append(_log_odds(logs, np.tile(classes[rows], len(members))))
                 worths = np.concatenate(parts).reshape(-1, len(rows)).T
                 values[seats], first[rows] = design.values(worths), worths[:, 0]
@@ -280,26 +280,22 @@ class Explainer:
     def _scores_given(self, table: Table, contributed: Floats) -> Floats:
         """Call the predictor's `scores_given` on each block that the recipe makes of the table."""
         parts = []
-        for block in self._state.recipe.tables(table):
+        for block in self._solved.recipe.tables(table):
             own, contributed = np.split(contributed, [len(block)])
             parts.append(self._predictor.scores_given(block, own))
         return np.concatenate(parts)
 
-    def _prediction(self, scores: Floats) -> Prediction:
-        state, labels = self._state, self._state.schema.labels
-        return Prediction.of(scores, labels, state.counts, self._decision, self._weights)
-
     def _classes(self, table: Table, of: Label | None) -> Ints:
         """Return the class to explain in each row: the likeliest, where the model abstains."""
         if of is not None:
-            k = class_number(of, self._state.schema.labels, "of")
-            if not self._state.counts[k]:
+            k = class_number(of, self._solved.schema.labels, "of")
+            if not self._solved.counts[k]:
                 raise SettingError(f"the class {of!r} has no rows, so there is nothing to explain")
             return np.full(len(table), k)
         if not len(table):
             return np.zeros(0, np.int64)
-        scores = self._state.recipe.ask(self._predictor.scores, table)
-        probabilities, chosen = self._prediction(scores).decided()
+        scores = self._solved.recipe.ask(self._predictor.scores, table)
+        probabilities, chosen = self._solved.prediction(scores).decided()
         return np.where(chosen == ABSTAIN, probabilities.argmax(axis=1), chosen)
 
     def _players(self, table: Table, telling: Flags) -> _Players:

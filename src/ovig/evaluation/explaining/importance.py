@@ -44,7 +44,7 @@ def importances(model: Model) -> Floats | None:
             explained[j] = -np.expm1(-explained[j] / _REPEATS)
     explained /= explained.sum() or 1
     # Only a predictor that is slow to solve has gains, so the other models are spared a solve.
-    gains = model.predictor().gains() if model.recipe.slow_to_solve else None
+    gains = model.solved().predictor.gains() if model.recipe.slow_to_solve else None
     if gains is not None:
         places = name_indices(order, [*map(text_column, summary.columns.names)])
         gained = sum_by(places, gains, len(order))

@@ -64,7 +64,7 @@ class LateLabels:
             table = align(table, model.schema.columns)
             classes = indices_in(model.labels, labels)[classes]
             while (t := self._learned) < len(table):
-                model.add(Rows(_row(table, t), classes[t : t + 1], _UNIT_WEIGHT))
+                model.learn_checked(Rows(_row(table, t), classes[t : t + 1], _UNIT_WEIGHT))
                 self._learned, self._waiting = t + 1, self._waiting - 1
                 yield
             self._blocks.popleft()

@@ -78,18 +78,18 @@ def _by_merging(model: Model, batches: Iterable[Labelled], folds: int) -> tuple[
     parts: dict[int, Model] = {}
     for fold, table, labels in _split_by_fold(batches, folds):
         if fold not in parts:
-            parts[fold] = model.blank()
+            parts[fold] = model.empty_like()
         parts[fold].learn(table, labels)
     merge = Model.merge
     own = [parts[fold] for fold in sorted(parts)]
-    after = list(accumulate(reversed(own[1:]), merge, initial=model.blank()))
+    after = list(accumulate(reversed(own[1:]), merge, initial=model.empty_like()))
     others = [merge(before, after.pop()) for before in accumulate(own[:-1], merge, initial=model)]
     return others, round(sum(part.rows for part in own))
 
 
 def _by_training(model: Model, batches: Iterable[Labelled], folds: int) -> tuple[list[Model], int]:
     """Do as `_by_merging` for a model that cannot merge, by training each model in full."""
-    models, seen = [model.blank() for _ in range(folds)], 0
+    models, seen = [model.empty_like() for _ in range(folds)], 0
     for table, labels in batches:
         numbers = fold_numbers(seen, len(table), folds)
         seen += len(table)

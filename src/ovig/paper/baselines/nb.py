@@ -15,6 +15,7 @@ class NB(Recipe):
 
     name = "nb"
     lag = 0
+    solver_settings = ("smoothing",)
 
     @dataclass(kw_only=True, eq=False, repr=False)
     class Settings:

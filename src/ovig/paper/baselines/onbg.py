@@ -17,6 +17,7 @@ class ONBG(Recipe):
     name = "onbg"
     numbers_only = True
     lag = 0
+    solver_settings = ("initial_variance",)
 
     @dataclass(kw_only=True, eq=False, repr=False)
     class Settings:

@@ -45,17 +45,17 @@ class ValueCounts(Sums):
             new, classes = np.nonzero((indices[NUMBER] < 0)[:, None] & (self.counts > 0))
             self.numbers += Counts.of(new, np.zeros_like(new), classes, self.counts[classes])
 
-    def as_learned(self, numbers: Floats, classes: Ints) -> None:
+    def restore_digits(self, numbers: Floats, classes: Ints) -> None:
         for column, counts in zip(numbers.T, self.by_column(), strict=False):
             if len(counts):
                 held = nearest(np.unique(counts.buckets.view(np.float64)), column)
                 np.copyto(column, held, where=is_close_in_float32(column, held))
 
-    def check_gaps(self, counts: Floats, slack: float) -> None:
+    def check_column_weights(self, counts: Floats, slack: float) -> None:
         self.numbers.check_within(counts, slack)
         self.strings.check_within(counts, slack)
 
-    def only_zeros(self) -> Flags:
+    def zero_columns(self) -> Flags:
         others = self.numbers.columns[self.numbers.buckets != 0]
         return np.isin(np.arange(len(self.layout.columns.numbers)), others, invert=True)
 

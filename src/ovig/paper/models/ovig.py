@@ -1,5 +1,6 @@
 """The model `ovig`: the paper's online classifier."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -19,8 +20,8 @@ from ovig.paper.models.wishart import (
     write_factor,
 )
 from ovig.recipes.recipe import LearnerRecipe
-from ovig.sums.base import Layout, Sum
-from ovig.sums.fields import CLASS, NUMBER, Indices
+from ovig.sums.base import ArrayDifference, Layout, Sum
+from ovig.sums.fields import CLASS, NUMBER, Indices, relative_differences
 from ovig.tables.table import Rows
 
 # With update="always", more rows than this are learned through BLAS and factored afresh.
@@ -140,6 +141,11 @@ class Conservative(Sum):
             arrays["predictor.root"] = pack(roots.reshape(len(seen), width, width))
         return arrays
 
+    def differences(self, other: Self) -> Iterator[ArrayDifference]:
+        ours, theirs = (side.arrays().get("predictor.mean", np.zeros(0)) for side in (self, other))
+        if size := float(relative_differences(ours, theirs).max(initial=0)):
+            yield ArrayDifference("predictor", size)
+
     def restore(self, arrays: Arrays) -> None:
         super().restore(arrays)
         self.refresh()
@@ -161,6 +167,11 @@ class OVIG(LearnerRecipe):
     Settings = OVIGSettings
     additive = True
     numbers_only = True
+    solver_settings = ("m0", "beta0", "v0", "W0")
+
+    @property
+    def follows_mistakes(self) -> bool:
+        return bool(self.settings.update == "conservative")
 
     def sums(self) -> Conservative:
         return Conservative(self.settings)

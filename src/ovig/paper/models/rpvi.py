@@ -109,6 +109,9 @@ class Ensemble(Sum):
     def _dimensions(self, width: int) -> int:
         return self._fixed or dimensions_for(width)
 
+    def mixed_columns(self) -> set[str]:
+        return {*self.layout.columns.names}
+
     def bytes_needed(self, layout: Layout) -> int:
         width = len(layout.columns.numbers)
         each = 4 * self._dimensions(width) ** 2 + self["0"]["sums"].width ** 2
@@ -191,6 +194,10 @@ class RPVI(LearnerRecipe):
     additive = True
     numbers_only = True
     takes_sparse = True
+
+    @property
+    def follows_mistakes(self) -> bool:
+        return bool(self.settings.update == "conservative")
 
     def sums(self) -> Ensemble:
         return Ensemble(self.settings)

@@ -30,6 +30,7 @@ class VIG(Recipe):
     name = "vig"
     numbers_only = True
     lag = 0.02
+    solver_settings = ("m0", "beta0", "v0", "W0", "tol")
 
     @dataclass(kw_only=True, eq=False, repr=False)
     class Settings(PriorSettings):

@@ -67,7 +67,7 @@ class Session:
         pipe.write(self._answers.drain())
         while lines:
             self._follow_replica()
-            go_back, until = model.bookmark(), time.monotonic() + _SLICE_SECONDS
+            go_back, until = model.savepoint(), time.monotonic() + _SLICE_SECONDS
             learned = self._progress.learned
             try:
                 with service.transaction(), pipe.interruptible():

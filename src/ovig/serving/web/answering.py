@@ -69,7 +69,7 @@ class Answerer:
         if table is None:
             return [Answer(None, previous)] * count
         model = self.model
-        prediction = model.prediction(model.recipe.ask(model.predictor().scores, table))
+        prediction = model.prediction(model.recipe.ask(model.solved().predictor.scores, table))
         return Answer.for_rows(prediction, prediction.decided()[1].tolist(), previous)
 
     def reply(self, question: Question, answers: Sequence[Answer], table: Table | None) -> Json:
