@@ -13,6 +13,7 @@ from samples import assert_alike, table
 
 from ovig import OVIG, GaussianClassifier, load, prequential
 from ovig.cli.main import COMMANDS
+from ovig.errors import DataError, Option
 
 X, y = table("gaussian", seed=0, rows=120)
 GAUSSIAN = ("--model", "gaussian")
@@ -118,6 +119,25 @@ def test_a_refusal_is_one_line_and_changes_no_file(ovig, line, status, words):
     assert (out, err.count("\n")) == ("", 1)
     assert words in err
     assert folder_contents() == before
+
+
+def test_the_fixture_notices_a_remedy_that_is_worded_for_python(ovig, monkeypatch):
+    def fail(_):
+        raise DataError(str(DataError("a bad row", Option("on_error", "skip"))))
+
+    monkeypatch.setattr("ovig.cli.commands.inspect.run", fail)
+    with pytest.raises(AssertionError, match="pass on_error='skip'"):
+        ovig("inspect", "m.ovig", status=1)
+
+
+@pytest.mark.parametrize("model", ["lossless", "boosted", "gaussian", "ovig", "adaptive", "pa"])
+def test_the_header_has_every_answer_even_if_there_is_no_row(ovig, model):
+    X[["price", "visits"]].assign(species=y).to_csv("rows.csv", index=False)
+    Path("none.csv").write_text("price,visits\n")
+    ovig("learn", "rows.csv", "-o", "m.ovig", "--model", model)
+    for rows in ("rows.csv", "none.csv"):
+        lines = ovig("predict", "m.ovig", rows, "--top-k", 1, "--reasons", 1).out.splitlines()
+        assert lines[0] == "prediction,top_1,top_1_p,reason_1,reason_1_log_odds"
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -97,6 +97,16 @@ def test_jobs_share_out_a_csv_a_parquet_file_and_small_files(ovig):
     assert Path("two.ovig").read_bytes() == before
 
 
+def test_a_worker_s_errors_and_warnings_name_flags(ovig):
+    """Only a worker opens the small files, so their messages have to come back from it."""
+    Path("1.csv").write_text("n,town,y\n" + "1,Paris,a\n2,Lyon,b\n" * 200)
+    Path("2.csv").write_text("n,town,y\n3,Orléans,a\n4,Besançon,b\n", "cp1252")
+    Path("3.csv").write_text("n,town,y\n5,Nice,a\n6,Lille,b\n7,Metz,a,extra,cells\n")
+    line = ("-o", "m.ovig", "--model", "gaussian", "--jobs", 2)
+    assert "pass --encoding" in ovig("learn", "1.csv", "2.csv", *line).err
+    assert "pass --on-error skip" in ovig("learn", "1.csv", "3.csv", *line, status=1).err
+
+
 def test_a_worker_that_is_killed_costs_no_row_and_counts_none_twice(tmp_path):
     shards = [Shard(GaussianClassifier().fit(X[k::3], y[k::3])._model, "") for k in range(3)]
     # Only what can be imported reaches a worker, and a test cannot.

@@ -177,6 +177,19 @@ def test_python_erases_from_files_as_the_command_does():
 
 
 @pytest.mark.usefixtures("days")
+def test_a_remedy_is_worded_for_the_interface_that_was_used(ovig):
+    ovig("unlearn", "days/1.ovig", write(day(1)[:1], "first.csv"), "-o", "rest.ovig")
+    ovig("unlearn", "rest.ovig", write(day(1)[1:2], "second.csv"))
+    line = ("unlearn", "days/1.ovig", "first.csv", "-o", "rest.ovig")
+    assert "or pass --force to replace it" in ovig(*line, status=1).err
+    with pytest.raises(DataError, match="or pass force=True to replace it"):
+        library.unlearn("days/1.ovig", "first.csv", output="rest.ovig")
+    assert "pass --once to skip" in ovig("merge", "rest.ovig", "rest.ovig", "-o", "two.ovig").err
+    with pytest.warns(DataWarning, match="pass once=True to skip"):
+        load("rest.ovig").learn_files(write(day(1)[2:], "again.csv"))
+
+
+@pytest.mark.usefixtures("days")
 def test_python_has_once_for_learning_merging_and_subtracting():
     write(day(1)[::-1], "again.csv")
     model = GaussianClassifier().learn_files(["1.csv", "again.csv", "2.csv"], once=True)

@@ -1,14 +1,11 @@
 """Show a model's classes and columns, and which columns tell the classes apart."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ovig.cli.options.output_options import add_json_option
 from ovig.cli.output.printing import print_json, print_listing, print_rows
-from ovig.wording import counted, whole_if_possible
-
-if TYPE_CHECKING:
-    from ovig.model.model import Model
+from ovig.wording import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Print the facts about the model, as JSON or as text."""
+    from ovig.evaluation.inspection import describe
     from ovig.storage.model_file import load_model
 
     facts = describe(load_model(args.model))
@@ -27,38 +26,8 @@ def run(args: argparse.Namespace) -> None:
         _show(facts)
 
 
-def describe(model: "Model") -> dict[str, Any]:
-    """What there is to know of a model, as JSON values."""
-    from ovig.evaluation.explaining.importance import importances
-    from ovig.ledger.ledger import describe_source
-
-    ledger = model.ledger.trimmed()
-    guesses, shares = model.state.guesses, importances(model) if model.rows else None
-    return {
-        "model": model.name,
-        "settings": model.recipe.parameters,
-        "rows": model.rows,
-        "model_labelled": guesses and {"rows": guesses.rows, "weight": guesses.counts.sum().item()},
-        "position": model.position.rows,
-        "target": model.schema.conventions.target,
-        "classes": model.labels,
-        "class_rows": [whole_if_possible(n) for n in model.counts.tolist()],
-        "columns": list(model.order),
-        "string_columns": list(model.schema.columns.strings),
-        "separation": model.solved().separation() if model.rows else {},
-        "importances": {}
-        if shares is None
-        else dict(zip(model.order, shares.tolist(), strict=True)),
-        "sources": [
-            {name: source[name] for name in ("fingerprint", "name", "rows")}
-            for source in map(describe_source, ledger.sources)
-            if source["name"]
-        ],
-        "erased_rows": ledger.erased,
-    }
-
-
 def _show(facts: dict[str, Any]) -> None:
+    """Print the result of `describe` as a heading, and tables of classes, columns and sources."""
     settings = ", ".join(f"{k}={v}" for k, v in facts["settings"].items() if v is not None)
     head = {
         "model": facts["model"] + (f" ({settings})" if settings else ""),
@@ -91,11 +60,10 @@ def _show(facts: dict[str, Any]) -> None:
         print("\nImportance is a column's share of what they all say about the class.")
     if "separation" in figures:
         print("Separation is how well a column alone tells the classes apart, from 0 to 1.")
-    sources = [
-        (it["name"], it["fingerprint"] or "", "" if it["rows"] is None else f"{it['rows']:,}")
-        for it in facts["sources"]
-    ]
+
+    sources = []
+    for source in reversed(facts["sources"]):
+        rows = "" if source["rows"] is None else f"{source['rows']:,}"
+        sources.append((source["name"], source["fingerprint"] or "", rows))
     if sources:
-        print_listing(
-            ("source, latest first", "fingerprint", "rows"), sources[::-1], numeric_from=2
-        )
+        print_listing(("source, latest first", "fingerprint", "rows"), sources, numeric_from=2)

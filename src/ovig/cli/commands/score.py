@@ -8,7 +8,7 @@ import argparse
 
 from ovig.cli.options.decision_options import add_decision_options, deciding_model
 from ovig.cli.options.held_out_options import add_held_out_options, rows_from
-from ovig.cli.options.reading_options import add_reading_options, input_batches
+from ovig.cli.options.reading_options import add_reading_options, open_input
 from ovig.cli.output.printing import print_json
 from ovig.errors import SettingError
 
@@ -25,17 +25,14 @@ def run(args: argparse.Namespace) -> None:
     """Print the model's measures on the rows."""
     from ovig.cli.output.evaluation_text import print_score
     from ovig.evaluation.reports.judging import score_rows
-    from ovig.reading import Batch
-    from ovig.tables.table import Coded
-
-    def groups(batch: Batch) -> Coded | None:
-        if len(batch.kept) > 1:
-            raise SettingError(f"--by {args.by}: name one column")
-        return next(iter(batch.kept.values()), None)
+    from ovig.jobs.progress import batches_with_progress
 
     model = deciding_model(args)
-    batches = input_batches(args.files, args, model, keep=[args.by] if args.by else [])
-    labelled = ((*batch.labelled, groups(batch)) for batch in batches)
+    reader = open_input(args.files, args, model, keep=[args.by] if args.by else [])
+    if len(reader.kept) > 1:
+        raise SettingError(f"--by {args.by}: name one column")
+    batches = batches_with_progress(reader)
+    labelled = ((*batch.labelled, next(iter(batch.kept.values()), None)) for batch in batches)
     result = score_rows(model, labelled, report=args.report, rows_from=rows_from(args))
     if args.json:
         print_json({"model": model.name} | result.to_dict())

@@ -40,7 +40,7 @@ def _port(text: str) -> int:
 def run(args: argparse.Namespace) -> None:
     for module in ("fastapi", "fastapi_offline", "prometheus_client", "uvicorn"):
         require(module, "serve")
-    from ovig.cli.commands.inspect import describe
+    from ovig.evaluation.inspection import describe
     from ovig.reading.options import Options
     from ovig.serving.web.running import listen, serve
     from ovig.serving.web.server import Server

@@ -7,11 +7,15 @@ import numpy as np
 
 from ovig.cli.output.printing import print_listing, print_rows
 from ovig.evaluation.measuring.metrics import Evaluation, stretches
+from ovig.evaluation.measuring.row_order import Sign
+from ovig.model.model import Model
 from ovig.wording import counted, shown
 
 # A confusion matrix of more classes would wrap; --json always has it.
 _MOST_CLASSES = 12
 _CURVE_STEPS = 5
+# The model that a hint recommends for rows that drift.
+_FOR_DRIFT = "adaptive"
 
 
 def print_evaluation(
@@ -31,6 +35,21 @@ def print_evaluation(
             ]
         )
     _print_classes(result)
+
+
+def order_hint(sign: Sign, model: Model) -> str | None:
+    """Return advice for rows that look sorted or drifting, or None if the model follows drift."""
+    if sign.kind == "sorted":
+        return (
+            f"looks sorted by class ({sign.evidence}), so this error says little about new rows: "
+            "try --shuffle 0 or --folds 10"
+        )
+    if model.name == _FOR_DRIFT or model.recipe.half_life:
+        return None
+    return (
+        f"looks drifting ({sign.evidence}): if its rows are in time order, try --model "
+        f"{_FOR_DRIFT}; if not, --shuffle 0"
+    )
 
 
 def print_score(model: str, result: Evaluation, by: str | None) -> None:

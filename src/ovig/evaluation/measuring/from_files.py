@@ -1,0 +1,52 @@
+"""Evaluating an empty model on a reader's rows, in their own order or shuffled by a seed."""
+
+import warnings
+from collections.abc import Iterator
+
+from ovig.errors import DataError
+from ovig.evaluation.measuring.folds import cross_validate
+from ovig.evaluation.measuring.metrics import Evaluation
+from ovig.evaluation.measuring.prequential import Labelled, run_prequential, shuffle_rows
+from ovig.evaluation.measuring.row_order import OrderWatch, Sign
+from ovig.jobs.progress import batches_with_progress
+from ovig.model.model import Model
+from ovig.reading import Reader
+from ovig.reading.batch import join
+
+
+def cross_validate_files(
+    model: Model, reader: Reader, seed: int | None, folds: int, top_k: int
+) -> tuple[Evaluation, list[float]]:
+    """Return what `cross_validate` does. Files are read twice, but a pipe or a shuffle is held."""
+    if reader.size is not None and seed is None:
+        return cross_validate(model, _rows(reader, None), _rows_again(reader), folds, top_k=top_k)
+    rows = list(_rows(reader, seed))
+    return cross_validate(model, rows, rows, folds, top_k=top_k)
+
+
+def prequential_files(
+    model: Model, reader: Reader, seed: int | None, delay: int, top_k: int
+) -> tuple[Evaluation, Sign | None]:
+    """Test and then train on each row. Also return any sign that the rows are sorted or drift."""
+    order, rows = OrderWatch(), _rows(reader, seed)
+    watched = order.watch(rows) if seed is None else rows
+    result = run_prequential(model, watched, top_k=top_k, delay=delay, curves=True)
+    return result, order.sign(result.curve) if seed is None else None
+
+
+def _rows(reader: Reader, seed: int | None) -> Iterator[Labelled]:
+    """Yield the reader's batches, or given a seed, one batch of all its rows in a random order."""
+    if seed is None:
+        yield from (batch.labelled for batch in batches_with_progress(reader))
+    elif batches := list(batches_with_progress(reader)):
+        table, labels = join(batches).labelled
+        del batches
+        yield shuffle_rows(table, labels, seed)
+    if not reader.rows:
+        raise DataError(f"{reader.name} has no labelled rows")
+
+
+def _rows_again(reader: Reader) -> Iterator[Labelled]:
+    """Yield the batches of a second reading, without repeating the first one's warnings."""
+    with warnings.catch_warnings(action="ignore"):
+        yield from (batch.labelled for batch in reader)
