@@ -4,6 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from ovig.ledger.repeats import Source
 from ovig.ledger.row_list import RowList, is_same_weight, joined_keys
 from ovig.model import admission, algebra
 from ovig.model.state import State
+from ovig.sums.base import Sum
 from ovig.tables.alignment import absent_names
 from ovig.tables.table import Coded, Rows, Table
 from ovig.wording import listed, shown
@@ -118,10 +120,11 @@ class ErasureRequest(RequestedRows):
         super().__init__(min((held.rows.level for held in self._ledger.all_sources), default=0))
         self._taken = State.empty(state.recipe, state.schema)._replace(ledger=None)
         """The state of just the request's rows, which is what will be subtracted."""
-        self._sums = dict(state.memory.walk())
+        self._sums: dict[str, Sum] = dict(state.memory.walk())
+        part: Sum
         for path, part in self._taken.memory.walk():
-            if path in self._sums and type(self._sums[path]) is type(part):
-                part.follow(self._sums[path])
+            if type(self._sums.get(path)) is type(part):
+                part.prepare_to_leave(self._sums[path])
         self._batches: list[_BatchOrigins] = []
         self._is_weighted, self._row_count = False, 0
 
@@ -141,15 +144,11 @@ class ErasureRequest(RequestedRows):
         kept = np.flatnonzero(keys < self._current.limit)
         origins = kept if rows.table.origins is None else rows.table.origins[kept]
         self._batches.append(_BatchOrigins(keys[kept], origins, rows.table.describe, lacking))
+        blocks = recipe.blocks(rows, schema.labels)
         if schema.columns != known.columns or schema.labels != known.labels:
-            self._taken = self._taken.reindexed(schema).learned(recipe.blocks(rows, schema.labels))
+            self._taken = self._taken.reindexed(schema).learned(blocks)
         else:
-            blocks = (
-                part
-                for block in recipe.blocks(rows, schema.labels)
-                for part in self._as_learned(block)
-            )
-            self._taken = self._taken.learned(blocks)
+            self._taken = self._taken.learned(chain.from_iterable(map(self._as_learned, blocks)))
 
     def _as_learned(self, rows: Rows) -> Iterator[Rows]:
         """Yield the rows in blocks, with the digits restored that a trip through text has cost."""
@@ -157,12 +156,11 @@ class ErasureRequest(RequestedRows):
         if not 0 < width <= _WIDEST:
             yield rows
             return
+        classes = len(self._state.counts)
         for block in rows.blocks(_BLOCK_CELLS // width):
             numbers = block.table.dense().copy()
             for part in self._sums.values():
-                if part.layout.columns == columns and part.layout.classes == len(
-                    self._state.counts
-                ):
+                if part.layout.columns == columns and part.layout.classes == classes:
                     part.restore_digits(numbers, block.classes)
             yield block._replace(table=Table(columns, numbers, block.table.strings))
 
