@@ -34,30 +34,19 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 
-_HOMES = {
-    "LosslessClassifier": "adapters.classifiers",
-    "BoostedClassifier": "adapters.classifiers",
-    "GaussianClassifier": "adapters.classifiers",
-    "AdaptiveClassifier": "adapters.classifiers",
-    "OVIG": "adapters.classifiers",
-    "VIG": "adapters.classifiers",
-    "RPVI": "adapters.classifiers",
-    "load": "adapters.functions",
-    "prequential": "adapters.functions",
-    "unlearn": "adapters.functions",
-    "Erasure": "model.unlearning",
-    "score": "adapters.analysis",
-    "drift": "adapters.analysis",
-    "edit": "adapters.analysis",
-    "diff": "adapters.analysis",
-    "Evaluation": "evaluation.measuring.metrics",
-    "read": "reading",
-    "OvigError": "errors",
-    "DataError": "errors",
-    "SettingError": "errors",
-    "ModelFileError": "errors",
-    "DataWarning": "errors",
+_MODULES = {
+    "adapters.classifiers": (
+        *("LosslessClassifier", "BoostedClassifier", "GaussianClassifier", "AdaptiveClassifier"),
+        *("OVIG", "VIG", "RPVI"),
+    ),
+    "adapters.functions": ("load", "prequential", "unlearn"),
+    "adapters.analysis": ("score", "drift", "edit", "diff"),
+    "model.unlearning": ("Erasure",),
+    "evaluation.measuring.metrics": ("Evaluation",),
+    "reading": ("read",),
+    "errors": ("OvigError", "DataError", "SettingError", "ModelFileError", "DataWarning"),
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = list(_HOMES)
 
 

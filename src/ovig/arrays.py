@@ -18,7 +18,7 @@ Matrix: TypeAlias = Any
 
 
 def pick(array: NDArray[Any], indices: Ints, *axes: int, fill: float = 0) -> NDArray[Any]:
-    """`np.take` along each of `axes`, with `fill` where an index is -1."""
+    """Return `np.take` of the array along each of `axes`, with `fill` wherever an index is -1."""
     known = np.flatnonzero(indices >= 0)
     for axis in axes:
         shape = (*array.shape[:axis], len(indices), *array.shape[axis + 1 :])
@@ -30,14 +30,14 @@ def pick(array: NDArray[Any], indices: Ints, *axes: int, fill: float = 0) -> NDA
 
 
 def destinations(indices: Ints, before: int) -> Ints:
-    """The reverse of `pick`'s `indices`: where each of `before` places went, or -1."""
+    """Invert `pick`'s `indices`: return where each of `before` old places went, or -1."""
     moved = np.full(before, -1)
     moved[indices[indices >= 0]] = np.flatnonzero(indices >= 0)
     return moved
 
 
 def find(rising: NDArray[Any], wanted: NDArray[Any]) -> Ints:
-    """Each wanted value's place in a sorted array, or -1."""
+    """Return each wanted value's place in the sorted array `rising`, or -1 if it is not there."""
     if not len(rising):
         return np.full(wanted.shape, -1)
     places = np.searchsorted(rising, wanted)
@@ -55,19 +55,19 @@ def is_close_in_float32(one: Floats, other: Floats) -> Flags:
 
 
 def runs(rising: Ints) -> tuple[Ints, Ints]:
-    """The distinct values of a sorted array, and each element's place among them."""
+    """Return the distinct values of a sorted array, and each element's place among them."""
     first = np.ones(len(rising), bool)
     first[1:] = rising[1:] != rising[:-1]
     return rising[first], np.cumsum(first) - 1
 
 
 def sum_by(groups: NDArray[Any], weights: Floats, least: int = 0) -> Floats:
-    """The total weight of each group, numbered from 0, for at least so many groups."""
+    """Return the total weight of each group. Groups count from 0, and there are `least` or more."""
     return np.bincount(groups, weights, least).astype(np.float64, copy=False)
 
 
 def narrowest(array: NDArray[Any]) -> NDArray[Any]:
-    """Numbers from 0 up, in the smallest type that holds them exactly."""
+    """Return an array of numbers from 0 up in the smallest type that holds them exactly."""
     most = array.max(initial=0)
     if most >= 2**32 or (array.dtype.kind == "f" and (array != np.floor(array)).any()):
         return array
@@ -75,12 +75,12 @@ def narrowest(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def pack(matrices: Floats) -> Floats:
-    """The lower halves of square matrices: (..., D, D) to (..., D(D+1)/2), row by row."""
+    """Return the lower halves of square matrices, row by row: (..., D, D) to (..., D(D+1)/2)."""
     return matrices[..., np.tri(matrices.shape[-1], dtype=bool)]
 
 
 def unpack(halves: Floats, width: int, *, mirror: bool = True) -> Floats:
-    """Undo `pack`. Without `mirror` the upper half is zero."""
+    """Return the matrices that `pack` was given. Without `mirror`, their upper halves are zero."""
     lower = np.tri(width, dtype=bool)
     matrices = np.zeros((*halves.shape[:-1], width, width))
     for index in np.ndindex(halves.shape[:-1]):
@@ -91,11 +91,11 @@ def unpack(halves: Floats, width: int, *, mirror: bool = True) -> Floats:
 
 
 def nest(prefix: str, arrays: Arrays) -> Arrays:
-    """The arrays, each named `prefix.name`."""
+    """Return the arrays with `prefix.` in front of each name."""
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
 def unnest(prefix: str, arrays: Arrays) -> Arrays:
-    """Undo `nest`, leaving out the arrays with other names."""
+    """Return the arrays whose names start with `prefix.`, without that. It undoes `nest`."""
     start = f"{prefix}."
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}

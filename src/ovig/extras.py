@@ -1,4 +1,4 @@
-"""Optional packages."""
+"""Importing the packages that only an extra installs."""
 
 import importlib
 from typing import Any

@@ -1,6 +1,5 @@
 """Any ovig model as a river classifier. It needs the `river` extra."""
 
-import copy
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,6 +9,7 @@ import numpy as np
 
 from ovig.adapters.classifiers import OVIG
 from ovig.adapters.estimator import Estimator
+from ovig.adapters.functions import copied_model, estimator_of
 from ovig.errors import SettingError
 from ovig.extras import require
 from ovig.model.decisions import ABSTAIN
@@ -27,7 +27,10 @@ __all__ = ["Classifier"]
 
 
 def _as_table(xs: Sequence[Row]) -> Table:
-    """New columns join in the order of their names, so nothing depends on that of the keys."""
+    """Return the rows as a table, with their keys sorted so that their order does not matter.
+
+    Keys such as x2 and x10 are sorted by their numbers, as the columns of an array are.
+    """
 
     def place(key: Any) -> tuple[str, int]:
         numbered = re.fullmatch(r"x([0-9]{1,18})", name := column_name(key))
@@ -66,19 +69,18 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
             raise SettingError(f"expected an ovig estimator, such as OVIG(), not {estimator!r}")
         self.estimator = estimator
         self.sparse = sparse
-        model = copy.deepcopy(estimator)._model_so_far()
-        self._rows = RowByRow(model, _as_table, sparse=sparse)
+        self._rows = RowByRow(copied_model(estimator), _as_table, sparse=sparse)
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Learn a row with the weight `w`. A row that is refused changes nothing."""
         self._rows.learn(x, y, w)
 
     def predict_one(self, x: Row, **kwargs: Any) -> Label | None:
-        """The row's class; None before any row is learned, or where the model abstains."""
+        """Return the row's class, or None before any row is learned or if the model abstains."""
         return self._rows.predict(x)
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
-        """Each class's probability; empty before any row is learned."""
+        """Return each class's probability, or an empty dict before any row is learned."""
         prediction = self._rows.prediction(x)
         if prediction is None:
             return {}
@@ -89,7 +91,7 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
         self._rows.learn_table(self._table(X), to_labels(y), w)
 
     def predict_proba_many(self, X: Any) -> Any:
-        """A data frame with the index of `X` and a column for each class."""
+        """Return a data frame of probabilities, with X's index and a column for each class."""
         import pandas as pd
 
         if not self._rows.ready:
@@ -98,7 +100,7 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
         return pd.DataFrame(np.exp(prediction.logs), X.index, prediction.labels)
 
     def predict_many(self, X: Any) -> Any:
-        """A series of what `predict_one` gives."""
+        """Return a series of the classes that `predict_one` would give the rows."""
         import pandas as pd
 
         labels, chosen = [], np.full(len(X), ABSTAIN)
@@ -110,8 +112,8 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
         return series if (chosen == ABSTAIN).any() else series.infer_objects()
 
     def to_estimator(self) -> Any:
-        """A copy of the model as a scikit-learn estimator: to save, merge or unlearn."""
-        return type(self.estimator)._around(copy.deepcopy(self._rows.model))
+        """Return a copy of the model as a scikit-learn estimator, to save, merge or unlearn."""
+        return estimator_of(self._rows.model.snapshot(), type(self.estimator))
 
     def _table(self, X: Any) -> Table:
         if not hasattr(X, "iloc"):

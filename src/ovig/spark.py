@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ovig.adapters import partitions
 from ovig.adapters.estimator import Estimator
-from ovig.adapters.partitions import E, blank_of, fitted_to, frozen, learn_partition
 from ovig.cluster.reduction import Shard, added
 from ovig.errors import DataError, DataWarning, OvigError, SettingError
 from ovig.extras import require
@@ -38,7 +38,9 @@ class _Outcome(NamedTuple):
     warnings: tuple[DataWarning, ...] = ()
 
 
-def fit(estimator: E, frame: Any, target: str, sample_weight: str | None = None) -> E:
+def fit(
+    estimator: partitions.E, frame: Any, target: str, sample_weight: str | None = None
+) -> partitions.E:
     """Learn each partition where it lies, and add the models up in a tree.
 
     No row comes to the driver, and a task that Spark retries counts once.
@@ -66,7 +68,7 @@ def fit(estimator: E, frame: Any, target: str, sample_weight: str | None = None)
     >>> fit(GaussianClassifier(), rows, "kind").class_count_.tolist()
     [2.0, 1.0]
     """
-    blank, plain = blank_of(estimator), _plain(frame)
+    blank, plain = partitions.blank_of(estimator), _plain(frame)
     for name in [target] if sample_weight is None else [target, sample_weight]:
         if not isinstance(name, str) or name not in frame.columns:
             raise DataError(f"the frame has no column {name!r}, only {listed(frame.columns)}")
@@ -79,7 +81,7 @@ def fit(estimator: E, frame: Any, target: str, sample_weight: str | None = None)
         raise result
     for warning in caught:
         warnings.warn(warning, stacklevel=2)
-    return fitted_to(estimator, result)
+    return partitions.fitted_to(estimator, result)
 
 
 def predict(estimator: Estimator, frame: Any, *, proba: bool = False) -> Any:
@@ -107,7 +109,7 @@ def predict(estimator: Estimator, frame: Any, *, proba: bool = False) -> Any:
     >>> predict(model, spark.createDataFrame([(7, 1.5)], ["id", "size"])).collect()
     [Row(id=7, size=1.5, prediction='a')]
     """
-    estimator, plain = frozen(estimator), _plain(frame)
+    estimator, plain = partitions.frozen(estimator), _plain(frame)
     labels, types = estimator.classes_, require("pyspark.sql.types", "spark")
     label_type = types.DataType.fromDDL(_LABEL_TYPES.get(labels.dtype.kind, "string"))
     answers = {"prediction": label_type}
@@ -136,7 +138,7 @@ def _plain(frame: Any) -> Any:
 
 def _features(estimator: Estimator, names: list[str]) -> dict[int, str]:
     """Return, by position, the columns that the model has, or of which it has fields or items."""
-    order = estimator._model.order
+    order = partitions.learned_columns(estimator)
     if isinstance(order, Numbered):
         return dict(enumerate(names))
     known = {name_key(stem) for name in order for stem in (name, name.partition(".")[0])}
@@ -155,7 +157,7 @@ def _learn(
     aside = [name for name in (target, weights) if name is not None]
     tables = (pa.table(batch.columns, names) for batch in batches)
     rows = ((t.drop_columns(aside), t[target], t[weights] if weights else None) for t in tables)
-    outcome = _attempt(lambda: learn_partition(blank, index, rows))
+    outcome = _attempt(lambda: partitions.learn_partition(blank, index, rows))
     if not isinstance(outcome.result, Shard) or outcome.result.model.rows:
         yield _as_row(index, outcome)
 
@@ -206,7 +208,7 @@ def _answer(
     """Yield each batch with its predictions, and with probabilities if `names` includes theirs."""
     for batch in batches:
         X = pa.table([batch.column(at) for at in features], list(features.values()))
-        prediction = estimator._prediction(X)
+        prediction = partitions.prediction_for(estimator, X)
         probabilities, chosen = prediction.decided()
         labels = pa.array(prediction.labels).take(pa.array(chosen, mask=chosen < 0))
         columns = [*batch.columns, labels, *map(np.ascontiguousarray, probabilities.T)]

@@ -4,8 +4,10 @@ import io
 import json
 import os
 import zipfile
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,7 +15,7 @@ from samples import assert_alike, estimator, table
 
 import ovig
 from ovig import ModelFileError, limits
-from ovig.storage import model_file
+from ovig.storage import archive
 from ovig.storage.lock import writing
 
 X, y = table("gaussian", seed=0)
@@ -47,7 +49,7 @@ def test_the_file_is_plain_npz_and_json(sound):
     with np.load(sound, allow_pickle=False) as arrays:
         header = json.loads(arrays["model.json"])
         np.testing.assert_array_equal(arrays["counts"], np.unique(y, return_counts=True)[1])
-    assert (header["ovig_format"], header["classes"]) == (model_file.FORMAT, sorted(set(y)))
+    assert (header["ovig_format"], header["classes"]) == (archive.FORMAT, sorted(set(y)))
     assert ovig.load(sound).get_params()["priors"] == "balanced"
 
 
@@ -151,3 +153,19 @@ def test_a_recipe_s_version_comes_from_the_file(sound, tmp_path, monkeypatch):
     monkeypatch.undo()
     with pytest.raises(ModelFileError, match="newer version 2 of gaussian: upgrade"):
         ovig.load(tmp_path / "new")
+
+
+def test_an_array_fits_the_columns_that_format_1_sorted_as_text(tmp_path):
+    """river's adapter then gave a model x1, x10, x11, x2, ..., which an array has by number."""
+    rng = np.random.default_rng(0)
+    array, labels = rng.normal(size=(60, 11)) * np.arange(1, 12), np.arange(60) % 2
+    frame = pd.DataFrame(array, columns=[f"x{j + 1}" for j in range(11)])
+    model = estimator("gaussian").fit(frame[sorted(frame)], labels)
+    model._model.change(
+        lambda state: state._replace(
+            schema=replace(state.schema, conventions=replace(state.schema.conventions, cleaning=1))
+        )
+    )
+    model.save(tmp_path / "old.ovig")
+    answers = ovig.load(tmp_path / "old.ovig").predict_proba(array)
+    np.testing.assert_allclose(answers, model.predict_proba(frame), 0, 1e-12)

@@ -25,7 +25,7 @@ from clients import Client, labels_of, numbered, some_rows, unlabelled
 from saved.cases import HERE
 from saved.make_missing import run
 
-from ovig.storage.model_file import FORMAT
+from ovig.storage.archive import FORMAT
 
 SERVED = numbered(some_rows(50, seed=4))
 LAST_OF_ITS_CLASS = {"id": "rare", "size": 7.25, "colour": "red", "y": "octarine"}

@@ -17,7 +17,7 @@ from samples import SAVED, estimator, table
 from saved.cases import HERE, Case
 
 import ovig
-from ovig.storage.model_file import FORMAT
+from ovig.storage.archive import FORMAT
 
 # Two parts are learned. The third is predicted, then learned, then predicted again.
 CUTS = slice(50), slice(50, 80), slice(80, None)

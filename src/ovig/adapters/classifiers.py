@@ -2,22 +2,20 @@
 
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
 from ovig.adapters.estimator import AdditiveEstimator, Estimator, GenerativeEstimator
 from ovig.arrays import Floats
 from ovig.errors import SettingError
-from ovig.model.decisions import Decision
 from ovig.paper.models import ovig, rpvi, vig
 from ovig.paper.models.wishart import WishartPredictor
-from ovig.recipes.boosted import BoostedSettings
-from ovig.recipes.settings import TextSettings
+from ovig.tables.labels import Label
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class LosslessClassifier(TextSettings, GenerativeEstimator):
+class LosslessClassifier(GenerativeEstimator):
     """The default model: a Gaussian, a kernel ridge, cells and words, blended. It takes any table.
 
     The same rows give the same probabilities in any order, chunking or split between machines.
@@ -55,7 +53,7 @@ class LosslessClassifier(TextSettings, GenerativeEstimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BoostedClassifier(BoostedSettings, GenerativeEstimator):
+class BoostedClassifier(GenerativeEstimator):
     """Gradient-boosted trees that can be merged and unlearned. It takes any table as it is.
 
     Rows are counted into histograms. The first prediction or save after a change fits the trees,
@@ -80,10 +78,11 @@ class BoostedClassifier(BoostedSettings, GenerativeEstimator):
     """
 
     _model_name = "boosted"
+    memory: float = 256
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class GaussianClassifier(TextSettings, GenerativeEstimator):
+class GaussianClassifier(GenerativeEstimator):
     """Student-t classes with priors chosen by evidence. It takes numbers, categories and gaps.
 
     Parameters
@@ -105,7 +104,7 @@ class GaussianClassifier(TextSettings, GenerativeEstimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class AdaptiveClassifier(Decision, Estimator):
+class AdaptiveClassifier(Estimator):
     """For a stream that drifts: statistics at several half-lives, blended by recent loss.
 
     It takes numbers, categories and gaps. Give it rows in time order: it answers every row as if
@@ -127,10 +126,15 @@ class AdaptiveClassifier(Decision, Estimator):
     """
 
     _model_name = "adaptive"
+    priors: Any = None
+    costs: Any = None
+    abstain: float | None = None
+    threshold: float | None = None
+    positive: Label | None = None
 
 
 class _Variational(AdditiveEstimator):
-    """The posterior of eqs 12-15. Each array has one entry for each of `classes_`."""
+    """The estimators that have the posterior of eqs 12-15, with an entry for each class."""
 
     def _predictor(self) -> WishartPredictor:
         return cast(WishartPredictor, self._fitted().solved().predictor)
@@ -156,7 +160,10 @@ class _Variational(AdditiveEstimator):
         return self._predictor().posterior().W
 
     def credible_intervals(self, level: float = 0.95) -> Floats:
-        """(classes, columns, 2): the central interval of each class mean under q(μ)."""
+        """Return the central interval of each class's mean in each column, under q(μ).
+
+        The result has shape (classes, columns, 2), and each interval has the probability `level`.
+        """
         if not 0 < level < 1:
             raise SettingError(f"level must be between 0 and 1, not {level}")
         posterior = self._predictor().posterior()
@@ -209,6 +216,11 @@ class OVIG(ovig.OVIGSettings, _Variational):
         depends on the order of the rows until `refresh`. "always" renews it at every row.
     half_life : float, optional
         A row this many rows old counts half. The model then depends on the order of its rows.
+
+    Notes
+    -----
+    The prior does not affect the sums, so `set_params` may change it after learning. The predictor
+    is then refreshed.
 
     Examples
     --------

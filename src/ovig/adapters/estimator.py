@@ -1,7 +1,7 @@
-"""What every scikit-learn estimator of ovig does."""
+"""The behaviour that ovig's scikit-learn estimators share. Each is a thin layer over a `Model`."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -30,7 +30,7 @@ from ovig.storage.model_file import save_model
 from ovig.tables.alignment import absent_names
 from ovig.tables.columns import Numbered
 from ovig.tables.frames import to_labels, to_table
-from ovig.tables.labels import match_labels
+from ovig.tables.labels import Label, match_labels
 from ovig.tables.table import Coded, Table
 from ovig.wording import listed
 
@@ -39,7 +39,7 @@ _DECISION = [field.name for field in fields(Decision)]
 
 
 class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A subclass sets `_model_name`, and inherits its parameters from its recipe's settings."""
+    """The base of every estimator. A subclass sets `_model_name`, and declares its parameters."""
 
     _model_name: ClassVar[str]
     _model: Model
@@ -83,7 +83,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         declared = () if classes is None else to_labels(list(classes)).compact().values
         self._change(
-            lambda it: it.learn(*self._labelled(it, X, y), sample_weight, declare=declared)
+            lambda model: model.learn(*self._labelled(model, X, y), sample_weight, declare=declared)
         )
         return self
 
@@ -127,7 +127,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's class."""
+        """Return each row's class, or None where the model abstains."""
         prediction = self._prediction(X)
         labels, chosen = np.array(prediction.labels), prediction.decided()[1]
         if prediction.decision.abstain is None:
@@ -135,16 +135,16 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.where(chosen == ABSTAIN, np.array(None), labels.astype(object)[chosen])
 
     def predict_proba(self, X: Any) -> Floats:
-        """(rows, classes), in the order of `classes_`."""
+        """Return the probabilities, with a row for each row and a column for each of `classes_`."""
         logs = self.predict_log_proba(X)
         return np.exp(logs, out=logs)
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of `predict_proba`, without underflow."""
+        """Return the logarithms of `predict_proba`, even of probabilities that round to 0."""
         return self._prediction(X).logs
 
     def predict_top_k(self, X: Any, k: int = 3) -> NDArray[Any]:
-        """(rows, k): each row's likeliest classes, best first."""
+        """Return each row's `k` likeliest classes, best first, as an array of shape (rows, k)."""
         prediction = self._prediction(X)
         return np.array(prediction.labels)[top_classes(prediction.logs, k)]
 
@@ -152,7 +152,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._fitted().predict(self._unlabelled(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy. An abstention is wrong, and the label 1 matches a file's "1"."""
+        """Return the accuracy. An abstention counts as wrong, and the label 1 matches "1"."""
         model = self._fitted()
         table, labels = self._labelled(model, X, y)
         check_labels(table, labels)
@@ -187,7 +187,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Explainer(self._fitted()).explain(self._unlabelled(X), of)
 
     def suggest(self, X: Any, n: int = 50) -> Ints:
-        """Choose the rows that are most worth labelling: in doubt, typical and unlike each other.
+        """Choose the rows that are most worth labelling: uncertain, typical and unlike each other.
 
         Parameters
         ----------
@@ -211,6 +211,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(suggestions.suggest(self._fitted(), self._pool(X), n).table.origins)
 
     def _pool(self, X: Any) -> Iterable[Batch]:
+        """Return unlabelled rows as batches, whether they come as a table or from a reader."""
         if isinstance(X, Reader) and X.options.labelled:  # It would skip the rows with no label.
             raise SettingError("read a pool with read(path, labelled=False, like=model)")
         return X if isinstance(X, Reader) else [Batch(self._unlabelled(X), None)]
@@ -222,12 +223,12 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def classes_(self) -> NDArray[Any]:
-        """The labels, sorted."""
+        """The classes' labels, sorted."""
         return np.array(self._started().labels)
 
     @property
     def class_count_(self) -> Floats:
-        """The weight of the rows learned in each class."""
+        """The total weight of the rows that each class has learned."""
         return self._started().counts.copy()
 
     @property
@@ -241,10 +242,12 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns that the model has learned."""
         return len(self._started().order)
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
+        """The names of those columns. It is absent if they came without names."""
         names = self._started().order
         if isinstance(names, Numbered):
             raise AttributeError("the columns that were learned had no names")
@@ -261,13 +264,14 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def _around(cls, model: Model) -> Self:
-        """The estimator of a model that exists already."""
+        """Return an estimator for a model that exists already, with that model's parameters."""
         known = vars(model.decision) | model.recipe.parameters
         estimator = cls(**{name: known[name] for name in cls._get_param_names() if name in known})
         estimator._model = model
         return estimator
 
     def _settings(self) -> dict[str, Any]:
+        """Return the parameters that belong to the recipe, as opposed to the decision."""
         return {
             name: getattr(self, name) for name in self._get_param_names() if name not in _DECISION
         }
@@ -298,7 +302,10 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._configured(self._model)
 
     def _change(self, change: Callable[[Model], T]) -> T:
-        """Change the model. A new one is kept only once that has gone well."""
+        """Call `change` on the model, and return its result.
+
+        If there is no model yet, a new one is made, and is kept only if the call succeeds.
+        """
         model = self._model_so_far()
         is_new = model is not vars(self).get("_model")
         result = change(model)
@@ -307,16 +314,19 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return result
 
     def _started(self) -> Model:
+        """Return the model, which may have lost all its rows, or raise `NotFittedError`."""
         if not hasattr(self, "_model"):
             raise NotFittedError(f"this {type(self).__name__} has learned no row yet: call fit")
         return self._model
 
     def _fitted(self) -> Model:
+        """Return the model, ready to answer under the present parameters, if it has rows."""
         if not self._started().has_rows:
             raise NotFittedError(f"this {type(self).__name__} holds no row: call partial_fit")
         return self._configured(self._model)
 
     def _labelled(self, model: Model, X: Any, y: Any) -> tuple[Table, Coded]:
+        """Return X and y as a table and its labels, with scikit-learn's usual errors."""
         if y is None:
             raise DataError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
@@ -328,6 +338,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._table(model, X), to_labels(y)
 
     def _unlabelled(self, X: Any) -> Table:
+        """Return X as a table to predict. Warn if it lacks columns, and raise if it lacks all."""
         model = self._model
         table = self._table(model, X)
         if (
@@ -344,7 +355,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return table
 
     def _table(self, model: Model, X: Any) -> Table:
-        """Named columns are matched by name, and the columns of an array by position."""
+        """Return X as a table. Named columns are matched by name, and an array's by position."""
         table = to_table(X)
         if isinstance(X, Table):
             return table
@@ -363,9 +374,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"{len(model.order)} features as input"
             )
         order = model.order
-        # Format 1 sorted river's x1, x2, ..., x10 as text, and matched an array to them by name.
-        by_name = model.schema.conventions.cleaning == 1 and list(order) == sorted(order)
-        if (by_name or isinstance(order, Numbered)) and not absent_names(table.names, order):
+        if isinstance(order, Numbered) and not absent_names(table.names, order):
             return table
         # A frame's labels 0, 1, ... are names too, once either side has them in another order.
         digits = [str(j) for j in range(len(order))] if hasattr(X, "columns") else []
@@ -378,18 +387,18 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AdditiveEstimator(Estimator):
-    """An estimator whose model is a sum over its rows."""
+    """An estimator whose model is a sum over its rows, so that it can merge and unlearn."""
 
     half_life: float | None = None
-    """A row this many rows old counts half. The model then depends on the order of its rows."""
 
     def merge(self, *others: Self, once: bool = False) -> Self:
-        """A new model of the rows of this one and the others. None of them changes.
+        """Return a new model of the rows of this one and the others. None of them changes.
 
         Parameters
         ----------
         *others : estimators
-            Of the same kind and settings. Their classes and columns may differ.
+            They must be of the same kind, and have the same settings but for those that may change
+            after learning, which are taken from this one. Their classes and columns may differ.
         once : bool, default False
             Skip a model whose rows those before it have already, and refuse one that they have
             only in part.
@@ -412,7 +421,7 @@ class AdditiveEstimator(Estimator):
         return self._around(total)
 
     def subtract(self, other: Self, *, once: bool = False) -> Self:
-        """A new model of this one's rows without the other's. Neither changes.
+        """Return a new model of this one's rows without the other's. Neither changes.
 
         It raises `DataError` if the result would not be the model of the rows that are left.
 
@@ -494,24 +503,36 @@ class AdditiveEstimator(Estimator):
 
 
 def ovig_estimator(value: Any) -> Estimator:
-    """The value itself, if it is one of ours."""
+    """Return the value if it is an ovig estimator, and otherwise raise `SettingError`."""
     if not isinstance(value, Estimator):
         raise SettingError(f"expected an ovig estimator, not a {type(value).__name__}")
     return value
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class GenerativeEstimator(Decision, AdditiveEstimator):
-    """An estimator that also knows how likely a row is. `priors`, `costs` and `abstain` act at
-    prediction: change them with `set_params` at any time.
+class GenerativeEstimator(AdditiveEstimator):
+    """An estimator for any table, which also models how likely a row is.
+
+    Its parameters are documented on `LosslessClassifier`.
     """
 
+    text: str | Sequence[str] | None = None
+    encoder: Location | None = None
+    priors: Any = None
+    costs: Any = None
+    abstain: float | None = None
+    threshold: float | None = None
+    positive: Label | None = None
+
     def score_samples(self, X: Any) -> Floats:
-        """log p(x) for each row."""
+        """Return the logarithm of each row's density under the model."""
         return self._fitted().solved().log_density(self._unlabelled(X))
 
     def is_novel(self, X: Any, false_alarm_rate: float = 0.01) -> NDArray[np.bool_]:
-        """Flag rows unlike every class. About `false_alarm_rate` of ordinary rows are flagged."""
+        """Return whether each row is unlike every class.
+
+        About `false_alarm_rate` of ordinary rows are flagged too.
+        """
         if not 0 < false_alarm_rate < 1:
             raise SettingError(f"false_alarm_rate must be between 0 and 1, not {false_alarm_rate}")
         return self._fitted().solved().novelty(self._unlabelled(X)) < false_alarm_rate

@@ -1,5 +1,6 @@
-"""`ovig.load`, `ovig.unlearn` and `ovig.prequential`, and the estimator class of each model."""
+"""The public functions `ovig.load`, `ovig.unlearn` and `ovig.prequential`."""
 
+import copy
 import os
 from pkgutil import resolve_name
 from typing import Any
@@ -21,6 +22,16 @@ def estimator_class(model: str) -> type[Estimator]:
     """Return the public estimator class for a model's name, such as "lossless"."""
     estimator: type[Estimator] = resolve_name(MODELS[model].estimator)
     return estimator
+
+
+def copied_model(estimator: Estimator) -> Model:
+    """Return a copy of an estimator's model, which is empty if it has learned nothing."""
+    return copy.deepcopy(estimator._model_so_far())
+
+
+def estimator_of(model: Model, kind: type[Estimator] | None = None) -> Any:
+    """Return an estimator around a model. By default it has the model's own public class."""
+    return (kind or estimator_class(model.name))._around(model)
 
 
 def load(path: Location, *, encoder: Location | None = None) -> Any:
@@ -46,8 +57,7 @@ def load(path: Location, *, encoder: Location | None = None) -> Any:
     >>> ovig.load("m.ovig").predict([[7]]).tolist()
     ['b']
     """
-    model = load_model(path, encoder)
-    return estimator_class(model.name)._around(model)
+    return estimator_of(load_model(path, encoder))
 
 
 def unlearn(

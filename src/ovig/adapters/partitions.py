@@ -1,39 +1,38 @@
-"""What Dask and Spark share: an estimator's way to the partitions, and its model's way back."""
+"""What the Dask and Spark modules share: learning each partition, and collecting the result."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from ovig.adapters.estimator import Estimator, ovig_estimator
 from ovig.cluster.reduction import Shard
 from ovig.errors import DataError
 from ovig.model import algebra
+from ovig.model.decisions import Prediction
 
 E = TypeVar("E", bound=Estimator)
 
 
 def blank_of(estimator: Estimator) -> Estimator:
-    """An estimator with the same parameters and no rows. One that is no sum is refused."""
+    """Return an estimator with the same parameters and no rows. It must be able to merge."""
     algebra.check_additive(ovig_estimator(estimator)._new_model().recipe)
     return type(estimator)(**estimator.get_params())
 
 
 def learn_partition(blank: Estimator, index: int, batches: Iterable[tuple[Any, Any, Any]]) -> Shard:
-    """The model of one partition, whose batches are (X, y, weights)."""
+    """Learn the (X, y, weights) batches of one partition, and return its model."""
     name, estimator, done = f"partition {index}", copy.copy(blank), 0
     try:
         for X, y, weights in batches:
             estimator.partial_fit(X, y, sample_weight=weights)
             done += len(X)
     except DataError as error:
-        raise DataError(
-            name + f", counting from its row {done}" * (done > 0) + f": {error}"
-        ) from None
+        raise error.at(f"{name}, counting from its row {done}" if done else name) from None
     return Shard(estimator._model_so_far(), name)
 
 
 def fitted_to(estimator: E, total: Shard | None) -> E:
-    """The estimator, with the model of all the partitions in place of its own."""
+    """Give the estimator the merged model of all the partitions, and return it."""
     if total is None or not total.model.rows:
         raise DataError("there is nothing to learn: X has no row, or every weight is zero")
     estimator._model = total.model
@@ -41,6 +40,16 @@ def fitted_to(estimator: E, total: Shard | None) -> E:
 
 
 def frozen(estimator: Estimator) -> Estimator:
-    """A copy that later learning leaves alone. A slow solve is done here, not on each worker."""
+    """Return a solved copy of an estimator, so that no worker has to solve it again."""
     ovig_estimator(estimator)._fitted().solved()
     return copy.deepcopy(estimator)
+
+
+def learned_columns(estimator: Estimator) -> Sequence[str]:
+    """Return the names of a fitted estimator's columns, which are `Numbered` if they had none."""
+    return estimator._fitted().order
+
+
+def prediction_for(estimator: Estimator, X: object) -> Prediction:
+    """Return both the probabilities and the classes of some rows, from one pass over them."""
+    return estimator._prediction(X)

@@ -9,9 +9,10 @@ from ovig.ledger.ledger import Ledger
 from ovig.ledger.repeats import Likeness, find_repeat
 from ovig.ledger.row_list import is_same_weight
 from ovig.model.model import Model
+from ovig.storage.archive import holds_other_data
 from ovig.storage.change_log import has_logged_changes
 from ovig.storage.lock import writing
-from ovig.storage.model_file import holds_other_data, load_ledger, save_model, store_path
+from ovig.storage.model_file import load_ledger, save_model, store_path
 from ovig.wording import counted, listed, shown, whole_if_possible
 
 _FORCE = Option("force", True, "to replace it all the same")

@@ -1,4 +1,4 @@
-"""What rows must satisfy before a model's sums see them. Nothing here changes anything."""
+"""The checks that rows must pass before a model's sums see them. Nothing here changes a model."""
 
 import warnings
 from collections.abc import Iterable, Mapping
@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ovig import limits
 from ovig.arrays import Floats
@@ -30,10 +31,15 @@ def admit(
     schema: Schema,
     table: Table,
     labels: Coded,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
     declare: Iterable[Label] = (),
 ) -> tuple[Schema, Rows]:
-    """The schema with room for these rows, and the rows with its columns and class numbers."""
+    """Check labelled rows, and return a schema with room for them and the rows in its terms.
+
+    The rows then have the schema's columns and class numbers, and those of weight 0 are left out.
+    `declare` names further classes to make room for. If nothing is new, `schema` itself is
+    returned. Bad rows raise `DataError`.
+    """
     check_labels(table, labels)
     if weights is None:
         weights = np.ones(len(table))
@@ -63,7 +69,10 @@ def admit(
 
 
 def conform(recipe: Recipe, schema: Schema, table: Table) -> Table:
-    """Rows to predict, with the schema's columns."""
+    """Check rows that are to be predicted, and return them with the schema's columns.
+
+    A column that the model lacks is dropped, and one that the rows lack is filled with gaps.
+    """
     table = schema.read(table, learning=False)
     if table.columns is not schema.columns and table.columns != schema.columns and len(table):
         alignment.union(schema.columns, alignment.filled_columns(table))
@@ -74,6 +83,7 @@ def conform(recipe: Recipe, schema: Schema, table: Table) -> Table:
 
 
 def _columns_with(recipe: Recipe, schema: Schema, table: Table) -> Columns:
+    """Return the model's columns together with any new ones that the table has values in."""
     known, given = schema.columns, table.columns
     if given == known and table.order is None and schema.order:
         return known
@@ -88,13 +98,17 @@ def _columns_with(recipe: Recipe, schema: Schema, table: Table) -> Columns:
 
 
 def _aligned(recipe: Recipe, table: Table, columns: Columns) -> Table:
+    """Return the table with exactly these columns, after checking its numbers."""
     aligned = alignment.align(table, columns)
     check_numbers(aligned, recipe.name, gaps=not recipe.numbers_only)
     return aligned
 
 
 def check_numbers(table: Table, model: str, *, gaps: bool) -> None:
-    """Refuse infinity, a value too large to square, and a gap unless `gaps`."""
+    """Refuse infinity, a value too large to square, and a gap unless `gaps` allows it.
+
+    `model` is the name that the error gives the model.
+    """
     numbers = table.numbers
     dense = isinstance(numbers, np.ndarray)
     values = numbers.reshape(-1) if dense else numbers.data
@@ -112,9 +126,10 @@ def check_numbers(table: Table, model: str, *, gaps: bool) -> None:
 
 
 def check_only_numbers(table: Table, model: str) -> None:
-    """Refuse a string column, at its first string."""
+    """Refuse a table that has a string, and name the first one."""
     for name, column in zip(table.columns.strings, table.strings, strict=True):
-        for row in np.flatnonzero(column.codes != GAP)[:1]:
+        if (filled := column.codes != GAP).any():
+            row = int(filled.argmax())
             raise DataError(
                 f"{table.place(row)}, column {name!r}: {model} takes only numbers, not "
                 f"{column.values[column.codes[row]]!r}; {_TRY_MIXED} categories"
@@ -122,7 +137,11 @@ def check_only_numbers(table: Table, model: str) -> None:
 
 
 def check_same_columns(known: Columns, given: Columns, model: str, *, learning: bool) -> None:
-    """A model without gaps needs all its columns, and learns no others, unless absent means 0."""
+    """Refuse `given` columns that differ from the `known` ones of a model that takes no gaps.
+
+    It needs them all, and while `learning` it takes no others. Sparse rows are exempt, since an
+    absent column there means 0.
+    """
     if given.sparse or not known.numbers:
         return
     if lacking := absent_names(known.numbers, given.numbers):
@@ -134,7 +153,10 @@ def check_same_columns(known: Columns, given: Columns, model: str, *, learning: 
 
 
 def check_text(table: Table, columns: Columns, settings: Mapping[str, Any], *, first: bool) -> None:
-    """Text must be strings. A stream may lack it for a while, so its absence is only a warning."""
+    """Refuse a text column that holds numbers. If the `first` rows lack the text, only warn.
+
+    A stream may go without its text for a while, so that is no error.
+    """
     named = settings["text"] or []
     for name in named:
         if name not in columns.strings and name in columns.numbers:
@@ -149,7 +171,7 @@ def check_text(table: Table, columns: Columns, settings: Mapping[str, Any], *, f
 
 
 def check_labels(table: Table, labels: Coded) -> None:
-    """Every row needs a label."""
+    """Refuse rows unless each has exactly one label."""
     if len(labels.codes) != len(table):
         raise DataError(
             f"inconsistent numbers of samples: {len(table)} rows, but {len(labels.codes)} labels"
@@ -159,8 +181,11 @@ def check_labels(table: Table, labels: Coded) -> None:
         raise DataError(f"{table.place(row)}: the label is missing (NaN, None or empty)")
 
 
-def checked_weights(table: Table, weights: Any) -> Floats:
-    """One weight for each row; a single number stands for all."""
+def checked_weights(table: Table, weights: ArrayLike) -> Floats:
+    """Return one weight for each row, or raise if one is out of range.
+
+    A single number stands for all the rows, and a weight too small to count becomes 0.
+    """
     try:
         given = np.asarray(weights, dtype=np.float64)
     except (TypeError, ValueError):
@@ -170,7 +195,8 @@ def checked_weights(table: Table, weights: Any) -> Floats:
     if given.shape != (len(table),):
         raise DataError(f"there are {len(table)} rows, but the weights have shape {given.shape}")
     least, most = WEIGHT_RANGE
-    for row in np.flatnonzero(~((given >= 0) & (given <= most)))[:1]:
+    if not (sound := (given >= 0) & (given <= most)).all():
+        row = int(sound.argmin())
         raise DataError(
             f"{table.place(row)}: a weight must be from 0 to {most:g}, not {given[row]}"
         )
@@ -178,7 +204,7 @@ def checked_weights(table: Table, weights: Any) -> Floats:
 
 
 def check_size(model: str, memory: Memory, layout: Layout) -> None:
-    """Refuse a model past the limits, before any of it is allocated."""
+    """Refuse a layout at which the memory would be past the limits, before it is allocated."""
     classes, columns = layout.classes, layout.columns
     if classes > limits.MAX_CLASSES:
         raise DataError(

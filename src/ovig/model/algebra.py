@@ -1,4 +1,4 @@
-"""Adding and subtracting the states of models."""
+"""Adding and subtracting the states of two models."""
 
 import warnings
 from dataclasses import replace
@@ -34,7 +34,7 @@ _REBUILD = "rebuild the model by merging the parts that stay, as with ovig merge
 
 
 def check_additive(recipe: Recipe) -> None:
-    """Refuse a model that is no sum over its rows."""
+    """Refuse a model that is not a sum over its rows, and so cannot merge or unlearn."""
     if recipe.half_life is not None:
         raise SettingError(
             f"with a half_life, a row's weight depends on how many rows came after it, so this "
@@ -67,13 +67,20 @@ def merged(one: State, other: State) -> State:
 
 
 def _ledger_as_in(one: State, other: State) -> Ledger:
-    """Return the other's ledger. Sparse and dense models give one row different keys."""
+    """Return `other`'s ledger, without its rows' keys if they would mean nothing to `one`.
+
+    A sparse model and a dense one give the same row different keys.
+    """
     alike = one.recipe.numbers_only or one.schema.columns.sparse == other.schema.columns.sparse
     return other.known_rows if alike else other.known_rows.unlisted()
 
 
 def subtracted(one: State, other: State) -> State:
-    """The state of the rows of `one` that are not in `other`."""
+    """Return the state of the rows of `one` that are not in `other`.
+
+    It raises `DataError` if `one` lacks some of those rows, or if the result would not be a
+    refit's.
+    """
     # Models of different kinds are refused as such, before their rows are compared.
     _shared_recipe(one.recipe, other.recipe)
     theirs = _ledger_as_in(one, other).trimmed()
@@ -95,7 +102,7 @@ def subtracted(one: State, other: State) -> State:
 
 
 def unchecked_message(rows: float) -> str:
-    """Say that rows of so much weight were subtracted on trust."""
+    """Return the warning that rows of this total weight were subtracted without a check."""
     return (
         f"{counted(whole_if_possible(rows), 'row')} could not be checked, since the model does not "
         "list all that it holds: one that was never learned, or has already gone, now leaves it "
@@ -104,7 +111,10 @@ def unchecked_message(rows: float) -> str:
 
 
 def without_sums(one: State, other: State, ledger: Ledger) -> State:
-    """Subtract the other's sums from `one`, and give the result this ledger."""
+    """Return `one` with `other`'s sums subtracted, and with this ledger.
+
+    Classes and columns that are left without rows go too. The caller has checked the ledgers.
+    """
     rest, taken = _lined_up(one.with_guesses(None), other.with_guesses(None))
     counts, error = _counts_left(rest, taken)
     unknown = alignment.absent_names(rest.schema.columns.names, one.schema.columns.names)
@@ -121,7 +131,8 @@ def without_sums(one: State, other: State, ledger: Ledger) -> State:
         weights = np.append(taken.counts, counts[taken.counts > 0])
         if largest <= 1e5 * _ROUNDING * weights[weights > 0].min():
             raise
-        raise DataError(f"{fault}; or else far larger weights have cost the precision") from None
+        cause = f"{fault.cause}; or else far larger weights have cost the precision"
+        raise DataError(cause, *fault.remedies) from None
     if one.guesses:
         message = "the model-labelled rows are dropped too, since the rows taken out shaped them"
         warnings.warn(message, DataWarning, stacklevel=2)
@@ -136,11 +147,12 @@ def without_sums(one: State, other: State, ledger: Ledger) -> State:
 
 
 def _counts_left(rest: State, taken: State) -> tuple[Floats, Floats]:
-    """Each class's weight after a subtraction, and the rounding error that it may have."""
+    """Return each class's weight after the subtraction, and the rounding error it may have."""
     held, less = rest.counts, taken.counts
     inexact = (less > 0) & ((held % 1 + less % 1 > 0) | (held > _LARGEST_EXACT))
     error = np.hypot(np.hypot(rest.rounding, taken.rounding), _ROUNDING * held * inexact)
-    for k in np.flatnonzero(less > held * (1 + 1e-9) + _MARGIN * error):
+    if (too_many := less > held * (1 + 1e-9) + _MARGIN * error).any():
+        k = int(too_many.argmax())
         raise DataError(
             f"these rows were never all learned: {less[k]:g} of them have the class "
             f"{rest.schema.labels[k]!r}, of which the model has {held[k]:g}"
@@ -154,7 +166,10 @@ def _counts_left(rest: State, taken: State) -> tuple[Floats, Floats]:
 
 
 def _lined_up(one: State, other: State) -> tuple[State, State]:
-    """Both with the same classes and columns."""
+    """Return both states with the same recipe, classes and columns.
+
+    The first has its own copy of the sums, which the caller may change.
+    """
     recipe, ours, theirs = _shared_recipe(one.recipe, other.recipe), one.schema, other.schema
     check_alike(ours.conventions, ours.columns, theirs.conventions, theirs.columns)
     if recipe.numbers_only and theirs.columns.numbers:
@@ -171,6 +186,7 @@ def _lined_up(one: State, other: State) -> tuple[State, State]:
 
 
 def _shared_recipe(one: Recipe, other: Recipe) -> Recipe:
+    """Return the first recipe, after checking that both models keep the same sums."""
     if one.name != other.name:
         raise DataError(f"the models differ: one is {one.name} and the other {other.name}")
     check_additive(one)
@@ -183,7 +199,7 @@ def _shared_recipe(one: Recipe, other: Recipe) -> Recipe:
         name = min({*one.drawn_as.items()} ^ {*other.drawn_as.items()})[0]
         raise DataError(
             f"the models keep different sums: one learned the column {name!r} under another name; "
-            "add rows to that one with learn --resume, or merge before renaming"
+            "learn the rows into that one, or merge before renaming"
         )
     if one.embedding and other.embedding:
         encoder = one.embedding.encoder.shared_with(other.embedding.encoder)

@@ -1,4 +1,4 @@
-"""From probabilities to answers. All of it happens at prediction, so nothing is learned again."""
+"""Turning scores into probabilities and answers. It all happens at prediction, not in learning."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -20,7 +20,7 @@ ABSTAIN = -1
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Decision:
-    """How to answer. Labels in the mappings are matched by their text."""
+    """The settings by which a model chooses its answers. Labels are matched by their text."""
 
     priors: Any = None
     """None for the shares learned, "balanced", {label: share}, or shares in class order."""
@@ -45,7 +45,7 @@ class Decision:
         return Prediction(logs, labels, counts, self)
 
     def reweigh(self, scores: Floats, labels: Sequence[Label], counts: Floats) -> Floats:
-        """Scores with the learned class shares swapped for `priors`, by Bayes' rule."""
+        """Return the scores with `priors` in place of the learned class weights, by Bayes' rule."""
         if self.priors is None:
             return scores
         shares = self._shares(labels)
@@ -55,7 +55,11 @@ class Decision:
             return scores + np.log(shares) - np.log(np.where(counts > 0, counts, 1))
 
     def choose(self, probabilities: Floats, labels: Sequence[Label], counts: Floats) -> Ints:
-        """Each row's class of least expected cost, or `ABSTAIN`. A class with no row never wins."""
+        """Return each row's class number, or `ABSTAIN`. A class with no row is never chosen.
+
+        The choice is by the threshold, or else the least expected cost, or else the greatest
+        probability.
+        """
         if self.threshold is not None:
             chosen = self._by_threshold(probabilities, labels, counts)
         elif self.costs is None:
@@ -69,6 +73,7 @@ class Decision:
         return np.asarray(chosen, np.int64)
 
     def _by_threshold(self, probabilities: Floats, labels: Sequence[Label], counts: Floats) -> Ints:
+        """Choose the positive class from the threshold up, and otherwise the likeliest other."""
         if self.costs is not None:
             raise SettingError("costs and threshold both choose the answer: give one of them")
         if (k := positive_class(self.positive, labels)) is None:
@@ -79,10 +84,11 @@ class Decision:
         return np.asarray(ranks.argmax(axis=1))
 
     def check(self, labels: Sequence[Label], counts: Floats) -> None:
-        """Raise now whatever predicting with these classes would."""
+        """Raise now whatever error predicting with these classes and class weights would."""
         self.choose(self.reweigh(np.zeros((1, len(labels))), labels, counts), labels, counts)
 
     def _shares(self, labels: Sequence[Label]) -> Floats:
+        """Return `priors` as one number for each class. They need not add up to 1."""
         priors = self.priors
         if isinstance(priors, str):
             if priors != "balanced":
@@ -101,6 +107,7 @@ class Decision:
         return shares
 
     def _cost_matrix(self, labels: Sequence[Label]) -> Floats:
+        """Return `costs` as a (true class, answer) matrix."""
         costs = self.costs
         if isinstance(costs, Mapping):
             costs = (1 - np.eye(len(labels))).tolist()
@@ -108,43 +115,46 @@ class Decision:
                 if not isinstance(row, Mapping):
                     raise SettingError("costs must map each true class to {answer: cost}")
                 for answer, cost in row.items():
-                    costs[class_number(truth, labels, "costs")][
-                        class_number(answer, labels, "costs")
-                    ] = cost
+                    k, j = (class_number(label, labels, "costs") for label in (truth, answer))
+                    costs[k][j] = cost
         return _numbers(costs, "costs", (len(labels), len(labels)))
 
 
 class Prediction(NamedTuple):
-    """The answers for some rows, with the classes that the model had at that moment."""
+    """The probabilities of some rows, with the classes that the model had at that moment."""
 
     logs: Floats
-    """(rows, classes) log probabilities."""
+    """The log probabilities, with shape (rows, classes)."""
     labels: list[Label]
     counts: Floats
+    """The class weights, of which only whether each is zero matters."""
     decision: Decision
 
     def decided(self) -> tuple[Floats, Ints]:
-        """The probabilities, and each row's class number or `ABSTAIN`."""
+        """Return the probabilities, and each row's class number or `ABSTAIN`."""
         probabilities = np.exp(self.logs)
         return probabilities, self.decision.choose(probabilities, self.labels, self.counts)
 
 
 def top_classes(probabilities: Floats, k: int) -> Ints:
-    """Each row's k likeliest classes, best first; all of them if there are fewer."""
+    """Return the numbers of each row's k likeliest classes, best first, or of all if fewer."""
     if not isinstance(k, int | np.integer) or k < 1:
         raise SettingError(f"k must be a whole number from 1, not {k!r}")
     return np.argsort(-probabilities, axis=1, kind="stable")[:, :k]
 
 
 def class_number(label: Any, labels: Sequence[Label], setting: str) -> int:
-    """The place of the class that a setting names."""
+    """Return the number of the class `label`, or raise an error that names the `setting`."""
     with suppress(DataError, TypeError, ValueError):
         return list(labels).index(match_labels(labels, [label])[0])
     raise SettingError(f"{setting}: the model has no class {label!r}, only {listed(labels)}")
 
 
 def positive_class(label: Any, labels: Sequence[Label]) -> int | None:
-    """The place of the class that is named, or else of the greater of two, as in scikit-learn."""
+    """Return the number of the class `label`, or by default that of the greater of two.
+
+    That default is scikit-learn's. With no label and any other number of classes, return None.
+    """
     if label is not None:
         return class_number(label, labels, "positive")
     if len(labels) != 2:
@@ -155,12 +165,14 @@ def positive_class(label: Any, labels: Sequence[Label]) -> int | None:
 
 
 def _probability(value: Any, setting: str) -> float:
+    """Return a setting as a float, or raise unless it is from 0 to 1."""
     if not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise SettingError(f"{setting} must be a probability, not {value!r}")
     return float(value)
 
 
 def _numbers(values: Any, setting: str, shape: tuple[int, ...]) -> Floats:
+    """Return a setting as an array of finite numbers, or raise unless it has this shape."""
     try:
         array = np.array(values, dtype=np.float64)
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""Renaming and dropping columns, and merging classes, as if the rows had come that way."""
+"""Editing a model's columns, classes and solver settings, as if the rows had come that way."""
 
 import warnings
 from collections.abc import Mapping, Sequence

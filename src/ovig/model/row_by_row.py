@@ -1,8 +1,8 @@
-"""A model driven a row at a time, by dicts: what river, the pipe and the server share.
+"""Driving a model one dict at a time, as river's adapter, the pipe and the server do.
 
-Making a table of a row costs more than learning it does. So the cells of a row that brings nothing
-new go through the schema's converter one by one, and straight on to the sums. Any other row goes
-the way of a table, which makes room for it or words its refusal.
+Making a table of a row costs more than learning it does. So a row that brings nothing new takes a
+fast path: its cells go through the schema's converter one by one, and straight on to the sums. Any
+other row is made into a table, which makes room for what is new or raises the usual error.
 """
 
 import math
@@ -33,7 +33,7 @@ Row: TypeAlias = Mapping[Any, Any]
 Values: TypeAlias = tuple[Sequence[Any], Sequence[str | None]]
 """A converted row's numbers and strings, in the order of the model's columns."""
 Place: TypeAlias = Callable[[int], str]
-"""Words a row's place in its batch, for an error."""
+"""A function that names a row, given its number within its batch, for an error message."""
 
 _FIRST = np.zeros(1, np.int64)
 _NO_STRING = Coded(np.full(1, GAP), ())
@@ -42,59 +42,73 @@ _MOST_REMEMBERED, _LONGEST_REMEMBERED = 4096, 100
 
 
 def this_row(_: int) -> str:
+    """Return the `Place` of a row that came alone."""
     return "this row"
 
 
 class RowByRow:
-    """`to_table` makes a raw table of rows. With `sparse`, rows are as a bag of words is."""
+    """Learns and answers rows that are dicts, for one model.
+
+    `to_table` makes a raw table of some rows, and `conventions` says how their cells are written.
+    With `sparse`, a number that a row leaves out is 0, as in a bag of words.
+    """
 
     def __init__(
         self,
         model: Model,
         to_table: Callable[[Sequence[Row]], Table],
-        door: InputConventions = PYTHON_INPUT,
+        conventions: InputConventions = PYTHON_INPUT,
         sparse: bool = False,
     ) -> None:
-        self.model, self._to_table, self._door, self._sparse = model, to_table, door, sparse
+        self.model, self._to_table, self._conventions, self._sparse = (
+            model,
+            to_table,
+            conventions,
+            sparse,
+        )
         self._keys: dict[str, Any] = {}
         """The key that rows have for a column, where that is not its name."""
         self._warned = False
         self._add = model.learn_checked if model.recipe.embedding else model.learn_block
-        self.lay_out()
+        self._prepare()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.model, self._to_table, self._door, self._sparse)
+        return type(self), (self.model, self._to_table, self._conventions, self._sparse)
 
-    def lay_out(self) -> None:
-        """Work out what holds until the model's schema changes, or a class has its first row."""
+    def _prepare(self) -> None:
+        """Work out what the fast path needs. It holds until the schema or the classes change."""
         model = self.model
         self._schema = schema = model.schema
         both = enumerate(zip(schema.labels, model.counts, strict=True))
         self.classes: dict[Any, int] = {label: k for k, (label, count) in both if count}
         """The class number of each label that has a row."""
         self._class_arrays = list(np.arange(len(schema.labels)).reshape(-1, 1))
-        self._converter = Converter(schema.columns, schema.conventions, self._door)
+        self._converter = Converter(schema.columns, schema.conventions, self._conventions)
         names = schema.columns.numbers, schema.columns.strings
         numbers, strings = ([self._keys.get(name, name) for name in each] for each in names)
         self._places = {key: place for place, key in enumerate([*numbers, *strings])}
-        self._names, self._split = schema.columns.names, len(numbers)
+        self._names, self._width = schema.columns.names, len(numbers)
         # Twice as quick as NumPy's own conversion.
         self._fill: Callable[..., None] = struct.Struct(f"{len(numbers)}d").pack_into
         self._numbers_of, self._strings_of = getter(numbers), getter(strings)
         self._categories: list[dict[str, str | None]] = [{} for _ in strings]
         """For each string column, what some of its cells were found to mean."""
         self._dates = {n for n, kind in schema.conventions.types.items() if kind.kind == "date"}
-        self._quick = -1 if self._dates or self._converter.sentinels else len(self._places)
-        implied = self._door.kind == "python" and model.recipe.numbers_only
+        self._plain_length = -1 if self._dates or self._converter.sentinels else len(self._places)
+        """The length of a row that needs no converting at all, or -1 if every row does."""
+        implied = self._conventions.kind == "python" and model.recipe.numbers_only
         self.zeros = self._sparse or schema.columns.sparse or implied
         """Whether a number that a row leaves out is 0, rather than a gap."""
         self._last: tuple[Any, Any, Table | None] = None, None, None
-        self._plain = all(value is None for value in vars(model.decision).values())
-        self.ready = bool(self.classes) and (self._plain or self._can_decide())
+        self._takes_likeliest = all(value is None for value in vars(model.decision).values())
+        self.ready = bool(self.classes) and (self._takes_likeliest or self._can_decide())
         """Whether the model can answer."""
 
     def _can_decide(self) -> bool:
-        """Priors and costs may name a class that the stream has yet to show."""
+        """Return whether the decision can be applied yet, and warn once if it cannot.
+
+        Priors and costs may name a class that the stream has yet to show.
+        """
         try:
             self.model.decision.check(self.model.labels, self.model.counts)
         except SettingError as error:
@@ -106,10 +120,10 @@ class RowByRow:
         return True
 
     def values(self, x: Row) -> Values | None:
-        """The row as the sums may have it, or None if it has to go the way of a table."""
+        """Return the row's converted cells, or None if it cannot take the fast path."""
         if self.model.schema is not self._schema:
-            self.lay_out()
-        if len(x) == self._quick and type(x) is dict:
+            self._prepare()
+        if len(x) == self._plain_length and type(x) is dict:
             try:
                 numbers = self._numbers_of(x)
                 # One call refuses text, None, NaN and any value that is too large.
@@ -124,12 +138,13 @@ class RowByRow:
         except (CellError, DataError):
             values = None
         if self._converter.changed and self._converter.has_new_conventions():
-            self.lay_out()  # Only a row that is learned may settle anything.
+            self._prepare()  # Only a row that is learned may settle anything.
             return None
         return values
 
     def _converted(self, x: Row) -> Values | None:
-        split, converter = self._split, self._converter
+        """Do what `values` does, a cell at a time, for a row with gaps, text or other keys."""
+        split, converter = self._width, self._converter
         zeros, gaps = self.zeros, not self.model.recipe.numbers_only
         values: list[Any] = [0.0 if zeros else math.nan] * split + [None] * len(self._categories)
         for key, cell in x.items():
@@ -147,7 +162,7 @@ class RowByRow:
                 if short and len(known) < _MOST_REMEMBERED:
                     known[cell] = values[place]
                 continue
-            if type(cell) is not float or self._quick < 0:
+            if type(cell) is not float or self._plain_length < 0:
                 cell = converter.cell(self._names[place], cell_and_type(cell)[0])
             if cell is None or cell != cell:
                 values[place] = math.nan
@@ -161,13 +176,17 @@ class RowByRow:
         return (values[:split], values[split:]) if whole else None
 
     def _table(self, values: Values) -> Table:
+        """Return the table of one converted row."""
         numbers, texts = values
-        self._fill(row := np.empty((1, self._split)), 0, *numbers)
-        strings = [Coded(_FIRST, (it,)) if it else _NO_STRING for it in texts] if texts else ()
+        self._fill(row := np.empty((1, self._width)), 0, *numbers)
+        strings = [Coded(_FIRST, (s,)) if s else _NO_STRING for s in texts] if texts else ()
         return Table(self._schema.columns, row, tuple(strings))
 
-    def _ordinary(self, x: Row) -> Table | None:
-        """The table of a row that has `values`. A row is mostly learned right after it is asked."""
+    def _fast_row(self, x: Row) -> Table | None:
+        """Return the table of a row that can take the fast path, or else None.
+
+        The last one is kept, since a row is usually learned right after it has been answered.
+        """
         last, copy, table = self._last
         try:
             if x is last and x == copy and self.model.schema is self._schema:
@@ -180,27 +199,31 @@ class RowByRow:
         return table
 
     def _joined(self, run: Sequence[Values]) -> Table:
+        """Return the table of several converted rows."""
         if len(run) == 1:
             return self._table(run[0])
         numbers, strings = zip(*run, strict=True)
         columns = tuple(map(coded, zip(*strings, strict=True)))
         return Table(self._schema.columns, np.array(numbers, float), columns)
 
-    def all_ordinary(self, xs: Sequence[Row]) -> Table | None:
-        """The table of rows that all have `values`."""
+    def fast_table(self, xs: Sequence[Row]) -> Table | None:
+        """Return the rows' table if they can all take the fast path, or else None."""
         run = [*takewhile(bool, map(self.values, xs))]
         return self._joined(run) if len(run) == len(xs) else None  # type: ignore[arg-type]
 
     def table(self, xs: Sequence[Row], place: Place, *, learning: bool) -> Table:
-        """Some rows with the model's columns. If `learning`, with any new ones too."""
-        model, table = self.model, self.all_ordinary(xs)
+        """Return the rows with the model's columns, and if `learning` with any new ones too."""
+        model, table = self.model, self.fast_table(xs)
         if table is not None:
             return table
         table = self.read(xs, place, learning=learning)
         return table if learning else conform(model.recipe, model.schema, table)
 
     def read(self, xs: Sequence[Row], place: Place = this_row, *, learning: bool) -> Table:
-        """Rows by way of a table. Their keys are noted, so that the next can go the quick way."""
+        """Return the rows' table by the slow path, which can take any row or refuse it.
+
+        Their keys are noted, so that later rows with the same keys can take the fast path.
+        """
         schema, given = self.model.schema, {key: 0 for x in xs for key in x}
         known = schema.columns.kinds
         if self.zeros and len(xs) > 1:
@@ -222,14 +245,14 @@ class RowByRow:
             warnings.warn(message, DataWarning, stacklevel=4)
         if any(self._keys.get(name, name) != key for name, key in keys.items()):
             self._keys |= keys
-            self.lay_out()
-        return schema.read(raw, self._door, learning=learning)
+            self._prepare()
+        return schema.read(raw, self._conventions, learning=learning)
 
     def learn(self, x: Row, label: Any, weight: float = 1.0) -> None:
         """Learn one row, or raise `DataError` and change nothing."""
         model = self.model
         with model.lock:
-            table = self._ordinary(x)
+            table = self._fast_row(x)
             try:
                 k = self.classes.get(label)
                 ordinary = weight == 1 or WEIGHT_RANGE[0] <= weight <= WEIGHT_RANGE[1]
@@ -250,9 +273,12 @@ class RowByRow:
     def learn_many(
         self, xs: Sequence[Row], labels: Sequence[str], place: Place, *, as_table: bool
     ) -> None:
-        """`learn` for several rows. `as_table` is for conventions that the rows do not show."""
+        """Learn several rows, all or none.
+
+        `as_table` forces the slow path, by which the model takes up the conventions of `to_table`.
+        """
         with self.model.lock:
-            table = None if as_table else self.all_ordinary(xs)
+            table = None if as_table else self.fast_table(xs)
             if table is None or not all(map(self.classes.__contains__, labels)):
                 self.learn_table(self.read(xs, place, learning=True), coded(labels))
                 return
@@ -260,25 +286,28 @@ class RowByRow:
             self.model.learn_checked(Rows(table, classes, np.ones(len(xs)), True))
 
     def learn_table(self, table: Table, labels: Coded, weights: Any = None) -> None:
-        """Learn rows that may bring new classes and columns."""
+        """Learn a table, which may bring new classes and columns."""
         model = self.model
         with model.lock:
             seen = np.count_nonzero(model.counts)
             model.learn(table, labels, weights)
             if model.schema is not self._schema or np.count_nonzero(model.counts) > seen:
-                self.lay_out()
+                self._prepare()
 
     def class_of(self, label: Any) -> Label:
-        """The class of a label that was learned. "1" may stand for the class 1."""
+        """Return the model's own label for one that it has learned, such as 1 for "1"."""
         if label not in self.classes:
             self.classes[label] = self.classes[match_labels(self._schema.labels, [label])[0]]
         return self._schema.labels[self.classes[label]]
 
     def prediction(self, x: Row) -> Prediction | None:
-        """From a predictor that may lag the rows. None until there is one."""
+        """Return a row's probabilities, or None if the model cannot answer yet.
+
+        They come from a predictor that may lag a little behind the rows.
+        """
         model = self.model
         with model.lock:
-            table = self._ordinary(x)
+            table = self._fast_row(x)
             if not self.ready:
                 return None
             if table is None:
@@ -286,18 +315,19 @@ class RowByRow:
             return model.prediction(model.lagging_scores(table))
 
     def predict(self, x: Row) -> Label | None:
-        """The row's class. None until there is a predictor, or where the model abstains."""
+        """Return the row's class, or None if the model cannot answer yet or abstains."""
         model = self.model
         with model.lock:
-            if self._plain and self.ready and (table := self._ordinary(x)) is not None:
+            if self._takes_likeliest and self.ready and (table := self._fast_row(x)) is not None:
                 return self._schema.labels[model.lagging_scores(table).argmax()]
         prediction = self.prediction(x)
         chosen = ABSTAIN if prediction is None else prediction.decided()[1][0]
         return None if prediction is None or chosen == ABSTAIN else prediction.labels[chosen]
 
     def answer_run(self, run: Sequence[Values], classes: Sequence[int] | None) -> Prediction:
-        """The answers to rows from `values`, as if they came one by one. With `classes`, each is
-        learned after its answer. The model must be `ready`.
+        """Answer rows from `values` as if they came one by one. The model must be `ready`.
+
+        If their `classes` are given, each row is learned right after it is answered.
         """
         model = self.model
         if len(run) > 1 and classes and model.decision.priors is not None:
@@ -315,7 +345,7 @@ class RowByRow:
 
 
 def getter(keys: list[Any]) -> Callable[[Any], Sequence[Any]]:
-    """`itemgetter`, but one that gives a tuple however few the keys are."""
+    """Return `itemgetter(*keys)`, but one that gives a tuple however few the keys are."""
     if len(keys) > 1:
         return itemgetter(*keys)
     return (lambda x: (x[keys[0]],)) if keys else (lambda _: ())

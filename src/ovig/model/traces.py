@@ -27,17 +27,15 @@ def without_traces(state: State, gone: Flags, ledger: Ledger) -> Schema:
         order = old.order[: len(schema.order)]
         schema = replace(schema, columns=replace(schema.columns, numbers=order), order=order)
     labels = [label for k, label in enumerate(old.labels) if not gone[k]]
-    types = schema.conventions.types.items()
-    conventions = schema.conventions.with_types(
-        {n: _without_marks(state, n, it) for n, it in types}
-    )
+    types = {n: _without_marks(state, n, kind) for n, kind in schema.conventions.types.items()}
+    conventions = schema.conventions.with_types(types)
     if schema.columns.sparse:
         return replace(schema, labels=labels, conventions=conventions)
     # A column that no row fills may have been filled by an erased one, so all such columns go
     # alike. Only those stay that have a fixed position, in an array or in the first file's header.
     order, kept = old.order, {*schema.columns.names}
-    names = {it.name for it in ledger.sources}
-    if conventions.delimiter and all(it.name in names for it in state.known_rows.sources[:1]):
+    names = {source.name for source in ledger.sources}
+    if conventions.delimiter and all(s.name in names for s in state.known_rows.sources[:1]):
         kept |= {*(conventions.layout or ())}
     if not isinstance(order, Numbered):
         order = tuple(name for name in order if name in kept)
@@ -69,7 +67,7 @@ def _without_marks(state: State, name: str, kind: ColumnType) -> ColumnType:
     literal, strings = kind.literal, state.memory.layout.columns.strings
     if name in strings:
         sums, column = [part for _, part in state.as_sum.walk()], strings.index(name)
-        literal = tuple(it for it in literal if any(part.has_string(column, it) for part in sums))
+        literal = tuple(mark for mark in literal if any(s.has_string(column, mark) for s in sums))
     return replace(kind, literal=literal, zeros=False, respelled=False)
 
 
@@ -83,7 +81,9 @@ def _unmentioned_columns(state: State) -> set[str]:
     if not columns.sparse or state.memory.layout.columns != columns:
         return set()
     found = (part.zero_columns() for _, part in state.as_sum.walk())
-    if (zeros := next((it for it in found if it is not None), None)) is None or zeros.all():
+    if (
+        zeros := next((flags for flags in found if flags is not None), None)
+    ) is None or zeros.all():
         return set()
     if isinstance(columns.numbers, Numbered):
         is_libsvm = conventions.layout == ()

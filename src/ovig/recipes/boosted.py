@@ -25,7 +25,7 @@ class BoostedSettings(TextSettings):
 
 
 class Boosted(Recipe):
-    """Histograms, and the sums of the Gaussian model and the text."""
+    """Keeps histograms for the trees, with the Gaussian model's sums and counts of words."""
 
     name = "boosted"
     Settings = BoostedSettings
@@ -58,5 +58,6 @@ class Boosted(Recipe):
 
 
 def _with_other_heads(trees: BoostedTrees, sums: Sums) -> BoostedPredictor:
+    """Return the whole predictor, by solving the quick heads to go beside these trees."""
     gaussian = GaussianPredictor(sums["numbers"], sums["categories"])
     return BoostedPredictor(gaussian, TextEvidence(sums["text"], sums.counts), trees)

@@ -1,4 +1,4 @@
-"""The model `gaussian`: Student-t classes; fast; any table."""
+"""The model `gaussian`, which fits a Student-t density to each class and takes any table."""
 
 import math
 
@@ -18,7 +18,7 @@ _COSTLY_SOLVE, _COSTLY_LAG = 2**29, 0.2
 
 
 class Gaussian(Recipe):
-    """Moments for the number columns, and counts for the string columns."""
+    """Keeps moments of the number columns, and counts of the string columns' categories."""
 
     name = "gaussian"
     Settings = TextSettings

@@ -1,4 +1,4 @@
-"""The model `lossless`: a blend of several heads; any table."""
+"""The model `lossless`, the default, which blends several heads and takes any table."""
 
 from ovig.arrays import Arrays, unnest
 from ovig.limits import MAX_LISTED_ROWS
@@ -18,7 +18,7 @@ from ovig.sums.waves import WaveSums
 
 
 class Lossless(Recipe):
-    """The sums of the Gaussian model, the waves, the cells and the text."""
+    """Keeps the Gaussian model's sums, and those of wave features, grid cells and words."""
 
     name = "lossless"
     Settings = TextSettings

@@ -1,4 +1,4 @@
-"""Reading and checking a model's settings. A check gives the value back, or says what may be."""
+"""Parsing, comparing and checking a model's settings."""
 
 import json
 import math
@@ -13,14 +13,14 @@ from ovig.errors import SettingError
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class TextSettings:
-    """Which columns are free text, and the sentence encoder that reads them, if any."""
+    """The settings that say which columns are free text, and which encoder reads them."""
 
     text: str | Sequence[str] | None = None
     encoder: str | PathLike[str] | None = None
 
 
 def plain(value: Any) -> Any:
-    """Arrays and tuples as lists, paths as strings, NumPy's numbers as Python's."""
+    """Return a value as JSON holds it: arrays as lists, paths as strings, numbers as Python's."""
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -31,7 +31,7 @@ def plain(value: Any) -> Any:
 
 
 def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:
-    """The settings that differ, in words; empty if none does."""
+    """Describe the settings that differ between two mappings, or return "" if none does."""
     return "; ".join(
         f"{name} is {one.get(name)!r} in one and {other.get(name)!r} in the other"
         for name in dict.fromkeys([*one, *other])
@@ -40,7 +40,7 @@ def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:
 
 
 def assignment(text: str) -> tuple[str, Any] | None:
-    """The name and value in NAME=VALUE, or None if it has no "=". A value is JSON, or else text."""
+    """Parse NAME=VALUE, where the value is JSON or else text. Return None if there is no "="."""
     name, equals, value = text.partition("=")
     if not equals:
         return None
@@ -51,7 +51,7 @@ def assignment(text: str) -> tuple[str, Any] | None:
 
 
 def number(name: str, value: Any, above: float = 0, below: float = math.inf) -> float:
-    """A real number strictly between the bounds."""
+    """Return the setting `name` as a float, or raise unless it is strictly within the bounds."""
     if isinstance(value, bool) or not isinstance(value, Real) or not above < float(value) < below:
         bounds = f"above {above:g}" + (f" and below {below:g}" if below < math.inf else "")
         raise SettingError(f"{name} must be a number {bounds}, not {value!r}")
@@ -59,7 +59,7 @@ def number(name: str, value: Any, above: float = 0, below: float = math.inf) -> 
 
 
 def whole(name: str, value: Any, least: int = 1, most: int = 2**63 - 1) -> int:
-    """A whole number from `least` to `most`."""
+    """Return the setting `name` as an int, or raise unless it is from `least` to `most`."""
     if (
         isinstance(value, bool)
         or not isinstance(value, Integral)
@@ -70,7 +70,7 @@ def whole(name: str, value: Any, least: int = 1, most: int = 2**63 - 1) -> int:
 
 
 def check_half_life(rows: Any) -> float | None:
-    """A half-life, or None."""
+    """Return a half-life as a float or None, or raise if it is no sensible number of rows."""
     if rows is None:
         return None
     if isinstance(rows, bool) or not isinstance(rows, Real) or not 1 <= float(rows) <= 1e15:
@@ -81,7 +81,7 @@ def check_half_life(rows: Any) -> float | None:
 
 
 def text_columns(text: Any) -> list[str]:
-    """The names that the setting `text` gives, each once, sorted."""
+    """Return the column names that the setting `text` gives, sorted and each once."""
     names = [text] if isinstance(text, str) else [] if text is None else text
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         raise SettingError(f"text must be a column's name or a list of names, not {text!r}")

@@ -61,7 +61,7 @@ class Drafts:
             _flush_folder(target.parent)
             return
         folder = target.parent
-        pairs = [[os.path.relpath(it, folder) for it in pair] for pair in self._targets.items()]
+        pairs = [[os.path.relpath(path, folder) for path in pair] for pair in self._targets.items()]
         with replacing(folder / COMMIT) as file:
             file.write(json.dumps(pairs).encode())
         self._targets = {}
@@ -98,6 +98,7 @@ def _flush_folder(folder: Path) -> None:
 
 
 def _drafts_of(target: Path) -> list[Path]:
+    """Return the drafts that lie beside a target, whoever wrote them."""
     return [*target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp")]
 
 
@@ -110,7 +111,7 @@ def remove_drafts(target: Path) -> None:
 
 @contextmanager
 def replacing(path: Location) -> Iterator[IO[bytes]]:
-    """Write beside `path`, flush to the disk, then rename over it."""
+    """Open a file that takes the place of `path` when the block ends, if it ends without error."""
     with Drafts() as drafts:
         with drafts.write(path) as file:
             yield file
@@ -119,7 +120,7 @@ def replacing(path: Location) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def output(path: Location) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is whole."""
+    """Do as `replacing` does, and report a failure of the disk as an `OvigError`."""
     try:
         with replacing(path) as file:
             yield file

@@ -1,9 +1,14 @@
-"""From the header and arrays of an older model file to those of the current format."""
+"""Converting the header and arrays of an older model file to those of the current format.
 
+Nothing else in ovig needs to know that a file is old, but for two things that cannot be converted:
+the rules by which format 1 cleaned its cells (`Conventions.cleaning`), and sources whose rows were
+never listed (`Source.is_unlisted`).
+"""
+
+import logging
 import math
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +16,8 @@ from ovig.arrays import Arrays, Floats, Ints, nest, unnest
 from ovig.ledger.ledger import Ledger
 from ovig.ledger.repeats import Source
 from ovig.ledger.row_list import UNLISTED, RowList
+from ovig.storage.archive import Header
+from ovig.storage.drafts import Location
 from ovig.sums.cancellation import lasting_error
 from ovig.sums.counts import Counts
 from ovig.sums.fields import STRING, Sparse
@@ -25,8 +32,27 @@ _CATEGORY_BUCKETS = 2**16
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
-def from_format_2(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-    """Format 2 listed no rows, and kept the exact rounding of each subtraction.
+def upgraded(header: Header, arrays: Arrays, path: Location) -> tuple[Header, Arrays]:
+    """Return a model file's header and arrays as the current format would have them."""
+    if header["ovig_format"] == 1:
+        header, arrays = _from_format_1(header, arrays)
+    if header["ovig_format"] < 3:
+        header, arrays = _from_format_2({"changes": 0} | header, arrays)
+        if header["erased"]:
+            logging.getLogger("ovig").warning(
+                "warning: rows that ovig 0.1 took out of %s can be read from that file until this "
+                "release saves it again, as ovig merge FILE -o FILE does",
+                path,
+            )
+    if header["conventions"]["cleaning"] == 1:
+        # Format 1 sorted river's columns x1, x2, ..., x10 as text. An array has them by number.
+        numbered = [f"x{j + 1}" for j in range(len(header["order"]))]
+        header = header | {"order": numbered} if header["order"] == sorted(numbered) else header
+    return header, arrays
+
+
+def _from_format_2(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
+    """Convert from format 2, which listed no rows and kept the exact rounding of each subtraction.
 
     That rounding was a fixed share of the sums as they had been, and so gave away the rows that
     were taken out. Only its order of magnitude is carried over.
@@ -48,25 +74,30 @@ def from_format_2(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any
         squares = _diagonal(scatter, array.shape[-1]) if is_whole else scatter.reshape(array.shape)
         new[f"{prefix}ceiling"] = _ceiling(squares, array, 2 * _EPSILON, 2 * _EPSILON)
         new[f"{prefix}in_float32"] = np.zeros_like(array).sum(axis=-2)
-    return with_ledger(header, new, subtracted=subtracted)
+    return with_ledger(header, new, subtracted)
 
 
 def _diagonal(packed: Floats, width: int) -> Floats:
+    """Return the diagonals of matrices that are stored as their lower halves."""
     return packed[..., np.arange(1, width + 1).cumsum() - 1]
 
 
 def _ceiling(sums: Floats, rounding: Floats, old_share: float, new_share: float) -> Floats:
+    """Return the sums plus the order of magnitude of their rounding, as format 3 saves it.
+
+    Format 2's `rounding` was `old_share` of what the sums once were. Format 3 uses `new_share`.
+    """
     return np.asarray(sums + lasting_error(rounding / old_share, sums, new_share))
 
 
-def with_ledger(
-    header: dict[str, Any], arrays: Arrays, *, subtracted: bool = False
-) -> tuple[dict[str, Any], Arrays]:
+def with_ledger(header: Header, arrays: Arrays, subtracted: bool = False) -> tuple[Header, Arrays]:
     """Give a file of format 1 or 2 a ledger, in which each of its sources is a bare weight.
 
     If the sources have more rows than the model, some were erased. Their digests are then dropped,
     since they were taken with those rows in. `subtracted` says that the sums show a subtraction.
     """
+    if header["ovig_format"] >= 3:
+        return header, arrays
     named, total = header.get("sources", ()), sum(header["counts"])
     unnamed = total - sum(rows for _, _, rows in named)
     erased = math.ceil(-unnamed) if unnamed < -1e-9 * total else 0
@@ -82,7 +113,7 @@ def with_ledger(
     return header | fields | ({"last_row": None} if erased else {}), arrays | nest("ledger", listed)
 
 
-def from_format_1(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+def _from_format_1(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
     """Convert to format 2. Some arrays had other names, and each kind of counts its own layout."""
     classes = len(header["classes"])
     fading = unnest("fading", arrays)
@@ -104,8 +135,8 @@ def from_format_1(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any
     return {"position": 0, "last_row": conventions.pop("last_row", None)} | header | added, arrays
 
 
-def _counts(header: dict[str, Any], old: Arrays, classes: int) -> Iterator[tuple[str, Counts, int]]:
-    """Each table of counts, with its new name and its number of columns."""
+def _counts(header: Header, old: Arrays, classes: int) -> Iterator[tuple[str, Counts, int]]:
+    """Yield each of format 1's tables of counts, with its new name and its number of columns."""
     strings = len(header["strings"])
     if "encoder" in header:
         named = header["settings"]["text"] or header["strings"]
@@ -143,6 +174,6 @@ def _counts(header: dict[str, Any], old: Arrays, classes: int) -> Iterator[tuple
             yield name, Counts.of(*entries, old["weights.joined"][own]), width
 
 
-def _owners(sizes: Any, total: int) -> Ints:
-    """The number of the run that each of `total` items is in."""
+def _owners(sizes: Ints, total: int) -> Ints:
+    """Return which run each of `total` items is in, if they lie in runs of these `sizes`."""
     return np.searchsorted(sizes.astype(np.int64).cumsum(), np.arange(total), "right")

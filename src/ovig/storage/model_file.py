@@ -1,46 +1,36 @@
-"""The model file: NumPy arrays and one JSON header in a zip. docs/model-file.md has the format."""
+"""Saving and loading a model with its sums, or its predictor without them.
 
-import hashlib
-import json
-import logging
+Both kinds of file describe the model's settings, schema and decision in the same way.
+"""
+
 import os
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from ovig import limits
-from ovig.arrays import Arrays, nest, unnest
+from ovig.arrays import Floats, nest, unnest
 from ovig.encoder.encoder import Encoder
 from ovig.errors import DataError, ModelFileError, OvigError
 from ovig.ledger.ledger import Ledger
 from ovig.model.decisions import Decision
 from ovig.model.guesses import Guesses
 from ovig.model.model import Model, Position
+from ovig.model.solved import SolvedModel
 from ovig.model.state import State
+from ovig.recipes.recipe import Recipe
 from ovig.recipes.registry import MODELS, recipe_class
 from ovig.recipes.settings import plain
-from ovig.storage.drafts import Drafts, Location, finish_commit
-from ovig.storage.migration import from_format_1, from_format_2, with_ledger
+from ovig.storage.archive import Header, read_archive, write_archive
+from ovig.storage.drafts import Drafts, Location, replacing
+from ovig.storage.migration import upgraded, with_ledger
 from ovig.tables.columns import Columns, Numbered
 from ovig.tables.conventions import Conventions
 from ovig.tables.schema import Schema
-
-FORMAT = 3
-_HEADER = "model.json"
-# Where a zip has the name of its first member.
-_NAME_OFFSET = 30
-# What reading a damaged zip, array or header can raise.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError),
-    *(ValueError, LookupError, TypeError, AttributeError, SyntaxError, TokenError),
-)
 
 
 def save_model(
@@ -77,46 +67,81 @@ def draft_model(model: Model, path: Location, drafts: Drafts, *, solve: bool = T
         if solve and model.recipe.slow_to_solve and model.has_rows:
             model.solved()
         state, position = model.state, model.position
-    recipe, schema = state.recipe, state.schema
     ledger, listed = state.known_rows.saved()
+    header = _described(state.recipe, state.schema, state.counts, model.decision) | ledger
+    header |= {"position": position.rows, "last_row": position.checksum}
+    header["changes"] = position.changes
     arrays = state.memory.arrays() | nest("solution", state.solution()) | nest("ledger", listed)
     # The rounding error is saved added to each class's weight, so that a negligible one is lost.
     arrays["classes.ceiling"] = state.counts + state.rounding
-    header = {
-        "ovig_format": FORMAT,
-        "model": recipe.name,
-        "version": recipe.version,
-        "settings": recipe.parameters,
-        "classes": schema.labels,
-        "counts": state.counts.tolist(),
-        "numbers": _names_out(schema.columns.numbers),
-        "strings": schema.columns.strings,
-        "sparse": schema.columns.sparse,
-        "order": _names_out(schema.order),
-        "conventions": schema.conventions.to_json(),
-        "position": position.rows,
-        "last_row": position.checksum,
-        "changes": position.changes,
-        "decision": plain(asdict(model.decision)),
-        **ledger,
-    }
-    if recipe.drawn_as:
-        header["drawn_as"] = recipe.drawn_as
-    if recipe.embedding:
-        header["encoder"] = recipe.embedding.encoder.record()
     if guesses := state.guesses:
         counts = guesses.counts.tolist()
         header["guesses"] = {"counts": counts, "rows": guesses.rows, "basis": guesses.basis}
         arrays |= nest("guesses", guesses.memory.arrays())
-    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    header["sha256"] = _digest(header, arrays)
-    with drafts.write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
-        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
-        for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+    with drafts.write(path) as file:
+        write_archive(file, header, arrays)
     return Path(file.name)
+
+
+def load_model(path: Location, encoder: Location | None = None) -> Model:
+    """Read and check a model file. It runs no code from the file, and fetches nothing it names.
+
+    `encoder` says where the model's own encoder is to be had.
+    """
+    with read_archive(path) as (header, arrays):
+        _check_kind(header, path, "model")
+        header, arrays = upgraded(header, arrays, path)
+        recipe, schema, counts, decision = _description(header, path)
+        ledger = Ledger.restored(recipe.listed_rows, header, unnest("ledger", arrays))
+        rounding = np.maximum(arrays["classes.ceiling"].reshape(counts.shape) - counts, 0)
+        state = State(recipe, schema, State.empty(recipe, schema).memory, counts, rounding, ledger)
+        state.memory.restore(arrays)
+        if guessed := header.get("guesses"):
+            memory = State.empty(recipe, schema).as_sum
+            memory.restore(unnest("guesses", arrays))
+            weights = np.array(guessed["counts"], np.float64).reshape(counts.shape)
+            guesses = Guesses(memory, weights, int(guessed["rows"]), float(guessed["basis"]))
+            state = state.with_guesses(guesses)
+        position = Position(int(header["position"]), header["last_row"], int(header["changes"]))
+        model = Model(state.with_solution(unnest("solution", arrays)), decision, position)
+    if encoder is not None:
+        model.use_encoder(os.fspath(encoder))
+    return model
+
+
+def save_predictor(solved: SolvedModel, path: Location) -> None:
+    """Write what answers, without the sums, the sources or the list of rows.
+
+    A model whose predictor is inseparable from its memory raises `SettingError`.
+    """
+    header = _described(solved.recipe, solved.schema, solved.counts, solved.decision)
+    arrays = nest("predictor", solved.predictor.arrays()) | {"weights": solved.weights}
+    with saving(path), replacing(path) as file:
+        write_archive(file, header | {"kind": "predictor"}, arrays)
+
+
+def load_predictor(path: Location) -> SolvedModel:
+    """Read and check a file that `save_predictor` wrote."""
+    with read_archive(path) as (header, arrays):
+        _check_kind(header, path, "predictor")
+        recipe, schema, counts, decision = _description(header, path)
+        predictor = recipe.load_predictor(unnest("predictor", arrays), recipe.layout(schema))
+        weights = arrays["weights"].astype(np.float64).reshape(counts.shape)
+        return SolvedModel(recipe, schema, predictor, counts, weights, decision)
+
+
+def load_ledger(path: Location) -> tuple[Ledger, float]:
+    """Return a model file's ledger and the weight of its rows, without reading its sums."""
+    with read_archive(path, only="ledger.") as (header, arrays):
+        header, arrays = with_ledger(header, arrays)
+        ledger = Ledger.restored(limits.MAX_LISTED_ROWS, header, unnest("ledger", arrays))
+        return ledger, float(sum(header["counts"]))
+
+
+def file_checksum(path: Location) -> str:
+    """Return the checksum in a model file's header, which tells it from any other model."""
+    with read_archive(path, only="classes.") as (header, _):
+        return str(header["sha256"])
 
 
 def store_path(model_path: Location) -> Path:
@@ -131,169 +156,64 @@ def models_in(folder: str) -> list[str]:
     return paths
 
 
-def holds_other_data(path: Path) -> bool:
-    """Whether there is a file with something in it that does not even begin as a model does."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(_NAME_OFFSET + len(_HEADER))
-    return bool(start) and start[_NAME_OFFSET:] != _HEADER.encode()
+def _check_kind(header: Header, path: Location, wanted: str) -> None:
+    """Refuse a file that is of the other kind, or of a model that this release does not have."""
+    if (kind := header.get("kind", "model")) != wanted:
+        raise ModelFileError(f"{path} holds a {kind}, where a {wanted} is needed")
+    if header["model"] not in MODELS:
+        raise ModelFileError(f"{path} holds the unknown model {header['model']!r}: upgrade ovig")
 
 
-def load_model(path: Location, encoder: Location | None = None) -> Model:
-    """Read and check a model file. It runs no code from the file, and fetches nothing it names.
-
-    `encoder` says where the model's own encoder is to be had.
-    """
-    with _opened(path) as (archive, header):
-        model = _read(archive, header, path)
-    if encoder is not None:
-        model.use_encoder(os.fspath(encoder))
-    return model
-
-
-def load_ledger(path: Location) -> tuple[Ledger, float]:
-    """Return a model file's ledger and the weight of its rows, without reading its sums."""
-    with _opened(path) as (archive, header):
-        arrays = _read_arrays(archive, "ledger.")
-        if header["ovig_format"] < 3:
-            header, arrays = with_ledger(header, arrays)
-        ledger = Ledger.restored(limits.MAX_LISTED_ROWS, header, unnest("ledger", arrays))
-        return ledger, float(sum(header["counts"]))
-
-
-def file_checksum(path: Location) -> str:
-    """Return the checksum in a model file's header, which tells it from any other model."""
-    with _opened(path) as (_, header):
-        return str(header["sha256"])
-
-
-@contextmanager
-def _opened(path: Location) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
-    """Give the archive and its header. Within the block, any sign of damage is named as such."""
-    try:
-        finish_commit(Path(os.path.realpath(path)).parent)
-        file = Path(path).open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise ModelFileError(f"{path}: cannot open the model: {error.strerror}") from error
-    with file:
-        if file.read(2) != b"PK":
-            raise ModelFileError(f"{path} is not an ovig model file")
-        try:
-            with zipfile.ZipFile(file) as archive:
-                yield archive, _header(archive, path)
-        except (ModelFileError, ImportError):
-            raise
-        except _DAMAGE as error:
-            cause = f" ({error})" if isinstance(error, OvigError | zipfile.BadZipFile) else ""
-            raise ModelFileError(f"{path} is damaged: truncated or altered{cause}") from error
-
-
-def _header(archive: zipfile.ZipFile, path: Location) -> dict[str, Any]:
-    size = sum(member.file_size for member in archive.infolist())
-    if size > limits.MAX_FILE_BYTES:
-        raise ModelFileError(
-            f"{path} would unpack to {size / 1e9:,.1f} GB, over the limit of "
-            f"{limits.MAX_FILE_BYTES / 1e9:.1f} GB that no saved model reaches: get a sound copy"
-        )
-    if _HEADER not in archive.namelist():
-        raise ModelFileError(f"{path} is not an ovig model file, or is damaged: it has no header")
-    header: dict[str, Any] = json.loads(archive.read(_HEADER))
-    if header["ovig_format"] > FORMAT:
-        raise ModelFileError(
-            f"{path} has the newer format {header['ovig_format']}, and this ovig reads up to "
-            f"{FORMAT}: upgrade ovig"
-        )
+def _described(recipe: Recipe, schema: Schema, counts: Floats, decision: Decision) -> Header:
+    """Return the part of a header that both kinds of file have."""
+    header = {
+        "model": recipe.name,
+        "version": recipe.version,
+        "settings": recipe.parameters,
+        "classes": schema.labels,
+        "counts": counts.tolist(),
+        "numbers": _names_to_json(schema.columns.numbers),
+        "strings": schema.columns.strings,
+        "sparse": schema.columns.sparse,
+        "order": _names_to_json(schema.order),
+        "conventions": schema.conventions.to_json(),
+        "decision": plain(asdict(decision)),
+    }
+    if recipe.drawn_as:
+        header["drawn_as"] = recipe.drawn_as
+    if recipe.embedding:
+        header["encoder"] = recipe.embedding.encoder.record()
     return header
 
 
-def _read(archive: zipfile.ZipFile, header: dict[str, Any], path: Location) -> Model:
-    arrays = _read_arrays(archive)
-    if header.pop("sha256") != _digest(header, arrays):
-        raise OvigError("its checksum does not match")
-    if header["model"] not in MODELS:
-        raise ModelFileError(f"{path} holds the unknown model {header['model']!r}: upgrade ovig")
-    if header["ovig_format"] == 1:
-        header, arrays = from_format_1(header, arrays)
-    if header["ovig_format"] < 3:
-        header, arrays = from_format_2(header, arrays)
-        if header["erased"]:
-            logging.getLogger("ovig").warning(
-                "warning: rows that ovig 0.1 took out of %s can be read from that file until this "
-                "release saves it again, as ovig merge FILE -o FILE does",
-                path,
-            )
-    if header["version"] > recipe_class(header["model"]).version:
+def _description(header: Header, path: Location) -> tuple[Recipe, Schema, Floats, Decision]:
+    """Return what `_described` was given, after checking it."""
+    kind = recipe_class(header["model"])
+    if header["version"] > kind.version:
         raise ModelFileError(
             f"{path} holds the newer version {header['version']} of {header['model']}: upgrade ovig"
         )
-    return _build(header, arrays)
-
-
-def _read_arrays(archive: zipfile.ZipFile, prefix: str = "") -> Arrays:
-    """Return the arrays whose names start with `prefix`."""
-    return {
-        member.filename.removesuffix(".npy"): _read_array(archive, member)
-        for member in archive.infolist()
-        if member.filename.startswith(prefix) and member.filename != _HEADER
-    }
-
-
-def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any:
-    """Unlike np.load, this allocates only what is in the file, whatever shape it claims."""
-    with archive.open(member) as file:
-        np.lib.format.read_magic(file)
-        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
-        if fortran_order or dtype.kind not in "biuf":
-            raise OvigError(f"{member.filename} is not a plain array of numbers")
-        array = np.frombuffer(file.read(), dtype).reshape(shape).copy()
-    if not np.isfinite(array).all():
-        raise OvigError(f"{member.filename} holds a number that is not finite")
-    return array
-
-
-def _build(header: dict[str, Any], arrays: Arrays) -> Model:
-    recipe = recipe_class(header["model"])(header["settings"], header["version"])
-    recipe.drawn_as = {name: str(was) for name, was in header.get("drawn_as", {}).items()}
+    recipe = kind(header["settings"], header["version"])
+    recipe.drawn_as = {name: str(old) for name, old in header.get("drawn_as", {}).items()}
     if recipe.embedding:
         recipe = recipe.with_encoder(Encoder.from_record(header["encoder"]))
-    labels = header["classes"]
-    counts, ceiling = np.array([header["counts"], arrays["classes.ceiling"]], dtype=np.float64)
+    labels, counts = header["classes"], np.array(header["counts"], np.float64)
     if labels != sorted(set(labels)) or counts.shape != (len(labels),) or not (counts >= 0).all():
         raise OvigError("its classes and their counts do not agree")
-    columns = Columns(_names_in(header["numbers"]), tuple(header["strings"]), header["sparse"])
-    conventions = Conventions.from_json(header["conventions"])
-    schema = Schema(columns, _names_in(header["order"]), labels, conventions)
-    ledger = Ledger.restored(recipe.listed_rows, header, unnest("ledger", arrays))
-    rounding = np.maximum(ceiling - counts, 0)
-    state = State.empty(recipe, schema)._replace(counts=counts, rounding=rounding, ledger=ledger)
-    state.memory.restore(arrays)
-    if guessed := header.get("guesses"):
-        (memory := State.empty(recipe, schema).as_sum).restore(unnest("guesses", arrays))
-        weights = np.array(guessed["counts"], np.float64).reshape(counts.shape)
-        guesses = Guesses(memory, weights, int(guessed["rows"]), float(guessed["basis"]))
-        state = state.with_guesses(guesses)
-    state = state.with_solution(unnest("solution", arrays))
-    position = Position(int(header["position"]), header["last_row"], int(header.get("changes", 0)))
-    return Model(state, Decision(**header["decision"]), position)
+    numbers, order = _names_from_json(header["numbers"]), _names_from_json(header["order"])
+    columns = Columns(numbers, tuple(header["strings"]), header["sparse"])
+    schema = Schema(columns, order, labels, Conventions.from_json(header["conventions"]))
+    return recipe, schema, counts, Decision(**header["decision"])
 
 
-def _digest(header: dict[str, Any], arrays: Arrays) -> str:
-    """SHA-256 of the header without its digest, then of each array, in the order of the names."""
-    digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
-    for name, array in sorted(arrays.items()):
-        digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()
-
-
-def _names_out(names: Sequence[str]) -> Any:
+def _names_to_json(names: Sequence[str]) -> list[str] | dict[str, int]:
+    """Return column names as a list, or as a range if they are only numbered."""
     if isinstance(names, Numbered):
         return {"first": names.numbers.start, "count": len(names)}
     return list(names)
 
 
-def _names_in(names: Any) -> Sequence[str]:
+def _names_from_json(names: Any) -> Sequence[str]:
     if isinstance(names, dict):
         return Numbered(range(names["first"], names["first"] + names["count"]))
     return tuple(names)

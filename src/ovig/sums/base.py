@@ -1,7 +1,7 @@
-"""What a model keeps of its rows: `Memory` in general, and `Sum` where order does not matter.
+"""What a model keeps of its rows: `Memory` in general, and `Sum` where their order does not matter.
 
-Their methods work in place, and may fail half done. A `Model` calls them only on a copy of its own,
-which it takes up once all has gone well, and never changes after that.
+The methods change the arrays in place, and may fail half done. So they are called only on a fresh
+copy, which becomes part of a new `State` once all has gone well, and never changes after that.
 """
 
 from collections.abc import Iterator
@@ -29,6 +29,7 @@ class Layout:
 
     @classmethod
     def unnamed(cls, classes: int, width: int) -> "Layout":
+        """Return a layout of `width` number columns that are not a table's own."""
         return cls(classes, Columns(numbered(width)), named=False)
 
 
@@ -48,10 +49,11 @@ class ArrayDifference(NamedTuple):
 
 
 class Memory:
-    """Arrays, declared in the class with `dense` and `sparse`, and `parts` that are memories too.
+    """Some arrays, which a subclass declares with `dense` and `sparse`, and some named `parts`.
 
-    Rows reach `learn` checked, and with the layout's columns: there is at least one, its numbers
-    are finite and at most 1e100 in size, and its weight is positive.
+    The parts are memories too. Copying, reindexing, saving and comparing follow from the
+    declarations. Rows reach `learn` checked and with the layout's columns: there is at least one,
+    its numbers are finite and at most 1e100 in size, and its weight is positive.
     """
 
     fields: ClassVar[dict[str, Dense | Sparse]] = {}
@@ -70,11 +72,11 @@ class Memory:
         return self.parts[part]
 
     def contents(self) -> dict[str, "Memory"]:
-        """The memories inside this one, to be read and not changed."""
+        """Return the memories inside this one, by name. They are to be read and not changed."""
         return self.parts
 
     def walk(self, path: str = "") -> Iterator[tuple[str, Any]]:
-        """This memory and all inside it, each after the prefix of its `arrays`."""
+        """Yield this memory and all those inside it, each with the prefix that its arrays have."""
         yield path, self
         for name, part in self.contents().items():
             yield from part.walk(f"{path}{name}.")
@@ -90,20 +92,21 @@ class Memory:
         return description
 
     def _held(self) -> Iterator[tuple[str, Dense | Sparse, Any]]:
+        """Yield the name, declaration and value of each array that is not None."""
         held = ((name, declared, getattr(self, name)) for name, declared in self.fields.items())
         return (item for item in held if item[2] is not None)
 
     def lengths(self, layout: Layout) -> Lengths:
-        """The length of each named axis."""
+        """Return the length of each named axis under a layout."""
         numbers, strings = layout.columns.numbers, layout.columns.strings
         return {CLASS: layout.classes, NUMBER: len(numbers), STRING: len(strings)}
 
     def suits(self, layout: Layout) -> bool:
-        """False for a layout at which this part is to be dropped for good."""
+        """Return whether this part is worth keeping at a layout. If not, it is dropped for good."""
         return True
 
     def learn(self, rows: Rows) -> None:
-        """Take the rows in, in order."""
+        """Add the rows, in order."""
         for part in self.parts.values():
             part.learn(rows)
 
@@ -113,7 +116,7 @@ class Memory:
             part.refresh()
 
     def copy(self) -> Self:
-        """A twin that shares nothing which changes in place."""
+        """Return a copy that shares nothing which either of them will change in place."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), parts={n: part.copy() for n, part in self.parts.items()})
         for name, declared, array in self._held():
@@ -121,7 +124,10 @@ class Memory:
         return twin
 
     def reindex(self, layout: Layout, indices: Indices) -> None:
-        """Take up other classes or columns. The new ones start empty."""
+        """Rearrange the arrays for other classes or columns. New ones start empty.
+
+        `layout` is the new one, and `indices` says where each class and column was before.
+        """
         self.parts = {name: part for name, part in self.parts.items() if part.suits(layout)}
         for part in self.parts.values():
             part.reindex(layout, indices)
@@ -135,12 +141,12 @@ class Memory:
 
     @property
     def nbytes(self) -> int:
-        """The size of the arrays."""
+        """The number of bytes that the arrays take."""
         own = sum(array.nbytes for _, _, array in self._held())
         return int(own + sum(part.nbytes for part in self.parts.values()))
 
     def bytes_needed(self, layout: Layout) -> int:
-        """About their size at another layout, so that too large a model is refused early."""
+        """Estimate the bytes needed at another layout, to refuse too large a model early."""
         lengths = self.lengths(layout)
         own = sum(declared.bytes_needed(array, lengths) for _, declared, array in self._held())
         return int(
@@ -193,7 +199,7 @@ class Memory:
         return getattr(self, name), getattr(other, name), None
 
     def arrays(self) -> Arrays:
-        """What the model file stores."""
+        """Return the arrays that a model file stores, by name."""
         arrays: Arrays = {}
         for name, declared, array in self._held():
             arrays |= declared.saved(name, array, self.lengths(self.layout))
@@ -202,7 +208,7 @@ class Memory:
         return arrays
 
     def restore(self, arrays: Arrays) -> None:
-        """Take back `arrays`, at their layout. Any that cannot be right raise `ValueError`."""
+        """Adopt saved `arrays` of this layout. Any that cannot be right raise `ValueError`."""
         for name, declared in self.fields.items():
             if name in arrays or getattr(self, name) is not None:
                 setattr(self, name, declared.restored(name, arrays, self.lengths(self.layout)))
@@ -211,10 +217,10 @@ class Memory:
 
 
 class Sum(Memory):
-    """One statistic that is a sum over rows. A subclass declares its arrays and writes `learn`."""
+    """A statistic that is a sum over rows. A subclass declares its arrays and writes `learn`."""
 
     def add(self, other: Self) -> None:
-        """Become the sum of both sets of rows. `other` has the same layout, and is left alone."""
+        """Add the rows of `other`, which has the same layout and is left alone."""
         for part, theirs in self._paired(other):
             part.add(theirs)
         for name, declared, array in self._held():
@@ -233,12 +239,16 @@ class Sum(Memory):
     def prepare_to_leave(self, whole: Self) -> None:
         """Prepare this empty sum to learn rows that will then be subtracted from `whole`.
 
-        It matters only to a sum whose inner arrangement depends on the rows that it has seen.
-        Like the next five methods, it is called for every sum in `walk`, and so skips the parts.
+        It matters only to a sum whose inner arrangement depends on the rows that it has seen. Like
+        the next five methods, it serves erasure, is called for each sum that `walk` yields, and so
+        does not visit the parts.
         """
 
     def restore_digits(self, numbers: Floats, classes: Ints) -> None:
-        """Correct, in place, numbers that are rounded copies of values which this sum holds."""
+        """Correct, in place, those of `numbers` that are rounded copies of values this sum holds.
+
+        A row that is to be erased may have lost digits on its way through a text file.
+        """
 
     def check_column_weights(self, counts: Floats, slack: float) -> None:
         """Raise `DataError` if a column has more values in a class than `counts` gives it rows."""
@@ -256,6 +266,7 @@ class Sum(Memory):
         return False
 
     def _paired(self, other: Self) -> list[tuple[Any, Any]]:
+        """Return each part with the matching part of `other`, or raise if they have other parts."""
         for name in sorted(self.parts.keys() ^ other.parts.keys()):
             raise DataError(f"the models keep different sums: only one of them has {name!r}")
         return [(part, other.parts[name]) for name, part in self.parts.items()]
@@ -268,7 +279,7 @@ class Sum(Memory):
             setattr(self, name, declared.times(array, factor))
 
     def used(self, axis: str) -> Flags | None:
-        """Which columns of an axis have a count, or None where the arrays cannot tell."""
+        """Return which columns of an axis have any count, or None if the arrays cannot tell."""
         lengths = self.lengths(self.layout)
         found = [declared.used(array, axis, lengths) for _, declared, array in self._held()]
         found += [part.used(axis) for part in self.parts.values()]

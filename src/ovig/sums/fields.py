@@ -27,7 +27,8 @@ CLASS, NUMBER, STRING = "class", "number column", "string column"
 
 Lengths: TypeAlias = Mapping[str, int]
 Indices: TypeAlias = Mapping[str, Ints]
-"""For each axis that changes, as for `pick`: place i was place `indices[i]`, or is new at -1."""
+"""For each axis that changes, an array in which element i is the old place of the new place i, or
+-1 if that class or column is new."""
 
 Kind: TypeAlias = Literal["sum", "count", "error", "mean"]
 
@@ -40,17 +41,22 @@ def dense(
     optional: bool = False,
     bookkeeping: bool = False,
 ) -> Any:
-    """Declare an array, which starts as zeros, or as None if it is `optional`.
+    """Declare an array with these axes. It starts as zeros, or as None if it is `optional`.
 
-    A "count" is never negative, and is exactly zero once its rows have gone. An "error" is
-    rounding, which grows in both adding and subtracting. A "mean" does not scale. With `half`,
-    only the lower triangle of the last two axes is saved.
+    `kind` says how it behaves. A "count" is never negative, and is exactly zero once its rows have
+    gone. An "error" is a rounding error, which grows in both adding and subtracting. A "mean" does
+    not scale with the weights. With `half`, only the lower triangle of the last two axes is saved.
+    A `bookkeeping` array is one that no prediction depends on, so comparisons leave it out.
     """
     return Dense(axes, kind, dtype, half, optional, bookkeeping or kind == "error")
 
 
 def sparse(columns: str | None = None, buckets: int | None = None) -> Any:
-    """Declare `Counts`: by class, by up to so many `buckets`, and along an axis of `columns`."""
+    """Declare a table of `Counts`, by class and by bucket.
+
+    `columns` names the axis that its columns lie along, if it has more than one, and `buckets` is
+    the number of buckets, if that is bounded.
+    """
     return Sparse(columns, buckets)
 
 
@@ -69,7 +75,10 @@ def relative_differences(one: Floats, other: Floats, scale: Floats | None = None
 
 @dataclass(frozen=True)
 class Dense:
-    """What `dense` declares. Arithmetic is in place."""
+    """The declaration of a NumPy array, with the operations that `Memory` applies to it.
+
+    The arithmetic methods may overwrite their first argument, and return the result.
+    """
 
     axes: tuple[str | int, ...]
     kind: Kind
@@ -97,6 +106,7 @@ class Dense:
         return array
 
     def used(self, array: Any, axis: str, lengths: Lengths) -> Flags | None:
+        """Return which places along `axis` have any count, or None if this array cannot tell."""
         if self.kind != "count" or axis not in self.axes:
             return None
         others = tuple(place for place in range(array.ndim) if place != self.axes.index(axis))
@@ -106,6 +116,7 @@ class Dense:
         return (np.hypot if self.kind == "error" else np.add)(array, other, out=array)
 
     def minus(self, array: Any, other: Any, slack: float) -> Any:
+        """Subtract `other`. `slack` is the rounding error that a count may have."""
         if self.kind == "count":
             return remaining(array, other, slack)
         return (np.hypot if self.kind == "error" else np.subtract)(array, other, out=array)
@@ -114,6 +125,7 @@ class Dense:
         return array if self.kind == "mean" else np.multiply(array, factor, out=array)
 
     def differences(self, array: Any, other: Any, scale: Floats | None, lengths: Lengths) -> Floats:
+        """Return the differences of two arrays, as shares of `scale`."""
         if self.half == "lower":
             array, other = np.tril(array), np.tril(other)
         return relative_differences(array, other, scale)
@@ -122,6 +134,7 @@ class Dense:
         return {name: pack(array) if self.half else array}
 
     def restored(self, name: str, saved: Arrays, lengths: Lengths) -> Any:
+        """Return the array that was `saved` under this name, or raise if it cannot be right."""
         array: Any = saved[name].astype(self.dtype, casting="safe")
         shape = self.shape(lengths)
         if self.kind == "count" and (array < 0).any():
@@ -133,7 +146,7 @@ class Dense:
 
 @dataclass(frozen=True)
 class Sparse:
-    """What `sparse` declares."""
+    """The declaration of a table of `Counts`, with the same operations as `Dense`."""
 
     columns: str | None
     buckets: int | None
@@ -187,7 +200,7 @@ class Sparse:
         return sizes
 
     def saved(self, name: str, counts: Counts, lengths: Lengths) -> Arrays:
-        """The steps from one bucket to the next are small, and so is the type that holds them."""
+        """Return the counts as arrays. Buckets are saved as steps, which fit a smaller type."""
         arrays: Arrays = {
             "sizes": np.bincount(counts.columns, minlength=self._width(lengths)),
             "steps": np.diff(counts.buckets, prepend=0).view(np.uint64),

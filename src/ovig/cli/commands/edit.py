@@ -1,4 +1,4 @@
-"""Rename or drop a model's columns, or merge its classes, without the rows.
+"""Change a model's columns, classes or solver settings, without the rows.
 
 The result is the model that the rows would have given that way. Where the sums cannot give that,
 nothing is written, and the error says what to do. Each option can be given several times.
@@ -8,6 +8,7 @@ import argparse
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
+from ovig.cli.options.model_options import add_set_option
 from ovig.cli.options.output_options import add_output_options, save_output
 from ovig.errors import SettingError
 
@@ -26,13 +27,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--drop", metavar="COLS", action="append", help="forget these, and ignore them from now on")
     add("--model", choices=["gaussian"], help="first keep only this part of lossless or boosted")
     add("--inexact", action="store_true", help="accept a sound model that a refit would not give")
+    add_set_option(parser, "a new value for a setting that only the solver reads")
     add_output_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     """Save the model with the changes that the options ask for."""
-    if not (args.rename or args.merge_classes or args.drop or args.model):
-        raise SettingError("there is nothing to change: give --rename, --merge-classes or --drop")
+    if not (args.rename or args.merge_classes or args.drop or args.model or args.set):
+        raise SettingError("there is nothing to change: see ovig edit --help")
     save_output(args, lambda: _edit(args))
 
 
@@ -54,6 +56,7 @@ def _edit(args: argparse.Namespace) -> "Model":
         merge_classes=classes,
         drop=drop,
         kind=args.model,
+        settings=dict(args.set),
         inexact=args.inexact,
     )
 

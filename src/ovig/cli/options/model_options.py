@@ -34,13 +34,13 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME_OR_FOLDER",
         help="read text through this ONNX sentence encoder, such as Xenova/all-MiniLM-L6-v2",
     )
-    group.add_argument(
-        "--set",
-        metavar="NAME=VALUE",
-        type=_setting,
-        action="append",
-        default=[],
-        help="a parameter of the model, named as in Python: --set update=always",
+    add_set_option(group, "a parameter of the model, named as in Python: --set update=always")
+
+
+def add_set_option(parser: "argparse._ActionsContainer", about: str) -> None:
+    """Add `--set`, which gathers (name, value) pairs. `about` is its help."""
+    parser.add_argument(
+        "--set", metavar="NAME=VALUE", type=_setting, action="append", default=[], help=about
     )
 
 

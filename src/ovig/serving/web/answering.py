@@ -62,7 +62,7 @@ class Answerer:
                 xs[at] = {name: cell for name, cell in x.items() if name in self._known}
         if one_request:
             return self._rows.table(xs, in_rows, learning=False)
-        return self._rows.all_ordinary(xs)
+        return self._rows.fast_table(xs)
 
     def answers(self, table: Table | None, count: int, previous: Label | None) -> list[Answer]:
         """Return the answers to a table of `count` rows. If there is none, they predict nothing."""
