@@ -1,4 +1,8 @@
-"""Files as people really save them, read a batch at a time."""
+"""Read tables from files and databases a batch at a time, in the forms that people save them.
+
+`Reader` goes through the files, and a `FileReader` reads each. Bytes are unpacked by a `Stream`,
+decoded by a `Text`, split into raw cells by one of the `formats`, and converted by a `Converter`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import fields

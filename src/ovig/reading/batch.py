@@ -1,4 +1,4 @@
-"""Rows as a reader gives them."""
+"""The batches of rows that a reader yields."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,13 +21,18 @@ class Batch:
     """Some rows of a file. It unpacks as `X, y`, for ovig's estimators; y is an array."""
 
     table: Table
+    """The features."""
     labels: Coded | None
-    """None if the file was read with `labelled=False`."""
+    """The label of each row, or None if the file was read with `labelled=False`."""
     target: str | None = None
+    """The name of the target column, if there is one."""
     kept: dict[str, Coded] = field(default_factory=dict)
     """The columns asked for with `keep`, as typed."""
     unreadable: Flags | None = None
-    """With `labelled=False` no row is dropped: those that `on_error="skip"` skips are marked."""
+    """A mask of the rows that `on_error="skip"` would skip, or None for labelled rows.
+
+    With `labelled=False` they are marked rather than dropped, so that each row gets an answer.
+    """
 
     def __iter__(self) -> Iterator[Any]:
         labels = self.labels
@@ -36,13 +41,13 @@ class Batch:
 
     @property
     def labelled(self) -> tuple[Table, Coded]:
-        """The rows as a `Model` takes them."""
+        """The table and the labels, as `Model.learn` takes them. The rows must have labels."""
         if self.labels is None:
             raise SettingError("these rows were read with labelled=False")
         return self.table, self.labels
 
     def to_arrow(self) -> Any:
-        """A `pyarrow.Table` of the kept columns, the features and the target."""
+        """Return a `pyarrow.Table` of the kept columns, the features and the target."""
         import pyarrow as pa
 
         table = self.table
@@ -54,18 +59,21 @@ class Batch:
         return pa.table(kept | features | labels)
 
     def to_pandas(self) -> Any:
-        """The same as a pandas data frame."""
+        """Return a pandas data frame of the kept columns, the features and the target."""
         return self.to_arrow().to_pandas()
 
 
 def texts(column: Coded) -> list[str | None]:
-    """Each row's string, or None for a gap."""
+    """Return each row's value as a string, or None for a gap."""
     values = [*map(text_of, column.values), None]
     return [values[code] for code in column.codes.tolist()]
 
 
 def join(batches: Sequence[Batch]) -> Batch:
-    """One batch of all the rows, with every column that any of them has."""
+    """Concatenate batches into one, with every column that any of them has.
+
+    Its rows can still name their own file and line in an error.
+    """
     last = batches[-1]
     if len(batches) == 1:
         return last
@@ -98,7 +106,10 @@ def join(batches: Sequence[Batch]) -> Batch:
 
 @dataclass(frozen=True)
 class _Places:
-    """Words an origin whose high bits say which file it is in."""
+    """Describes the origin of a joined row.
+
+    The high bits number its file, and the rest its line.
+    """
 
     files: tuple[Callable[[int], str], ...]
 

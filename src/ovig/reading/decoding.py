@@ -1,4 +1,4 @@
-"""Bytes in any usual encoding as chunks of whole lines, in UTF-8 with \\n for each line end."""
+"""Decode bytes in any usual encoding to chunks of whole lines, in UTF-8 with Unix line ends."""
 
 import codecs
 import re
@@ -32,30 +32,33 @@ _NON_ASCII_WORD = re.compile(r"\w{0,20}[^\0-\x7f]\w*")
 
 
 class Chunk(NamedTuple):
-    """Whole lines, each ended by \\n."""
+    """Some whole lines of a text, each with its line feed."""
 
     data: bytes
     first_line: int
+    """The number of its first line in the file, counted from 1."""
     line_count: int
     number: int = 0
-    """Its place among the file's chunks."""
+    """Its index among the file's chunks, by which workers share them out."""
 
     def lines(self) -> list[str]:
+        """Return the lines as strings, without their line feeds."""
         return self.data.decode().split("\n")[:-1]
 
     def below(self, count: int) -> "Chunk":
-        """The chunk without its first lines."""
+        """Return the chunk without its first `count` lines."""
         data = self.data.split(b"\n", count)[-1]
         return Chunk(data, self.first_line + count, self.line_count - count, self.number)
 
 
 def is_aside(line: str) -> bool:
-    """Whether a line is blank, a comment, a code fence or the frame of a table."""
+    """Return whether a line is blank, a comment, a code fence or the frame of a table."""
     line = line.strip(" \t\0\x1a\ufeff")
     return not line or line.startswith(("#", "//", "```", "+--"))
 
 
 def _with_plain_line_ends(data: bytes) -> bytes:
+    """Replace Windows' and the old Mac's line ends with line feeds."""
     codes = np.frombuffer(data, np.uint8)
     if data.endswith(b"\r") or ((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))).any():
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -63,6 +66,7 @@ def _with_plain_line_ends(data: bytes) -> bytes:
 
 
 def line_too_long(name: str, line: int) -> DataError:
+    """Return the error for a row past `MAX_LINE_BYTES`, at this line of the named file."""
     return DataError(
         f"{name}, line {line}: a row is longer than the limit of {MAX_LINE_BYTES >> 20} MiB",
         "look for an unclosed quote, or write one row a line, or use Parquet",
@@ -110,7 +114,10 @@ class Text:
         """The code page, if it had to be guessed."""
 
     def chunks(self, *, peek: bool = False, size: int = PIECE_BYTES) -> Iterator[Chunk]:
-        """The text from its start, in chunks of about `size` bytes. Blank chunks are left out."""
+        """Yield the text from its start, in chunks of about `size` bytes, except blank ones.
+
+        With `peek`, the chunks are smaller, and a pipe keeps them so that they can be read again.
+        """
         for chunk in self._undecoded(peek, size):
             if not chunk.data.isascii():
                 data = chunk.data.removeprefix(codecs.BOM_UTF8)
@@ -121,6 +128,10 @@ class Text:
                 return
 
     def _undecoded(self, peek: bool, size: int) -> Iterator[Chunk]:
+        """Cut the stream into chunks at line ends.
+
+        Unless it is stated, their encoding is unknown.
+        """
         pieces: Iterator[bytes] = self.stream.pieces(peek=peek)
         if self._stated not in (None, "utf-8"):
             pieces = self._transcoded(pieces)
@@ -149,17 +160,18 @@ class Text:
             number, line = number + 1, line + count
 
     def chunks_from(self, line: int, size: int = PIECE_BYTES) -> Iterator[Chunk]:
-        """The same as `chunks`, without the lines above `line`."""
+        """Yield the chunks from the line numbered `line` on."""
         for chunk in self.chunks(size=size):
             if line - chunk.first_line < chunk.line_count:
                 yield chunk.below(max(line - chunk.first_line, 0))
 
     def lines(self, *, peek: bool = False) -> Iterator[tuple[int, str]]:
-        """Each line with its number."""
+        """Yield the number and the text of each line. `peek` is as for `chunks`."""
         for chunk in self.chunks(peek=peek):
             yield from enumerate(chunk.lines(), chunk.first_line)
 
     def _transcoded(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        """Convert pieces from the stated encoding to UTF-8. A character may span two pieces."""
         decoder = codecs.getincrementaldecoder(str(self.encoding))()
         line = 1
         for piece in chain(pieces, [b""]):

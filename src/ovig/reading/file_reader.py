@@ -1,4 +1,4 @@
-"""One file, or one query, as batches of rows."""
+"""Read one file, or one query, as batches of rows."""
 
 import json
 import warnings
@@ -29,7 +29,13 @@ from ovig.wording import counted, listed, shown
 
 
 class FileReader:
-    """The rows of one file, or of a `share` of it. `Reader` documents their common names."""
+    """Reads the rows of one file by a model's `schema`, which may be empty.
+
+    With `share`, it yields only one worker's part of the rows. Its `name`, `size`, `kept` and
+    `kept_types` are as for `Reader`.
+
+    A column has a name in the format and a title in the tables, as `Roles` explains.
+    """
 
     def __init__(
         self, file: DataFile, options: Options, schema: Schema, share: Share = WHOLE
@@ -45,6 +51,7 @@ class FileReader:
         self._file.declared |= dict.fromkeys(file.strings & self._keys.keys(), STRING)
         self._roles = roles = Roles(self._file, list(self._keys))
         self.target = None if roles.target is None else roles.title(roles.target)
+        """The title of the target column, if there is one."""
         self.kept = [roles.title(name) for name in roles.kept]
         self.kept_types = [self._file.arrow_types.get(name) for name in roles.kept]
         self._converter = self._new_converter()
@@ -60,6 +67,7 @@ class FileReader:
         self.reported: set[str] = set()
         """Absent columns that have had their warning. The files of one table share the set."""
         self.left_out = LeftOut(self._place, self.target or "")
+        """The rows that have been left out in this pass."""
 
     def _new_converter(self) -> Converter:
         file, options = self._file, self.options
@@ -116,7 +124,11 @@ class FileReader:
         yield from (block.columns[wanted] for block in blocks if wanted in block.columns)
 
     def _keys_to_read(self, file: DataFile) -> dict[str, str]:
-        """The partition keys that become columns. The file's own column of that name wins."""
+        """Return the partition keys that become columns, with their values.
+
+        Those are the keys that are offered, or that the model or an option names. If the file has a
+        column of the same name, that column wins.
+        """
         if not file.keys:
             return {}
         options, schema, sparse = self.options, self._file.schema, self._file.all_sparse
@@ -124,7 +136,7 @@ class FileReader:
         if not sparse:
             named += [*options.categorical, *options.ignore, *schema.conventions.ignored]
             named += [*schema.order, *file.offered]
-        wanted = {name_key(it) for name in named for it in (str(name), *str(name).split(","))}
+        wanted = {name_key(part) for name in map(str, named) for part in (name, *name.split(","))}
         inside = {*map(name_key, self._file.names)}
         keys = {key: value for key, value in file.keys.items() if name_key(key) not in inside}
         for key in keys:
@@ -141,12 +153,15 @@ class FileReader:
         return self._stream.bytes_read
 
     def place(self) -> str:
-        """A hash of the partition keys and the sheet, or "" if the file has neither."""
+        """Return a hash of the partition keys and the sheet, or "" if the file has neither."""
         where = [*self._partition, *filter(None, [self._file.sheet])]
         return xxhash.xxh3_64_hexdigest(json.dumps(where).encode()) if where else ""
 
     def digest(self) -> str:
-        """A hash of the unpacked bytes, partition and sheet. It uses up an unread pipe."""
+        """Return a hash of the unpacked bytes, the partition keys and the sheet.
+
+        If the file is a pipe that has not been read, this uses it up.
+        """
         digest = self._file.digest()
         if not self._partition:
             return digest
@@ -154,6 +169,7 @@ class FileReader:
 
     @property
     def schema(self) -> Schema:
+        """The columns and conventions that the file has shown so far. It has no labels."""
         file, roles = self._file, self._roles
         own = Conventions(
             ignored=tuple(map(roles.title, roles.ignored)),
@@ -167,6 +183,7 @@ class FileReader:
         return Schema(self._columns, self._order, [], self._converter.conventions().joined(own))
 
     def summary(self) -> str:
+        """Return one line that tells the user what has been understood of the file."""
         file, roles, types = self._file, self._roles, self._converter.types
         form = [file.title]
         form += [] if file.named or file.title == "npy" else ["no header"]
@@ -197,7 +214,7 @@ class FileReader:
         self.left_out.warn()
 
     def batches(self) -> Iterator[Batch]:
-        """As iterating, but what is `left_out` is for the caller to report."""
+        """Yield the batches, as iterating does, but leave `left_out` for the caller to report."""
         self.rows, self.left_out = 0, LeftOut(self._place, self.target or "")
         self._watch = LabelWatch(f"{self.name}, column {shown(self.target or '')}")
         if not self._file.open_ended:
@@ -213,7 +230,11 @@ class FileReader:
             self._warn_of_absent_columns()
 
     def _batch(self, block: Block) -> Batch | None:
-        """None for the rows of another share, which only settle the columns' types."""
+        """Convert a block to a batch, without the rows that have no label or are skipped.
+
+        The result is None for a block of another share, which serves only to settle the columns'
+        types.
+        """
         roles, mine = self._roles, block.mine
         for key, value in self._keys.items():
             cells = Coded(np.full(len(block.origins), 0 if value else GAP), [value])
@@ -244,6 +265,7 @@ class FileReader:
         return Batch(table, labels.compact(), self.target, kept)
 
     def _table(self, block: Block) -> Table:
+        """Convert a block's features to a table, and add its bad cells to `block.faults`."""
         titles = self._roles.features
         features: dict[str, Cells] = {}
         for name in filter(block.columns.__contains__, titles):
@@ -272,7 +294,10 @@ class FileReader:
         return Table(self._columns, numbers, plain.strings, *where)
 
     def _skip(self, block: Block) -> Flags:
-        """Which rows have a fault, if they may be skipped."""
+        """Count the block's bad rows as skipped, and return a mask of them.
+
+        Raises `DataError` at the first one that may not be skipped.
+        """
         for row, fault in sorted(block.faults.items()):
             origin = int(block.origins[row])
             place = self._place(origin)
@@ -293,14 +318,16 @@ class FileReader:
                 self.left_out.pass_over(what, origin)
 
     def _warn_of_absent_columns(self) -> None:
+        """Warn of the model's columns that the file lacks, or raise if it lacks them all."""
         if absent := self._roles.absent():
             if not self._roles.features:
                 raise DataError(f"{self.name} has none of the model's columns: {listed(absent)}")
             if not self.reported.issuperset(absent):
                 self.reported.update(absent)
-                told = f"{self.name} lacks the model's {listed(absent)}, which will count as gaps"
-                warnings.warn(told, DataWarning, stacklevel=3)
+                cause = f"{self.name} lacks the model's {listed(absent)}, which will count as gaps"
+                warnings.warn(cause, DataWarning, stacklevel=3)
 
 
 def _declared_label(cell: str | float) -> str | None:
+    """Return the label in a cell of a declared string column, where "?" is a label too."""
     return clean(text_of(cell)) or None

@@ -1,4 +1,4 @@
-"""The rows of a file that were not given, counted so that they are reported once."""
+"""Count the rows of a file that are left out, so that each kind is reported only once."""
 
 import warnings
 from dataclasses import dataclass, field
@@ -10,7 +10,10 @@ from ovig.wording import counted, shown
 
 @dataclass(frozen=True)
 class Place:
-    """Words a row's origin. A class rather than a closure, so that tables can be pickled."""
+    """Describes a row's origin, as in "iris.csv, line 12", where the `unit` is "line".
+
+    It is a class rather than a closure, so that tables can be pickled.
+    """
 
     file: str
     unit: str
@@ -21,28 +24,32 @@ class Place:
 
 @dataclass
 class LeftOut:
-    """Those of one file, or of a share of it."""
+    """The rows that were left out of one file, or of one worker's share of it."""
 
     place: Place
     target: str
     unlabelled: int = 0
+    """The number of rows that had no label."""
     skipped: int = 0
+    """The number of rows that were skipped for a fault."""
     first_fault: tuple[int, Fault] | None = None
     """The origin of the first row that was skipped, and why it was."""
     passed_over: dict[str, tuple[int, int]] = field(default_factory=dict)
     """For each kind of row that is no data, the origin of the first and how many there were."""
 
     def skip(self, origin: int, fault: Fault, count: int = 1) -> None:
+        """Count `count` skipped rows, of which the first is at `origin` and has this fault."""
         if self.first_fault is None or origin < self.first_fault[0]:
             self.first_fault = origin, fault
         self.skipped += count
 
     def pass_over(self, what: str, origin: int, count: int = 1) -> None:
+        """Count `count` rows that are no data, such as "a row of totals", from `origin` on."""
         first, before = self.passed_over.get(what, (origin, 0))
         self.passed_over[what] = min(first, origin), before + count
 
     def add(self, other: "LeftOut") -> None:
-        """Count in another share of the same file."""
+        """Add the counts of another share of the same file to these."""
         self.unlabelled += other.unlabelled
         if other.first_fault:
             self.skip(*other.first_fault, other.skipped)
@@ -50,6 +57,7 @@ class LeftOut:
             self.pass_over(what, *found)
 
     def warn(self) -> None:
+        """Give one warning for each kind of row that was left out."""
         for what, (first, count) in self.passed_over.items():
             more = f", and {count - 1:,} more like it" if count > 1 else ""
             _warn(f"{self.place(first)}: passed over {what}{more}")

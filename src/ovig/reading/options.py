@@ -1,4 +1,4 @@
-"""What the user can say about a file."""
+"""The options by which a user overrides what would be guessed about a file."""
 
 import codecs
 from collections.abc import Sequence
@@ -23,7 +23,10 @@ _CHOICES = {
 
 @dataclass(frozen=True)
 class Options:
-    """The keyword arguments of `read`, which documents them. None leaves a thing to be guessed."""
+    """The keyword arguments of `read`, which documents them. None leaves a thing to be guessed.
+
+    They are checked on construction, and each is brought to one spelling, such as "," for "comma".
+    """
 
     target: str | int | None = None
     ignore: Sequence[str | int] = ()
@@ -43,17 +46,17 @@ class Options:
     sql: str | None = None
 
     def __post_init__(self) -> None:
-        tidy = vars(self)
+        values = vars(self)
         for name in ("ignore", "categorical", "keep", "missing"):
-            given = tidy[name]
-            tidy[name] = (given,) if isinstance(given, str | int | float) else tuple(given or ())
-        tidy["missing"] = tuple(str(mark).strip() for mark in self.missing)
-        tidy["delimiter"] = _DELIMITERS.get(self.delimiter or "", self.delimiter)
-        tidy["decimal"] = _DECIMALS.get(self.decimal or "", self.decimal)
+            given = values[name]
+            values[name] = (given,) if isinstance(given, str | int | float) else tuple(given or ())
+        values["missing"] = tuple(str(mark).strip() for mark in self.missing)
+        values["delimiter"] = _DELIMITERS.get(self.delimiter or "", self.delimiter)
+        values["decimal"] = _DECIMALS.get(self.decimal or "", self.decimal)
         for name, choices in _CHOICES.items():
-            if tidy[name] not in choices:
+            if values[name] not in choices:
                 allowed = ", ".join(repr(choice) for choice in choices if choice)
-                raise SettingError(f"{name} must be one of {allowed}, not {tidy[name]!r}")
+                raise SettingError(f"{name} must be one of {allowed}, not {values[name]!r}")
         mark = self.delimiter
         if mark is not None and (len(mark) != 1 or mark in '"\r\n\0'):
             raise SettingError(f"the delimiter must be one character, tab or space, not {mark!r}")
@@ -62,4 +65,4 @@ class Options:
                 "a".encode(self.encoding)
             except (LookupError, UnicodeError):
                 raise SettingError(f"{self.encoding!r} is not a known text encoding") from None
-            tidy["encoding"] = codecs.lookup(self.encoding).name
+            values["encoding"] = codecs.lookup(self.encoding).name

@@ -1,4 +1,4 @@
-"""The files that names, globs and folders stand for, and the keys of their Hive partitions."""
+"""Find the files that names, globs and folders stand for, and the keys of Hive partitions."""
 
 import glob
 import os
@@ -35,7 +35,7 @@ class DataFile:
 
     source: PathOrStream
     keys: Mapping[str, str] = field(default_factory=dict)
-    """From each folder named KEY=VALUE on its path. An empty value is a gap."""
+    """The value of each KEY=VALUE among the folders on its path. An empty value is a gap."""
     own: frozenset[str] = frozenset()
     """The keys that surely belong to the table, and not to some folder far above it."""
     offered: frozenset[str] = frozenset()
@@ -45,7 +45,11 @@ class DataFile:
 
 
 def find_files(sources: Sequence[PathOrStream], *, any_suffix: bool = False) -> list[DataFile]:
-    """Each file that the sources stand for. A missing one stops the work before it starts."""
+    """Return every file that the sources stand for, with its partition keys.
+
+    A folder gives the files in it that are named like tables, or all of them with `any_suffix`. A
+    missing file raises `DataError` here, so that the work stops before it starts.
+    """
     files: list[DataFile] = []
     for source in sources:
         if not isinstance(source, str | os.PathLike) or source == "-":
@@ -54,7 +58,7 @@ def find_files(sources: Sequence[PathOrStream], *, any_suffix: bool = False) -> 
         name, first = _from_home(os.fspath(source)), len(files)
         for path in expand_pattern(name):
             if Path(path).is_dir():
-                files += [_data_file(it, Path(path)) for it in _in_folder(path, any_suffix)]
+                files += [_data_file(inner, Path(path)) for inner in _in_folder(path, any_suffix)]
             else:
                 root = takewhile(lambda part: glob.escape(part) == part, Path(name).parent.parts)
                 file = _data_file(path, Path(*root))
@@ -69,10 +73,13 @@ def find_files(sources: Sequence[PathOrStream], *, any_suffix: bool = False) -> 
 
 
 def expand_pattern(pattern: str) -> list[str]:
-    """The paths that a name or a glob stands for, sorted. None of them lies inside another."""
+    """Return the sorted paths that a name or a glob stands for. None lies inside another.
+
+    Raises an error for a URL, or if there is no such path.
+    """
     if is_url(pattern):
         if pattern.startswith(("http", "ftp", "s3", "gs", "az", "abfs", "hdfs")):
-            raise DataError(f"cannot read {without_password(pattern)}: download it first")
+            raise DataError(f"cannot read {without_password(pattern)}", "download it first")
         raise SettingError("a database's URL needs a query", Option("sql", None, "with one"))
     name = _from_home(pattern)
     if Path(name).exists():
@@ -90,26 +97,33 @@ def expand_pattern(pattern: str) -> list[str]:
 
 
 def _from_home(name: str) -> str:
+    """Expand a leading ~/ to the home folder. A name such as ~draft.csv stays as it is."""
     return str(Path(name).expanduser()) if name.startswith("~/") else name
 
 
 def _is_bookkeeping(parts: Iterable[str]) -> bool:
+    """Return whether any part of a path is hidden, or is a marker such as Spark's _SUCCESS."""
     return any(part != ".." and _BOOKKEEPING.fullmatch(part) for part in parts)
 
 
 def _refuse_logged_tables(name: str, files: Sequence[DataFile]) -> None:
-    """Whether the name stands for all of such a table, for a part, or for a folder above it."""
+    """Raise `DataError` if any of the files lies in a Delta, Hudi or Iceberg table.
+
+    The user's `name` may stand for all of such a table, for a part of it, or for a folder above it.
+    """
     folders = {Path(str(file.source)).parent for file in files}
-    for folder in {above for it in map(Path.resolve, folders) for above in (it, *it.parents)}:
+    for folder in {above for path in map(Path.resolve, folders) for above in (path, *path.parents)}:
         for log, kind in _TABLE_LOGS.items():
             if any(folder.glob(log)):
                 raise DataError(
                     f"{name} has files of the {kind} table {shown(folder.name)}, which may hold "
-                    "deleted rows: export it as Parquet, or use ovig.spark"
+                    "deleted rows",
+                    "export it as Parquet, or use ovig.spark",
                 )
 
 
 def _in_folder(folder: str, any_suffix: bool) -> list[str]:
+    """Return the tables at any depth in a folder, sorted, and warn of the other files."""
     import pyarrow as pa
     from pyarrow import dataset
 
@@ -123,24 +137,28 @@ def _in_folder(folder: str, any_suffix: bool) -> list[str]:
         what = f"{counted(len(others), 'file')} with no table: {listed(others, 3)}"
         warnings.warn(f"{folder}: passed over {what}", DataWarning, stacklevel=1)
     if len(others) == len(paths):
-        raise DataError(
-            f"{folder} holds no table", Option("format", None, "if its files have odd names")
-        )
+        remedy = Option("format", None, "if its files have odd names")
+        raise DataError(f"{folder} holds no table", remedy)
     return [str(path) for path in paths if tables[path]]
 
 
 def _is_table(name: str) -> bool:
+    """Return whether a file's name suggests a table, which may be compressed."""
     suffix = Path(_PACKED.sub("", name.lower())).suffix[1:]
     return bool(suffix in _SUFFIXES or _NUMBERED.fullmatch(suffix)) and not _NOTES.match(name)
 
 
 def _data_file(path: str, root: Path) -> DataFile:
-    """Its own keys are those below `root`, and those with which `root` ends."""
-    folders, top = (Path(os.path.abspath(it)).parts for it in (Path(path).parent, root))  # noqa: PTH100
+    """Return the file with its partition keys, given the folder `root` that the user named.
+
+    Its own keys are those of the folders below `root`, and of those with which `root` ends.
+    """
+    folders, top = (Path(os.path.abspath(folder)).parts for folder in (Path(path).parent, root))  # noqa: PTH100
     own = frozenset(_keys(folders[len([*dropwhile(_KEY.fullmatch, reversed(top))]) :]))
     return DataFile(path, _keys(folders), own, own)
 
 
 def _keys(folders: Iterable[str]) -> dict[str, str]:
+    """Return the value of each folder name that has the form KEY=VALUE, by its key."""
     pairs = (match.groups() for match in map(_KEY.fullmatch, folders) if match)
     return {unquote(key): "" if value == _NULL_KEY else unquote(value) for key, value in pairs}

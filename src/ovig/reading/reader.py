@@ -1,8 +1,8 @@
-"""The rows of a file, of many files or of a query, as batches."""
+"""Read a file, many files or a query as one table, a batch at a time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Protocol
 
 from ovig.errors import DataError, SettingError
 from ovig.reading.batch import Batch, join
@@ -12,6 +12,13 @@ from ovig.reading.paths import DataFile, find_files
 from ovig.reading.streams import PathOrStream, stored_size
 from ovig.tables import alignment
 from ovig.tables.schema import Schema
+
+
+class _Learner(Protocol):
+    """Anything with a schema that grows as it learns, such as a model."""
+
+    @property
+    def schema(self) -> Schema: ...
 
 
 class Reader:
@@ -31,13 +38,14 @@ class Reader:
         self.options, self._given = options, given
         if options.sql is None:
             self.files = find_files(sources, any_suffix=options.format is not None)
+            """The files that the sources stand for, in the order in which they are read."""
         else:
             self.files = [DataFile(source) for source in sources]
         # A partition key never becomes a column that the model could not have, or has done without.
         if self._given.order:
-            self.files = [replace(it, offered=frozenset()) for it in self.files]
+            self.files = [replace(file, offered=frozenset()) for file in self.files]
         elif getattr(getattr(model, "recipe", None), "numbers_only", False):
-            self.files = [replace(it, offered=it.offered - it.strings) for it in self.files]
+            self.files = [replace(file, offered=file.offered - file.strings) for file in self.files]
         self._first = FileReader(self.files[0], options, self._given)
         self.file = self._first
         """The file that is being read."""
@@ -50,6 +58,7 @@ class Reader:
         self.size = None if None in sizes else sum(filter(None, sizes))
         """The bytes of the files as they are stored, or None with a pipe or a query."""
         self.name = self._first.name
+        """The name of the file, or of the sources together, for messages."""
         if len(self.files) > 1 and options.sql is None:
             others = f" and {len(sources) - 1:,} more" if len(sources) > 1 else ""
             self.name = f"{sources[0]}{others}"
@@ -70,20 +79,26 @@ class Reader:
         return joined_schemas(self._earlier_schema, self.file.schema)
 
     def whole(self) -> Batch:
-        """Every row in one batch, for a table that fits in memory."""
+        """Return every row in one batch, for a table that fits in memory.
+
+        Raises `DataError` if there is no row.
+        """
         batches = list(self)
         if not batches:
-            raise DataError(
-                f"{self.name} has no {'labelled ' if self.options.labelled else ''}rows"
-            )
+            rows = "labelled rows" if self.options.labelled else "rows"
+            raise DataError(f"{self.name} has no {rows}")
         return join(batches)
 
     def __iter__(self) -> Iterator[Batch]:
         for file in self.opened():
             yield from file
 
-    def opened(self, learner: Any = None) -> Iterator[FileReader]:
-        """Each file in turn. With `learner`, each is read by the schema that that has by then."""
+    def opened(self, learner: _Learner | None = None) -> Iterator[FileReader]:
+        """Start a new pass, and yield a reader of each file in turn.
+
+        With `learner`, each file after the first is read by the schema that the learner has by
+        then.
+        """
         self.file = self._first
         self._earlier_schema, self._earlier_rows, self._earlier_bytes = Schema(), 0, 0
         yield self.file

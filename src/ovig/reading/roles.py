@@ -1,4 +1,4 @@
-"""Which column of a file is the target, which are features, and what each of those is called."""
+"""Decide which column of a file is the target, which are features, and what each is called."""
 
 import re
 import warnings
@@ -20,26 +20,32 @@ _NAME_THE_TARGET = Option("target", None, "to name the target")
 
 
 class Roles:
-    """Columns are known here by the names that the format gave them.
+    """The role of each column of a file, given the user's options and the model's schema.
 
-    Partition `keys` are columns too, but have no position.
+    A column's "name" is the one that the format gave it, and the attributes here hold names. Its
+    "title" is what the user and the model call it. The two differ if the file has no header, or
+    spells a name in another way than the model. Partition `keys` are columns too, but have no
+    position.
     """
 
     def __init__(self, file: Format, keys: Sequence[str] = ()) -> None:
         self._file, self._options, self._schema = file, file.options, file.schema
         self._where = file.stream.name
         self._titles = {name: name for name in (*file.names, *keys)}
-        """What the user and the model call each column."""
+        """The title of each column, by its name."""
         self.features: dict[str, str] = {}
-        """Each feature's name in the tables, in the file's order."""
+        """The title of each feature, by its name, in the file's order."""
         self.unknown: list[str] = []
-        """Columns left out because the model has never seen them."""
+        """The titles of the columns that are left out because the model has never seen them."""
         conventions = self._schema.conventions
         self._model_names = () if file.all_sparse else self._schema.order
         self._exact = set(self._model_names)
         self._loose: dict[str, str] | None = None
+        """The model's columns that no column of the file has matched yet, by `name_key`."""
         self._taken = self._exact & set(file.names)
+        """The model's columns that are matched by exact name or by position."""
         self._by_position: str | None = None
+        """The name of the target, if it was found by its position in the model's own file."""
         if self._model_names and not (file.named and self._shares_names()):
             self._title_by_position(keys)
         self._taken = self._taken | self._exact.intersection(keys)
@@ -61,10 +67,11 @@ class Roles:
             raise DataError(cause) if file.stores_numbers else DataError(cause, remedy)
 
     def title(self, name: str) -> str:
+        """Return what the user and the model call the column of this name."""
         return self.features.get(name) or self._titles.get(name, name)
 
     def admit(self, names: Iterable[str]) -> None:
-        """Give a role to each column not met before."""
+        """Give a role to each of these columns that has none yet."""
         for name in names:
             if name in self._admitted:
                 continue
@@ -83,11 +90,12 @@ class Roles:
                 self.unknown.append(title)
 
     def absent(self) -> list[str]:
-        """The model's columns that the file has not shown."""
+        """Return the model's columns that the file has not shown so far."""
         present = set(self.features.values())
         return [name for name in self._model_names if name not in present]
 
     def _is_unwanted(self, name: str) -> bool:
+        """Return whether a column is row numbers, is unused by its file, or is to be ignored."""
         file = self._file
         row_numbers = file.named and bool(
             _ROW_NUMBERS.fullmatch(name) or name == unnamed(0) == file.names[0]
@@ -99,11 +107,18 @@ class Roles:
         )
 
     def _is_named_in(self, name: str, references: Sequence[str | int]) -> bool:
-        """For a column that was not there at the start, or is one item of a vector."""
+        """Return whether an option names a column, or the vector of which it is an item.
+
+        This is for formats whose later rows bring columns that `_find` could not see at the start.
+        """
         wanted = {name_key(part) for given in references for part in str(given).split(",")}
         return name_key(name) in wanted or name_key(name.rpartition(".")[0] or name) in wanted
 
     def _in_model(self, title: str) -> str | None:
+        """Return the model's spelling of a title, or None if it has no such column.
+
+        Each of the model's columns is matched loosely at most once.
+        """
         if title in self._exact:
             return title
         if self._loose is None:
@@ -111,6 +126,10 @@ class Roles:
         return self._loose.pop(name_key(title), None)
 
     def _shares_names(self) -> bool:
+        """Return whether the file has any of the model's columns by name.
+
+        If it has none, this raises `DataError`, unless the model's columns are only numbered.
+        """
         if self._taken:
             return True
         keys = {name_key(name) for name in self._file.names}
@@ -130,7 +149,11 @@ class Roles:
         )
 
     def _title_by_position(self, keys: Sequence[str]) -> None:
-        """Name the columns as in the model's own file, with or without its target and ignored."""
+        """Give the columns their titles by position, as they stood in the model's own file.
+
+        That layout is tried with and without its target and its ignored columns, until the number
+        of columns fits. Raises `DataError` if it never does.
+        """
         conventions, options, names = self._schema.conventions, self._options, self._file.names
         target = conventions.target or "target"
         aside = self._find(options.ignore, _TO_IGNORE, needed=False)
@@ -165,6 +188,10 @@ class Roles:
         )
 
     def _find_target(self) -> str | None:
+        """Return the name of the target: the user's, the model's, the format's or the last.
+
+        The result is None if the rows are not labelled and have no such column.
+        """
         options, file = self._options, self._file
         if options.target is not None:
             found = self._find([options.target], _AS_TARGET, needed=options.labelled, lists=False)
@@ -184,15 +211,15 @@ class Roles:
         target = file.target or (others or file.names)[-1]
         if self._model_names and name_key(target) in map(name_key, self._model_names):
             wanted = "its target" if remembered is None else shown(remembered)
-            raise DataError(
-                f"{self._where} has the model's columns but not {wanted}", _NAME_THE_TARGET
-            )
+            cause = f"{self._where} has the model's columns but not {wanted}"
+            raise DataError(cause, _NAME_THE_TARGET)
         if remembered is not None and self._schema.conventions.header is not False:
             cause = f"{self._where} has no column {shown(remembered)}, the model's target"
             raise DataError(cause, _NAME_THE_TARGET)
         return target
 
     def _by_name(self, wanted: str) -> str | None:
+        """Return the name of the column that is called `wanted`, exactly or else loosely."""
         titles = self._titles
         exact = (name for name, title in titles.items() if wanted in (title, name))
         key = name_key(wanted)
@@ -202,7 +229,11 @@ class Roles:
     def _find(
         self, wanted: Iterable[str | int], use: str, *, needed: bool = True, lists: bool = True
     ) -> list[str]:
-        """Columns by name or position from 1; with `lists`, also as "a,b" and "3-7"."""
+        """Return the names of the columns that an option gives by name or by position from 1.
+
+        With `lists`, it may also give them as "a,b", as "3-7" or as a whole vector. If one is
+        `needed` and absent, this raises `SettingError`, in which `use` says what it was wanted for.
+        """
         found: list[str] = []
         for reference in wanted:
             names = self._resolve(reference, lists)
@@ -219,6 +250,7 @@ class Roles:
         return list(dict.fromkeys(found))
 
     def _resolve(self, reference: str | int, lists: bool) -> list[str] | None:
+        """Return the names of the columns that one reference stands for, or else None."""
         names = self._file.names
         if isinstance(reference, str):
             if name := self._by_name(reference):
@@ -228,8 +260,9 @@ class Roles:
                 return items
         text = {"first": "1", "last": "-1"}.get(str(reference).strip(), str(reference).strip())
         match = _POSITIONS.fullmatch(text)
-        if match and match[1] and 0 < abs(position := int(match[1])) <= len(names):
-            return [names[position - (position > 0)]]
+        position = int(match[1]) if match and match[1] else 0
+        if 0 < abs(position) <= len(names):
+            return [names[position - 1 if position > 0 else position]]
         if match and match[2] and lists and 0 < int(match[2]) <= int(match[3]) <= len(names):
             return names[int(match[2]) - 1 : int(match[3])]
         return None

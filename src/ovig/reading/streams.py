@@ -1,4 +1,4 @@
-"""A file, a pipe or an open stream as unpacked bytes."""
+"""Read a file, a pipe or an open stream as bytes, and unpack any compression."""
 
 import bz2
 import gzip
@@ -50,7 +50,11 @@ _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 @contextmanager
 def library_errors(name: str, what: str) -> Iterator[None]:
-    """Word any failure of a library that parses a binary format: each raises a dozen kinds."""
+    """Turn any failure of a library that parses a binary format into a `DataError`.
+
+    Each such library raises a dozen kinds of error. `what` is the format that the file called
+    `name` should have had, such as "Parquet".
+    """
     try:
         yield
     except (OvigError, Warning):
@@ -61,7 +65,7 @@ def library_errors(name: str, what: str) -> Iterator[None]:
 
 
 def stored_size(source: PathOrStream) -> int | None:
-    """The bytes of an ordinary file, or else None."""
+    """Return the size of an ordinary file in bytes, or None for any other source."""
     if not isinstance(source, str | os.PathLike) or source == "-":
         return None
     path = Path(source)
@@ -69,16 +73,20 @@ def stored_size(source: PathOrStream) -> int | None:
 
 
 class Stream:
-    """Bytes whose start can be looked at any number of times before they are read through."""
+    """The unpacked bytes of a file or a pipe.
+
+    Even for a pipe, the start can be looked at any number of times before the whole is read.
+    """
 
     def __init__(self, source: PathOrStream) -> None:
         self.bytes_read = 0
-        """How far into the file, as it is stored, reading has come."""
+        """How much of the file, as it is stored, has been read."""
         self.size = stored_size(source)
+        """The size of the file as it is stored, or None for a pipe."""
         self._digest: str | None = None
         self._path: Path | None = None
         self._packed = False
-        self._given: Any
+        self._given: IO[Any]
         if isinstance(source, str) and source == "-":
             self.name, self._given = "standard input", getattr(sys.stdin, "buffer", sys.stdin)
         elif isinstance(source, str | os.PathLike):
@@ -103,13 +111,17 @@ class Stream:
         return sum(map(len, self._peeked))
 
     def pieces(self, *, peek: bool = False) -> Generator[bytes, None, None]:
-        """The unpacked bytes from the start. With `peek`, they can be asked for again."""
+        """Yield the unpacked bytes from the start.
+
+        With `peek`, the pieces are small, and a pipe keeps them to be read again. Without it, a
+        pipe is used up, and a further call raises `DataError`.
+        """
         if self.repeatable:
             yield from self._unpack(_PEEK_BYTES if peek else PIECE_BYTES)
             return
         pipe = self._pipe
         if pipe is None:
-            raise DataError(f"{self.name} can be read only once: save it to a file")
+            raise DataError(f"{self.name} can be read only once", "save it to a file")
         if not peek:
             self._pipe = None
         yield from self._peeked
@@ -119,29 +131,30 @@ class Stream:
             yield piece
 
     def digest(self) -> str:
-        """The XXH3 of the unpacked bytes. It costs a pass unless they have been read through."""
+        """Return the XXH3 hash of the unpacked bytes, reading them through if nothing has yet."""
         if self._digest is None:
             deque(self.pieces() if self.repeatable else self._unread, 0)
         return str(self._digest)
 
     def head(self) -> bytes:
-        """The first bytes, unpacked."""
+        """Return the first unpacked bytes, without using up a pipe."""
         for _ in range(_MOST_LAYERS):
             with closing(self.pieces(peek=True)) as pieces:
                 head = next(pieces, b"")
             if not head.startswith(_ZIP) or self._is_plain_file:
                 return head
             self.seekable_path()  # An archive's index is at its end.
-        raise DataError(f"{self.name} is packed many times over: unpack it first")
+        raise DataError(f"{self.name} is packed many times over", "unpack it first")
 
     @property
     def _is_plain_file(self) -> bool:
         return self.repeatable and not self._packed
 
     def seekable_path(self) -> Path:
-        """A plain file with the unpacked bytes, for the formats that are read from the end.
+        """Return the path of a plain file with the unpacked bytes, for formats that need to seek.
 
-        `head` must have been asked for.
+        A pipe or a compressed file is copied to a temporary file, which lasts as long as this
+        stream. `head` must have been called first.
         """
         if self._path is not None and self._is_plain_file:
             return self._path
@@ -154,18 +167,19 @@ class Stream:
         return path
 
     def _unpack(self, piece_bytes: int) -> Iterator[bytes]:
+        """Open the source and yield its unpacked bytes. Reaching the end records their digest."""
         with ExitStack() as stack:
             try:
                 file = stack.enter_context(self._path.open("rb")) if self._path else self._given
             except OSError as error:
                 raise DataError(f"cannot read {self.name}: {error.strerror}") from None
             try:
-                stored = layer = _Counted(file)
+                stored = layer = _CountingReader(file)
                 for _ in range(_MOST_LAYERS):
                     inner = self._unpacker(layer, file if layer is stored else None)
                     if inner is None:
                         break
-                    layer, self._packed = _Counted(stack.enter_context(inner)), True
+                    layer, self._packed = _CountingReader(stack.enter_context(inner)), True
                 unpacked, digest = io.BufferedReader(layer), xxhash.xxh3_64()
                 while piece := unpacked.read(piece_bytes):
                     self.bytes_read = stored.count
@@ -175,8 +189,12 @@ class Stream:
             except _DAMAGE as error:
                 raise DataError(f"{self.name} is damaged or cut short: {error}") from None
 
-    def _unpacker(self, layer: "_Counted", file: IO[bytes] | None) -> Any:
-        """What is packed in a layer, or None. `file` is given for the outermost one."""
+    def _unpacker(self, layer: "_CountingReader", file: IO[bytes] | None) -> Any:
+        """Return a reader of what is compressed in `layer`, or None if it is not compressed.
+
+        `file` is given only for the outermost layer, since a zip archive needs a file that can
+        seek.
+        """
         for magic, unpacker in _UNPACKERS.items():
             if re.match(magic, layer.magic):
                 return unpacker(io.BufferedReader(layer))
@@ -186,7 +204,7 @@ class Stream:
         return None
 
     def _only_member(self, file: IO[bytes]) -> IO[bytes] | None:
-        """The one file in a zip archive, or None for a workbook, which is an archive too."""
+        """Open the one file in a zip archive. Return None for a workbook, which is a zip too."""
         position = file.tell()
         archive = zipfile.ZipFile(file)
         names = [name for name in archive.namelist() if not _NOT_A_MEMBER.search(name)]
@@ -194,14 +212,18 @@ class Stream:
             file.seek(position)
             return None
         if "content.xml" in names:
-            raise DataError(f"{self.name} is an OpenDocument file: save it as xlsx or CSV")
+            raise DataError(f"{self.name} is an OpenDocument file", "save it as xlsx or CSV")
         if len(names) != 1:
-            raise DataError(f"{self.name} holds {listed(names) or 'nothing'}: unzip it first")
+            raise DataError(f"{self.name} holds {listed(names) or 'nothing'}", "unzip it first")
         return archive.open(names[0])
 
 
-class _Counted(io.RawIOBase):
-    """A stream of bytes or text as bytes, with a count of them and a look at the first few."""
+class _CountingReader(io.RawIOBase):
+    """Reads a binary or text file as bytes.
+
+    `magic` holds its first few bytes, which are still read as usual, and `count` is how many have
+    been.
+    """
 
     def __init__(self, file: IO[Any]) -> None:
         self._file = file

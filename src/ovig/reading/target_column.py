@@ -1,4 +1,4 @@
-"""Warnings about a target that may not be what the user meant."""
+"""Warn about a target that may not be what the user meant."""
 
 import unicodedata
 import warnings
@@ -16,18 +16,23 @@ _FEWEST_SUSPECT_CLASSES = 20
 
 
 class LabelWatch:
-    """Sees every label of a file, and gives each warning once."""
+    """Watches the labels of one file, and warns of near-duplicates or of too many classes.
+
+    Each kind of warning is given once, and starts with `place`.
+    """
 
     def __init__(self, place: str) -> None:
         self._place = place
         self._raw: set[str] = set()
         self._first_raw: dict[str, str] = {}
+        """For each clean label, the first raw text that gave it."""
         self._first_alike: dict[str | float, str] = {}
+        """The first clean label with each numeric value, or with each loose spelling."""
         self._rows = 0
-        self._given: set[str] = set()
+        self._warned: set[str] = set()
 
     def see(self, raw: Cells, labels: Coded) -> None:
-        """Take in a block's cells, and the labels made of those that have one."""
+        """Check a block, given the target's `raw` cells and the `labels` of its labelled rows."""
         if len(self._raw) > MAX_CLASSES:
             return
         known = len(self._raw)
@@ -40,6 +45,7 @@ class LabelWatch:
             self._judge_variety()
 
     def _compare(self, text: str) -> None:
+        """Warn if a new text is several labels, or looks like a respelling of an earlier one."""
         tidy = clean(text)
         padded = self._first_raw.setdefault(tidy, text)
         if padded != text:
@@ -58,6 +64,7 @@ class LabelWatch:
             self._warn(how, f"{shown(alike)} and {shown(tidy)} {how}, and are read as {classes}")
 
     def _judge_variety(self) -> None:
+        """Warn if the labels so far look like measurements or identifiers."""
         classes = len(self._first_raw)
         numbers = [written for text in self._first_raw if (written := parse_number(text))]
         values = [written[0] or written[1] or 0 for written in numbers] or [0]
@@ -77,6 +84,6 @@ class LabelWatch:
         )
 
     def _warn(self, topic: str, cause: str, *remedies: Option) -> None:
-        if topic not in self._given:
-            self._given.add(topic)
+        if topic not in self._warned:
+            self._warned.add(topic)
             warnings.warn(DataWarning(cause, *remedies).at(self._place), stacklevel=2)

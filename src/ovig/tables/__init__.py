@@ -1,1 +1,1 @@
-"""Rows in memory, and how arrays and data frames become them."""
+"""Tables of rows in memory, and the rules that turn raw cells into numbers and categories."""

@@ -1,4 +1,4 @@
-"""Matching a table's columns to a model's, by name."""
+"""Match a table's columns to a model's by name."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from ovig.tables.table import GAP, Coded, Table
 
 
 def name_indices(old: Sequence[str], new: Sequence[str]) -> Ints:
-    """Where each of `new` stands in `old`, or -1."""
+    """Return the index in `old` of each name in `new`, or -1 where `old` lacks it."""
     if isinstance(old, Numbered) and isinstance(new, Numbered):
         places = np.arange(new.numbers.start, new.numbers.stop) - old.numbers.start
         return np.where((places >= 0) & (places < len(old)), places, -1)
@@ -20,12 +20,15 @@ def name_indices(old: Sequence[str], new: Sequence[str]) -> Ints:
 
 
 def absent_names(names: Sequence[str], among: Sequence[str]) -> list[str]:
-    """Those of `names` that `among` lacks."""
+    """Return those of `names` that are not in `among`, in their own order."""
     return [names[int(place)] for place in np.flatnonzero(name_indices(among, names) < 0)]
 
 
 def joined(old: Sequence[str], new: Sequence[str]) -> Sequence[str]:
-    """`old`, then the names that only `new` has."""
+    """Return the names in `old`, followed by those that only `new` has.
+
+    If both are `Numbered`, the result is the smallest run of numbers that covers both.
+    """
     if not old or old == new:
         return new
     if isinstance(old, Numbered) and isinstance(new, Numbered):
@@ -36,13 +39,16 @@ def joined(old: Sequence[str], new: Sequence[str]) -> Sequence[str]:
 
 
 def union(old: Columns, new: Columns) -> Columns:
-    """The columns of both. One that has a kind in each is refused."""
+    """Return the columns of both, with those of `old` first.
+
+    Raises `DataError` if a column holds numbers in one and strings in the other.
+    """
     for texts, numbers, kinds in (
         (new.strings, old.numbers, "numbers in the model, but text here"),
         (old.strings, new.numbers, "text in the model, but numbers here"),
     ):
-        for name in sorted(set(texts).intersection(numbers) if texts else ()):
-            raise DataError(f"column {name!r} holds {kinds}: give it one type in both")
+        if texts and (both := set(texts).intersection(numbers)):
+            raise DataError(f"column {min(both)!r} holds {kinds}", "give it one type in both")
     sparse = old.sparse if old.numbers or old.strings else new.sparse
     return Columns(
         joined(old.numbers, new.numbers), tuple(joined(old.strings, new.strings)), sparse
@@ -50,7 +56,10 @@ def union(old: Columns, new: Columns) -> Columns:
 
 
 def filled_columns(table: Table) -> Columns:
-    """The columns in which some row has a value. An empty one says nothing of its kind."""
+    """Return the table's columns without those that hold only gaps.
+
+    An empty column says nothing about its kind, so a model should not take it up yet.
+    """
     columns = table.columns
     numbers = columns.numbers
     if isinstance(table.numbers, np.ndarray) and np.isnan(table.numbers[0]).any():
@@ -63,7 +72,11 @@ def filled_columns(table: Table) -> Columns:
 
 
 def align(table: Table, columns: Columns) -> Table:
-    """The table with exactly these columns. One that it lacks is gaps, or zeros if it is sparse."""
+    """Return the table with exactly these columns, in this order.
+
+    A column that the table lacks is filled with gaps, or with zeros if it is a number column and
+    the table is sparse. The result may share its arrays with `table`.
+    """
     given = table.columns
     if given.numbers == columns.numbers and given.strings == columns.strings:
         numbers, strings = table.numbers, table.strings
@@ -81,11 +94,12 @@ def align(table: Table, columns: Columns) -> Table:
 
 
 def one_column(table: Table, name: str) -> Table:
-    """The table with that column alone, as gaps if it lacks it."""
+    """Return a table of the named column alone, filled in as by `align` if it is absent."""
     return align(table, Columns((), (name,)) if name in table.columns.strings else Columns((name,)))
 
 
 def _align_numbers(table: Table, places: Ints) -> Matrix:
+    """Return the numbers with column `places[j]` as column j. A place of -1 is filled in."""
     numbers = table.numbers
     if isinstance(numbers, np.ndarray):
         return pick(numbers, places, 1, fill=0.0 if table.columns.sparse else np.nan)

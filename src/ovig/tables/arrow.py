@@ -1,4 +1,4 @@
-"""Arrow's columns as cells. A struct's fields and a vector's items become columns.
+"""Convert Arrow's columns to cells. A struct's fields and a vector's items become columns.
 
 Arrays are read straight from their buffers, because `to_numpy` would import pandas.
 """
@@ -24,8 +24,12 @@ from ovig.wording import counted, shown
 _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
-def values(array: Any, dtype: DTypeLike, null: float) -> NDArray[Any]:
-    """A fixed-width array whose items are `dtype`, with `null` for each null."""
+def values(array: pa.Array, dtype: DTypeLike, null: float) -> NDArray[Any]:
+    """Return a fixed-width Arrow array as a NumPy one, with `null` in place of each null.
+
+    `dtype` must be the type in which the items are stored. If there are no nulls, the result is a
+    view of Arrow's buffer.
+    """
     if not len(array):
         return np.empty(0, dtype)
     validity, data = array.buffers()[:2]
@@ -37,21 +41,26 @@ def values(array: Any, dtype: DTypeLike, null: float) -> NDArray[Any]:
     return np.where(valid[array.offset :], items, null)
 
 
-def dictionary(array: Any) -> Coded:
-    """A dictionary array with 32-bit indices."""
+def dictionary(array: pa.Array) -> Coded:
+    """Convert a dictionary array, which must have 32-bit indices, to a `Coded` column."""
     codes = values(array.indices, np.int32, GAP).astype(np.int64)
     return Coded(codes, array.dictionary.to_pylist())
 
 
-def float_array(numbers: Floats) -> Any:
-    """The other way: an Arrow array with a null for each NaN."""
+def float_array(numbers: Floats) -> pa.Array:
+    """Convert floats to an Arrow array that has a null for each NaN."""
     validity = np.packbits(~np.isnan(numbers), bitorder="little")
     buffers = [pa.py_buffer(validity), pa.py_buffer(np.ascontiguousarray(numbers))]
     return pa.Array.from_buffers(pa.float64(), len(numbers), buffers)
 
 
-def cells(key: str, array: Any, as_text: bool) -> Cells:
-    """A column that is no vector. With `as_text`, no digit of it is lost to a float."""
+def cells(key: str, array: pa.Array, as_text: bool) -> Cells:
+    """Convert the column named `key`, which must not be a vector, to raw cells.
+
+    Dates and durations become days. With `as_text`, numbers and dates come as a `Coded` column, so
+    that no digit is lost to a float. Raises `DataError` for a type that is neither numbers nor
+    text.
+    """
     if types.is_dictionary(array.type):
         array = array.dictionary_decode()
     if isinstance(array.type, pa.BaseExtensionType):
@@ -77,24 +86,25 @@ def cells(key: str, array: Any, as_text: bool) -> Cells:
         raise DataError(cause, "leave it out") from None
 
 
-def leaves(table: Any) -> Iterator[tuple[str, Any]]:
-    """Each column, with those of structs named as in a.b."""
+def leaves(table: pa.Table) -> Iterator[tuple[str, pa.ChunkedArray]]:
+    """Return each column's name and values. A struct `a` gives one column `a.b` for each field."""
     while any(types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
     return zip(table.column_names, table.columns, strict=True)
 
 
-def _is_number(kind: Any) -> bool:
+def _is_number(kind: pa.DataType) -> bool:
     return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
 
 
-def is_text(kind: Any) -> bool:
+def is_text(kind: pa.DataType) -> bool:
+    """Return whether an Arrow type is any kind of string or binary."""
     kind = getattr(kind, "storage_type", kind)
     return str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary")
 
 
-def is_vector(kind: Any) -> bool:
-    """Whether it is a list of numbers or flags, or a tensor of them with a fixed shape."""
+def is_vector(kind: pa.DataType) -> bool:
+    """Return whether an Arrow type is a list of numbers or booleans, or a fixed-shape tensor."""
     kind = getattr(kind, "storage_type", kind)
     if types.is_dictionary(kind) or (item := getattr(kind, "value_type", None)) is None:
         return False
@@ -102,16 +112,16 @@ def is_vector(kind: Any) -> bool:
     return _is_number(item) or types.is_boolean(item) or nested
 
 
-def shape(kind: Any) -> list[int]:
-    """That of a vector whose type fixes it. Empty for any other type."""
+def shape(kind: pa.DataType) -> list[int]:
+    """Return the shape that a vector's type fixes, or an empty list for any other type."""
     kind = getattr(kind, "storage_type", kind)
     if not (types.is_fixed_size_list(kind) and is_vector(kind)):
         return []
     return [kind.list_size, *shape(kind.value_type)]
 
 
-def declared(kind: Any) -> ColumnType:
-    """What a type says of its column."""
+def declared(kind: pa.DataType) -> ColumnType:
+    """Return the column type that an Arrow type declares."""
     if types.is_dictionary(kind) or is_text(kind):
         return STRING
     if types.is_boolean(kind):
@@ -121,7 +131,8 @@ def declared(kind: Any) -> ColumnType:
     return NUMBER
 
 
-def _floats(array: Any) -> Floats:
+def _floats(array: pa.Array) -> Floats:
+    """Return an array of any numeric type as float64, with NaN for each null."""
     if types.is_decimal(array.type):
         array = array.cast(pa.string())  # The direct cast does not give the nearest float.
     if not types.is_float64(array.type):
@@ -129,12 +140,17 @@ def _floats(array: Any) -> Floats:
     return values(array, float, np.nan)
 
 
-def _lengths(array: Any) -> Ints:
+def _lengths(array: pa.Array) -> Ints:
+    """Return the length of each list in an array, with 0 for a null."""
     return values(array.value_lengths().cast(pa.int64()), np.int64, 0)
 
 
-def vectors(key: str, array: Any, length: int, faults: Faults) -> Floats:
-    """(rows, length), with gaps for a vector that is null or empty."""
+def vectors(key: str, array: pa.Array, length: int, faults: Faults) -> Floats:
+    """Return the column of vectors named `key` as a matrix of shape (rows, length).
+
+    A vector that is null or empty becomes a row of NaN. So does one of another length, whose row is
+    also added to `faults`.
+    """
     kind, array = array.type, getattr(array, "storage", array)
     lengths, items = _lengths(array), array.flatten()
     while shape(items.type):
@@ -155,16 +171,16 @@ def vectors(key: str, array: Any, length: int, faults: Faults) -> Floats:
     return matrix
 
 
-def vector_length(array: Any) -> int:
-    """That of the type, or else of the first vector; 0 if there is none."""
+def vector_length(array: pa.Array) -> int:
+    """Return the length that the type fixes, or else that of the first vector, or else 0."""
     if fixed := shape(array.type):
         return math.prod(fixed)
     lengths = _lengths(array)
     return int(lengths[lengths > 0][0]) if lengths.any() else 0
 
 
-def declared_columns(frame: Any) -> Iterator[Declared]:
-    """The columns of anything that Arrow takes for a table, less pandas' row numbers."""
+def declared_columns(frame: object) -> Iterator[Declared]:
+    """Yield the columns of anything that `pyarrow.table` accepts, except pandas' index."""
     table = pa.table(frame)
     index = (table.schema.pandas_metadata or {}).get("index_columns", ())
     for key, column in leaves(table):

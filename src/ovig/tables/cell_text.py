@@ -8,7 +8,10 @@ GAP_MARKS = frozenset(
     {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT"}
     | {"null", "NULL", "<null>", "\\N"}
 )
-"""A gap in any column but the target. Case counts: Na is sodium and Nan is a name."""
+"""The texts that mean a gap in any column but the target.
+
+Case counts, since Na is sodium and Nan is a name.
+"""
 
 _NUMBER_GAP_MARKS = {mark.casefold() for mark in GAP_MARKS} | {
     *("none", "nil", "n.a.", "-nan", "-", "--", "–", "—", ".")
@@ -19,13 +22,13 @@ _WORD_BREAKS = re.compile(r"[\s_]+")
 
 
 def clean(text: str) -> str:
-    """The text without padding, and with accents and spaces spelled one way on every system."""
+    """Return the text without padding, with accents in NFC and no-break spaces made plain."""
     text = text.strip(_PADDING)
     return text if text.isascii() else unicodedata.normalize("NFC", text.replace("\xa0", " "))
 
 
 def text_of(cell: str | float) -> str:
-    """A cell from a format that stores numbers as numbers, as a spreadsheet would show it."""
+    """Return a cell as a spreadsheet would show it: 3.0 as "3", and NaN as the empty text."""
     if isinstance(cell, str):
         return cell
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16:
@@ -34,37 +37,46 @@ def text_of(cell: str | float) -> str:
 
 
 def respelled(text: str) -> str:
-    """Clean text with a whole number or a boolean spelled one way: 3.0 as 3, and true as True."""
+    """Return clean text with whole numbers and booleans in one spelling, such as 3 and True.
+
+    Text is "clean" when it has been through `clean`.
+    """
     if text[-1:] == "0" and (whole := _WHOLE.fullmatch(text)):
         return whole[1]
     return text.capitalize() if len(text) < 6 and text.lower() in ("true", "false") else text
 
 
 def is_number_gap(text: str) -> bool:
-    """Whether clean text is a gap among numbers, where "none" and "-" cannot be categories."""
+    """Return whether clean text marks a gap in a column of numbers.
+
+    There are more such marks than `GAP_MARKS`, since "none" and "-" cannot be categories there.
+    """
     return text.casefold() in _NUMBER_GAP_MARKS
 
 
 def label(cell: str | float) -> str | None:
-    """A cell of the target, or None for no label. NA and None are labels like any other."""
+    """Return the label in a cell of the target, or None if the cell is empty or "?".
+
+    NA and None are labels like any other.
+    """
     text = clean(text_of(cell))
     return None if text in ("", "?") else text
 
 
 def name_key(name: str) -> str:
-    """What two spellings of one column name share: "Body Mass" and "body_mass" are one."""
+    """Return a key that spellings of one name share, such as "Body Mass" and "body_mass"."""
     if name.isascii() and name.isprintable():
         return name.replace(" ", "").replace("_", "").lower()
     return _WORD_BREAKS.sub("", unicodedata.normalize("NFKC", clean(name)).casefold())
 
 
 def unnamed(position: int) -> str:
-    """The name of a column that has none, from its position counted from 0."""
+    """Return the name for a column that has none, given its position counted from 0."""
     return f"column {position + 1}"
 
 
 def column_names(header: Iterable[str]) -> list[str]:
-    """A distinct name for each cell of a header. Repeats become a.1, a.2, as in pandas."""
+    """Return a distinct name for each cell of a header. Repeats become a.1, a.2, as in pandas."""
     names: dict[str, None] = {}
     repeats: dict[str, int] = {}
     for position, cell in enumerate(header):

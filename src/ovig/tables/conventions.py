@@ -1,4 +1,4 @@
-"""How a table's cells and files are written: what a model must remember to read more alike."""
+"""How a model's cells and files were written, which it remembers so as to read more alike."""
 
 import warnings
 from collections.abc import Mapping
@@ -11,32 +11,51 @@ from ovig.tables.columns import Columns
 from ovig.tables.types import NUMBER, STRING, ColumnType
 
 CLEANING = 2
-"""The version of the rule for categories. Version 1, of model files in format 1, takes Python's
-strings as they are, respells nothing, and takes NA in any file for a gap."""
+"""The version of the rules by which categories are cleaned.
+
+A model that was first saved in format 1 keeps version 1 for life, since its sums hold categories
+cleaned that way. Version 1 takes Python's strings as they are, respells nothing, and takes NA in
+any file for a gap. It also did not note which columns of a frame were dates. Only `check_alike`,
+`Converter.known` and `Converter._category_of_format_1` apply those rules.
+"""
 
 
 @dataclass(frozen=True)
 class Conventions:
-    """The fields from `target` on are those of the first file, and are None if there was none."""
+    """The types of a table's columns, its marks for gaps, and the layout of its file.
+
+    The fields from `target` on describe the first file that was read, and are None if there was
+    none.
+    """
 
     types: Mapping[str, ColumnType] = field(default_factory=dict)
-    """Of the columns that are more than a plain `NUMBER` or `STRING`."""
+    """The type of each column that is more than a plain `NUMBER` or `STRING`, by name."""
     missing: tuple[str, ...] = ()
     """The user's own marks for a gap."""
     ignored: tuple[str, ...] = ()
+    """The names of the columns that were left out, and that stay out of later tables."""
     decimal: str | None = None
+    """The decimal mark of the latest file that showed one."""
     cleaning: int = CLEANING
     target: str | None = None
     header: bool | None = None
+    """Whether the file had names for its columns."""
     layout: tuple[str, ...] | None = None
-    """The names of all the file's columns, in order. Empty for sparse files and JSON streams."""
+    """The names of all the file's columns, in order.
+
+    It is empty for sparse files and JSON streams.
+    """
     delimiter: str | None = None
     encoding: str | None = None
-    """As the user named it."""
+    """The text encoding, if the user named one."""
     guessed_encoding: str | None = None
+    """The first code page that had to be guessed, in any of the files."""
 
     def joined(self, other: "Conventions") -> "Conventions":
-        """The conventions of both, with the cleaning of this one."""
+        """Return the conventions of both, where `other` is the later.
+
+        The result keeps this one's `cleaning`, and this one's file if it has had one.
+        """
         if other is self or other == _NONE:
             return self
         types = {**self.types, **other.types}
@@ -52,39 +71,51 @@ class Conventions:
         )
 
     def with_types(self, types: Mapping[str, ColumnType]) -> "Conventions":
-        """With these types in place of those it has. A decimal mark is a file's, not a column's."""
-        plain = ((n, replace(it, decimal=None) if it.decimal else it) for n, it in types.items())
-        kept = {name: kind for name, kind in plain if kind not in (NUMBER, STRING)}
+        """Return the conventions with `types` in place of the present ones.
+
+        Plain types are left out. So are decimal marks, which belong to a file and not to a column.
+        """
+        kept = {}
+        for name, kind in types.items():
+            plain = replace(kind, decimal=None) if kind.decimal else kind
+            if plain not in (NUMBER, STRING):
+                kept[name] = plain
         return self if kept == self.types else replace(self, types=kept)
 
     def only(self, columns: Columns) -> "Conventions":
-        """Without the types of any other columns."""
+        """Return the conventions without the types of any columns but these."""
         if all(name in columns.kinds for name in self.types):
             return self
-        return self.with_types({n: it for n, it in self.types.items() if n in columns.kinds})
+        return self.with_types({n: kind for n, kind in self.types.items() if n in columns.kinds})
 
     def to_json(self) -> dict[str, Any]:
-        """As the model file has them."""
-        fields = {n: list(it) if isinstance(it, tuple) else it for n, it in asdict(self).items()}
+        """Return the conventions as a model file stores them, where `types` is "spellings"."""
+        fields = asdict(self)
         return {"spellings": fields.pop("types"), **fields}
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Conventions":
-        """Undo `to_json`."""
-
-        def frozen(values: Mapping[str, Any]) -> dict[str, Any]:
-            return {name: tuple(it) if isinstance(it, list) else it for name, it in values.items()}
-
-        own = frozen(fields)
-        types = {name: ColumnType(**frozen(it)) for name, it in own.pop("spellings", {}).items()}
+        """Return the conventions that `to_json` stored."""
+        own = _with_tuples(fields)
+        spellings = own.pop("spellings", {})
+        types = {name: ColumnType(**_with_tuples(kind)) for name, kind in spellings.items()}
         return cls(types, **own)
 
 
 _NONE = Conventions()
 
 
+def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}
+
+
 def check_alike(one: Conventions, its: Columns, other: Conventions, theirs: Columns) -> None:
-    """Refuse two models whose rows one reader would not have read as two parts of one table."""
+    """Check that two models read their rows as parts of one table, and so may be combined.
+
+    `one` and `its` are the first model's conventions and columns, and `other` and `theirs` are the
+    second's. Raises `DataError` if one model's target is a feature of the other, if a column has
+    different units, or if files spelled a column's name in two ways. Lesser doubts get a warning.
+    """
     if one.cleaning != other.cleaning:
         new = one if one.cleaning > other.cleaning else other
         for name in sorted({*its.strings} & {*theirs.strings}):
@@ -114,10 +145,10 @@ def check_alike(one: Conventions, its: Columns, other: Conventions, theirs: Colu
         return
     only_here = {name_key(name): name for name in {*its.names} - {*theirs.names}}
     for name in sorted({*theirs.names} - {*its.names}):
-        if twin := only_here.get(name_key(name)):
+        if spelling := only_here.get(name_key(name)):
             message = (
-                f"one model has the column {twin!r} and the other {name!r}, and a model depends "
-                "on its columns' exact names: spell it one way, and learn those rows again"
+                f"one model has the column {spelling!r} and the other {name!r}, and a model "
+                "depends on its columns' exact names: spell it one way, and learn those rows again"
             )
             if from_files:
                 raise DataError(message)

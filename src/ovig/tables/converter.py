@@ -1,10 +1,11 @@
-"""From cells to numbers, categories and gaps: one set of rules for files, lines and frames."""
+"""Convert raw cells to numbers, categories and gaps, by one set of rules for every source."""
 
 import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -36,7 +37,7 @@ from ovig.tables.types import (
 from ovig.wording import shown
 
 MOST_DAYS = 1e7
-"""As days since 1970, this is far past any date."""
+"""The largest number that is accepted as days since 1970. It is far past any real date."""
 
 _DATES_AS_DAYS = DataWarning("the model has numbers here, so these dates count days since 1970")
 _ZEROS_LOST = DataWarning("its codes have leading zeros, which numbers lose", "give them as text")
@@ -45,91 +46,121 @@ _NOT_TRIMMED = DataWarning("this model, of format 1, trims the categories of fil
 
 @dataclass(frozen=True)
 class InputConventions:
-    """The way that cells come in, and what the user has said of them."""
+    """The kind of source that cells come from, and what the user has said about them.
+
+    A server's store keeps these fields by name.
+    """
 
     kind: Literal["python", "file", "line"] = "python"
-    """Python declares each column's type. A file has conventions of its own, which its cells show.
-    A line of a stream is too little for that, and keeps to the model's."""
+    """Where the cells come from.
+
+    "python" is an array, a frame or records, which declare each column's type. A "file" has
+    conventions of its own, which its cells show. A "line" of a stream or a request is too little to
+    show any, and so is read by the model's.
+    """
     name: str = ""
-    """For messages."""
+    """The source's name in warnings, such as a file's path."""
     stores_numbers: bool = True
-    """Whether a number that is no text shows no decimal mark."""
+    """Whether the source stores numbers as such, so that they say nothing of a decimal mark."""
     quotes_text: bool = False
     """Whether text is marked as text, and gaps as nulls, as in JSON."""
     delimiter: str | None = None
+    """The character between cells, if the source is delimited text."""
     decimal: str | None = None
+    """The decimal mark that the user gave, which holds for every column."""
     likely_decimal: str | None = None
+    """The decimal mark that the format or the file's first rows suggest."""
     dates: str | None = None
+    """"day-first" or "month-first", if the user gave either."""
     missing: tuple[str, ...] = ()
+    """The user's own marks for a gap."""
 
 
 PYTHON_INPUT = InputConventions()
 
 
 class Converter:
-    """Reads one source's cells by a model's columns and conventions. `types` settle as it goes.
+    """Converts the cells of one source, by a model's `columns` and `conventions`.
 
-    `ahead` gives all the cells of a column, where the source can be read twice. Unless it is
-    `learning`, it takes no new mark such as NA for a category of the model's.
+    A column's type is settled by its first values, unless the model or the source has one for it.
+    Later cells may add details, such as the order of day and month.
+
+    `ahead` takes a column's name and yields all of its cells, or nothing if the source cannot be
+    read twice. It is used when the cells so far have two readings. Unless the converter is
+    `learning`, a mark such as NA never becomes a new category of a column that the model has.
     """
 
     def __init__(
         self,
         columns: Columns,
         conventions: Conventions,
-        door: InputConventions = PYTHON_INPUT,
+        source: InputConventions = PYTHON_INPUT,
         ahead: Callable[[str], Iterable[Cells]] = lambda _: (),
         *,
         learning: bool = True,
     ) -> None:
-        self._columns, self._before, self._door = columns, conventions, door
+        self._columns, self._learned, self._source = columns, conventions, source
         self._ahead, self._learning = ahead, learning
         self.types: dict[str, ColumnType] = {}
-        """Of each column that has had a value."""
+        """The type of each column that has had a value, by name."""
         self.changed = False
-        """Whether one of them has changed since `has_new_conventions` was asked."""
-        self.missing = {*conventions.missing, *door.missing}
-        self.marks = {""} if door.kind == "python" or door.quotes_text else GAP_MARKS
-        """What is a gap in a column of any type."""
+        """Whether one of the `types` has changed since `has_new_conventions` was last called."""
+        self.missing = {*conventions.missing, *source.missing}
+        """The user's own marks for a gap, both the model's and the source's."""
+        has_nulls = source.kind == "python" or source.quotes_text
+        self.marks = {""} if has_nulls else GAP_MARKS
+        """The texts that are a gap in a column of any type."""
         self.sentinels = sentinels(self.missing)
-        alike = door.kind == "python" or conventions.delimiter == door.delimiter
+        """The values of those marks in `missing` that are numbers, such as -999."""
+        alike = source.kind == "python" or conventions.delimiter == source.delimiter
         self._usual_decimal = conventions.decimal if alike else None
-        self._fixed_decimal = door.decimal
-        if door.kind == "line" and not door.decimal:
-            point = "." if door.delimiter in (",", None) else None
+        self._fixed_decimal = source.decimal
+        if source.kind == "line" and not source.decimal:
+            point = "." if source.delimiter in (",", None) else None
             self._fixed_decimal = self._usual_decimal or point
-        self.decimal = self._fixed_decimal or door.likely_decimal
-        self._declared = {*columns.strings} if door.kind == "python" or door.quotes_text else set()
+        self.decimal = self._fixed_decimal or source.likely_decimal
+        """The source's decimal mark, if it is known before any cell is converted."""
+        self._declared_strings = {*columns.strings} if has_nulls else set()
         self._guessed: set[str] = set()
         self._resolved: set[str] = set()
         self._warned: set[str] = set()
 
     def conventions(self) -> Conventions:
-        """Those given, with what the cells have added."""
-        found = self._before.with_types({**self._before.types, **self.types})
-        if self._door.kind == "python":
+        """Return the model's conventions, with what the cells so far have added."""
+        found = self._learned.with_types({**self._learned.types, **self.types})
+        if self._source.kind == "python":
             return found
         decimal = self.decimal or self._decimal_of_others()
         return replace(found, missing=tuple(sorted(self.missing)), decimal=decimal)
 
     def has_new_conventions(self) -> bool:
-        """Whether the cells have shown something that the model's conventions lack."""
-        self.changed, found, before = False, self.conventions(), self._before
+        """Return whether the cells have shown something that the model's conventions lack.
+
+        This also resets `changed`.
+        """
+        self.changed, found, before = False, self.conventions(), self._learned
         return found.types != before.types or (not self.decimal and found.decimal != before.decimal)
 
     def known(self, name: str) -> ColumnType | None:
-        """The type that the model has for a column, if it has the column and knows."""
+        """Return the model's type for a column, or None if it has no such column or no type."""
         kind = self._columns.kinds.get(name)
+        if kind is None:
+            return None
         if kind == "string":
-            return self._before.types.get(name, STRING)
+            return self._learned.types.get(name, STRING)
         # Format 1 did not note which columns of a frame were dates.
-        untold = self._before.cleaning == 1 and self._before.header is None
-        return self._before.types.get(name, None if untold else NUMBER) if kind else None
+        may_be_dates = self._learned.cleaning == 1 and self._learned.header is None
+        return self._learned.types.get(name, None if may_be_dates else NUMBER)
 
     def column(
         self, name: str, cells: Cells, declared: ColumnType | None, faults: Faults
     ) -> Cells | None:
-        """A column's values, or None while it has had none. Rows that do not fit go in `faults`."""
+        """Convert a block of one column to floats, or to categories if it is a string column.
+
+        `declared` is the type that the source or the user gives it, if any. The result is None for
+        as long as the column has had only gaps and has no type. A cell that does not fit becomes a
+        gap, and its row is added to `faults`.
+        """
         if name not in self.types:
             if (first := self._first_type(name, cells, declared)) is None:
                 return None
@@ -139,7 +170,10 @@ class Converter:
         return self._numbers(name, cells, faults)
 
     def cell(self, name: str, cell: str | float) -> str | float | None:
-        """One cell of a column that the model has: None for a gap, or else `CellError`."""
+        """Convert one cell of a column that the model has, and return None for a gap.
+
+        Raises `CellError` if the cell does not fit the column.
+        """
         kind = self.types.get(name) or self.types.setdefault(name, self.known(name) or NUMBER)
         if kind.kind == "string":
             return self._category(name, cell)
@@ -147,12 +181,14 @@ class Converter:
         is_mark = kind.kind == "number" and number in self.sentinels
         return None if is_mark or number != number else number
 
-    def _note(self, name: str, **found: Any) -> None:
+    def _update_type(self, name: str, **found: Any) -> None:
+        """Set some fields of a column's type, and set `changed` if that alters it."""
         if (kind := replace(self.types[name], **found)) != self.types[name]:
             self.types[name], self.changed = kind, True
 
     def _warn(self, name: str, warning: DataWarning) -> None:
-        warning = warning.at(", ".join(filter(None, [self._door.name, f"column {shown(name)}"])))
+        """Give a warning about a column, unless it has been given already."""
+        warning = warning.at(", ".join(filter(None, [self._source.name, f"column {shown(name)}"])))
         if warning.cause not in self._warned:
             self._warned.add(warning.cause)
             warnings.warn(warning, stacklevel=2)
@@ -160,9 +196,13 @@ class Converter:
     def _first_type(
         self, name: str, cells: Cells, declared: ColumnType | None
     ) -> ColumnType | None:
+        """Choose a column's type from the model's, the declared one and its first cells.
+
+        The result is None if none of them tells.
+        """
         known, numeric = self.known(name), self._columns.kinds.get(name) == "number"
         if declared is not None and declared.kind == "string" and not declared.marked:
-            self._declared.add(name)
+            self._declared_strings.add(name)
         if known is not None and known.kind == "string":
             return known
         found = declared
@@ -174,31 +214,38 @@ class Converter:
             self._warn(name, _DATES_AS_DAYS)
         # A source may write true for 1, or add a currency. It may not change what a number means.
         if "date" in (found.kind, known.kind):
-            dates = None if self._door.kind == "file" else found.dates or known.dates
+            dates = None if self._source.kind == "file" else found.dates or known.dates
             return replace(known, dates=dates)
         kind = "flag" if "flag" in (found.kind, known.kind) else "number"
         return ColumnType(kind, unit=known.unit or found.unit.replace("%", ""))
 
     def _guess(self, name: str, cells: Cells, numeric: bool) -> ColumnType | None:
-        texts = self._texts(cells)
+        """Guess a column's type from its cells, with a warning if they leave a doubt.
+
+        `numeric` says that the model has numbers in this column, so it cannot be a string column.
+        """
+        texts = self._text_counts(cells)
         stored = {*map(type, cells.values)} if isinstance(cells, Coded) else {float}
-        quoted = self._door.quotes_text and stored == {str}
+        quoted = self._source.quotes_text and stored == {str}
         guess = guess_type(texts, numeric=numeric, quoted=quoted)
         if guess is None and not numeric and texts.keys() - self.marks:
             # So far only words such as "none": gaps among numbers, and categories elsewhere.
-            later = (guess_type(self._texts(cells)) for cells in self._ahead(name))
+            later = (guess_type(self._text_counts(cells)) for cells in self._ahead(name))
             guess = next(filter(None, later), TEXT)
         if guess is not None and not numeric:
             self._guessed.add(name)
-            if guess.kind == "string" and self._door.quotes_text:
-                self._declared.add(name)
+            if guess.kind == "string" and self._source.quotes_text:
+                self._declared_strings.add(name)
                 guess = STRING
             if doubt := doubt_about(guess, texts, quoted=quoted):
                 self._warn(name, doubt)
         return guess
 
-    def _texts(self, cells: Cells) -> Counter[str]:
-        """How often each clean text is in a column. A stored number shows no decimal mark."""
+    def _text_counts(self, cells: Cells) -> Counter[str]:
+        """Count each clean text in a column, leaving out the user's marks for a gap.
+
+        A stored number is counted under a text that has no decimal mark, since it shows none.
+        """
         if not isinstance(cells, Coded):
             return +Counter({"0": int(np.count_nonzero(~np.isnan(cells)))})
         counts: Counter[str] = Counter()
@@ -210,32 +257,33 @@ class Converter:
         return counts
 
     def _category(self, name: str, cell: str | float) -> str | None:
-        kind, door, given = self.types[name], self._door.kind, text_of(cell)
-        if self._before.cleaning == 1:
+        """Return the category in a cell of a string column, or None for a gap."""
+        kind, source, given = self.types[name], self._source.kind, text_of(cell)
+        if self._learned.cleaning == 1:
             return self._category_of_format_1(name, given)
         text = clean(given)
         if not text or (self.missing and not self.missing.isdisjoint([text, respelled(text)])):
             return None
         if text in GAP_MARKS and text not in kind.literal:
             may_come = self._learning or name not in self._columns.kinds
-            if kind.marked or name not in self._declared or not may_come:
+            if kind.marked or name not in self._declared_strings or not may_come:
                 return None
-            self._note(name, literal=tuple(sorted({*kind.literal, text})))
+            self._update_type(name, literal=tuple(sorted({*kind.literal, text})))
         if kind.zeros and given is not cell:
             self._warn(name, _ZEROS_LOST)
         elif text[0] == "0" and not kind.zeros and PADDED_CODE.fullmatch(text):
-            self._note(name, zeros=True)
-        if door == "file":  # Its batches may go to a model of either cleaning.
+            self._update_type(name, zeros=True)
+        if source == "file":  # Its batches may go to a model of either cleaning.
             return text
         if (text := respelled(text)) != given and not kind.respelled:
-            self._note(name, respelled=door == "python" or text != clean(given))
+            self._update_type(name, respelled=source == "python" or text != clean(given))
         return text
 
     def _category_of_format_1(self, name: str, given: str) -> str | None:
         """Return a cell's category by version 1 of the cleaning, which `CLEANING` describes."""
         text = clean(given)
-        if self._door.kind == "python":
-            if text != given and self._before.header is not None:
+        if self._source.kind == "python":
+            if text != given and self._learned.header is not None:
                 self._warn(name, _NOT_TRIMMED)
             text = given
         elif text in GAP_MARKS:
@@ -243,10 +291,11 @@ class Converter:
         return None if not text or text in self.missing else text
 
     def _numbers(self, name: str, cells: Cells, faults: Faults) -> Floats:
+        """Convert a block of a column of numbers, flags or dates, and add to `faults`."""
         kind = self.types[name]
         if kind.kind == "number" and kind.decimal is None:
-            self._note(name, decimal=self._fixed_decimal or self._shown_mark(cells))
-        numbers = self._parsed(name, cells, faults) if isinstance(cells, Coded) else cells
+            self._update_type(name, decimal=self._fixed_decimal or self._shown_decimal(cells))
+        numbers = self._parse_coded(name, cells, faults) if isinstance(cells, Coded) else cells
         if self.sentinels and kind.kind == "number":
             numbers = np.where(np.isin(numbers, self.sentinels), np.nan, numbers)
         limit, cause = LARGEST_VALUE, f"is not a finite number within ±{LARGEST_VALUE:g}"
@@ -256,19 +305,22 @@ class Converter:
             faults.setdefault(row, self._fault(name, float(numbers[row]), CellError(cause)))
         return np.where(huge, np.nan, numbers) if huge.any() else numbers
 
-    def _shown_mark(self, cells: Cells) -> str | None:
+    def _shown_decimal(self, cells: Cells) -> str | None:
+        """Return the decimal mark that these cells prove, or None if they prove none."""
         if isinstance(cells, Coded):
             return proven_decimal(clean(value) for value in cells.values if isinstance(value, str))
-        fractions = not self._door.stores_numbers and (cells > np.floor(cells)).any()
+        fractions = not self._source.stores_numbers and (cells > np.floor(cells)).any()
         return (self.decimal or ".") if fractions else None
 
-    def _parsed(self, name: str, cells: Coded, faults: Faults) -> Floats:
+    def _parse_coded(self, name: str, cells: Coded, faults: Faults) -> Floats:
+        """Parse each distinct cell once, and return the number in each row."""
         cells = cells.compact()
         if self.types[name].kind == "date":
             if not self.missing and (days := iso_days(cells.values)) is not None:
                 return np.append(days, np.nan)[cells.codes]
             if self.types[name].dates is None:
-                self._note(name, dates=self._door.dates or proven_date_order(self._texts(cells)))
+                order = self._source.dates or proven_date_order(self._text_counts(cells))
+                self._update_type(name, dates=order)
         numbers, errors = np.full(len(cells.values) + 1, np.nan), {}
         for code, value in enumerate(cells.values):
             try:
@@ -280,46 +332,54 @@ class Converter:
         return numbers[cells.codes]
 
     def _number(self, name: str, cell: str | float) -> float:
-        kind, door = self.types[name], self._door
-        if not isinstance(cell, str) and (kind.kind != "date" or door.kind == "python"):
+        """Parse one cell, and return NaN for a gap. Raises `CellError` if it does not fit."""
+        kind, source = self.types[name], self._source
+        if not isinstance(cell, str) and (kind.kind != "date" or source.kind == "python"):
             return cell
         text = clean(text_of(cell))
         if text in self.missing:
             return math.nan
-        if door.kind == "line" and not (kind.dates if kind.kind == "date" else kind.decimal):
+        if source.kind == "line" and not (kind.dates if kind.kind == "date" else kind.decimal):
             # There is no block of cells to go by, so the first that shows a convention fixes it.
-            if kind.kind == "date" and (order := door.dates or proven_date_order([text])):
-                self._note(name, dates=order)
+            if kind.kind == "date" and (order := source.dates or proven_date_order([text])):
+                self._update_type(name, dates=order)
             elif kind.kind != "date" and not is_number_gap(text):
-                self._note(name, decimal=self._fixed_decimal or proven_decimal([text]))
+                self._update_type(name, decimal=self._fixed_decimal or proven_decimal([text]))
         try:
             return self.types[name].number(text)
         except AmbiguousCellError:
-            self._resolve(name, text)
+            self._resolve_ambiguity(name, text)
             return self.types[name].number(text)
 
-    def _resolve(self, name: str, text: str) -> None:
-        """Find other grounds for a column whose cells so far could be read two ways."""
+    def _resolve_ambiguity(self, name: str, text: str) -> None:
+        """Try, once, to settle the decimal mark or date order of a column from other evidence.
+
+        `text` is the cell that has two readings. The evidence is the rest of the column, the other
+        columns and the model.
+        """
         if name in self._resolved:
             return
         self._resolved.add(name)
         if self.types[name].kind != "date":
-            self._note(name, decimal=self._likely_mark(name, text))
+            self._update_type(name, decimal=self._likely_decimal(name, text))
             return
-        later = (proven_date_order(self._texts(cells)) for cells in self._ahead(name))
+        later = (proven_date_order(self._text_counts(cells)) for cells in self._ahead(name))
         others = (other.dates for other in (*self.types.values(), self.known(name)) if other)
-        self._note(name, dates=next(filter(None, later), None) or next(filter(None, others), None))
+        self._update_type(name, dates=next(filter(None, chain(later, others)), None))
 
     def _decimal_of_others(self) -> str | None:
-        return next(filter(None, (it.decimal for it in self.types.values())), self._usual_decimal)
+        """Return the first decimal mark that any column has shown, or else the model's."""
+        shown_marks = (kind.decimal for kind in self.types.values() if kind.decimal)
+        return next(shown_marks, self._usual_decimal)
 
-    def _likely_mark(self, name: str, text: str) -> str | None:
-        delimiter = self._door.delimiter
+    def _likely_decimal(self, name: str, text: str) -> str | None:
+        """Return the likeliest decimal mark for a cell such as 1,234, or None if it is open."""
+        delimiter = self._source.delimiter
         if mark := self.decimal or self._decimal_of_others():
             return mark
         if "." in text and delimiter != ";":
             return "."
-        later = (proven_decimal(self._texts(cells)) for cells in self._ahead(name))
+        later = (proven_decimal(self._text_counts(cells)) for cells in self._ahead(name))
         mark = next(filter(None, later), None)
         if mark is None and delimiter == ",":
             remedy = Option("decimal", "comma", "if it is a fraction")
@@ -328,9 +388,10 @@ class Converter:
         return mark
 
     def _fault(self, name: str, value: str | float, error: CellError) -> Fault:
+        """Return the fault of a cell, with the remedies that its source allows."""
         is_ambiguous = isinstance(error, AmbiguousCellError)
         remedies = [*error.remedies]
-        if self._door.kind == "python":  # An estimator's methods take no options for reading.
+        if self._source.kind == "python":  # An estimator's methods take no options for reading.
             remedies = ["convert the column to numbers or dates first"] if is_ambiguous else []
         elif not is_ambiguous:
             remedies.append(Option("missing", None, "if that marks a gap"))
@@ -341,13 +402,16 @@ class Converter:
 
 
 def _as_written(cells: Cells, declared: ColumnType | None) -> Cells:
-    """Flags and dates that are stored as numbers, as the texts that a file would have for them."""
+    """Convert flags and dates that are stored as numbers to the texts that a file has for them.
+
+    This is for a column that is read as strings. Other cells are returned as they are.
+    """
     if isinstance(cells, Coded) or declared is None or declared.kind not in ("flag", "date"):
         return cells
     if declared.kind == "flag":
         return recode(cells, lambda flag: str(bool(flag)) if flag != "" else None)
 
-    def written(days: Any) -> str:
+    def written(days: float) -> str:
         moment = np.datetime64(round(days * 86_400), "s").item()
         return str(moment).removesuffix(" 00:00:00")
 

@@ -1,4 +1,4 @@
-"""Dates and times in their usual spellings, as days since 1970-01-01 in UTC.
+"""Parse dates and times in their usual spellings, as days since 1970-01-01 in UTC.
 
 dateutil would guess at each cell alone, in silence, and takes "May" or "12" for a date. Here a cell
 gives both of its readings, so that the column can decide between day first and month first.
@@ -7,7 +7,7 @@ gives both of its readings, so that the column can decide between day first and 
 import re
 from collections.abc import Sequence
 from datetime import date
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,22 +51,28 @@ _ISO_LINES = re.compile(
 )
 
 
-class Dated(NamedTuple):
-    """A date's value with the day first and with the month first: None where there is none."""
+class DateReadings(NamedTuple):
+    """A date's value in days if the day comes first, and if the month does.
+
+    A reading is None if it gives no valid date. Both are equal if the spelling leaves no choice.
+    """
 
     day_first: float | None
     month_first: float | None
 
     @property
     def order(self) -> str | None:
-        """The order that this date proves, if it proves one."""
+        """The order that this date proves, "day-first" or "month-first", or None if both fit."""
         if self.month_first is None:
             return "day-first"
         return "month-first" if self.day_first is None else None
 
 
-def parse_date(text: str) -> Dated | None:
-    """The readings of clean text as a date, a time of day or both, or None if it is neither."""
+def parse_date(text: str) -> DateReadings | None:
+    """Parse clean text as a date, a time of day or both. Return None if it is neither.
+
+    A time alone counts from the start of 1970-01-01.
+    """
     if len(text) > _LONGEST:
         return None
     text = _WEEKDAY.sub("", " ".join(text.lower().split()))
@@ -76,7 +82,7 @@ def parse_date(text: str) -> Dated | None:
             return None
         text, seconds = text[: clock.start()], _seconds(clock)
         if not text:
-            return Dated(seconds / _DAY, seconds / _DAY)
+            return DateReadings(seconds / _DAY, seconds / _DAY)
     for calendar in _CALENDARS:
         if match := calendar.fullmatch(text):
             year, day = int(match["y"]), int(match["d"] or 1)
@@ -85,12 +91,15 @@ def parse_date(text: str) -> Dated | None:
             month = int(match["m"]) if match["m"].isdigit() else _MONTHS.get(match["m"], 0)
             first = _days(year, month, day, seconds)
             second = _days(year, day, month, seconds) if "either" in calendar.groupindex else first
-            return None if first is None and second is None else Dated(first, second)
+            return None if first is None and second is None else DateReadings(first, second)
     return None
 
 
-def iso_days(cells: Sequence[Any]) -> Floats | None:
-    """The values of many ISO dates or empty cells at once. None if any cell is something else."""
+def iso_days(cells: Sequence[object]) -> Floats | None:
+    """Parse many ISO dates at once, as days since 1970, with NaN for an empty cell.
+
+    This is a fast path: it returns None if any cell is something else.
+    """
     lines = "".join([f"{cell}\n" for cell in cells])
     if not _ISO_LINES.fullmatch(lines) or lines.count("\n") != len(cells):
         return None
@@ -102,6 +111,7 @@ def iso_days(cells: Sequence[Any]) -> Floats | None:
 
 
 def _seconds(clock: re.Match[str]) -> float:
+    """Return the seconds from midnight in UTC to a time that `_CLOCK` has matched."""
     hour = int(clock["hour"])
     if clock["half"]:
         hour = hour % 12 + (12 if clock["half"] == "p" else 0)
@@ -111,6 +121,7 @@ def _seconds(clock: re.Match[str]) -> float:
 
 
 def _days(year: int, month: int, day: int, seconds: float) -> float | None:
+    """Return the days since 1970, or None if there is no such date."""
     try:
         return ((date(year, month, day).toordinal() - _EPOCH) * _DAY + seconds) / _DAY
     except ValueError:

@@ -1,4 +1,4 @@
-"""Python's arrays, matrices, frames and records as raw tables, and its targets as labels.
+"""Convert Python's arrays, matrices, frames and records to raw tables, and targets to labels.
 
 They are only taken apart here, with the type that each column declares. `Schema.read` gives the
 cells their meaning.
@@ -27,39 +27,53 @@ _DAY = np.timedelta64(1, "D")
 
 
 class CellTypeError(DataError, TypeError):
-    """A cell holds some other object. scikit-learn expects a TypeError for that."""
+    """A cell holds an object of a type that cannot be learned.
+
+    It is also a `TypeError`, because scikit-learn expects one.
+    """
 
 
 def to_table(X: Any) -> Table:
-    """Rows as a raw table."""
+    """Convert rows to a raw table, which may share its memory with `X`.
+
+    `X` is a `Table`, a pandas frame, a frame with Arrow's interface, a SciPy sparse matrix, a list
+    of dicts, or anything that NumPy takes for a 2-d array.
+    """
     if isinstance(X, Table):
         return X
-    if _is(X, "pandas", "DataFrame"):
+    if _is_instance(X, "pandas", "DataFrame"):
         return _from_pandas(X)
-    if _is(X, "scipy.sparse", "sparray") or _is(X, "scipy.sparse", "spmatrix"):
+    if _is_instance(X, "scipy.sparse", "sparray", "spmatrix"):
         return _from_sparse(X)
     if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
         from ovig.tables import arrow
 
-        return _assembled(len(X), arrow.declared_columns(X))
+        return _assemble(len(X), arrow.declared_columns(X))
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
-        return _assembled(len(X), _from_records(X))
+        return _assemble(len(X), _from_records(X))
     array = _as_array(X, "X")
     _check_shape(array)
     names = numbered(array.shape[1])
     if array.dtype.kind in "iuf" and not _has_long_integers(array):
         return Table(Columns(names), np.ascontiguousarray(array, dtype=np.float64))
     columns = (_from_array(name, array[:, j]) for j, name in enumerate(names))
-    return _assembled(len(array), columns, names)
+    return _assemble(len(array), columns, names)
 
 
-def column_name(key: Any) -> str:
-    """A record's keys 0, 1, ... are an array's columns, which ovig calls x1, x2, ..."""
+def column_name(key: object) -> str:
+    """Return the column's name for a record's key.
+
+    The keys 0, 1, ... stand for an array's columns, which ovig calls x1, x2, ...
+    """
     return f"x{key + 1}" if isinstance(key, int | np.integer) and key >= 0 else str(key)
 
 
-def cell_and_type(cell: Any) -> tuple[str | float, ColumnType | None]:
-    """A Python value as a raw cell, with the type that it declares: None for a gap."""
+def cell_and_type(cell: object) -> tuple[str | float, ColumnType | None]:
+    """Return a Python value as a raw cell, with the type that it declares.
+
+    A gap gives the empty text and None. Raises `CellTypeError` for an object that is no string,
+    number, boolean, date, time or duration.
+    """
     if isinstance(cell, str):
         return str(cell), STRING if cell else None
     if isinstance(cell, bool | np.bool_):
@@ -80,7 +94,10 @@ def cell_and_type(cell: Any) -> tuple[str | float, ColumnType | None]:
 
 
 def to_labels(y: Any) -> Coded:
-    """A target as labels: all strings, or all whole numbers or booleans."""
+    """Convert a 1-d target to a column of labels, in which None and NaN are gaps.
+
+    Raises `DataError` unless the labels are all strings, or all whole numbers or booleans.
+    """
     if isinstance(y, Coded):
         return y
     if (arrow := _as_arrow(y)) is not None and hasattr(arrow.type, "index_type"):
@@ -98,8 +115,8 @@ def to_labels(y: Any) -> Coded:
     else:
         values, codes = np.unique(array, return_inverse=True)
         labels = Coded(codes, list(values))
-    plain = (it.item() if isinstance(it, np.generic) else it for it in labels.values)
-    labels = recode(Coded(labels.codes, list(plain)), lambda it: None if _is_gap(it) else it)
+    plain = [label.item() if isinstance(label, np.generic) else label for label in labels.values]
+    labels = recode(Coded(labels.codes, plain), lambda label: None if _is_gap(label) else label)
     _check_labels(labels)
     return labels
 
@@ -121,12 +138,12 @@ def _check_labels(labels: Coded) -> None:
         raise DataError(f"Unknown label type: {label!r}, in row {row} of y, {cause}")
 
 
-def _is(value: Any, module: str, name: str) -> bool:
-    """isinstance, without importing a library that the caller has not used."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+def _is_instance(value: object, module: str, *names: str) -> bool:
+    """Return whether `value` is of one of a module's named classes, without importing it."""
+    return isinstance(value, tuple(getattr(sys.modules.get(module), name, ()) for name in names))
 
 
-def _is_gap(cell: Any) -> bool:
+def _is_gap(cell: object) -> bool:
     if isinstance(cell, str):
         return not cell
     if isinstance(cell, float | np.floating | np.datetime64 | np.timedelta64):
@@ -135,14 +152,14 @@ def _is_gap(cell: Any) -> bool:
 
 
 def _as_arrow(column: Any) -> Any:
-    """The Arrow array that a column is, or that a pandas series wraps; else None."""
-    if _is(getattr(column, "dtype", None), "pandas", "ArrowDtype"):
+    """Return the Arrow array that a column is, or that a pandas series wraps, or else None."""
+    if _is_instance(getattr(column, "dtype", None), "pandas", "ArrowDtype"):
         return getattr(column, "array", column).__arrow_array__()
-    is_arrow = _is(column, "pyarrow", "ChunkedArray") or _is(column, "pyarrow", "Array")
-    return column if is_arrow else None
+    return column if _is_instance(column, "pyarrow", "ChunkedArray", "Array") else None
 
 
 def _as_array(values: Any, name: str) -> Any:
+    """Convert to a NumPy array that keeps each cell's type. `name` is "X" or "y", for errors."""
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
     try:
@@ -168,7 +185,7 @@ def _check_shape(X: Any) -> None:
 
 
 def _has_long_integers(array: Any) -> bool:
-    """A float would lose digits of them, which matter if they are a model's categories."""
+    """Return whether a float would lose digits of any integer, which matters for categories."""
     wide = array.dtype.kind in "iu" and array.dtype.itemsize == 8 and array.size
     return bool(wide and max(int(array.max()), -int(array.min())) > 2**53)
 
@@ -187,20 +204,19 @@ def _from_sparse(X: Any) -> Table:
 def _from_pandas(frame: Any) -> Table:
     names: Sequence[str] = tuple(map(str, frame.columns))
     unnamed = list(frame.columns) == list(range(len(names)))
-    names = numbered(len(names)) if unnamed else _distinct(names)
+    names = numbered(len(names)) if unnamed else _check_distinct(names)
     kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in frame.dtypes}
     if kinds <= {*"iuf"}:
         numbers = np.ascontiguousarray(frame.to_numpy(np.float64))
         if kinds == {"f"} or not (np.abs(numbers) >= 2**53).any():
             return Table(Columns(names), numbers)
     series = zip(names, (column for _, column in frame.items()), strict=True)
-    columns = [column for each in series for column in _from_series(*each)]
-    return _assembled(
-        len(frame), columns, names if len(columns) == len(names) and unnamed else None
-    )
+    columns = [column for name, cells in series for column in _from_series(name, cells)]
+    return _assemble(len(frame), columns, names if len(columns) == len(names) and unnamed else None)
 
 
 def _from_series(name: str, series: Any) -> Iterable[Declared]:
+    """Return the columns in a pandas series, which are several if it holds dicts or vectors."""
     if (array := _as_arrow(series)) is not None:
         from ovig.tables import arrow
 
@@ -224,18 +240,23 @@ def _from_series(name: str, series: Any) -> Iterable[Declared]:
     return [_from_array(name, cells)]
 
 
-def _category(value: Any) -> str | float:
-    """pandas' categories may be any objects, such as intervals."""
+def _category(value: object) -> str | float:
+    """Return a value of a pandas categorical as a raw cell.
+
+    It may be any object, such as an interval.
+    """
     return cell_and_type(value)[0] if isinstance(value, bool | int | float) else str(value)
 
 
 def _from_records(records: Iterable[Mapping[Any, Any]]) -> Iterator[Declared]:
+    """Yield a column for each key that any record has, once objects and vectors are flattened."""
     rows, lengths = [], dict[str, int]()
     for at, record in enumerate(records):
         named = {column_name(key): value for key, value in record.items()}
         if len(named) < len(record):
             raise DataError(f"row {at}: two of the keys {list(record)!r} name the same column")
-        if isinstance(row := flatten_record(named, lengths, None), str):
+        row = flatten_record(named, lengths, None)
+        if isinstance(row, str):
             raise DataError(f"row {at}: {row}")
         rows.append(row)
     for name in dict.fromkeys(key for row in rows for key in row):
@@ -243,6 +264,7 @@ def _from_records(records: Iterable[Mapping[Any, Any]]) -> Iterator[Declared]:
 
 
 def _from_array(name: str, cells: Any) -> Declared:
+    """Return a 1-d NumPy array as a column, with the type that its dtype declares."""
     kind = cells.dtype.kind
     if kind in "biuf":
         numbers = coded_numbers(cells) if _has_long_integers(cells) else cells.astype(np.float64)
@@ -260,6 +282,7 @@ def _from_array(name: str, cells: Any) -> Declared:
 
 
 def _from_objects(name: str, values: list[Any]) -> Declared:
+    """Return a list of Python values as a column, with the type that the values declare."""
     types = set(map(type, values)) - {type(None)}
     if types <= {str}:
         return name, coded(values), STRING
@@ -282,17 +305,19 @@ def _from_objects(name: str, values: list[Any]) -> Declared:
     return name, coded(cells), mixed if others or only is None else only
 
 
-def _distinct(names: Sequence[str]) -> Sequence[str]:
+def _check_distinct(names: Sequence[str]) -> Sequence[str]:
+    """Return the names, or raise `DataError` if one is repeated."""
     for name, times in Counter(names).items():
         if times > 1:
             raise DataError(f"{times} columns of X are named {name!r}")
     return names
 
 
-def _assembled(rows: int, columns: Iterable[Declared], order: Sequence[str] | None = None) -> Table:
+def _assemble(rows: int, columns: Iterable[Declared], order: Sequence[str] | None = None) -> Table:
+    """Build a raw table of `rows` rows, whose conventions hold any unusual declared types."""
     columns = list(columns)
     usual = {True: STRING, False: NUMBER}
     types = {n: kind for n, cells, kind in columns if kind is not usual[isinstance(cells, Coded)]}
-    order = order or _distinct(tuple(name for name, _, _ in columns))
+    order = order or _check_distinct(tuple(name for name, _, _ in columns))
     table = Table.of(rows, {name: cells for name, cells, _ in columns}, order)
     return replace(table, conventions=Conventions(types)) if types else table

@@ -6,7 +6,7 @@ A model keeps its labels sorted, so that nothing depends on which class came fir
 import re
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,13 +20,19 @@ _WHOLE = re.compile(r"[-+]?\d{1,30}(\.0*)?", re.ASCII)
 
 
 def label_key(text: str) -> str:
-    """What the spellings of one label share: 1, +1 and 1.0, or true and TRUE. 01 is a code."""
+    """Return a key that the spellings of one label share, such as 1, +1 and 1.0.
+
+    So do true and TRUE. But 01 is a code, and has a key of its own.
+    """
     text = clean(text)
     return respelled(text[1:] if text[:1] == "+" and _WHOLE.fullmatch(text) else text)
 
 
 def label_value(label: Label) -> Label | None:
-    """A label as a whole number or a boolean, if it is one."""
+    """Return the whole number or boolean that a text spells, or None if it spells neither.
+
+    A label that is not text is returned as it is.
+    """
     if not isinstance(label, str):
         return label
     if (text := label_key(label)) in ("True", "False"):
@@ -35,12 +41,16 @@ def label_value(label: Label) -> Label | None:
 
 
 def match_labels(labels: Sequence[Label], incoming: Iterable[Label]) -> list[Label]:
-    """Each of `incoming` as the one of `labels` that it stands for, or else in their type."""
+    """Return each of `incoming` as the label in `labels` that it stands for.
+
+    For example, the 1 of a frame stands for the "1" of a file. A label that matches none is new,
+    and is converted to the type of `labels`. Raises `DataError` if it is text and they are numbers.
+    """
     incoming, known = list(incoming), {label: label for label in labels}
-    strange = [label for label in incoming if label not in known]
-    if strange and isinstance([*labels, *strange][0], str):
-        known |= _as_texts([*map(str, labels)], strange)
-    for label in strange:
+    unknown = [label for label in incoming if label not in known]
+    if unknown and isinstance([*labels, *unknown][0], str):
+        known |= _as_texts([*map(str, labels)], unknown)
+    for label in unknown:
         if label not in known:
             if (value := label_value(label)) is None:
                 raise DataError(
@@ -51,14 +61,18 @@ def match_labels(labels: Sequence[Label], incoming: Iterable[Label]) -> list[Lab
     return [known[label] for label in incoming]
 
 
-def _as_texts(labels: list[str], strange: list[Label]) -> dict[Label, Label]:
-    by_key: dict[Any, list[str]] = {}
+def _as_texts(labels: list[str], unknown: list[Label]) -> dict[Label, Label]:
+    """Map each of the `unknown` labels to the text that it has in a model with these `labels`.
+
+    That is the one label that it equals as a whole number or a boolean, or else its own text.
+    """
+    by_key: dict[Label | None, list[str]] = {}
     for known in labels:
         by_key.setdefault(label_key(known), []).append(known)
         by_key.setdefault(label_value(known), []).append(known)
     by_case = {known.casefold(): known for known in labels}
     found: dict[Label, Label] = {}
-    for label in sorted(strange, key=str):
+    for label in sorted(unknown, key=str):
         text = text_of(label)
         same = [text] if text in by_key.get(label_key(text), ()) else by_key.get(label_key(text))
         # Text has lost nothing, but a number may have been 01 or true before pandas read it.
@@ -68,14 +82,14 @@ def _as_texts(labels: list[str], strange: list[Label]) -> dict[Label, Label]:
             text = same[0]
         elif not same:
             by_key[label_key(text)] = [text]
-            if twin := by_case.get(text.casefold()):
-                message = f"{twin!r} and {text!r} differ only by case, and are read as two classes"
-                warnings.warn(message, DataWarning, stacklevel=3)
+            if similar := by_case.get(text.casefold()):
+                cause = f"{similar!r} and {text!r} differ only by case, and are read as two classes"
+                warnings.warn(cause, DataWarning, stacklevel=3)
         found[label] = text
     return found
 
 
 def indices_in(old: Sequence[Label], new: Iterable[Label]) -> Ints:
-    """Where each of `new` stands in `old`, or -1."""
+    """Return the index in `old` of each of `new`, or -1 where `old` lacks it."""
     places = {label: place for place, label in enumerate(old)}
     return np.array([places.get(label, -1) for label in new], np.int64)

@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5 and (12) and $3 and 45%."""
+"""Parse numbers as people write them, such as 1,234.5, 1.234,5, (12), $3 and 45%."""
 
 import re
 import unicodedata
@@ -21,6 +21,7 @@ _LONGEST = 400
 
 
 def _digits_pattern(decimal: str, group: str) -> re.Pattern[str]:
+    """Return the pattern of a number with this decimal mark and this mark between groups."""
     # Groups of two before the last are the Indian way: 12,34,567.
     grouped = rf"[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
     whole = grouped if group == "," else grouped.partition("|")[0]
@@ -31,8 +32,12 @@ _WITH_POINT = _digits_pattern(".", ",")
 _WITH_COMMA = _digits_pattern(",", ".")
 
 
-class Written(NamedTuple):
-    """A number's value under each decimal mark: None where that mark makes no number of it."""
+class NumberReadings(NamedTuple):
+    """A number's value with a decimal point and with a decimal comma, and its unit.
+
+    A reading is None if the text is no number under that mark. A percentage has been divided by
+    100.
+    """
 
     with_point: float | None
     with_comma: float | None
@@ -40,14 +45,14 @@ class Written(NamedTuple):
 
     @property
     def decimal(self) -> str | None:
-        """The decimal mark that this number proves, if it proves one."""
+        """The decimal mark that this number proves, or None if both fit."""
         if self.with_comma is None:
             return "."
         return "," if self.with_point is None else None
 
 
-def parse_number(text: str) -> Written | None:
-    """The readings of clean text as a number, or None if it is no number."""
+def parse_number(text: str) -> NumberReadings | None:
+    """Parse clean text as a number. Return None if it is no number."""
     if text.isascii() and "_" not in text:
         try:
             value = float(text)
@@ -55,13 +60,14 @@ def parse_number(text: str) -> Written | None:
             pass
         else:
             if "." not in text:
-                return Written(value, value)
+                return NumberReadings(value, value)
             if text[-4:-3] != ".":
-                return Written(value, None)
+                return NumberReadings(value, None)
     return _parse_written(text) if len(text) <= _LONGEST else None
 
 
-def _parse_written(text: str) -> Written | None:
+def _parse_written(text: str) -> NumberReadings | None:
+    """Parse what `float` cannot settle: groups of digits, commas, brackets and units."""
     text = " ".join(unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).split())
     if brackets := _BRACKETS.fullmatch(text):
         text = "-" + "".join(brackets.groups(""))
@@ -82,4 +88,4 @@ def _parse_written(text: str) -> Written | None:
     with_point, with_comma = value(_WITH_POINT, "."), value(_WITH_COMMA, ",")
     if with_point is None and with_comma is None:
         return None
-    return Written(with_point, with_comma, unit)
+    return NumberReadings(with_point, with_comma, unit)

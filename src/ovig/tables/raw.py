@@ -19,7 +19,7 @@ RawCell: TypeAlias = str | float
 """A cell as its source stores it: text, or a number. The empty text is a gap."""
 
 Cells: TypeAlias = Floats | Coded
-"""A column. Coded values are raw text, or numbers where the source stores them so."""
+"""A column of raw cells. The values of a `Coded` one are `RawCell`s."""
 
 Declared: TypeAlias = tuple[str, Cells, ColumnType]
 """A column's name, its cells and the type that it declares."""
@@ -29,20 +29,23 @@ _NUMBERS = {int, float, NoneType}
 
 
 def coded(cells: Iterable[Any]) -> Coded:
-    """A column of these cells, where None is a gap."""
+    """Return the cells, which must be hashable, as a `Coded` column. None is a gap."""
     index: dict[Any, int] = {}
     codes = [GAP if cell is None else index.setdefault(cell, len(index)) for cell in cells]
     return Coded(np.array(codes, np.int64), list(index))
 
 
 def coded_numbers(numbers: NDArray[Any]) -> Coded:
-    """Stored numbers, for a column that is wanted as text."""
+    """Return an array of numbers as a `Coded` column, for one that is wanted as text."""
     distinct, codes = np.unique(numbers, return_inverse=True)
     return Coded(codes, [*map(stored_cell, distinct.tolist())])
 
 
 def recode(cells: Cells, meaning: Callable[[Any], Any]) -> Coded:
-    """A column of what each distinct cell means. None is a gap."""
+    """Return a column with `meaning(cell)` in place of each cell, where None is a gap.
+
+    `meaning` is called once for each distinct cell.
+    """
     cells = cells.compact_if_oversized() if isinstance(cells, Coded) else coded_numbers(cells)
     meanings = coded(map(meaning, cells.values))
     if len(meanings.values) == len(cells.values):
@@ -51,7 +54,10 @@ def recode(cells: Cells, meaning: Callable[[Any], Any]) -> Coded:
 
 
 def stored_cells(values: Sequence[Any], as_text: bool) -> Cells:
-    """A column of Python strings, numbers and None, from a format that tells them apart."""
+    """Return Python's strings, numbers and None as a column of raw cells.
+
+    It is an array of floats if there are only numbers and None, unless `as_text` is set.
+    """
     if not as_text and _NUMBERS.issuperset(map(type, values)):
         with suppress(OverflowError):
             return np.array(values, float)
@@ -59,7 +65,10 @@ def stored_cells(values: Sequence[Any], as_text: bool) -> Cells:
 
 
 def stored_cell(value: Any) -> str | float:
-    """A whole number stays text where a float would lose digits of it."""
+    """Return a string, a number or None as a raw cell. None and NaN become the empty text.
+
+    A whole number becomes text if a float would lose digits of it.
+    """
     if value is None or value != value:
         return ""
     return str(value) if isinstance(value, int) and abs(value) > 2**53 else cast(float, value)
@@ -67,11 +76,12 @@ def stored_cell(value: Any) -> str | float:
 
 @lru_cache(16)
 def item_names(vector: str, length: int) -> tuple[str, ...]:
-    """The columns that a vector becomes."""
+    """Return the names of the columns that a vector becomes, such as v.1, v.2 and v.3."""
     return tuple(f"{vector}.{item}" for item in range(1, length + 1))
 
 
-def as_json(value: Any) -> str:
+def as_json(value: object) -> str:
+    """Return a value as JSON text, with its accents left as they are."""
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -81,9 +91,14 @@ def flatten_record(
     other: Callable[[Any], Any] | None = as_json,
     prefix: str = "",
 ) -> dict[str, Any] | str:
-    """The record with a key for each item of its objects and vectors, or why it cannot be.
+    """Return a record with a key for each field of its objects and each item of its vectors.
 
-    `lengths` has each vector's, and gains those of new ones. `other` takes any other value.
+    A text is returned instead if the record has a fault, and says what that is. A `record` that is
+    already such a text is passed on.
+
+    `lengths` holds the length of each vector met so far, and gains those of new ones. A vector of
+    another length is a fault. `other` converts any value that is no string, number, None, object or
+    vector. If it is None, such values stay as they are.
     """
     if isinstance(record, str) or (not prefix and _SCALARS.issuperset(map(type, record.values()))):
         return record

@@ -37,11 +37,11 @@ def row_keys(rows: Rows, labels: Sequence[Label], *, absent_is_zero: bool) -> In
     if isinstance(numbers, np.ndarray):
         bits = np.ascontiguousarray(numbers).view(np.int64)
         blocks = slices(len(bits), max(1, _BLOCK_CELLS // max(1, len(multipliers))))
-        list(
-            map_threads(
-                lambda b: kernels.add_number_hashes(bits[b], multipliers, hashes[b]), blocks
-            )
-        )
+
+        def add_hashes(block: slice) -> None:
+            kernels.add_number_hashes(bits[block], multipliers, hashes[block])
+
+        list(map_threads(add_hashes, blocks))
     else:
         codes, bits = np.zeros(len(numbers.data), np.int64), numbers.data.copy().view(np.int64)
         kernels.add_number_hashes(bits[:, None], np.ones(1, np.int64), codes)
@@ -53,13 +53,17 @@ def row_keys(rows: Rows, labels: Sequence[Label], *, absent_is_zero: bool) -> In
 
 
 def _text_hashes(texts: Iterable[str]) -> Ints:
+    """Return a 64-bit hash of each text."""
     encoded = (text.encode("utf-8", "surrogatepass") for text in texts)
     return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64).view(np.int64)
 
 
 @lru_cache(maxsize=4)
 def _label_hashes(labels: tuple[Label, ...]) -> Ints:
-    """A file's class "1" is Python's class 1, and its "true" is True, so they hash alike."""
+    """Return a hash of each label.
+
+    A file's class "1" is Python's class 1, and its "true" is True, so they hash alike.
+    """
 
     def spelled(label: Label) -> str:
         value = label_value(label)

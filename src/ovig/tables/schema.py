@@ -1,4 +1,4 @@
-"""A model's columns, classes and conventions: the only way from a cell to what the sums see."""
+"""A model's columns, classes and conventions, by which every cell is read."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,50 +19,58 @@ from ovig.tables.types import NUMBER, STRING
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """Once a column is in it, it decides what that column's cells mean, through every door."""
+    """The columns, labels and conventions that a model has learned.
+
+    Once a column is in the schema, the schema decides what its cells mean, whatever their source.
+    """
 
     columns: Columns = field(default_factory=Columns)
     order: Sequence[str] = ()
     """Every column's name, in the order first seen."""
     labels: list[Label] = field(default_factory=list)
-    """Sorted. A label's place is its class number."""
+    """The labels in sorted order. A label's index is its class number."""
     conventions: Conventions = field(default_factory=Conventions)
 
     @cached_property
     def name_keys(self) -> frozenset[str]:
-        """What tells a new column from another spelling of a known one."""
+        """The `name_key` of every column, which tells a new column from a respelled one."""
         return frozenset(map(name_key, self.order))
 
     def without(self, names: Container[str]) -> "Schema":
-        """The same with none of these columns."""
+        """Return the schema without the columns of these names."""
         numbers, strings, order = (
-            tuple(name for name in each if name not in names)
-            for each in (self.columns.numbers, self.columns.strings, self.order)
+            tuple(name for name in group if name not in names)
+            for group in (self.columns.numbers, self.columns.strings, self.order)
         )
         columns = Columns(numbers, strings, self.columns.sparse)
         return Schema(columns, order, self.labels, self.conventions.only(columns))
 
-    def read(self, table: Table, door: InputConventions = PYTHON_INPUT, *, learning: bool) -> Table:
-        """Raw cells as numbers and categories, under the schema's own names for their columns.
+    def read(
+        self, table: Table, source: InputConventions = PYTHON_INPUT, *, learning: bool
+    ) -> Table:
+        """Convert a raw table to numbers and categories, under the schema's names for columns.
 
-        Reading the result again changes nothing. Its `conventions` have what the cells showed.
+        The result's `conventions` include what its cells showed, and reading it again changes
+        nothing. If the rows are for `learning`, new columns are converted too, and ignored ones are
+        dropped. Raises `DataError` at the first row with a cell that does not fit its column.
         """
-        table, own, stated = self.with_known_names(table), self.conventions, table.conventions
-        if table.strings or self.columns.strings or stated.types or own.types or own.missing:
-            table = self._converted(table, door, learning)
-        if own.ignored and learning:
-            ignored = {*map(name_key, own.ignored)} - self.name_keys
+        table, known, stated = self.with_known_names(table), self.conventions, table.conventions
+        if table.strings or self.columns.strings or stated.types or known.types or known.missing:
+            table = self._convert(table, source, learning)
+        if known.ignored and learning:
+            ignored = {*map(name_key, known.ignored)} - self.name_keys
             if unwanted := [name for name in table.names if name_key(name) in ignored]:
                 order = tuple(name for name in table.names if name not in unwanted)
                 table = replace(table.with_columns(dict.fromkeys(unwanted)), order=order)
         return table
 
-    def _converted(self, table: Table, door: InputConventions, learning: bool) -> Table:
-        own, stated = self.conventions, table.conventions
-        converter = Converter(self.columns, own, door, learning=learning)
+    def _convert(self, table: Table, source: InputConventions, learning: bool) -> Table:
+        """Put every column but those of plain numbers through a `Converter`."""
+        known, stated = self.conventions, table.conventions
+        converter = Converter(self.columns, known, source, learning=learning)
         given: dict[str, Cells] = dict(zip(table.columns.strings, table.strings, strict=True))
         # Plain numbers stay where they are, however many there may be.
-        special = {*self.columns.strings, *stated.types, *own.types} - given.keys()
+        special = {*self.columns.strings, *stated.types, *known.types} - given.keys()
         for name in sorted(special) if isinstance(table.numbers, np.ndarray) else ():
             if name in table.columns.kinds:
                 given[name] = table.numbers[:, table.columns.numbers.index(name)]
@@ -77,7 +85,7 @@ class Schema:
         for name, cells in given.items():
             if learning or name in self.columns.kinds:
                 usual = STRING if isinstance(cells, Coded) else NUMBER
-                declared = stated.types.get(name, usual if door.kind == "python" else None)
+                declared = stated.types.get(name, usual if source.kind == "python" else None)
                 values = converter.column(name, cells, declared, faults)
                 if values is not cells or converter.sentinels:
                     converted[name] = values
@@ -88,21 +96,24 @@ class Schema:
         return replace(table.with_columns(converted), conventions=found)
 
     def with_known_names(self, table: Table) -> Table:
-        """The table under the schema's `titles`."""
+        """Return the table with its columns renamed to their `known_spellings`."""
         titles = self.known_spellings(table)
         return table.renamed(tuple(titles.get(n, n) for n in table.names)) if titles else table
 
     def known_spellings(self, table: Table) -> dict[str, str]:
-        """The schema's name for each column that the table spells another way, as in body_mass."""
+        """Map each name that the table spells in another way to the schema's spelling.
+
+        For example, the table's "Body Mass" may be the schema's "body_mass".
+        """
         names, known = table.names, self.order
         if not known or names is known or isinstance(names, Numbered) or names == known:
             return {}
         # In a bag of words, The and the are two columns.
         if isinstance(known, Numbered) or (table.columns.sparse and len(names) != len(known)):
             return {}
-        strange = {*names}.difference(known)
-        if not strange or self.name_keys.isdisjoint(map(name_key, strange)):
+        unknown = {*names}.difference(known)
+        if not unknown or self.name_keys.isdisjoint(map(name_key, unknown)):
             return {}
         loose = {name_key(name): name for name in sorted({*known} - {*names})}
-        found = ((name, loose.pop(name_key(name), None)) for name in sorted(strange) if loose)
+        found = ((name, loose.pop(name_key(name), None)) for name in sorted(unknown) if loose)
         return {name: title for name, title in found if title is not None}

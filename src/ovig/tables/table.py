@@ -1,4 +1,4 @@
-"""A block of rows in memory: what readers give and sums take."""
+"""Blocks of rows in memory, which readers produce and sums consume."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,9 +17,10 @@ GAP = -1
 
 @dataclass(slots=True)
 class Coded:
-    """A column of strings or labels: row i holds `values[codes[i]]`, or nothing at `GAP`.
+    """A dictionary-encoded column of strings or labels.
 
-    The values are distinct, in no particular order, and some may be unused.
+    Row i holds `values[codes[i]]`, or a gap if its code is `GAP`. The values are distinct and in no
+    particular order, and some may be unused.
     """
 
     codes: Ints
@@ -29,7 +30,7 @@ class Coded:
         return Coded(self.codes[rows], self.values)
 
     def compact(self) -> "Coded":
-        """The same column without its unused values."""
+        """Return the column without its unused values."""
         if len(self.values) > len(self.codes):
             used = np.unique(self.codes[self.codes != GAP])
         else:
@@ -40,12 +41,15 @@ class Coded:
         return Coded(codes, [self.values[code] for code in used.tolist()])
 
     def compact_if_oversized(self) -> "Coded":
-        """`compact`, but only if there are more values than rows, as in a slice of a column."""
+        """Return the column, compacted if it has more values than rows.
+
+        A small slice of a large column does, and work on each of its values would be wasted.
+        """
         return self.compact() if len(self.values) > len(self.codes) else self
 
     @classmethod
     def joined(cls, columns: Sequence["Coded"]) -> "Coded":
-        """One column of all their rows."""
+        """Concatenate the rows of several columns."""
         index: dict[Any, int] = {}
         new = [index.setdefault(value, len(index)) for column in columns for value in column.values]
         sizes = np.array([len(column.values) for column in columns])
@@ -55,7 +59,7 @@ class Coded:
         return cls(np.array([*new, GAP], np.int64)[places], list(index))
 
     def keys(self) -> Keys:
-        """A stable key for each row's string; 0 for a gap."""
+        """Return a stable hash of each row's string, with 0 for a gap."""
         column = self.compact()
         return np.append(text_keys(column.values), np.uint64(0))[column.codes]
 
@@ -71,26 +75,32 @@ def _row_number(origin: int) -> str:
 class Table:
     """Rows of numbers and strings. Nothing that takes a table may change it, or its arrays.
 
-    It is raw until `Schema.read` has had it: any column may then hold text, among the `strings`.
+    A table is raw until `Schema.read` has converted it. In a raw table, a column of numbers or
+    dates that came as text is among the `strings`.
     """
 
     columns: Columns
     numbers: Matrix
-    """(rows, number columns), C-ordered float64 with NaN for a gap, or a CSR array."""
+    """The number columns, of shape (rows, columns): C-ordered float64 with NaN for a gap, or a CSR
+    array.
+    """
     strings: tuple[Coded, ...] = ()
+    """The string columns, in the order of `columns.strings`."""
     order: Sequence[str] | None = None
-    """Every name as the source has them, with empty columns of no known kind yet, which
-    `columns` may leave out. None means the numbers, then the strings."""
+    """Every column's name in the source's order. None means the numbers, then the strings.
+
+    It includes empty columns whose kind is not known yet, which `columns` may leave out.
+    """
     origins: Ints | None = None
     """Where each row stands in its source, such as its line. None means 0, 1, 2, ..."""
     describe: Callable[[int], str] = _row_number
-    """Words an origin for an error message: "iris.csv, line 12"."""
+    """Turns an origin into words for an error message, such as "iris.csv, line 12"."""
     conventions: Conventions = _PLAIN
     """The types that its columns declare, and how its file was read, for a model to remember."""
 
     @classmethod
     def of(cls, rows: int, cells: Mapping[str, Any], order: Sequence[str]) -> "Table":
-        """From its columns, each `Floats` or `Coded`."""
+        """Build a table of `rows` rows from its columns by name, each `Floats` or `Coded`."""
         strings = {name: column for name, column in cells.items() if isinstance(column, Coded)}
         names = tuple(name for name in cells if name not in strings)
         numbers = np.empty((rows, len(names)))
@@ -101,13 +111,19 @@ class Table:
 
     @classmethod
     def joined(cls, tables: Sequence["Table"]) -> "Table":
-        """The cells of several tables that have the same columns."""
+        """Concatenate the rows of tables that have the same columns.
+
+        The result has only their cells, and not their order, origins or conventions.
+        """
         numbers = _stacked([table.numbers for table in tables])
         strings = zip(*[table.strings for table in tables], strict=True)
         return cls(tables[0].columns, numbers, tuple(map(Coded.joined, strings)))
 
     def with_columns(self, cells: Mapping[str, Floats | Coded | None]) -> "Table":
-        """With these in place of the columns of their names. None leaves a column out."""
+        """Return the table with these cells in place of the columns of the same names.
+
+        None drops a column. A column may change between numbers and strings.
+        """
         old, strings = self.columns, dict(zip(self.columns.strings, self.strings, strict=True))
         if all(name in strings and isinstance(column, Coded) for name, column in cells.items()):
             return replace(self, strings=tuple((strings | cells).values()))  # type: ignore[operator]
@@ -120,7 +136,7 @@ class Table:
         )
 
     def renamed(self, order: Sequence[str]) -> "Table":
-        """With these in place of `names`."""
+        """Return the table with its columns renamed. `order` has a new name for each of `names`."""
         new, old = dict(zip(self.names, order, strict=True)).__getitem__, self.columns
         columns = Columns(tuple(map(new, old.numbers)), tuple(map(new, old.strings)), old.sparse)
         types = {new(n): kind for n, kind in self.conventions.types.items() if n in old.kinds}
@@ -149,19 +165,19 @@ class Table:
 
     @property
     def nbytes(self) -> int:
-        """About the memory that the cells take."""
+        """Roughly how much memory the cells take."""
         size: int = 8 * self.numbers.size
         for column in self.strings:
             size += 8 * len(column.codes) + sum(map(len, column.compact_if_oversized().values))
         return size
 
     def dense(self) -> Floats:
-        """The numbers as an ordinary array."""
+        """Return the numbers as a NumPy array, which is a copy only if they are sparse."""
         numbers = self.numbers
         return numbers if isinstance(numbers, np.ndarray) else np.asarray(numbers.toarray())
 
     def place(self, row: int) -> str:
-        """Where a row came from, for an error message."""
+        """Return where a row came from, in words for an error message."""
         return self.describe(row if self.origins is None else int(self.origins[row]))
 
 
@@ -177,36 +193,35 @@ class Rows(NamedTuple):
     """The `row_keys` of the original rows, if embeddings have replaced the table's text."""
 
     def part(self, chosen: slice) -> "Rows":
-        """A run of the rows."""
+        """Return a run of the rows, without copying. The slice needs both a start and a stop."""
         if chosen.start == 0 and chosen.stop >= len(self.classes):
             return self
         keys = None if self.keys is None else self.keys[chosen]
         return Rows(self.table[chosen], self.classes[chosen], self.weights[chosen], keys=keys)
 
     def blocks(self, size: int) -> list["Rows"]:
-        """The same rows, at most `size` at a time."""
+        """Split the rows into runs of at most `size`."""
         return [self.part(slice(at, at + size)) for at in range(0, len(self.classes), size)]
 
     def owned_copy(self) -> "Rows":
-        """The same rows, in arrays that nobody else can change."""
+        """Return the rows in arrays that no caller can change, copying unless they are `owned`."""
         if self.owned:
             return self
-        strings = tuple(
-            Coded(it.codes.copy(), it.values).compact_if_oversized() for it in self.table.strings
-        )
+        copies = (Coded(column.codes.copy(), column.values) for column in self.table.strings)
+        strings = tuple(column.compact_if_oversized() for column in copies)
         table = Table(self.table.columns, self.table.numbers.copy(), strings)
         return Rows(table, self.classes.copy(), self.weights.copy(), True, self.keys)
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
-        """The rows of several parts that have the same columns."""
+        """Concatenate parts that have the same columns, into arrays that are `owned`."""
         tables, classes, weights, _, keys = zip(*parts, strict=True)
         table, every_key = Table.joined(tables), None if keys[0] is None else np.concatenate(keys)
         return cls(table, np.concatenate(classes), np.concatenate(weights), True, every_key)
 
 
 def _stacked(matrices: Sequence[Matrix]) -> Matrix:
-    """The rows of all, which are sparse if any are."""
+    """Concatenate the rows of matrices. The result is sparse if any of them is."""
     if all(type(matrix) is np.ndarray for matrix in matrices):
         return np.concatenate(matrices)
     from scipy.sparse import csr_array, vstack

@@ -1,4 +1,4 @@
-"""The type of one column: declared, or guessed from its cells, then applied to each of them."""
+"""The type of a column, which is declared or guessed from its cells, and then parses them."""
 
 import math
 import re
@@ -12,16 +12,17 @@ from ovig.tables.dates import parse_date
 from ovig.tables.numerals import parse_number
 
 _FLAGS = {"true": 1.0, "false": 0.0}
-# More distinct numbers than this are measurements, not a scale such as 1, 2, 3, "more".
 SCALE_STEPS = 12
+"""The most distinct numbers in a scale such as 1, 2, 3, "more". More are measurements."""
 PADDED_CODE = re.compile(r"0[0-9]+")
+"""Matches a code with leading zeros, such as 01234, which a number would lose."""
 _VALUES_CHECKED = 50
 _IF_CODES = Option("categorical", None, "if the column holds codes")
 NA_DOUBT = "'NA' is read as a gap: if it is a category, respell it or use Parquet or JSON"
 
 
 class CellError(DataError):
-    """A cell does not fit its column. The message continues a sentence that quotes the cell."""
+    """A cell does not fit its column. The cause continues a sentence that quotes the cell."""
 
 
 class AmbiguousCellError(CellError):
@@ -33,34 +34,43 @@ class ColumnType:
     """What a column holds, and how it is written. None stands for what no cell has shown yet."""
 
     kind: str = "number"
-    """"number", "date", "flag" (true or false) or "string". All but the last give numbers."""
+    """One of "number", "date", "flag" (true or false) and "string".
+
+    All but the last are read as floats.
+    """
     decimal: str | None = None
+    """The decimal mark, "." or ","."""
     unit: str = ""
+    """The currency or measure that is written beside the numbers, such as "kg" or "%"."""
     dates: str | None = None
-    """"day-first" or "month-first"."""
+    """The order in dates such as 01/02/2024: "day-first" or "month-first"."""
     marked: bool = False
     """Whether a string column came as plain text, in which NA and the like mark gaps."""
     literal: tuple[str, ...] = ()
-    """Such marks that a source with nulls of its own has shown to be categories."""
+    """Marks such as NA that are categories here, since a source with real nulls held them."""
     zeros: bool = False
     """Whether a category has been a code with leading zeros."""
     respelled: bool = False
     """Whether a category has been changed in a way that version 1 of the cleaning would not."""
 
     def number(self, text: str) -> float:
-        """The value of clean text: NaN for a gap, or else finite. Raises `CellError`."""
+        """Parse clean text as a finite number, or as NaN if it marks a gap.
+
+        A date gives days since 1970, and a flag gives 0 or 1. Raises `CellError` if the text does
+        not fit.
+        """
         if is_number_gap(text):
             return math.nan
         if self.kind == "date":
-            return self._date(text)
+            return self._parse_date(text)
         if not self.unit and text.lower() in _FLAGS:
             return _FLAGS[text.lower()]
-        value = self._written(text)
+        value = self._parse_number(text)
         if math.isinf(value):
             raise CellError("is not a finite number")
         return value
 
-    def _written(self, text: str) -> float:
+    def _parse_number(self, text: str) -> float:
         written = parse_number(text)
         if written is None:
             raise CellError(f"is not {'true or false' if self.kind == 'flag' else 'a number'}")
@@ -81,7 +91,7 @@ class ColumnType:
             raise CellError(f"is not a number with a decimal {mark}, as the others are")
         return value
 
-    def _date(self, text: str) -> float:
+    def _parse_date(self, text: str) -> float:
         dated = parse_date(text)
         if dated is None:
             hint = " (a spreadsheet's serial number? format it as a date)"
@@ -100,13 +110,13 @@ class ColumnType:
 
     @property
     def quantity(self) -> str:
-        """What a number column holds, in words."""
+        """What a number column holds, in words for a message, such as "numbers in kg"."""
         if self.kind == "date":
             return "dates"
         return f"numbers in {self.unit}" if self.unit else "plain numbers"
 
     def joined(self, other: "ColumnType") -> "ColumnType":
-        """What both have shown of one column."""
+        """Return the type with what both have shown of one column, where `other` is the later."""
         return replace(
             other,
             unit=self.unit or other.unit,
@@ -120,26 +130,30 @@ class ColumnType:
 
 NUMBER, FLAG, DATE = ColumnType(), ColumnType("flag"), ColumnType("date")
 STRING, TEXT = ColumnType("string"), ColumnType("string", marked=True)
+"""A string column from a source with real nulls, and one from plain text, where NA is a gap."""
 
 
 def sentinels(marks: Iterable[str]) -> list[float]:
-    """The values of those marks for a gap that are numbers, so that -999 covers -999.0 too."""
+    """Return the values of those marks for a gap that are numbers.
+
+    They are compared as numbers, so that -999 covers -999.0 too.
+    """
     numbers = filter(None, map(parse_number, marks))
     return [written.with_point or written.with_comma or 0 for written in numbers]
 
 
 def is_value(text: str) -> bool:
-    """Whether clean text is a number, a date, or true or false."""
+    """Return whether clean text is a number, a date, or true or false."""
     return bool(parse_number(text) or parse_date(text)) or text.lower() in _FLAGS
 
 
 def guess_type(
     counts: Mapping[str, int], *, numeric: bool = False, quoted: bool = False
 ) -> ColumnType | None:
-    """The type of a column, from how often each clean text is in it. None if all are gaps.
+    """Guess a column's type from the count of each clean text. Return None if all are gaps.
 
-    With `numeric`, the column is known not to be a string column. `quoted` texts come from a
-    format that could have stored numbers as numbers, so a few whole ones are codes.
+    With `numeric`, the column is known not to be a string column. `quoted` texts come from a format
+    that could have stored numbers as numbers, so a few distinct whole ones are taken for codes.
     """
     filled = {text: count for text, count in counts.items() if not is_number_gap(text)}
     if not filled:
@@ -164,7 +178,10 @@ def guess_type(
 def doubt_about(
     guess: ColumnType, counts: Mapping[str, int], *, quoted: bool
 ) -> DataWarning | None:
-    """What the same texts may have meant instead, where their format cannot say."""
+    """Return a warning if the texts from which a type was guessed may mean something else.
+
+    `counts` and `quoted` are as for `guess_type`. The warning does not name the column.
+    """
     if guess.kind == "number":
         if code := next(filter(PADDED_CODE.fullmatch, counts), None):
             return DataWarning(f"{code!r} is read as a number", _IF_CODES)
@@ -192,12 +209,15 @@ def doubt_about(
 
 
 def is_like_na(text: str) -> bool:
-    """Whether NA could be its sibling, as it is of EU or US."""
+    """Return whether text is a code like EU or US, beside which NA could be a category too."""
     return len(text) == 2 and text.isupper()
 
 
 def _are_strays(others: list[int], cells: int, distinct_numbers: int) -> bool:
-    """Whether the texts among a column's numbers are slips, rather than categories."""
+    """Return whether the texts among a column's numbers are slips, rather than categories.
+
+    `others` has the count of each such text, and `cells` is the number of cells that are not gaps.
+    """
     count = sum(others)
     if count <= 1:
         return cells > 2 * count
@@ -207,15 +227,16 @@ def _are_strays(others: list[int], cells: int, distinct_numbers: int) -> bool:
 
 
 def proven_decimal(texts: Iterable[str]) -> str | None:
-    """The decimal mark that most of the telling numbers among clean texts have."""
+    """Return the decimal mark that most clean texts prove, or None if none proves one."""
     return _commonest(written.decimal for text in texts if (written := parse_number(text)))
 
 
 def proven_date_order(texts: Iterable[str]) -> str | None:
-    """The order of day and month that most of the telling dates among clean texts have."""
+    """Return the date order that most clean texts prove, or None if none proves one."""
     return _commonest(dated.order for text in texts if (dated := parse_date(text)))
 
 
 def _commonest(votes: Iterable[str | None]) -> str | None:
+    """Return the commonest vote that is not None, if there is one."""
     tally = Counter(vote for vote in votes if vote)
     return tally.most_common(1)[0][0] if tally else None

@@ -1,1 +1,1 @@
-"""One module a file format. Each cuts a file into blocks of cells, and gives them no meaning."""
+"""One module for each file format. Each splits a file into blocks of raw cells."""

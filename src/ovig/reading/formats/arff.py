@@ -1,4 +1,4 @@
-"""Weka's ARFF, dense and sparse, and KEEL's variant of it.
+"""Read Weka's ARFF, dense and sparse, and KEEL's variant of it.
 
 SciPy's reader and liac-arff are not used: neither takes KEEL, and the first loads the whole file.
 """
@@ -49,6 +49,8 @@ Pairs = dict[int, str]
 
 
 class Arff(Format):
+    """An ARFF or KEEL file. It is read as sparse if its first row is."""
+
     decimal = "."
     delimiter = ","
 
@@ -66,12 +68,15 @@ class Arff(Format):
             binary = self.sparse and attribute.levels == ("0", "1")
             self.declared[name] = ColumnType("number" if binary else attribute.kind)
         # A cell that a sparse row leaves out holds 0, or the first of its attribute's values.
-        self._defaults = [next(iter(it.levels), _ZEROS[it.kind]) for it in header.attributes]
+        self._defaults = [
+            next(iter(attribute.levels), _ZEROS[attribute.kind]) for attribute in header.attributes
+        ]
         self._parser = ChunkParser(self.names, ",", self.options.missing, quote="'")
         self._weighted = False
         self._take_roles()
 
     def _take_roles(self) -> None:
+        """Take the target and the unused columns from KEEL's lists, and warn of several labels."""
         header, named = self._header, {name_key(name): name for name in self.names}
         inputs, outputs = (
             [named[key] for key in map(name_key, listed) if key in named]
@@ -101,17 +106,20 @@ class Arff(Format):
             yield block
 
     def _parse_at_once(self, chunk: Chunk, plan: ParsePlan) -> Block | None:
+        """Parse a chunk with pyarrow, or return None if it uses syntax that only ARFF has."""
         has_gaps = b"?" in chunk.data
-        unusual = (b'"', b"\\", b"%", b"{", b"''", *[b"'?'"] * has_gaps)
-        if any(mark in chunk.data for mark in unusual):
+        has_quoted_mark = has_gaps and b"'?'" in chunk.data  # That is a value, and not a gap.
+        if has_quoted_mark or any(mark in chunk.data for mark in (b'"', b"\\", b"%", b"{", b"''")):
             return None
         block = self._parser.parse(chunk, plan)
         if block and has_gaps:
-            texts = {name: it for name, it in block.columns.items() if isinstance(it, Coded)}
-            block.columns |= {name: _with_gaps(it, {"?"}) for name, it in texts.items()}
+            for name, cells in block.columns.items():
+                if isinstance(cells, Coded):
+                    block.columns[name] = _with_gaps(cells, {"?"})
         return block
 
     def _rows(self, chunk: Chunk) -> Iterator[tuple[int, Cut | Pairs]]:
+        """Yield each row's line number, with its cells, its pairs or the reason why it has none."""
         for number, line in enumerate(chunk.lines(), chunk.first_line):
             if line := _data(line):
                 line, weight = split_weight(line)
@@ -121,6 +129,7 @@ class Arff(Format):
                 yield number, self._pairs(line) if line.startswith("{") else self._cells(line)
 
     def _cells(self, line: str) -> Cut:
+        """Split a dense row at its commas, or else at its spaces."""
         width = len(self.names)
         most = 2 * width + 2
         cells = split_cells(line, most)
@@ -132,10 +141,11 @@ class Arff(Format):
             return [*map(cell_value, spaced)]
         if cells is None:
             return UNCLOSED_QUOTE
-        given = counted(len(cells), "cell") + " or more" * (len(cells) == most)
+        given = counted(len(cells), "cell") + (" or more" if len(cells) == most else "")
         return f"{given} where the header has {counted(width, 'attribute')}"
 
     def _pairs(self, line: str) -> Pairs | str:
+        """Parse a sparse row such as {0 1.5, 3 red}, or return the reason why it is none."""
         pairs, position = {}, 1
         while match := _PAIR.match(line, position):
             index, position = int(match[1]), match.end()
@@ -152,6 +162,8 @@ class Arff(Format):
             yield self._block_of(rows, everything)
 
     def _block_of(self, rows: list[tuple[int, Cut | Pairs]], positions: Sequence[int]) -> Block:
+        """Build a dense block of the attributes at these positions."""
+
         def cells(row: Cut | Pairs) -> list[str] | Fault:
             if isinstance(row, dict):
                 return [row.get(at, self._defaults[at]) for at in positions]
@@ -161,7 +173,7 @@ class Arff(Format):
         return block_of_rows(names, [(number, cells(row)) for number, row in rows])
 
     def _sparse_blocks(self, chunks: Iterator[Chunk], request: ColumnRequest) -> Iterator[Block]:
-        """Numbers and {0,1} attributes go in a matrix; the target and other strings beside it."""
+        """Yield blocks with numbers and {0,1} attributes in a matrix, and the rest beside it."""
         places: dict[int, int] = {}
         beside = []
         for at, name in enumerate(self.names):
@@ -179,6 +191,10 @@ class Arff(Format):
     def _matrix(
         self, rows: list[tuple[int, Cut | Pairs]], places: dict[int, int], faults: Faults
     ) -> Matrix:
+        """Return the rows' numbers as a CSR array, and add those that are no numbers to `faults`.
+
+        `places` maps the position of an attribute to its column in the matrix.
+        """
         from scipy import sparse
 
         gaps = {*self.schema.conventions.missing, *self.options.missing}
@@ -196,13 +212,13 @@ class Arff(Format):
 
 
 def _data(line: str) -> str:
-    """A line of the data, or nothing if it is blank or a comment."""
+    """Return a line of the data without padding, or "" if it is blank or a comment."""
     line = line.strip(" \t\0\x1a")
     return "" if line.startswith(("%", "```")) else line
 
 
 def _as_declared(cells: Coded, attribute: Attribute) -> Coded:
-    """Dates in ISO form, and strings with their gaps."""
+    """Apply a column's declaration: put its dates in ISO form, or find its strings' gaps."""
     if form := attribute.date_format:
         # One that does not fit its format is left to be judged like a date in any other file.
         return Coded(cells.codes, [form.in_iso(clean(text)) or text for text in cells.values])
@@ -214,6 +230,7 @@ def _as_declared(cells: Coded, attribute: Attribute) -> Coded:
 
 
 def _with_gaps(cells: Coded, marks: Set[str]) -> Coded:
+    """Return the column with a gap in place of each of these marks."""
     gaps = [code for code, text in enumerate(cells.values) if clean(text) in marks]
     if not gaps:
         return cells

@@ -1,4 +1,4 @@
-"""The declarations at the top of a Weka ARFF file, or of a KEEL file, and how both quote."""
+"""Parse the declarations at the top of an ARFF or KEEL file, and the quoting of both."""
 
 import re
 from collections.abc import Iterable
@@ -31,9 +31,11 @@ _LONGEST_NAME = 1000
 
 
 class Attribute(NamedTuple):
+    """The declaration of one column."""
+
     name: str
     kind: str
-    """"number", "date" or "string"."""
+    """One of "number", "date" and "string"."""
     levels: tuple[str, ...] = ()
     """The values of a nominal attribute."""
     date_format: DateFormat | None = None
@@ -41,15 +43,19 @@ class Attribute(NamedTuple):
 
 @dataclass
 class Header:
+    """The declarations above @data. Only KEEL lists the names of `inputs` and `outputs`."""
+
     attributes: list[Attribute] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     label_count: int = 1
+    """How many attributes are labels, as MEKA states in the relation's name."""
     data_line: int = 0
-    """The first line below @data."""
+    """The number of the first line below @data."""
 
 
 def unquote(cell: str) -> str:
+    """Return a cell without padding, and without its quotes and escapes if it is quoted."""
     cell = cell.strip()
     if len(cell) < 2 or cell[0] not in "'\"" or cell[-1] != cell[0]:
         return cell
@@ -57,12 +63,12 @@ def unquote(cell: str) -> str:
 
 
 def cell_value(cell: str) -> str:
-    """A cell of the data without its quotes. Only a bare ? is a gap, which becomes empty."""
+    """Return a cell of the data without its quotes. A bare ? is a gap, and becomes empty."""
     return "" if cell.strip() == "?" else unquote(cell)
 
 
 def split_cells(line: str, most: int = MAX_COLUMNS) -> list[str] | None:
-    """The first cells between commas, still quoted. None if a quote is out of place."""
+    """Return up to `most` cells between commas, still quoted, or None if a quote is misplaced."""
     cells, position = [], 0
     while match := _CELL.match(line, position):
         cells.append(match[1])
@@ -73,18 +79,19 @@ def split_cells(line: str, most: int = MAX_COLUMNS) -> list[str] | None:
 
 
 def split_at_spaces(line: str, most: int = MAX_COLUMNS) -> list[str]:
-    """Weka takes spaces and tabs for commas."""
+    """Return up to `most` cells between spaces or tabs, which Weka accepts for commas."""
     cells = (match[0] for match in islice(_SPACED_CELL.finditer(line), most))
     return list(takewhile(lambda cell: cell[0] != "%", cells))
 
 
 def split_weight(line: str) -> tuple[str, float]:
-    """A row or a declaration without the {weight} that may end it, and that weight."""
+    """Return a row or a declaration without its final {weight}, and that weight or else 1."""
     match = _WEIGHTED.match(line) if "}" in line else None
     return (match[1].rstrip().removesuffix(","), float(match[3])) if match else (line, 1.0)
 
 
 def read_header(lines: Iterable[tuple[int, str]], file: str) -> Header:
+    """Parse numbered lines up to @data, and take no more. `file` is the name for errors."""
     header, pending = Header(), ""
     for number, line in lines:
         line = clean(line)
@@ -113,8 +120,11 @@ def read_header(lines: Iterable[tuple[int, str]], file: str) -> Header:
 
 
 def _attribute(text: str, place: str) -> Attribute:
+    """Parse the text that follows @attribute. `place` is its file and line, for errors."""
     # Braces at the end are the attribute's weight if it has a type without them.
-    readings = (it for it in (split_weight(text)[0], text) if "{" in it or len(it) < _LONGEST_NAME)
+    readings = (
+        form for form in (split_weight(text)[0], text) if "{" in form or len(form) < _LONGEST_NAME
+    )
     match = next(filter(None, map(_ATTRIBUTE.fullmatch, readings)), None)
     if not match:
         raise DataError(
@@ -122,7 +132,7 @@ def _attribute(text: str, place: str) -> Attribute:
         )
     name, kind = unquote(match[1]), (match[3] or "string").lower()
     if kind == "relational":
-        raise DataError(f"{place}: {shown(name)} holds a table in each row: flatten it first")
+        raise DataError(f"{place}: {shown(name)} holds a table in each row", "flatten it first")
     if kind == "date":
         try:
             return Attribute(name, kind, (), DateFormat(unquote(match[4])) if match[4] else None)

@@ -1,4 +1,4 @@
-"""pyarrow's CSV parser, run on chunks of whole lines, a few chunks ahead of the learner."""
+"""Run pyarrow's CSV parser on chunks of whole lines, a few chunks ahead of the learner."""
 
 import re
 from collections import deque
@@ -26,7 +26,7 @@ _MOST_THREADS = 4
 
 
 class ParsePlan(NamedTuple):
-    """How a chunk is to be parsed."""
+    """A snapshot of a `ColumnRequest`, which threads can use while its answers change."""
 
     as_text: frozenset[int]
     """The positions of the columns that must not become floats."""
@@ -42,22 +42,29 @@ Parse: TypeAlias = Callable[[Chunk, ParsePlan], Block | None]
 
 @dataclass(frozen=True)
 class ChunkParser:
-    """It holds no state, so threads can share it."""
+    """The fast parser for chunks of well-formed delimited rows.
+
+    It holds no state, so threads can share it.
+    """
 
     names: Sequence[str]
     delimiter: str
     missing: Sequence[str]
+    """The user's own marks for a gap."""
     quote: str = '"'
     empty_columns: int = 0
-    """How many cells follow the named ones on each line."""
+    """How many empty cells follow the named ones on each line."""
 
     @property
     def chunk_bytes(self) -> int:
-        """Each column costs a little in each chunk, so wide rows get large chunks."""
+        """The size for chunks. Each column costs a little in each, so wide rows get large ones."""
         return min(max(PIECE_BYTES, 4096 * len(self.names)), _LARGEST_CHUNK)
 
     def parse(self, chunk: Chunk, plan: ParsePlan) -> Block | None:
-        """None unless every row is well formed. A column with text in it stays text."""
+        """Parse a chunk, or return None unless every row is well formed.
+
+        A column that turns out to have text in it is parsed again, as text.
+        """
         as_text, width = set(plan.as_text), len(self.names)
         lines = self.lines_outside_quotes(chunk) if width > 1 else None
         if lines is None:
@@ -88,9 +95,10 @@ class ChunkParser:
         return Block(columns, chunk.first_line + lines)
 
     def lines_outside_quotes(self, chunk: Chunk) -> Ints | None:
-        """The lines that start a row, counted from 0. None unless quotes enclose whole cells.
+        """Return the lines that start a row, counted from 0.
 
-        pyarrow would keep a padded quote, and would let a stray one swallow the rows below it.
+        The result is None unless every quote encloses a whole cell. pyarrow would keep a padded
+        quote, and would let a stray one swallow the rows below it.
         """
         lines = np.arange(chunk.line_count)
         if self.quote.encode() not in chunk.data:
@@ -105,6 +113,7 @@ class ChunkParser:
         return np.flatnonzero(np.append(0, inside) == 0)
 
     def _read(self, data: bytes, as_text: set[int], plan: ParsePlan) -> pa.Table:
+        """Return pyarrow's table of the wanted columns, followed by the empty ones."""
         types = [_TEXT if at in as_text else pa.float64() for at in range(len(self.names))]
         types += [_TEXT] * self.empty_columns
         positions = [str(at) for at in range(len(types))]
@@ -123,26 +132,29 @@ class ChunkParser:
         )
 
     def plan(self, request: ColumnRequest) -> ParsePlan:
-        """The last column is always given: it shows which rows may be no data."""
+        """Return the plan that meets a request at this moment.
+
+        The last column is always wanted, because it shows which rows may be no data.
+        """
         names = self.names
         wanted = (
             *(at for at, name in enumerate(names[:-1]) if request.wants(name)),
             len(names) - 1,
         )
         as_text = frozenset(at for at in wanted if request.wants_text(names[at]))
-        return ParsePlan(
-            as_text, wanted, request.decimal, request.share if request.is_settled() else WHOLE
-        )
+        share = request.share if request.is_settled() else WHOLE
+        return ParsePlan(as_text, wanted, request.decimal, share)
 
 
 def _places(data: bytes, character: str) -> Ints:
+    """Return the index of every occurrence of an ASCII character."""
     return np.flatnonzero(np.frombuffer(data, np.uint8) == ord(character))
 
 
 def parsed_ahead(
     chunks: Iterator[Chunk], parse: Parse, plan: Callable[[], ParsePlan]
 ) -> Iterator[tuple[Chunk, Block | None]]:
-    """Each chunk with what `parse` makes of it, under the plan that holds when its turn comes.
+    """Yield each chunk with the result of `parse`, under the plan that holds at its turn.
 
     Threads parse ahead under the plan of the moment. If it has changed since, their work is done
     again, so no result depends on timing or on the number of threads.

@@ -1,6 +1,6 @@
-"""CSV, TSV and whitespace tables.
+"""Read CSV, TSV and tables parted by spaces.
 
-pyarrow parses each chunk whose lines are all well-formed rows. Any other chunk is cut in Python,
+pyarrow parses each chunk whose lines are all well-formed rows. Any other chunk is split in Python,
 which is slower, forgives more, and knows the line of each fault.
 """
 
@@ -46,28 +46,30 @@ _NO_ROWS = Block({}, np.zeros(0, np.int64), mine=False)
 
 
 class Delimited(Format):
+    """A text file with a row on each line, whose delimiter, quotes and header are guessed."""
+
     def inspect(self) -> None:
         numbered = self._first_lines()
         numbers, lines = list(numbered), list(numbered.values())
-        self._mark = self._find_delimiter(lines)
-        self.delimiter = None if self._mark == _NO_DELIMITER else self._mark
-        self._quote = guess_quote(lines, self._mark)
-        self.title = _TITLES.get(self.delimiter or ",", f"table parted by {self._mark!r}")
+        self._separator = self._find_delimiter(lines)
+        self.delimiter = None if self._separator == _NO_DELIMITER else self._separator
+        self._quote = guess_quote(lines, self._separator)
+        self.title = _TITLES.get(self.delimiter or ",", f"table parted by {self._separator!r}")
         rows = [
             (numbers[index], cells)
             for index, cells in islice(
-                split_rows(lines, self._mark, quote=self._quote), 2 * SAMPLE_ROWS
+                split_rows(lines, self._separator, quote=self._quote), 2 * SAMPLE_ROWS
             )
             if isinstance(cells, list) and any(map(clean, cells)) and not _is_remark(cells, "```")
         ]
         if not rows:
             raise DataError(f"{self.stream.name} has no row that can be read as a table")
         self.check_width(max(len(cells) for _, cells in rows))
-        blanks = (not line.strip(f'{self._mark} \t"') for line in lines)
+        blanks = (not line.strip(f'{self._separator} \t"') for line in lines)
         set_off = set(compress(numbers[1:], blanks))
         below_blanks = [at for at, (line, _) in enumerate(rows) if line in set_off]
         sample = [cells for _, cells in rows]
-        layout = find_layout(sample, self.options, self.schema, self._mark, below_blanks)
+        layout = find_layout(sample, self.options, self.schema, self._separator, below_blanks)
         self.adopt(layout, [line for line, _ in rows])
         self.decimal = layout.decimal
         self._first_line = 1
@@ -76,17 +78,20 @@ class Delimited(Format):
             self._first_line = line + 1 + sum(cell.count("\n") for cell in cells)
         empty_columns = max(0, len(rows[-1][1]) - len(self.names))
         self._parser = ChunkParser(
-            self.names, self._mark, self.options.missing, self._quote, empty_columns
+            self.names, self._separator, self.options.missing, self._quote, empty_columns
         )
         self.most_shares = min((self.stream.size or 0) // self._parser.chunk_bytes, _MOST_SHARES)
         # A float would not show that a code such as 01234 has been taken for a number.
         padded = {
-            j for row in sample for j, it in enumerate(row) if PADDED_CODE.fullmatch(it.strip())
+            j for row in sample for j, cell in enumerate(row) if PADDED_CODE.fullmatch(cell.strip())
         }
-        self._textual = set(range(len(self.names))) - (layout.numeric - padded)
+        self._first_as_text = set(range(len(self.names))) - (layout.numeric - padded)
 
     def _first_lines(self) -> dict[int, str]:
-        """By number. Past the usual size of a sample, one blank line stands for a run of them."""
+        """Return a sample of the first lines, by their numbers.
+
+        Past the usual size of a sample, one blank line stands for a whole run of them.
+        """
         lines: dict[int, str] = {}
         size = filled = 0
         blank = False
@@ -101,6 +106,10 @@ class Delimited(Format):
         return lines
 
     def _find_delimiter(self, lines: list[str]) -> str:
+        """Return the user's delimiter, or that of Excel's "sep=" line, or else a guess.
+
+        Such a line is blanked in `lines`.
+        """
         hint = _EXCEL_HINT.fullmatch(lines[0]) if lines else None
         if hint:
             lines[0] = ""
@@ -114,7 +123,7 @@ class Delimited(Format):
 
     def blocks(self, request: ColumnRequest) -> Iterator[Block]:
         chunks = self.text.chunks_from(self._first_line, self._parser.chunk_bytes)
-        filler = f"{self._mark} \t\n".encode()
+        filler = f"{self._separator} \t\n".encode()
         parsed = parsed_ahead(
             (chunk for chunk in chunks if chunk.data.lstrip(filler)),
             self._parse_at_once,
@@ -127,9 +136,9 @@ class Delimited(Format):
             # Every share follows the quotes of every chunk, so all agree on where each row starts.
             mine = request.share.has(chunk.number)
             if block is None and not mine and request.is_settled():
-                deque(split_rows(chunk.lines(), self._mark, rest_of_cell, self._quote), 0)
+                deque(split_rows(chunk.lines(), self._separator, rest_of_cell, self._quote), 0)
                 return _NO_ROWS
-            return replace(block or self._cut_by_row(chunk, rest_of_cell), mine=mine)
+            return replace(block or self._parse_by_row(chunk, rest_of_cell), mine=mine)
 
         for chunk, block in parsed:
             yield finished(chunk, block)
@@ -138,7 +147,11 @@ class Delimited(Format):
                 yield finished(chunk, self._parse_at_once(chunk, self._parser.plan(request)))
 
     def _parse_at_once(self, chunk: Chunk, plan: ParsePlan) -> Block | None:
-        data, mark = chunk.data, self._mark
+        """Parse a chunk with pyarrow, or return None if it must be parsed row by row.
+
+        A chunk of another share gives `_NO_ROWS`, unless a quoted cell may run on past its end.
+        """
+        data, mark = chunk.data, self._separator
         if not plan.share.has(chunk.number) and self._quote.encode() not in data:
             return _NO_ROWS
         if not mark.isascii() or (mark == WHITESPACE and b'"' in data):
@@ -151,13 +164,16 @@ class Delimited(Format):
             # With semicolons 1.234 may be a thousand, which only the converter can settle.
             plan = plan._replace(as_text=frozenset(range(len(self.names))))
         elif chunk.first_line == self._first_line:
-            plan = plan._replace(as_text=plan.as_text | self._textual)
+            plan = plan._replace(as_text=plan.as_text | self._first_as_text)
         block = self._parser.parse(chunk._replace(data=data), plan)
         return None if block is None or self._may_have_non_data(data, block.columns) else block
 
     def _may_have_non_data(self, data: bytes, columns: dict[str, Cells]) -> bool:
-        """A quick look, at one column where it can be, for what only `_cut_by_row` sorts out."""
-        mark, last = self._mark, columns[self.names[-1]]
+        """Return whether a chunk may hold totals, a repeated header or a row of empty cells.
+
+        Only `_parse_by_row` sorts those out. For speed, this looks at one column where it can.
+        """
+        mark, last = self._separator, columns[self.names[-1]]
         if is_total_word(_last_line(data).lstrip(f'{mark}" ').partition(mark)[0].strip('"')):
             return True
         if isinstance(last, Coded):
@@ -171,13 +187,15 @@ class Delimited(Format):
         return has_empty_cell and bool(re.search(blank_line, b"\n" + data))
 
     def _rest_of_cell(self, held: deque[Chunk], later: Iterator[Chunk]) -> list[str]:
-        """The next lines, up to the one that closes an open quote. None if it is a stray one.
+        """Take and return the lines up to the one that closes a quote left open by a chunk.
 
-        The search is in the chunks' bytes, since lines and cells take many times their room.
+        If the quote is a stray one, no line is taken. `held` is the queue of chunks that have been
+        looked through but not read, and `later` gives those after them. The search is in the
+        chunks' bytes, since lines and cells take many times their room.
         """
         quote, size = self._quote.encode(), 0
         inside = re.compile(b"(?:[^%s]++|%s)*+" % (quote, 2 * quote))
-        borders = (b"\n", self._mark.encode(), *[b"\t"] * (self._mark == WHITESPACE))
+        separators = (b" ", b"\t") if self._separator == WHITESPACE else (self._separator.encode(),)
         for at in count():
             if at == len(held):
                 held.extend(islice(later, 1))
@@ -187,7 +205,7 @@ class Delimited(Format):
             size += len(data)
             if (end := cast(re.Match[bytes], inside.match(data)).end()) < len(data):
                 break
-        if not data.startswith(borders, end + 1):
+        if not data.startswith((b"\n", *separators), end + 1):
             return []
         lines = [line for _ in range(at) for line in held.popleft().lines()]
         last, taken = held.popleft(), data.count(b"\n", 0, end) + 1
@@ -195,10 +213,11 @@ class Delimited(Format):
             held.appendleft(last.below(taken))
         return lines + last.lines()[:taken]
 
-    def _cut_by_row(self, chunk: Chunk, rest_of_cell: Callable[[], list[str]]) -> Block:
+    def _parse_by_row(self, chunk: Chunk, rest_of_cell: Callable[[], list[str]]) -> Block:
+        """Parse a chunk in Python. `rest_of_cell` gives more lines if a quote is left open."""
         lines, width = chunk.lines(), len(self.names)
         rows: list[Row] = []
-        for index, cells in split_rows(lines, self._mark, rest_of_cell, self._quote):
+        for index, cells in split_rows(lines, self._separator, rest_of_cell, self._quote):
             if len(cells) > MAX_DENSE_COLUMNS:
                 cells = f"more than {MAX_DENSE_COLUMNS:,} cells where the table has {width:,}"
             elif isinstance(cells, list) and (len(cells) != width or width == 1):
@@ -207,18 +226,17 @@ class Delimited(Format):
                     continue
                 # In a single column a blank line may have been a gap, so it has to be noted.
                 cells = [] if blank else self._fit(cells)
-            rows.append(
-                (chunk.first_line + index, Fault(cells) if isinstance(cells, str) else cells)
-            )
+            origin = chunk.first_line + index
+            rows.append((origin, Fault(cells) if isinstance(cells, str) else cells))
         return block_of_data(self.names, rows)
 
     def _fit(self, cells: list[str]) -> list[str]:
-        """A row with too many or too few cells, mended if only empty ones are at fault."""
+        """Mend a row of the wrong width if only empty cells are at fault, or return it as it is."""
         width = len(self.names)
         filled = [cell for cell in cells if clean(cell)]
         if not filled:
             return [""] * width
-        if self._mark == "\t" and len(filled) == width:  # Tabs doubled to line the columns up.
+        if self._separator == "\t" and len(filled) == width:  # Tabs doubled to line the columns up.
             return filled
         if len(cells) >= width and not any(map(clean, cells[width:])):
             return cells[:width]
@@ -230,7 +248,10 @@ def _last_line(data: bytes) -> str:
 
 
 def _is_remark(cells: list[str], start: str = "") -> bool:
-    """Whether a row that does not fit the table is a comment, a fence or a database's frame."""
+    """Return whether a row is a comment, a code fence or a database's frame.
+
+    Only a row whose first cell begins with `start` is considered.
+    """
     if not cells or not cells[0].lstrip().startswith(start):
         return False
     if len(cells) == 1:

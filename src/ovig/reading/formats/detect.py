@@ -1,4 +1,4 @@
-"""Which format a file has. Its content decides; its name only breaks a tie."""
+"""Detect a file's format. Its content decides, and its name only breaks a tie."""
 
 import importlib
 import re
@@ -50,6 +50,10 @@ _CONTROL_CHARACTERS = re.compile(b"[\x02-\x08\x0e-\x19]")
 
 
 def open_format(source: PathOrStream, options: Options, schema: Schema) -> Format:
+    """Open a file or a query in the format that the options name, or that its start shows.
+
+    Raises `DataError` for an empty file, or for a kind of file that cannot be read.
+    """
     if options.sql is not None:
         from ovig.reading.formats.sql import Query
 
@@ -62,7 +66,7 @@ def open_format(source: PathOrStream, options: Options, schema: Schema) -> Forma
         if head.lstrip()[: len(magic)].lower() == magic.lower() and not options.format:
             raise DataError(f"{stream.name} is {what}", remedy)
     if head[257:262] == b"ustar" and b"\0" in head[:257]:
-        raise DataError(f"{stream.name} is a tar archive: unpack it first")
+        raise DataError(f"{stream.name} is a tar archive", "unpack it first")
     name = options.format or next((n for m, n in _BINARY.items() if head.startswith(m)), None)
     text = None
     if name is None or name not in _BINARY.values():
@@ -77,6 +81,7 @@ def open_format(source: PathOrStream, options: Options, schema: Schema) -> Forma
 
 
 def _text_format(text: Text) -> str:
+    """Return "arff", "jsonl", "libsvm" or "csv", whichever the first lines look like."""
     lines = (line[:1000] for _, line in islice(text.lines(peek=True), 10_000))
     first = list(islice((line for line in lines if not is_aside(line) and line[0] != "%"), 20))
     if not first:

@@ -1,4 +1,4 @@
-"""How the lines of a delimited file are cut into cells."""
+"""Guess the delimiter and the quotes of a delimited file, and split its lines into cells."""
 
 import csv
 import re
@@ -23,11 +23,11 @@ _ENDS_TO_GUESS_FROM = 2**21
 UNCLOSED_QUOTE = "a quote is opened and not closed"
 
 Cut = list[str] | str
-"""A row's cells, or why it has none."""
+"""A row's cells, or a text that says why it could not be split."""
 
 
 def split_line(line: str, delimiter: str) -> Cut:
-    """The cells of a row that is all on one line."""
+    """Split a row that is all on one line."""
     return next(split_rows([line], delimiter))[1]
 
 
@@ -37,10 +37,11 @@ def split_rows(
     more: Callable[[], list[str]] = list,
     quote: str = '"',
 ) -> Iterator[tuple[int, Cut]]:
-    """Each row's cells, with the index of its first line.
+    """Yield the index of each row's first line, and its cells.
 
-    When a quoted cell runs past the last line, `more()` is asked for further lines. A row with
-    more than `MAX_DENSE_COLUMNS` cells is cut short, one cell past that limit.
+    When a quoted cell runs past the last line, `more()` is asked for further lines, which are
+    appended to `lines`. A row with more than `MAX_DENSE_COLUMNS` cells is cut short, one cell past
+    that limit.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     position = 0
@@ -80,7 +81,10 @@ def split_rows(
 
 
 def _spaced_row(lines: Iterator[str]) -> tuple[str, int]:
-    """The text of one row and its number of lines: several only if a quoted cell spans them."""
+    """Return the text of the next row of a table parted by spaces, and its number of lines.
+
+    It has several lines only if a quoted cell spans them.
+    """
     taken = [next(lines)]
     if _LEFT_OPEN.fullmatch(taken[0]):
         for line in islice(lines, _MOST_SPACED_LINES):
@@ -93,7 +97,7 @@ def _spaced_row(lines: Iterator[str]) -> tuple[str, int]:
 
 
 def _split_leniently(line: str, delimiter: str, quote: str) -> Cut:
-    """Allow text or padding after a closing quote, and quotes escaped with a backslash."""
+    """Split a line that may have text after a closing quote, or quotes escaped by backslashes."""
     escape = "\\" if f"\\{quote}" in line else None
     rows = csv.reader(
         [line + "\n"],
@@ -110,7 +114,7 @@ def _split_leniently(line: str, delimiter: str, quote: str) -> Cut:
 
 
 def guess_quote(lines: Sequence[str], delimiter: str) -> str:
-    """A single quote if it encloses cells as in Weka's CSV, and no double quote does."""
+    """Return a single quote if such quotes enclose cells, as in Weka's CSV, or else a double."""
     text, border = "\n".join(["", *map(_ends, lines), ""]), re.escape(delimiter) + "\n"
     if delimiter not in ",;" or re.search(f'[{border}] *"', text):
         return '"'
@@ -119,7 +123,7 @@ def guess_quote(lines: Sequence[str], delimiter: str) -> str:
 
 
 def guess_delimiter(lines: Sequence[str]) -> str | None:
-    """The delimiter that cuts the lines most evenly, or None if they are one column."""
+    """Return the delimiter that splits the lines most evenly, or None if they are one column."""
     lines = [*map(_ends, [line for line in lines if not is_aside(line)] or lines)]
     shares = {mark: _evenness(lines, mark) for mark in _CANDIDATES}
     tied = [mark for mark in _CANDIDATES if shares[mark] == max(shares.values())]
@@ -132,18 +136,22 @@ def guess_delimiter(lines: Sequence[str]) -> str | None:
 
 
 def _ends(line: str) -> str:
-    """A line, or the two ends of a huge one: it is cut many times over in guessing."""
+    """Return a line, or only the two ends of a huge one, since guessing splits it many times."""
     keep = _ENDS_TO_GUESS_FROM
     return line if len(line) <= 2 * keep else line[:keep] + line[-keep:]
 
 
 def _widths(lines: Sequence[str], delimiter: str) -> list[int]:
+    """Return the number of cells in each of the first rows that can be split."""
     rows = islice(split_rows(list(lines), delimiter), 200)
     return [len(cells) for _, cells in rows if isinstance(cells, list)]
 
 
 def _evenness(lines: Sequence[str], delimiter: str) -> float:
-    """The share of rows with the commonest width. Uneven rows count a little, to be reported."""
+    """Score a delimiter from 0 to about 1, by the share of rows with the commonest width.
+
+    Below a header, uneven rows count a little too, so that they are later reported as faults.
+    """
     widths = _widths(lines, delimiter)
     split = Counter(width for width in widths if width > 1)
     if not split:
@@ -157,16 +165,25 @@ def _evenness(lines: Sequence[str], delimiter: str) -> float:
     return (even + 0.6 * uneven * headed + 0.01 * headed + 0.9 * titles) / len(widths)
 
 
+def _below_header(lines: Sequence[str]) -> Sequence[str]:
+    """Return the lines without the first, which may be a header, unless there are too few."""
+    return lines[1:] if len(lines) > 2 else lines
+
+
 def _share_of_values(lines: Sequence[str], delimiter: str) -> float:
-    rows = (split_line(line, delimiter) for line in lines[len(lines) > 2 :][-50:])
+    """Return the share of numbers, dates and flags among the cells of the last lines."""
+    rows = (split_line(line, delimiter) for line in _below_header(lines)[-50:])
     cells = [cell.strip() for row in rows if isinstance(row, list) for cell in row[:100]]
     return sum(map(is_value, cells)) / max(len(cells), 1)
 
 
 def _is_spaced_table(lines: Sequence[str], rival_share: float, rival: str) -> bool:
-    """Whether runs of spaces part the cells, rather than the words of a column of text."""
+    """Return whether runs of spaces part the cells, rather than the words of a column of text.
+
+    `rival` is the best of the other delimiters, and `rival_share` is its `_evenness`.
+    """
     share = _evenness(lines, WHITESPACE)
-    rows = [cells for _, cells in split_rows(list(lines[len(lines) > 2 :]), WHITESPACE)][-50:]
+    rows = [cells for _, cells in split_rows(list(_below_header(lines)), WHITESPACE)][-50:]
     widths = Counter(map(len, rows))
     if share <= 0.5 or max(widths.values()) < 0.75 * len(rows):
         return False

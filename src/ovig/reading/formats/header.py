@@ -1,4 +1,7 @@
-"""Telling a header from titles above it, units below it, and data."""
+"""Tell a header from the titles above it, the units below it, and data.
+
+A "value" here is a number, a date, or true or false. Any other text is a "word".
+"""
 
 import re
 from collections import Counter
@@ -19,7 +22,7 @@ _DASHES = re.compile(r"[-–—=:+]*")
 
 
 def is_rule(row: list[str]) -> bool:
-    """Whether a row is a line drawn under the header."""
+    """Return whether a row is a line drawn under the header."""
     return all(_DASHES.fullmatch(cell) for cell in row) and any(len(cell) > 1 for cell in row)
 
 
@@ -27,18 +30,20 @@ def _distinct_names(row: list[str]) -> int:
     return len({cell for cell in row if not _DASHES.fullmatch(cell)})
 
 
-class Sample:
-    """The first rows of a file, and what its columns look like below any titles."""
+class FirstRows:
+    """The first rows of a file, as clean text, and what the columns look like below any titles."""
 
     def __init__(self, rows: list[list[str]], options: Options, schema: Schema) -> None:
         self.rows, self._forced = rows, options.header
         lower = rows[min(len(rows) // 2, _MOST_ROWS_ABOVE) :]
         self.width = Counter(map(len, reversed(lower))).most_common(1)[0][0]
+        """The commonest number of cells in the lower rows."""
         self._usual_fill = sorted(sum(map(bool, row)) for row in lower)[len(lower) // 2]
         self._columns = [
             Counter(row[at] for row in rows if at < len(row)) for at in range(self.width)
         ]
         self.numeric = set()
+        """The positions of the columns that mostly hold values."""
         for at in range(self.width):
             cells = [row[at] for row in lower[-20:] if at < len(row) and not is_number_gap(row[at])]
             if cells and 2 * sum(map(is_value, cells)) >= len(cells):
@@ -46,13 +51,17 @@ class Sample:
         asked = [options.target, *options.ignore, *options.categorical, *options.keep]
         known = [*schema.order[: 2 * self.width], schema.conventions.target, *asked]
         self._known = {name_key(n) for n in known if isinstance(n, str) and not is_value(n)}
+        """The `name_key` of each column that the model or an option names."""
         self._known -= {"first", "last"}
         self._expected = list(schema.conventions.layout or schema.order[: self.width + 1])
         self._has_model = bool(schema.order)
         self._model_named = schema.conventions.header is not False
 
     def find_header(self, below_blanks: Collection[int]) -> tuple[int | None, int]:
-        """The index of the header, if there is one, and that of the first row of data."""
+        """Return the index of the header, or None if there is none, and that of the first data.
+
+        `below_blanks` has the indexes of the rows that follow a blank one.
+        """
         top = self.rows[:_MOST_ROWS_ABOVE]
         wide = [index for index, row in enumerate(top) if not self._is_title(row)] or [0]
         set_off = (i for i in wide[1:] if i in below_blanks and i + 1 not in below_blanks)
@@ -71,29 +80,31 @@ class Sample:
                 break
             stack.append(index)
         # Group names above a header, and units below it, are fewer than its names.
-        header = max(stack, key=lambda index: self._fitness(top[index]))
+        header = max(stack, key=lambda index: self._header_rank(top[index]))
         return header, stack[-1] + 1
 
     def _ends_titles(self, index: int) -> bool:
-        """Whether a row below a blank one is the header, though rows as wide are above it."""
+        """Return whether a row below a blank one is the header, despite wide rows above it."""
         row, above = self.rows[index], self.rows[:index]
         if self._forced is False or index > _MOST_TITLES or index + 1 == len(self.rows):
             return False
-        if any(self._recurring(title) or self._knows(title) for title in above):
+        if any(self._count_recurring(title) or self._has_known_name(title) for title in above):
             return False
         if self.numeric:
             return self._is_caption(row) and self._words_over_numbers(row) == len(self.numeric)
         if not _HEADER_WORDS.isdisjoint(map(name_key, above[-1])):
             return False
-        return not self._recurring(row) and self._recurring(self.rows[index + 1]) > 0
+        return not self._count_recurring(row) and self._count_recurring(self.rows[index + 1]) > 0
 
-    def _knows(self, row: list[str]) -> bool:
+    def _has_known_name(self, row: list[str]) -> bool:
         return not self._known.isdisjoint(map(name_key, row))
 
-    def _fitness(self, row: list[str]) -> tuple[bool, int, bool]:
-        return self._knows(row), _distinct_names(row), not any(map(is_value, row))
+    def _header_rank(self, row: list[str]) -> tuple[bool, int, bool]:
+        """Return a key by which the likeliest header among neighbouring rows is the greatest."""
+        return self._has_known_name(row), _distinct_names(row), not any(map(is_value, row))
 
     def _header_below_details(self, wide: list[int]) -> int | None:
+        """Return the first of the `wide` rows that has over two filled cells, if it is a header."""
         for index in wide:
             row = self.rows[index]
             if sum(map(bool, row)) > 2:
@@ -101,6 +112,7 @@ class Sample:
         return None
 
     def _is_title(self, row: list[str]) -> bool:
+        """Return whether a row is a comment, a detail such as "Date:", or mostly empty."""
         filled = sum(map(bool, row))
         if row[0].startswith(("#", "//", "```")) and len(row) not in (self.width, self.width + 1):
             return True
@@ -110,20 +122,23 @@ class Sample:
             return True
         if filled == 1 and self._usual_fill > 1:
             return name_key(max(row)) not in self._known
-        return 2 * filled < self._usual_fill and not self._knows(row)
+        return 2 * filled < self._usual_fill and not self._has_known_name(row)
 
     def _is_data(self, row: list[str]) -> bool:
-        """Whether a row too empty to judge by has what data has, in the right places."""
+        """Return whether a row that looked like a title has what data has, in the right places."""
         if len(row) != self.width or row[0].endswith(":"):
             return False
         if not row[0] and sum(map(bool, row)) == 1 and row[-1]:
             return True
-        return self._recurring(row) > 0 or any(
+        return self._count_recurring(row) > 0 or any(
             is_value(row[at]) or (row[at] and is_number_gap(row[at])) for at in self.numeric
         )
 
-    def _recurring(self, row: list[str]) -> int:
-        """How many of the row's texts are in their columns again, outside copies of the row."""
+    def _count_recurring(self, row: list[str]) -> int:
+        """Count the row's words that are in their columns again, outside copies of the row.
+
+        Categories recur and names do not, so this is evidence of data.
+        """
         copies = self.rows.count(row)
         return sum(
             self._columns[at][cell] > copies
@@ -132,18 +147,19 @@ class Sample:
         )
 
     def _words_over_numbers(self, row: list[str]) -> int:
+        """Count the row's words that stand in numeric columns, which is evidence of a header."""
         cells = (row[at] for at in self.numeric if at < len(row))
         return sum(not is_number_gap(cell) and not is_value(cell) for cell in cells)
 
     def _is_caption(self, row: list[str]) -> bool:
-        """Whether a row has only words, some of them where the numbers are."""
-        no_data = not any(map(is_value, row)) and not self._recurring(row)
+        """Return whether a row has only words that do not recur, some in numeric columns."""
+        no_data = not any(map(is_value, row)) and not self._count_recurring(row)
         return no_data and self._words_over_numbers(row) > 0
 
     def _continues_header(self, row: list[str], first: list[str]) -> bool:
-        """Whether a row below the first of the header is more of it: names, units or a rule."""
+        """Return whether a row below the header's `first` is more of it: names, units or a rule."""
         if not _distinct_names(row):
-            return is_rule(row) or (bool(self.numeric) and not self._recurring(row))
+            return is_rule(row) or (bool(self.numeric) and not self._count_recurring(row))
         if not self._is_caption(row):
             return False
         units = any(cell[0] in "([" or parse_number(f"1 {cell}") for cell in row if cell)
@@ -152,27 +168,29 @@ class Sample:
         return units or more_names or self._words_over_numbers(row) > 1
 
     def _is_header(self, row: list[str]) -> bool:
+        """Return whether a row holds names rather than data."""
         if len(row) > 1 and row in (self._expected, self._expected[:-1]):
             return True
-        if self._knows(row) and not self._recurring(row):
+        if self._has_known_name(row) and not self._count_recurring(row):
             return True
         values = [cell for cell in row if is_value(cell) and not is_number_gap(cell)]
         words = self._words_over_numbers(row)
         if values:
-            return (words >= len(values) and not self._recurring(row)) or self._is_scale(row)
+            mostly_names = words >= len(values) and not self._count_recurring(row)
+            return mostly_names or self._is_numbered_header(row)
         if words:
             return True
         if self._has_model and not self._model_named:
             return False
         if self.numeric and all(is_number_gap(row[at]) for at in self.numeric if at < len(row)):
-            return not self._recurring(row) and not any(map(is_number_gap, row[1:]))
+            return not self._count_recurring(row) and not any(map(is_number_gap, row[1:]))
         unique = (cell for at, cell in enumerate(row[: self.width]) if self._columns[at][cell] == 1)
         # A column called spam may hold the label spam.
-        return not self._recurring(row) or any(name_key(c) in _HEADER_WORDS for c in unique)
+        return not self._count_recurring(row) or any(name_key(c) in _HEADER_WORDS for c in unique)
 
-    def _is_scale(self, row: list[str]) -> bool:
-        """Whether numbers in a row are names: pandas' 0, 1, 2, or years, or wavelengths."""
-        if self._recurring(row):
+    def _is_numbered_header(self, row: list[str]) -> bool:
+        """Return whether the numbers in a row are names: pandas' 0, 1, 2, years or wavelengths."""
+        if self._count_recurring(row):
             return False
         steps = [written[0] or 0 for cell in row if (written := parse_number(cell))]
         if name_key(row[-1]) in _TARGET_WORDS and len(row[-1]) > 1 and len(self.rows) > 1:

@@ -1,4 +1,4 @@
-"""Dates in a pattern of Java's SimpleDateFormat, as Weka reads them in English and in UTC.
+"""Parse dates by a pattern of Java's SimpleDateFormat, as Weka does, in English and in UTC.
 
 `strptime` has neither Java's weeks nor its zones, and its names follow the user's locale.
 """
@@ -44,7 +44,7 @@ class DateFormat:
         self._pattern = re.compile("".join(parts), re.IGNORECASE | re.ASCII)
 
     def in_iso(self, text: str) -> str | None:
-        """The same moment in ISO form and in UTC, or None if the text does not fit."""
+        """Return a date in ISO form and in UTC, or None if the text does not fit the pattern."""
         if not (match := self._pattern.fullmatch(text)):
             return None
         fields = dict(zip(self._letters, map(str.lower, match.groups()), strict=True))
@@ -55,11 +55,13 @@ class DateFormat:
 
 
 def _is_number(token: re.Match[str]) -> bool:
+    """Return whether a token of the pattern stands for digits, as MM does and MMM does not."""
     letter = token[2] or "none"
     return letter in _NUMBERS and (letter not in _NAMES or len(token[0]) < 3)
 
 
 def _moment(fields: dict[str, str]) -> datetime:
+    """Return the local time, given the text that was matched for each letter of the pattern."""
     numbers = {letter: int(text) for letter, text in fields.items() if text.isdigit()}
     year = numbers.get("y", 1970)
     if len(fields.get("y", "")) == 2:  # Java's century moves with the clock; POSIX's does not.
@@ -78,7 +80,11 @@ def _moment(fields: dict[str, str]) -> datetime:
 
 
 def _days_after(first: datetime, numbers: dict[str, int], day_name: str | None) -> int:
-    """From the first of the year or month. Weeks start on Sunday, and week 1 has that first day."""
+    """Return the days from `first`, the start of a year or month, to a date given without "d".
+
+    Such a date has a day of the year, or a week and a weekday. Weeks start on Sunday, and week 1 is
+    the one that holds `first`.
+    """
     weekday = _DAYS.index(day_name) if day_name else numbers.get("u", 0) % 7
     ahead = weekday - first.isoweekday() % 7
     for letter, most, step, start in (("D", 366, 1, 0), ("w", 53, 7, ahead), ("W", 6, 7, ahead)):
@@ -91,6 +97,7 @@ def _days_after(first: datetime, numbers: dict[str, int], day_name: str | None) 
 
 
 def _offset(zone: str) -> timedelta:
+    """Return how far a zone, given by its name or as in +01:00, is ahead of UTC."""
     if match := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone):
         return int(match[1] + "1") * timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
     return timedelta(hours=_ZONES[zone])

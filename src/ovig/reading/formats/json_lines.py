@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON arrays of objects. An object inside one, or a vector, becomes columns.
+"""Read JSON Lines, and JSON arrays of objects. Nested objects and vectors become columns.
 
 pyarrow's reader is not used: it fixes each key's type by the first block, and knows no lines.
 """
@@ -22,7 +22,7 @@ from ovig.tables.raw import flatten_record, item_names, stored_cells
 from ovig.wording import shown
 
 Record = tuple[int, dict[str, Any] | str]
-"""A line's number, and its object or why it has none."""
+"""A line's number, and its object or the reason why it has none."""
 
 _BETWEEN = re.compile(r"(?:[\s,\[\]]+|(?://|#|```).*)*+")
 _NOT_AN_OBJECT = 'each row must be a JSON object, such as {"size": 3, "label": "a"}'
@@ -32,6 +32,8 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 class JsonLines(Format):
+    """A file with a JSON object for each row. Keys may come and go from row to row."""
+
     title = "JSON Lines"
     open_ended = stores_numbers = quotes_text = True
 
@@ -48,19 +50,16 @@ class JsonLines(Format):
         self._by_line &= not first or not first[0].lstrip().startswith("[")
         self.title = "JSON Lines" if self._by_line else "JSON"
         sample = list(islice(chain.from_iterable(self._records(peek=True)), SAMPLE_ROWS))
-        rows = [
-            row
-            for _, record in sample
-            if isinstance(row := flatten_record(record, self._lengths), dict)
-        ]
+        flat = (flatten_record(record, self._lengths) for _, record in sample)
+        rows = [row for row in flat if isinstance(row, dict)]
         if not any(rows):
             line, fault = sample[0] if sample else (1, "")
             cause = fault if fault and isinstance(fault, str) else _NOT_AN_OBJECT
             raise DataError(f"{self.stream.name}, line {line}: {cause}")
         if len(sample) == 1 and self.options.labelled and not _has_plain_values(sample[0][1]):
             raise DataError(
-                f"{self.stream.name} is one JSON document, not an object for each row: "
-                'from pandas, save it with orient="records"'
+                f"{self.stream.name} is one JSON document, not an object for each row",
+                'from pandas, save it with orient="records"',
             )
         fullest = max(rows, key=len)
         self._name_keys([fullest, *rows])
@@ -88,12 +87,14 @@ class JsonLines(Format):
                 yield Block(columns, np.array([line for line, _ in group], np.int64), faults)
 
     def _name_keys(self, rows: Iterable[dict[str, Any]]) -> None:
+        """Give a column name to each key of these rows that has none yet."""
         keys = dict.fromkeys(chain(self._titles, chain.from_iterable(rows)))
         if len(keys) > len(self._titles):
             self.check_width(len(keys))
             self._titles = dict(zip(keys, column_names(keys), strict=True))
 
     def _records(self, *, peek: bool = False) -> Iterator[list[Record]]:
+        """Yield the records from the start of the file, in lists of bounded size."""
         chunks = map(without_lone_surrogates, self.text.chunks(peek=peek))
         if not self._by_line:
             yield from self._scan(chunks)
@@ -103,7 +104,10 @@ class JsonLines(Format):
             yield [(number, parse_record(line)) for number, line in lines if not is_aside(line)]
 
     def _scan(self, chunks: Iterator[Chunk]) -> Iterator[list[Record]]:
-        """Objects laid out in any way. After a fault there is no telling where the next begins."""
+        """Yield lists of the objects in a text, however they are laid out over its lines.
+
+        A fault raises `DataError`, since there is no telling where the next object begins.
+        """
         text, line = "", 1
         for chunk in chain(chunks, [None]):
             if chunk:
@@ -137,6 +141,7 @@ class JsonLines(Format):
 
 
 def parse_record(line: str) -> dict[str, Any] | str:
+    """Return the JSON object on a line, or a text that says why the line is none."""
     try:
         record = _DECODER.decode(line.strip(" \t,\0\x1a\x1e\ufeff"))
     except (ValueError, RecursionError) as error:
@@ -145,6 +150,7 @@ def parse_record(line: str) -> dict[str, Any] | str:
 
 
 def _cause(error: Exception) -> str:
+    """Return what the JSON decoder's error means, in words for the user."""
     if not isinstance(error, json.JSONDecodeError):
         return "this JSON is nested too deeply, or has a number thousands of digits long"
     before, after = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos : error.pos + 50]
@@ -155,14 +161,17 @@ def _cause(error: Exception) -> str:
 
 
 def _has_plain_values(record: Any) -> bool:
-    """Whether a lone object is a row, rather than a whole table wrapped up."""
+    """Return whether a lone object is a row, rather than a whole table wrapped up."""
     nested = [value for value in record.values() if isinstance(value, dict | list)]
     tables = (isinstance(v, list) and v and isinstance(v[0], dict | list) for v in nested)
     return len(nested) < len(record) and not any(tables)
 
 
 def without_lone_surrogates(chunk: Chunk) -> Chunk:
-    """Half an emoji, as left by cutting a text short, can be neither hashed nor printed."""
+    """Return the chunk with the replacement character for each unpaired surrogate escape.
+
+    Half an emoji, as left by cutting a text short, can be neither hashed nor printed.
+    """
     if b"\\ud" not in chunk.data and b"\\uD" not in chunk.data:
         return chunk
     return chunk._replace(data=_SURROGATES.sub(lambda m: m[1] or rb"\ufffd", chunk.data))

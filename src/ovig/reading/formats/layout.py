@@ -1,4 +1,4 @@
-"""Where a table starts among the first rows of a text file or a sheet, and what its names are."""
+"""Find where a table starts among the first rows of a text file or a sheet, and its names."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 
-from ovig.reading.formats.header import Sample, is_rule
+from ovig.reading.formats.header import FirstRows, is_rule
 from ovig.reading.options import Options
 from ovig.tables.cell_text import clean, column_names, unnamed
 from ovig.tables.schema import Schema
@@ -21,8 +21,11 @@ _COMMENT_MARK = re.compile(r"^#+ +(?=\S)")
 
 @dataclass(frozen=True)
 class TableLayout:
+    """What the first rows of a text file or a sheet show about its table."""
+
     names: list[str]
     named: bool
+    """Whether the `names` come from a header, rather than being made up."""
     start: int
     """How many of the given rows come before the data."""
     numeric: set[int]
@@ -30,9 +33,11 @@ class TableLayout:
     margin: int
     """How many columns at the left have neither a name nor a value."""
     decimal: str | None
+    """The decimal mark, if the numbers prove one."""
     notes: list[str]
+    """Remarks for the summary that the user sees."""
     doubts: dict[int, str]
-    """By index, what was made of each row passed over that might have been data."""
+    """A warning for each row that was passed over but might have been data, by its index."""
 
 
 def find_layout(
@@ -42,11 +47,12 @@ def find_layout(
     delimiter: str = "",
     below_blanks: Collection[int] = (),
 ) -> TableLayout:
-    """Tell titles, the header, units and data apart.
+    """Tell titles, the header, units and data apart in the first rows of a file.
 
-    Blank rows are left out of `rows`; `below_blanks` has the indexes of those that followed one.
+    Blank rows must be left out of `rows`, and `below_blanks` has the indexes of those that followed
+    one.
     """
-    sample = Sample([[clean(cell) for cell in row] for row in rows], options, schema)
+    sample = FirstRows([[clean(cell) for cell in row] for row in rows], options, schema)
     header, start = sample.find_header(below_blanks)
     body = sample.rows[start:]
     used = Counter(_used_width(row) for row in body)
@@ -85,11 +91,12 @@ def find_layout(
 
 
 def _used_width(row: Sequence[str]) -> int:
+    """Return the number of cells up to the last one that is not empty."""
     return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell), 0)
 
 
 def _are_row_names(body: list[list[str]], width: int, delimiter: str) -> bool:
-    """R writes no header cell above its row names."""
+    """Return whether the first column holds R's row names, above which R writes no header cell."""
     firsts = [row[0] for row in body if len(row) == width and row[-1]]
     # Between commas, a cell too many is more often a decimal comma or a comma in some text.
     if delimiter == "," and firsts != [str(number) for number in range(1, len(body) + 1)]:

@@ -1,4 +1,4 @@
-"""LIBSVM (SVMlight): a label, then index:value pairs. Index i is the column x{i}."""
+"""Read LIBSVM (SVMlight): a label, then index:value pairs. Index i is the column x{i}."""
 
 import re
 from collections.abc import Iterator
@@ -24,6 +24,8 @@ _PAIR = re.compile(rb"\d{1,18}:[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|\d{1,18}:(n
 
 
 class Libsvm(Format):
+    """A LIBSVM file, whose rows stay sparse."""
+
     title = "LIBSVM"
     sparse = all_sparse = True
     target = "label"
@@ -32,15 +34,18 @@ class Libsvm(Format):
         self.names = ["label"]
         known = self.schema.columns.numbers
         self._indices = known.numbers if isinstance(known, Numbered) else range(1, 1)
+        """The range of indices that have a column, which grows with the rows."""
         model = self.schema.order
         if model and not isinstance(model, Numbered) and not {"x1", "x2"} & set(model):
             raise DataError(
                 f"{self.stream.name} is LIBSVM, whose columns have no names, and the model's are "
-                f"{listed(model)}: use a format with a header"
+                f"{listed(model)}",
+                "use a format with a header",
             )
         from_libsvm = self.schema.conventions.layout == ()
         self._counts_from_one = bool(model) and not from_libsvm and model[0] != "x0"
         self._least = MAX_COLUMNS
+        """The least index in the file so far."""
         self._measured = not self.stream.repeatable
 
     def blocks(self, request: ColumnRequest) -> Iterator[Block]:
@@ -60,10 +65,12 @@ class Libsvm(Format):
             if self._least == 0 or (past and known.numbers.start == 0):
                 self.warn(
                     f"it seems to number its columns from {min(self._least, 1)}, and the model's "
-                    f"file did from {known.numbers.start}: write both with the same zero_based"
+                    f"file did from {known.numbers.start}",
+                    "write both with the same zero_based",
                 )
 
     def _block(self, chunk: Chunk) -> Block:
+        """Parse a chunk, and widen the range of indices to cover it."""
         origins, labels, rows = _split(chunk)
         faults = {
             row: Fault(f"{shown(label)} is several labels, and ovig learns one for each row")
@@ -82,13 +89,13 @@ class Libsvm(Format):
         if len(indices) and indices.max() > MAX_COLUMNS:
             raise DataError(
                 f"{self.stream.name}, line {origins[owners[indices.argmax()]]}: index "
-                f"{indices.max():,} is past the limit of {MAX_COLUMNS:,} columns: "
-                "hash the features into fewer"
+                f"{indices.max():,} is past the limit of {MAX_COLUMNS:,} columns",
+                "hash the features into fewer",
             )
         if self._counts_from_one and not indices.all():
             raise DataError(
-                f"{self.stream.name} has the index 0, and the model's columns count from 1: "
-                "write it with zero_based=False"
+                f"{self.stream.name} has the index 0, and the model's columns count from 1",
+                "write it with zero_based=False",
             )
         for at in np.flatnonzero(np.isinf(values) | (indices < 0)):
             cause = f"{indices[at]}:{values[at]} is not an index and a finite value"
@@ -99,6 +106,7 @@ class Libsvm(Format):
         return Block({"label": coded(labels)}, origins, faults, matrix, Numbered(self._indices))
 
     def _matrix(self, indices: Ints, values: Floats, starts: Ints) -> Matrix:
+        """Return the pairs as a CSR array over the widened range. Row i starts at `starts[i]`."""
         if len(indices):
             self._least = min(self._least, int(indices.min()))
             first = min(self._indices.start, self._least)
@@ -110,7 +118,7 @@ class Libsvm(Format):
 
 
 def _split(chunk: Chunk) -> tuple[Ints, list[str], list[bytes]]:
-    """Each row's line, label and pairs. A row may lack either of the last two."""
+    """Return each row's line number, label and pairs. The label or the pairs may be empty."""
     data = chunk.data.replace(b"\t", b" ")
     if b"#" in data or b"q" in data or b"`" in data:
         data = _REMARKS.sub(b"", data)
@@ -127,7 +135,10 @@ def _split(chunk: Chunk) -> tuple[Ints, list[str], list[bytes]]:
 
 
 def _parse_pairs(rows: list[bytes]) -> tuple[Ints, Floats]:
-    """With one pair a line, the pairs are a CSV file of two columns."""
+    """Return the indices and the values of all the rows' pairs, or raise `ArrowInvalid`.
+
+    With one pair on each line they are a CSV file of two columns, which pyarrow parses quickly.
+    """
     data = b" ".join(rows).replace(b" ", b"\n")
     if not data.strip(b"\n"):
         return np.empty(0, np.int64), np.empty(0)

@@ -1,4 +1,4 @@
-"""Rows that people leave among the data: blank ones, a repeated header, totals, footnotes."""
+"""Find the rows that people leave among data: blank ones, repeated headers, totals and notes."""
 
 import re
 from collections.abc import Sequence
@@ -15,11 +15,15 @@ _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale",
 
 
 def is_total_word(cell: RawCell) -> bool:
+    """Return whether a cell is a word such as "Total", in one of several languages."""
     return isinstance(cell, str) and clean(cell).rstrip(":").casefold() in _TOTALS
 
 
 def block_of_data(names: list[str], rows: Sequence[Row]) -> Block:
-    """As `block_of_rows`, with each row that is no data noted in `passed_over` instead."""
+    """Build a block from the rows that are data, and note the others in its `passed_over`.
+
+    A row with the wrong number of cells gets a fault.
+    """
     kept: list[Row] = []
     passed_over = {}
     for origin, cells in rows:
@@ -54,7 +58,7 @@ def _repeats_header(cells: Sequence[RawCell], names: list[str]) -> bool:
 
 
 def _footnotes(rows: Sequence[Row]) -> int:
-    """How many of the last rows are words in the first cell alone, set off by a blank row."""
+    """Count the last rows that have words in the first cell alone, and follow a blank row."""
     count = 0
     for at in range(len(rows) - 1, 0, -1):
         origin, cells = rows[at]
@@ -67,6 +71,7 @@ def _footnotes(rows: Sequence[Row]) -> int:
 
 
 def _is_total(cells: Sequence[RawCell] | Fault, above: list[Sequence[RawCell] | Fault]) -> bool:
+    """Return whether a row is a word such as "Total" and then numbers, unlike any row `above`."""
     if isinstance(cells, Fault) or len(cells) < 2:
         return False
     at = next(at for at, cell in enumerate(cells) if not _is_empty(cell))

@@ -1,9 +1,10 @@
-"""A NumPy array: rows by columns, or records, whose fields may be vectors."""
+"""Read a NumPy array of rows by columns, or of records, whose fields may be vectors."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ovig.errors import DataError
 from ovig.reading.formats.table_file import BLOCK_BYTES, Block, ColumnRequest, Format, block_rows
@@ -14,6 +15,8 @@ from ovig.tables.table import Coded
 
 
 class Npy(Format):
+    """An npy file, which is memory-mapped and never unpickled."""
+
     title = "npy"
     place = "row"
     stores_numbers = True
@@ -22,13 +25,13 @@ class Npy(Format):
         name = self.stream.name
         if b"'|O'" in self.stream.head().partition(b"\n")[0]:
             raise DataError(
-                f"{name} holds pickled objects, which could run code: save it as Parquet"
+                f"{name} holds pickled objects, which could run code", "save it as Parquet"
             )
         self._path = self.stream.seekable_path()
         array = self._mapped()
         self._rows, fields = len(array) if array.ndim else 0, array.dtype.names
         if array.ndim != (1 if fields else 2) or not array.dtype.itemsize or 0 in array.shape[1:]:
-            raise DataError(f"{name} has the shape {array.shape}: reshape it to (rows, columns)")
+            raise DataError(f"{name} has the shape {array.shape}", "reshape it to (rows, columns)")
         parts = [array[field] for field in fields] if fields else [array]
         for part in parts:
             if part.dtype.kind not in "biufUSM" or part.ndim > 2:
@@ -45,9 +48,9 @@ class Npy(Format):
         self.names = column_names(name for group in items for name in group)
         self.target = next((name for name in reversed(self.names) if name in fields), None)
 
-    def _mapped(self) -> Any:
+    def _mapped(self) -> NDArray[Any]:
         with library_errors(self.stream.name, "a NumPy array"):
-            return np.load(self._path, mmap_mode="r", allow_pickle=False)
+            return np.asarray(np.load(self._path, mmap_mode="r", allow_pickle=False))
 
     def blocks(self, request: ColumnRequest) -> Iterator[Block]:
         row_bytes = self._mapped()[:1].nbytes
@@ -66,7 +69,8 @@ class Npy(Format):
             yield Block(cells, np.arange(start + 1, start + 1 + len(rows)))
 
 
-def _cells(column: Any, as_text: bool) -> Cells:
+def _cells(column: NDArray[Any], as_text: bool) -> Cells:
+    """Return a 1-d array as raw cells. Booleans, dates and bytes become text."""
     if column.dtype.kind in "iuf":
         return coded_numbers(column) if as_text else column.astype(float)
     distinct, codes = np.unique(column, return_inverse=True)

@@ -1,9 +1,8 @@
-"""Parquet, a row group at a time."""
+"""Read Parquet, a row group at a time."""
 
 import base64
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +20,8 @@ _ROWS_MEASURED = 256
 
 
 class Parquet(Format):
+    """A Parquet file. Workers share it by row groups, so `most_shares` is their number."""
+
     title = "Parquet"
     place = "row"
     stores_numbers = True
@@ -36,6 +37,7 @@ class Parquet(Format):
                 for key, column in fields
                 if arrow.is_vector(column.type)
             }
+            """The length of each vector, by its key in the file."""
             index = (schema.pandas_metadata or {}).get("index_columns", ())
             categorical = _described_as_strings(file)
         self.check_width(len(fields) + sum(self._lengths.values()))
@@ -49,6 +51,7 @@ class Parquet(Format):
             raise DataError(f"{self.stream.name} has no columns")
         names = iter(self.names)
         self._names_of = [[next(names) for _ in group] for group in items]
+        """For each of the file's fields, the names of the columns that it becomes."""
         for (key, column), own in zip(fields, self._names_of, strict=True):
             if (kind := STRING if key in categorical else arrow.declared(column.type)) != NUMBER:
                 self.declared |= dict.fromkeys(own, kind)
@@ -60,7 +63,7 @@ class Parquet(Format):
                 self.arrow_types[own[0]] = column.type
         self.declared |= dict.fromkeys(categorical - {*keys}, STRING)
 
-    def _open(self) -> Any:
+    def _open(self) -> parquet.ParquetFile:
         return parquet.ParquetFile(
             self._path,
             # Without these two, pyarrow holds a whole row group, which may be the whole file.
@@ -71,8 +74,11 @@ class Parquet(Format):
             coerce_int96_timestamp_unit="us",
         )
 
-    def _vector_length(self, file: Any, key: str, kind: Any) -> int:
-        """That of the first vector in the file, so that every row group gets the same columns."""
+    def _vector_length(self, file: parquet.ParquetFile, key: str, kind: pa.DataType) -> int:
+        """Return the length that a vector's type fixes, or else that of the first in the file.
+
+        Every row group then gets the same columns.
+        """
         if shape := arrow.shape(kind):
             return math.prod(shape)
         for batch in file.iter_batches(256, columns=[key], use_threads=False):
@@ -98,8 +104,11 @@ class Parquet(Format):
                     self.report_share_read(row / max(starts[-1], 1))
                     yield block
 
-    def _rows_at_once(self, file: Any, group: int) -> int:
-        """Fewer if they are long. A group's stated size counts a repeated text only once."""
+    def _rows_at_once(self, file: parquet.ParquetFile, group: int) -> int:
+        """Return how many rows of a group make a block, which is fewer if they are long.
+
+        Texts are measured, because a group's stated size counts a repeated text only once.
+        """
         stated, most = file.metadata.row_group(group), 2 * block_rows(len(self.names))
         row_bytes = stated.total_byte_size / max(stated.num_rows, 1)
         if self._texts and stated.num_rows > _ROWS_MEASURED:
@@ -107,7 +116,8 @@ class Parquet(Format):
             row_bytes = max(row_bytes, first.nbytes / _ROWS_MEASURED)
         return min(most, math.ceil(BLOCK_BYTES / max(row_bytes, 1)))
 
-    def _block(self, batch: Any, first_row: int, request: ColumnRequest) -> Block:
+    def _block(self, batch: pa.RecordBatch, first_row: int, request: ColumnRequest) -> Block:
+        """Convert the wanted columns of a batch, which has `first_row` rows above it."""
         block = Block({}, np.arange(first_row + 1, first_row + 1 + batch.num_rows))
         leaves = arrow.leaves(pa.Table.from_batches([batch]))
         for (key, column), names in zip(leaves, self._names_of, strict=True):
@@ -126,14 +136,14 @@ class Parquet(Format):
         return block
 
 
-def _described_as_strings(file: Any) -> set[str]:
-    """The columns that their writer held as categories, and the partition keys held as text.
+def _described_as_strings(file: parquet.ParquetFile) -> set[str]:
+    """Return the columns that their writer held as categories, and partition keys held as text.
 
-    pyarrow restores only the categories that are strings.
+    This reads the metadata, because pyarrow restores only the categories that are strings.
     """
     schema = file.schema_arrow
     described = (schema.pandas_metadata or {}).get("columns", ())
-    kinds = {it.get("field_name", it["name"]): it["pandas_type"] for it in described}
+    kinds = {entry.get("field_name", entry["name"]): entry["pandas_type"] for entry in described}
     keys = {name for name in kinds.keys() - {*schema.names} if kinds[name] in ("unicode", "object")}
     names = keys | {name for name, kind in kinds.items() if kind == "categorical"}
     if written := (file.metadata.metadata or {}).get(b"ARROW:schema"):

@@ -1,4 +1,4 @@
-"""The result of a query, fetched through SQLAlchemy a batch at a time."""
+"""Read the result of a query, fetched through SQLAlchemy a batch at a time."""
 
 import io
 import json
@@ -42,7 +42,7 @@ _ARROW_TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_(), date: pa
 
 
 class Query(Format):
-    """The driver gives Python's values, whose types stand for the database's."""
+    """The result of a query. The types of the driver's values stand for the database's types."""
 
     place = "row"
     stores_numbers = True
@@ -57,10 +57,12 @@ class Query(Format):
     def inspect(self) -> None:
         self._lengths: dict[str, int] = {}
         self._typed: set[str] = set()
+        """The columns that have had a value, and whose declared type is therefore settled."""
         self._digest: str | None = None
-        batches = self._fetched()
+        batches = self._fetch()
         first = next(batches)
         self._pending: Iterator[Sequence[Any]] | None = chain([first], batches)
+        """The run of the query that `inspect` began, which the first pass continues."""
         self.names = list(leaves := self._leaves(first, {}))
         self.arrow_types = {name: _arrow_type(values) for name, values in leaves.items()}
         self.check_width(len(self.names))
@@ -68,9 +70,9 @@ class Query(Format):
         self.open_ended = self.names != self._selected
         self.target = next((name for name in reversed(self._selected) if name in self.names), None)
 
-    def _fetched(self) -> Iterator[Sequence[Any]]:
-        """At least one batch, in a transaction that is never committed."""
-        with self._errors():
+    def _fetch(self) -> Iterator[Sequence[Any]]:
+        """Run the query in a transaction that is never committed, and yield at least one batch."""
+        with self._driver_errors():
             engine = require("sqlalchemy", "sql").create_engine(self._url)
             try:
                 with engine.connect() as connection:
@@ -84,16 +86,20 @@ class Query(Format):
                 engine.dispose()
 
     def _rows_after(self, rows: Sequence[Any]) -> int:
-        """Fewer if they are long."""
+        """Return how many rows to fetch after these, which is fewer if they are long."""
         sample = rows[:: 1 + len(rows) // 16]
         row_bytes = len(repr([*map(tuple, sample)]))
-        long = max(len(it) if isinstance(it, str | bytes) else 0 for row in sample for it in row)
+        texts = (cell for row in sample for cell in row if isinstance(cell, str | bytes))
+        long = max(map(len, texts), default=0)
         most = BLOCK_BYTES // 4 // max(row_bytes // len(sample), long)
         return max(1, min(block_rows(len(self.names)) // 2, most))
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
-        """No error is chained, since a driver's may hold the password."""
+    def _driver_errors(self) -> Iterator[None]:
+        """Turn a driver's errors into ovig's, without the password.
+
+        The original is never chained, since it may hold the password.
+        """
         try:
             yield
         except ImportError as error:
@@ -113,7 +119,8 @@ class Query(Format):
             yield block
 
     def _blocks(self) -> Iterator[Block]:
-        batches, self._pending = self._pending or self._fetched(), None
+        """Yield the rows as blocks. Reaching the end records their digest."""
+        batches, self._pending = self._pending or self._fetch(), None
         total = done = 0
         for rows in filter(None, batches):
             block = Block({}, np.arange(done + 1, done + 1 + len(rows)))
@@ -126,23 +133,26 @@ class Query(Format):
         self._digest = f"{total % 2**64:016x}"
 
     def digest(self) -> str:
-        """A sum over the rows, since a database promises no order."""
+        """Return a sum of the rows' hashes, since a database promises no order."""
         if self._digest is None:
             deque(self._blocks(), 0)
         return str(self._digest)
 
     def _leaves(self, rows: Sequence[Any], faults: Faults) -> dict[str, Sequence[Any]]:
-        """Each column's values. An array's items and a JSON object's fields become columns."""
+        """Return each column's values, with an array's items and an object's fields as columns.
+
+        A row whose array has another length than earlier ones is added to `faults`.
+        """
         columns = zip(*rows, strict=True) if rows else [()] * len(self._selected)
         leaves: dict[str, Sequence[Any]] = {}
         for name, values in zip(self._selected, columns, strict=True):
             if {list, dict}.isdisjoint(map(type, values)):
                 leaves[name] = values
                 continue
-            records: list[Mapping[str, Any]] = []
+            records: list[Mapping[str, object]] = []
             for row, value in enumerate(values):
                 if isinstance(value, list):
-                    value = [float(it) if isinstance(it, Decimal) else it for it in value]
+                    value = [float(item) if isinstance(item, Decimal) else item for item in value]
                 record = flatten_record({} if value is None else {name: value}, self._lengths, None)
                 if isinstance(record, str):
                     faults[row], record = Fault(record), {}
@@ -153,7 +163,7 @@ class Query(Format):
         return leaves | {name: gaps for name in self.names if name not in leaves}
 
     def _cells(self, name: str, values: Sequence[Any]) -> Cells:
-        """The first values that are not null declare the column's type."""
+        """Convert a column's values to raw cells. Its first that are not null declare its type."""
         types = {*map(type, values)} - {NoneType}
         kinds: set[ColumnType | None] = {NUMBER}
         if types <= {int, float, Decimal}:
@@ -167,7 +177,7 @@ class Query(Format):
             if undecided and any(cells.values) and iso_days(cells.values) is not None:
                 kinds = {DATE}
         else:
-            found, declared = zip(*map(_stored, values), strict=True)
+            found, declared = zip(*map(_cell_and_type, values), strict=True)
             cells, kinds = coded(found), {*declared} - {None}
         if types and name not in self._typed:
             self._typed.add(name)
@@ -177,7 +187,7 @@ class Query(Format):
 
 
 def _url(source: PathOrStream) -> Any:
-    """As SQLAlchemy has it. A path is a SQLite file, which is opened only to be read."""
+    """Return SQLAlchemy's URL for a source. A path is a SQLite file, which is opened read-only."""
     sqlalchemy = require("sqlalchemy", "sql")
     text = os.fspath(source) if isinstance(source, os.PathLike) else source
     if not isinstance(text, str) or not (is_url(text) or Path(text).is_file()):
@@ -185,7 +195,7 @@ def _url(source: PathOrStream) -> Any:
             "a query needs a SQLite file that exists, or a URL such as postgresql://user@host/database"
         )
     if is_url(text) and _BARE_AT.search(text):
-        raise SettingError("the URL has an @ too many: in a password, write it as %40")
+        raise SettingError("the URL has an @ too many", "in a password, write it as %40")
     try:
         if is_url(text):
             url = sqlalchemy.make_url(re.sub("^postgres:", "postgresql:", text))
@@ -200,8 +210,8 @@ def _url(source: PathOrStream) -> Any:
     return url.set(database=f"file:{quote(url.database)}", query={"mode": "ro", "uri": "true"})
 
 
-def _arrow_type(values: Sequence[Any]) -> Any:
-    """The one in which `predict` writes a kept column back, or None for text."""
+def _arrow_type(values: Sequence[Any]) -> pa.DataType | None:
+    """Return the Arrow type in which `predict` writes back a kept column, or None for text."""
     examples = {type(value): value for value in values if value is not None}
     if len(examples) != 1:
         return None
@@ -211,16 +221,16 @@ def _arrow_type(values: Sequence[Any]) -> Any:
     )
 
 
-def _exact(number: Any) -> Any:
-    """A whole NUMERIC as an int, all of whose digits are kept."""
+def _exact(number: float | Decimal | None) -> float | None:
+    """Return a whole NUMERIC as an int, which keeps all its digits, and any other as a float."""
     if isinstance(number, Decimal):
         whole = number.is_finite() and number == number.to_integral_value()
         return int(number) if whole else float(number)
     return number
 
 
-def _stored(value: Any) -> tuple[str | float, ColumnType | None]:
-    """As for a frame. Anything else, such as a UUID, is a category."""
+def _cell_and_type(value: object) -> tuple[str | float, ColumnType | None]:
+    """Return a raw cell and its type, as for a frame. Other objects, such as UUIDs, are text."""
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str), STRING
     if isinstance(value, bytes | memoryview):
@@ -232,13 +242,13 @@ def _stored(value: Any) -> tuple[str | float, ColumnType | None]:
 
 
 def _cell_keys(name: str, cells: Cells) -> Keys:
-    """A hash of each cell, whatever else is in its batch. A gap has 0."""
+    """Return a hash of each cell, which does not depend on the rest of its batch. A gap has 0."""
     if isinstance(cells, Coded):
-        texts = np.array([isinstance(it, str) for it in cells.values], bool)
-        numbers = np.array([np.nan if isinstance(it, str) else it for it in cells.values], float)
+        texts = np.array([isinstance(value, str) for value in cells.values], bool)
+        numbers = np.where(texts, np.nan, np.array(cells.values, object)).astype(float)
         hashed = mix(text_keys([name]), text_keys(map(str, cells.values)))
-        hashed[np.array([it == "" for it in cells.values], bool)] = 0
-        each = np.where(texts, hashed, _cell_keys(name, numbers))
-        return np.append(each, np.uint64(0))[cells.codes]
+        hashed[np.array([value == "" for value in cells.values], bool)] = 0
+        by_code = np.where(texts, hashed, _cell_keys(name, numbers))
+        return np.append(by_code, np.uint64(0))[cells.codes]
     keys = mix(text_keys([name]), (cells + 0.0).view(np.uint64))
     return np.where(np.isnan(cells), np.uint64(0), keys)

@@ -1,4 +1,4 @@
-"""What every format gives the reader."""
+"""The interface between the reader and the file formats."""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -22,7 +22,9 @@ from ovig.tables.schema import Schema
 from ovig.tables.types import ColumnType
 
 BLOCK_CELLS = 2**18
+"""About how many cells a block should hold."""
 BLOCK_BYTES = 2**24
+"""About the most memory that a block should take, which limits blocks of long texts."""
 BLANK = "a row with every cell empty"
 
 Row: TypeAlias = tuple[int, Sequence[RawCell] | Fault]
@@ -32,12 +34,13 @@ _Item = TypeVar("_Item")
 
 
 class Share(NamedTuple):
-    """Of a file's chunks or row groups, every `readers`th from `first` on."""
+    """One worker's part of a file: every `readers`th chunk or row group, from `first` on."""
 
     first: int = 0
     readers: int = 1
 
     def has(self, number: int) -> bool:
+        """Return whether the chunk or row group with this index belongs to the share."""
         return number % self.readers == self.first
 
 
@@ -46,21 +49,24 @@ WHOLE = Share()
 
 @dataclass
 class Block:
-    """Some rows of a file."""
+    """Some rows of a file, as raw cells."""
 
     columns: dict[str, Cells]
+    """The cells of each column, by the format's name for it."""
     origins: Ints
+    """The number of each row's line or row in the file, counted from 1."""
     faults: Faults = field(default_factory=dict)
     """The rows that the format could not split into cells. Such a row holds gaps."""
     sparse: Matrix | None = None
+    """The numbers of a sparse format, as a CSR array whose columns are `sparse_names`."""
     sparse_names: Sequence[str] = ()
     passed_over: dict[int, str] = field(default_factory=dict)
-    """By origin, what each row was that the format took for no data."""
+    """A description of each row that the format took for no data, by its origin."""
     mine: bool = True
-    """False for rows of another share, which are given only until the request is `settled`."""
+    """False for rows of another share, which are given only until the request is settled."""
 
     def take(self, chosen: Flags) -> "Block":
-        """The chosen rows, among which are all that have a fault."""
+        """Return the rows of a mask, which must include every row that has a fault."""
         rows, places = np.flatnonzero(chosen), np.cumsum(chosen) - 1
         return Block(
             {name: cells[rows] for name, cells in self.columns.items()},
@@ -86,11 +92,15 @@ class ColumnRequest(NamedTuple):
 
 
 class Format(ABC):
-    """An opened file. Its constructor looks at the start, and fills in the attributes."""
+    """An opened file of some format. The constructor calls `inspect` to fill in the attributes.
+
+    `text` is None for a binary format, and `schema` is that of the model or of the earlier files.
+    """
 
     title: str
+    """The format's name in the summary that the user sees."""
     place = "line"
-    """What a row's origin counts."""
+    """What a row's origin counts: "line" or "row"."""
     named = True
     """False if `names` are made up, for want of a header."""
     open_ended = False
@@ -100,9 +110,9 @@ class Format(ABC):
     all_sparse = False
     """Whether that matrix holds every feature, so that `names` has only the target."""
     stores_numbers = quotes_text = False
-    """As for a `Door`."""
+    """These two are as for `InputConventions`."""
     most_shares = 1
-    """A format with more than one heeds a request's `share`."""
+    """The most workers that can share the file. If it is above 1, `blocks` heeds a share."""
     delimiter: str | None = None
     decimal: str | None = None
     """The decimal mark, if the format or the first rows show it."""
@@ -116,18 +126,20 @@ class Format(ABC):
         self.decoder = text
         """The stream as text, or None for a binary format."""
         self.names: list[str] = []
+        """The names of the columns, in the file's order."""
         self.declared: dict[str, ColumnType] = {}
-        """The columns whose kind the file states."""
+        """The type of each column for which the file states one, by name."""
         self.notes: list[str] = []
-        """Guesses that the user should hear of."""
+        """Guesses that the user should hear of, for the summary."""
         self.unused: set[str] = set()
         """Columns that the file itself says are no features."""
         self.arrow_types: dict[str, Any] = {}
-        """Where the file states one."""
+        """The Arrow type of each column for which the file states one, by name."""
         self.inspect()
 
     @property
     def text(self) -> Text:
+        """The stream as text. Only a text format may ask for it."""
         assert self.decoder is not None
         return self.decoder
 
@@ -137,19 +149,23 @@ class Format(ABC):
 
     @abstractmethod
     def blocks(self, request: ColumnRequest) -> Iterator[Block]:
-        """Every row, in blocks of bounded size."""
+        """Yield every row from the start of the file, in blocks of bounded size."""
 
     def digest(self) -> str:
-        """A hash of the content."""
+        """Return a hash of the content."""
         return self.stream.digest()
 
     def check_width(self, width: int) -> None:
+        """Raise `DataError` if `width` is too many columns for a dense table."""
         if width > MAX_DENSE_COLUMNS:
             limit = f"the limit of {MAX_DENSE_COLUMNS:,} columns for this format"
             raise DataError(f"{self.stream.name} is past {limit}", "write it as LIBSVM")
 
     def adopt(self, layout: TableLayout, origins: Sequence[int]) -> None:
-        """Take up the layout of rows that stand at `origins`."""
+        """Take the names from a layout, and warn of its doubts.
+
+        `origins` has the origin of each row from which the layout was found.
+        """
         self.names, self.named = layout.names, layout.named
         self.notes += layout.notes
         self.unused.update(self.names[: layout.margin])
@@ -157,27 +173,29 @@ class Format(ABC):
             self.warn(doubt, origin=origins[index])
 
     def warn(self, cause: str, *remedies: str | Option, origin: int | None = None) -> None:
+        """Give a warning that names the file, and the row at `origin` if that is given."""
         row = "" if origin is None else f", {self.place} {origin}"
         warnings.warn(DataWarning(cause, *remedies).at(self.stream.name + row), stacklevel=2)
 
     def report_share_read(self, share: float) -> None:
-        """Set the progress, in a format that is not read from start to end."""
+        """Set the progress to a fraction of the file, for a format that seeks in it."""
         self.stream.bytes_read = int(min(share, 1) * (self.stream.size or 0))
 
 
 def block_rows(width: int) -> int:
-    """How many rows of this width make a block."""
+    """Return how many rows of `width` cells make a block."""
     return max(64, BLOCK_CELLS // max(width, 8))
 
 
 def in_groups(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
+    """Yield the items in lists of `size`, of which the last may be shorter."""
     iterator = iter(items)
     while group := list(islice(iterator, size)):
         yield group
 
 
 def block_of_rows(names: Sequence[str], rows: Sequence[Row]) -> Block:
-    """A block from (origin, cells) pairs. A row that has a fault gives that instead of cells."""
+    """Build a block from rows that each have a cell for every name, or else a fault."""
     faults = {row: cells for row, (_, cells) in enumerate(rows) if isinstance(cells, Fault)}
     blank = [""] * len(names)
     whole_rows = [blank if isinstance(cells, Fault) else cells for _, cells in rows]

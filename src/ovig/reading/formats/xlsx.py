@@ -1,4 +1,4 @@
-"""One sheet of an Excel workbook, a row at a time through openpyxl."""
+"""Read one sheet of an Excel workbook, a row at a time through openpyxl."""
 
 import datetime
 import re
@@ -40,11 +40,13 @@ _LAST_YEAR_OF_A_TIME = 1930
 _NOTES = 5
 
 
-class _Error(str):
+class _FormulaError(str):
     """What a failed formula shows, such as #REF!."""
 
 
 class Xlsx(Format):
+    """One sheet of a workbook, whose table may have titles above it and a margin beside it."""
+
     title = "xlsx"
     place = "row"
     stores_numbers = True
@@ -57,8 +59,8 @@ class Xlsx(Format):
                 self.notes.append(f"sheet {shown(self.sheet)}")
         if not sample:
             raise DataError(f"{self.stream.name}: the sheet {shown(self.sheet)} is empty")
-        self._margin = min(_filled(cells)[0] for _, cells in sample)
-        width = max(_filled(cells)[-1] for _, cells in sample) + 1
+        self._margin = min(_filled_positions(cells)[0] for _, cells in sample)
+        width = max(_filled_positions(cells)[-1] for _, cells in sample) + 1
         texts = [[*map(text_of, _padded(cells, width)[self._margin :])] for _, cells in sample]
         numbers = [number for number, _ in sample]
         below_blanks = [at for at in range(1, len(sample)) if numbers[at] > numbers[at - 1] + 1]
@@ -71,6 +73,10 @@ class Xlsx(Format):
 
     @contextmanager
     def _workbook(self, *, formulas: bool = False) -> Iterator[Any]:
+        """Open the workbook.
+
+        With `formulas`, cells hold their formulas and not the saved results.
+        """
         openpyxl = require("openpyxl", "xlsx")
         with library_errors(self.stream.name, "an xlsx workbook"), self._path.open("rb") as file:
             with warnings.catch_warnings(action="ignore"):  # Of styles and the like.
@@ -81,6 +87,11 @@ class Xlsx(Format):
                 yield book
 
     def _choose_sheet(self, book: Any) -> tuple[str, list[_SheetRow]]:
+        """Return the name of the sheet to read, and its first rows.
+
+        Unless the user names one, it is the first visible sheet that is not much smaller than the
+        others. Sheets that mention the model's columns or the target are preferred.
+        """
         names, wanted = [sheet.title for sheet in book.worksheets], self.options.sheet
         if wanted is not None:
             by_key = {name_key(name): name for name in names}
@@ -96,7 +107,8 @@ class Xlsx(Format):
         known -= {"none"}
         fitting = [name for name in visible if _mentions(samples[name], known)] or visible
         sizes = {
-            name: sum(len(_filled(cells)) - 1 for _, cells in samples[name]) for name in fitting
+            name: sum(len(_filled_positions(cells)) - 1 for _, cells in samples[name])
+            for name in fitting
         }
         first, *others = [name for name in fitting if _NOTES * sizes[name] >= max(sizes.values())]
         if others and sizes[first]:
@@ -108,6 +120,7 @@ class Xlsx(Format):
             yield block_of_data(self.names, rows)
 
     def _table_rows(self, request: ColumnRequest) -> Iterator[Row]:
+        """Yield the rows below the header. A bad formula in a wanted column is a row's fault."""
         start, stop = self._margin, self._margin + len(self.names)
         warned, missing = False, {*self.schema.conventions.missing, *self.options.missing}
         with self._workbook() as book:
@@ -118,28 +131,28 @@ class Xlsx(Format):
                 if number <= self._rows_above:
                     continue
                 self.report_share_read(number / last)
-                if not warned and _filled(cells[:start] + cells[stop:]):
+                if not warned and _filled_positions(cells[:start] + cells[stop:]):
                     warned = True
                     self.warn(
                         "cells beside the table, under no name, are passed over", origin=number
                     )
                 cells, faults = _padded(cells, stop)[start:], []
-                suspect = lacking or _Error in map(type, cells)
+                suspect = lacking or _FormulaError in map(type, cells)
                 for at, name in enumerate(self.names) if suspect else ():
-                    if isinstance(cells[at], _Error) and cells[at] in {"#N/A", *missing}:
+                    if isinstance(cells[at], _FormulaError) and cells[at] in {"#N/A", *missing}:
                         cells[at] = ""
-                    elif isinstance(cells[at], _Error) and request.wants(name):
+                    elif isinstance(cells[at], _FormulaError) and request.wants(name):
                         faults.append(_failed(name, cells[at]))
                     elif start + at in lacking and request.wants(name):
                         faults.append(_no_result(name))
                 yield number, faults[0] if faults else cells
 
     def _lacking_results(self) -> Iterator[list[int]]:
-        """For each row, the positions of the formulas that have never been worked out."""
+        """Yield, for each row, the positions of the formulas that have never been worked out."""
         with zipfile.ZipFile(self._path) as archive:
-            empty = _holds(archive, "worksheets/", _NO_RESULT)
-            zeros = _holds(archive, "workbook.xml", _NOT_WORKED_OUT)
-            zeros = zeros and _holds(archive, "worksheets/", _ZERO_RESULT)
+            empty = _archive_matches(archive, "worksheets/", _NO_RESULT)
+            zeros = _archive_matches(archive, "workbook.xml", _NOT_WORKED_OUT)
+            zeros = zeros and _archive_matches(archive, "worksheets/", _ZERO_RESULT)
         if not (empty or zeros):
             yield from repeat([])
         # A writer may have been given a column's results. Then a 0 among them is a true one.
@@ -153,18 +166,18 @@ class Xlsx(Format):
             ]
 
     def _results(self) -> Iterator[dict[int, RawCell]]:
-        """For each row, the stored result of each formula by position. Totals are not data."""
+        """Yield, for each row, the saved result of each formula by position, except in totals."""
         with self._workbook() as book, self._workbook(formulas=True) as typed:
             for (_, cells), (_, formulas) in zip(
                 _rows(book[self.sheet]), _rows(typed[self.sheet]), strict=True
             ):
                 results = {at: cell for at, cell in enumerate(cells) if cell != formulas[at]}
-                is_total = results and any(is_total_word(cells[at]) for at in _filled(cells)[:1])
-                yield {} if is_total else results
+                filled = _filled_positions(cells) if results else []
+                yield {} if filled and is_total_word(cells[filled[0]]) else results
 
 
-def _holds(archive: zipfile.ZipFile, parts: str, pattern: re.Pattern[bytes]) -> bool:
-    """Whether a pattern is in the XML of the parts that have this in their names."""
+def _archive_matches(archive: zipfile.ZipFile, parts: str, pattern: re.Pattern[bytes]) -> bool:
+    """Return whether a pattern occurs in any member of the archive with `parts` in its name."""
     quick_sign = b"<f" if pattern.pattern.startswith(_FORMULA) else b""
     for name in archive.namelist():
         with archive.open(name) as part:
@@ -187,6 +200,7 @@ def _failed(name: str, error: RawCell) -> Fault:
 
 
 def _rows(sheet: Any) -> Iterator[_SheetRow]:
+    """Yield every row of a sheet, with its number counted from 1."""
     sheet.reset_dimensions()  # Some programs state a size that is too small.
     rows = islice(sheet.iter_rows(), _LAST_ROW)
     number = 0
@@ -200,15 +214,16 @@ def _rows(sheet: Any) -> Iterator[_SheetRow]:
 
 
 def _sample(sheet: Any) -> list[_SheetRow]:
-    return list(islice((row for row in _rows(sheet) if _filled(row[1])), SAMPLE_ROWS))
+    """Return the first rows of a sheet that are not empty."""
+    return list(islice((row for row in _rows(sheet) if _filled_positions(row[1])), SAMPLE_ROWS))
 
 
 def _cell(cell: Any) -> str | float:
-    """A number, or text as the sheet shows it."""
+    """Return a cell as a number, or as the text that the sheet shows. A duration is in days."""
     value = cell.value
     kind = type(value)
     if kind is str and cell.data_type == "e":
-        return _Error(value)
+        return _FormulaError(value)
     if kind is float or kind is str or (kind is int and abs(value) <= 2**53):  # Most are.
         return value  # type: ignore[no-any-return]
     if value is None or kind is int:
@@ -225,22 +240,26 @@ def _cell(cell: Any) -> str | float:
 
 
 def _as_time(cell: Any) -> datetime.datetime | None:
-    """A time past 24 hours, which openpyxl dates from 1900, dated from 1970 as 06:00 is."""
+    """Return a time of over 24 hours as a moment after 1970, or None if it is shown as a date.
+
+    openpyxl dates such a time from 1900, whereas a plain time such as 06:00 is read as in 1970.
+    """
     if re.search("[dy]|mmm", _NOT_A_DATE_PART.sub("", cell.number_format), re.IGNORECASE):
         return None
     days = require("openpyxl.utils.datetime", "xlsx").to_excel(cell.value, cell.parent.parent.epoch)
     return datetime.datetime(1970, 1, 1) + datetime.timedelta(days)
 
 
-def _filled(cells: list[RawCell]) -> list[int]:
+def _filled_positions(cells: list[RawCell]) -> list[int]:
     return [at for at, cell in enumerate(cells) if not isinstance(cell, str) or clean(cell)]
 
 
 def _padded(cells: list[RawCell], width: int) -> list[RawCell]:
+    """Return exactly `width` cells, cutting the row or adding empty ones."""
     return cells[:width] + [""] * (width - len(cells))
 
 
 def _mentions(sample: list[_SheetRow], keys: set[str]) -> bool:
-    """Whether one of the first rows could be a header with one of these names."""
+    """Return whether any of the first rows has a cell whose `name_key` is one of `keys`."""
     rows = (cells for _, cells in sample[:20])
     return any(name_key(cell) in keys for cells in rows for cell in cells if isinstance(cell, str))
