@@ -23,7 +23,7 @@ from benchmarks.harness import (
     run_measured,
 )
 from ovig import BoostedClassifier, LosslessClassifier
-from ovig.kernels.histogram_loops import snap
+from ovig.kernels.histogram_loops import snap_to_edges
 from ovig.kernels.threads import thread_count
 from ovig.model.admission import conform
 from ovig.predictors.standins import StandIns
@@ -218,7 +218,7 @@ def share_read_back(X, y, memory: float) -> list[str]:
     standins, levels = StandIns(histograms), histograms.for_solving().marginals[2].grid.levels
 
     def rows_of(keys: np.ndarray) -> Counter:
-        return Counter(zip(*map(snap, keys, levels), strict=True))
+        return Counter(zip(*map(snap_to_edges, keys, levels), strict=True))
 
     drawn = rows_of(standins.grid.edges[standins.grid.starts[:-1, None] + standins.draw(0)])
     tables = (conform(model.recipe, model.schema, to_table(part)) for part in (X[:half], X[half:]))

@@ -133,11 +133,11 @@ def test_the_blend_is_a_newton_step_on_the_log_loss():
     evidence[:, 0, CLASSES] = -np.inf
     start = np.array([1.0, 0, 0, 0])
     learned = start.copy()
-    got = expert_weights.blend(
-        evidence, y, weights, start, learned, expert_weights.DOUBT * np.eye(4)
+    got = expert_weights.blend_experts(
+        evidence, y, weights, start, learned, expert_weights.INITIAL_VARIANCE * np.eye(4)
     )
 
-    trust, doubt = start, expert_weights.DOUBT * np.eye(4)
+    trust, doubt = start, expert_weights.INITIAL_VARIANCE * np.eye(4)
     for t, scores in enumerate(evidence[:, :, :CLASSES]):
         behind = scores.max(axis=1, keepdims=True) - scores
         votes = -expert_weights.SOFTNESS * np.log1p(behind / expert_weights.SOFTNESS)
@@ -152,5 +152,5 @@ def test_the_blend_is_a_newton_step_on_the_log_loss():
         trust = trust + expert_weights.DRIFT / 2 * (start - trust)
         doubt = (
             1 - expert_weights.DRIFT
-        ) * doubt + expert_weights.DRIFT * expert_weights.DOUBT * np.eye(4)
+        ) * doubt + expert_weights.DRIFT * expert_weights.INITIAL_VARIANCE * np.eye(4)
     assert learned[1] > 3 * np.abs(learned[[0, 2, 3]]).max()

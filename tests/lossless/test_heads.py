@@ -16,12 +16,14 @@ def test_waves_are_the_cosine_and_sine_of_a_log_polar_phase():
     X[::7, 1] = np.nan
     slopes, radial = rng.normal(size=(2, 4, 9)), rng.normal(size=18)
     sums = (
-        wave_loops.powers(X)[:2] @ slopes,
-        wave_loops.powers(X)[2:] @ np.ones((4, 1)),
+        wave_loops.values_and_roots(X)[:2] @ slopes,
+        wave_loops.values_and_roots(X)[2:] @ np.ones((4, 1)),
         np.zeros(9, int),
     )
     got, nothing = np.empty((50, 36)), np.empty((0, 18))
-    wave_loops.oscillate(*sums, radial, np.empty((50, 0), int), nothing.astype(int), nothing, got)
+    wave_loops.write_features(
+        *sums, radial, np.empty((50, 0), int), nothing.astype(int), nothing, got
+    )
 
     X, phases = np.nan_to_num(X), []
     for u, w, r in zip((X, np.sign(X) * abs(X) ** 0.5), slopes, np.split(radial, 2), strict=True):
@@ -35,7 +37,7 @@ def test_a_category_shifts_a_wave_by_its_hash():
     categories, multipliers = rng.integers(-(2**63), 2**63, (2, 18, 18))
     sizes, got = rng.random((18, 18)) / 10, np.empty((18, 36))
     sums = np.zeros((2, 18, 9)), np.zeros((2, 18, 1)), np.zeros(9, int)
-    wave_loops.oscillate(*sums, np.zeros(18), categories, multipliers, sizes, got)
+    wave_loops.write_features(*sums, np.zeros(18), categories, multipliers, sizes, got)
     phases = 2 * np.pi * (categories[:, :, None] * multipliers / 2.0**63 * sizes).sum(axis=1)
     np.testing.assert_allclose(got, np.hstack([np.cos(phases), np.sin(phases)]), atol=1e-8)
 
@@ -82,7 +84,9 @@ def test_rows_share_a_bucket_when_they_share_a_cell():
     rng = np.random.default_rng(0)
     X, colours = rng.integers(-3, 4, (200, 2)) * 1.0, rng.integers(1, 3, (200, 1))
     fineness, offsets = rng.uniform(0.5, 2, (2, 1)), rng.random((2, 1))
-    buckets = cell_loops.locate(X, colours, fineness, offsets, rng.integers(2**62, size=(2, 3, 1)))
+    buckets = cell_loops.find_buckets(
+        X, colours, fineness, offsets, rng.integers(2**62, size=(2, 3, 1))
+    )
     steps = np.floor(np.log(abs(X) + (X == 0)) * fineness.T + offsets.T)
     cell = np.hstack([steps, np.sign(X), colours])
     together = (cell[:, None] == cell).all(axis=2)
@@ -97,7 +101,7 @@ def test_buckets_are_the_hashes_that_saved_models_hold(rows):
     colours = rng.integers(2**63, size=(rows, 1))
     fineness, offsets = rng.uniform(0.1, 500, (5, 7)), rng.random((5, 7))
     multipliers = rng.integers(-(2**63), 2**63, (2, 6, 7)) * (rng.random((6, 7)) < 0.7)
-    got = cell_loops.locate(X, colours, fineness, offsets, multipliers)
+    got = cell_loops.find_buckets(X, colours, fineness, offsets, multipliers)
 
     signs = np.sign(np.nan_to_num(X)).astype(int)
     steps = np.floor(np.log(np.where(signs, abs(X), 1))[:, :, None] * fineness + offsets)

@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached."""
+"""The decorators that compile kernels with numba, and cache them."""
 
 import logging
 from collections.abc import Callable
@@ -15,27 +15,31 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, release the GIL, and cache on disk where some folder is writable.
+    """Compile `function` on first use, to run without the GIL and with its sums in any order.
 
-    numba's cache does not notice edits to a callee in another file: after one, delete the
-    `__pycache__` folder beside the callers.
+    The machine code is cached on disk if some folder is writable. numba's cache does not notice
+    edits to a callee in another file: after one, delete the `__pycache__` folder beside the
+    callers.
     """
     return _compiled(function, _FAST_MATH)
 
 
 def in_place(function: Function) -> Function:
-    """A `kernel` that makes no array. It counts no references, so it compiles sooner."""
+    """Compile a `kernel` that allocates no array. It counts no references, so compiles sooner."""
     return _compiled(function, _FAST_MATH, _nrt=False)
 
 
 def helper(function: Function) -> Function:
-    """An `in_place` kernel for other kernels, and cached within them. Python must never call it."""
+    """Compile a function that allocates no array and is called only by kernels, never by Python.
+
+    It is cached as a part of each kernel that calls it.
+    """
     options = {"fastmath": _FAST_MATH, "_nrt": False, "no_cpython_wrapper": True}
     return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 
 def strict_kernel(function: Function) -> Function:
-    """A `kernel` that rounds each step as written, and so gives the same bits on every machine."""
+    """Compile a `kernel` that rounds each step as written, to give the same bits on any machine."""
     return _compiled(function, False)
 
 
@@ -43,29 +47,32 @@ def _compiled(function: Function, fastmath: set[str] | bool, **more: bool) -> Fu
     options = {"nogil": True, "fastmath": fastmath, **_OPTIONS, **more}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:
+    except RuntimeError:  # No folder is writable.
         return cast(Function, numba.njit(**options)(function))
 
 
 def inlined(function: Function) -> Function:
-    """A helper of kernels that is too small to be worth a call, with its reference counting."""
+    """Compile a small function into each kernel that calls it, to spare the cost of the call."""
     options = {"inline": "always", "fastmath": _FAST_MATH, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))
 
 
 class _FirstCompile(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once. A kernel that comes from the cache raises no event."""
+    """Logs one line to explain the pause when ovig first compiles a kernel.
+
+    A kernel that comes from the cache raises no event.
+    """
 
     announced = False
 
-    def on_start(self, happening: Any) -> None:
-        module = happening.data["dispatcher"].py_func.__module__ or ""
+    def on_start(self, compilation: event.Event) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__ or ""
         if not self.announced and module.startswith("ovig."):
             self.announced = True
             logging.getLogger("ovig").info("compiling for this machine; later runs start at once")
 
-    def on_end(self, happening: Any) -> None:
-        """numba requires the method; there is nothing to add."""
+    def on_end(self, compilation: event.Event) -> None:
+        """Do nothing. numba requires the method."""
 
 
 event.register("numba:compile", _FirstCompile())

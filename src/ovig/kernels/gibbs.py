@@ -1,7 +1,12 @@
-"""Gibbs sampling of rows whose histograms match given ones.
+"""Gibbs sampling of rows whose histograms match given ones. `boosted` fits its trees to such rows.
+
+The sampler lowers an energy, Σ (have − want)² / (want + ½) over the cells of the histograms of
+pairs and triples of columns. Single columns have the finest grid of bins, pairs a coarser one
+(`fine` below), and triples the coarsest (`coarse`).
 
 The sampler is chaotic: a last bit that differs gives other rows. So every sum here has a fixed
-order, and the random numbers are its own.
+order, and the random numbers come from a generator of its own, whose `state` is an array of one
+integer that each draw updates.
 """
 
 from typing import Any, NamedTuple
@@ -15,31 +20,42 @@ from numba.extending import intrinsic
 from ovig.arrays import Floats, Ints, Keys, Shorts, Singles
 from ovig.kernels.compiling import strict_kernel
 
-NOISE = 2**16 + 2**9
-"""The length of the table of Gumbel noise: a stretch for every bin, from any of 2**16 starts."""
+NOISE_LENGTH = 2**16 + 2**9
+"""The length of the table of Gumbel noise. A draw reads a value for each bin, from any of 2**16
+starts."""
 
 _LANES, _ROWS_AT_ONCE = 16, 32
-# Costs are compared as whole numbers, of 64 to 1, with the bin in their lowest bits.
+# Costs are compared as whole numbers of 64ths, with the bin in their lowest bits, so that one
+# minimum finds both.
 _RESOLUTION, _MOST_COST, _BIN_BITS = np.float32(64), np.float32(2**21), 9
+# The weight of the triples' energy, where that of the pairs is 1.
 _TRIPLE_WEIGHT = np.float32(0.6)
 
 
-class Target(NamedTuple):
-    """One class's histograms, in stand-ins, laid out as in `Marginals`."""
+class TargetHistograms(NamedTuple):
+    """One class's histograms of single columns, pairs or triples, laid out as in `Marginals`."""
 
     wanted: Singles
+    """How many of the drawn rows each cell should get, one histogram after another."""
     axes: Ints
+    """(histograms, 3) the columns of each, with -1 for an axis that it lacks."""
     shapes: Ints
+    """(histograms, 3) the number of bins along each axis."""
     offsets: Ints
+    """Where each histogram starts in `wanted`, and where the last ends."""
     starts: Ints
-    """Where each column's bins start on their grid."""
+    """Where each column starts among the bins of all columns, and where the last ends."""
     moves: Ints
-    """For each of those bins, its bin in the next coarser grid."""
+    """For each of those bins, the bin of its column that holds it in the next coarser grid."""
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _add_lines(_: Any, cells: Any, lines: Any, at: Any, out: Any) -> Any:
-    """`out[at + a] = Σ cells[line + at + a]` for 16 values of a, kept in registers. Unchecked."""
+    """Set `out[at + a]` to Σ `cells[line + at + a]` over the `lines`, for each a below `_LANES`.
+
+    This is one of numba's intrinsics, like those of `lanes.py`. It keeps the float32 sums in
+    registers, and checks no index.
+    """
 
     def build(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
         source, starts, target = (
@@ -64,13 +80,14 @@ def _add_lines(_: Any, cells: Any, lines: Any, at: Any, out: Any) -> Any:
 
 @strict_kernel
 def _random(state: Keys) -> int:
-    """32 bits, from a linear congruential generator."""
+    """Return 32 random bits, from a linear congruential generator."""
     state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return int(state[0] >> np.uint64(32))
 
 
 @strict_kernel
 def _permutation(size: int, state: Keys) -> Ints:
+    """Return `range(size)` in a random order."""
     order = np.arange(size)
     for i in range(1, size):
         other = _random(state) * (i + 1) >> 32
@@ -79,11 +96,19 @@ def _permutation(size: int, state: Keys) -> Ints:
 
 
 @strict_kernel
-def _lay_out(j: int, placed: Ints, bins: Shorts, target: Target) -> tuple[Ints, Singles, Singles]:
-    """The histograms of column j with placed columns, turned so that j's bins lie in lines.
+def _cost_tables(
+    j: int, placed: Ints, bins: Shorts, target: TargetHistograms
+) -> tuple[Ints, Singles, Singles]:
+    """Tabulate the cost of one more row in each cell of the histograms that have column j.
 
-    Gives each one's start and its other two columns with their strides; then what one more row
-    would add to the energy in each cell; and by how much that grows with each row there.
+    Only histograms whose other columns are `placed` count. Each is transposed so that j is its last
+    axis, which makes the cells that a row could move between one contiguous *line*. `bins` is
+    (columns + 1, rows), the rows' present bins. Three arrays are returned:
+
+    layout : (histograms, 7). For each: its start in `costs`, one other column and its stride, the
+        second other column and its stride, its number in `target`, and which of its axes j is.
+    costs : what one more row would add to the energy in each cell, and then `_LANES` zeros.
+    slopes : by how much a cell's cost grows with each row that enters it.
     """
     wanted, axes, shapes, offsets, _, _ = target
     layout, found, size = np.empty((len(axes), 7), np.int64), 0, 0
@@ -121,7 +146,10 @@ def _lay_out(j: int, placed: Ints, bins: Shorts, target: Target) -> tuple[Ints, 
 
 @strict_kernel
 def _find_lines(bins: Shorts, start: int, layout: Ints, lines: Ints) -> None:
-    """For a block of rows, where each one's line starts in each histogram."""
+    """Write to `lines`, (rows of a block, histograms), where each row's line starts in the costs.
+
+    The block begins at row `start`. `layout` is from `_cost_tables`.
+    """
     for m in range(len(layout)):
         at, plane, line = layout[m, 0], layout[m, 2], layout[m, 4]
         one, other = bins[layout[m, 1], start:], bins[layout[m, 3], start:]
@@ -130,8 +158,14 @@ def _find_lines(bins: Shorts, start: int, layout: Ints, lines: Ints) -> None:
 
 
 @strict_kernel
-def _price(costs: Singles, slopes: Singles, lines: Ints, old: int, size: int, out: Singles) -> None:
-    """What one row would add to the energy in each bin, once it has left the bin `old`."""
+def _bin_costs(
+    costs: Singles, slopes: Singles, lines: Ints, old: int, size: int, out: Singles
+) -> None:
+    """Write to `out` what a row would add to the energy in each of `size` bins of one column.
+
+    The row has these `lines`, and is taken to have left its bin `old` first. Whole vectors are
+    written, so `out` needs `_LANES` spare entries.
+    """
     for at in range(0, size, _LANES):
         _add_lines(costs, lines, at, out)
     own = np.float32(0)
@@ -141,7 +175,8 @@ def _price(costs: Singles, slopes: Singles, lines: Ints, old: int, size: int, ou
 
 
 @strict_kernel
-def _move(costs: Singles, slopes: Singles, lines: Ints, old: int, new: int) -> None:
+def _move_row(costs: Singles, slopes: Singles, lines: Ints, old: int, new: int) -> None:
+    """Update `costs` for a row with these `lines` that moves from bin `old` to bin `new`."""
     if new != old:
         for line in lines:
             left, entered = np.uint64(line + old), np.uint64(line + new)
@@ -150,52 +185,76 @@ def _move(costs: Singles, slopes: Singles, lines: Ints, old: int, new: int) -> N
 
 
 @strict_kernel
-def _resample(
+def _resample_column(
     j: int,
     placed: Ints,
     bins: tuple[Shorts, Shorts],
-    targets: tuple[Target, Target],
+    targets: tuple[TargetHistograms, TargetHistograms],
     mass: Floats,
     coldness: float,
     noise: Singles,
     state: Keys,
 ) -> None:
-    """Draw column j of each row anew, given its `placed` columns. `mass` is j's own histogram."""
+    """Draw column j of each row anew, given its other columns that are `placed`.
+
+    A bin's chance is in proportion to mass · exp(-coldness · energy).
+
+    placed : (columns + 1,), 1 for each column that has been given bins.
+    bins : the rows' bins on the grids of the pairs and of the triples, each (columns + 1, rows).
+        Column j of both is overwritten.
+    targets : the histograms of the pairs and of the triples.
+    mass : column j's own histogram, on the grid of the pairs.
+    """
     (fine, coarse), (pairs, triples) = bins, targets
-    layout2, costs2, slopes2 = _lay_out(j, placed, fine, pairs)
-    layout3, costs3, slopes3 = _lay_out(j, placed, coarse, triples)
-    down = pairs.moves[pairs.starts[j] : pairs.starts[j + 1]]
-    size, rows, cold = len(down), fine.shape[1], np.float32(coldness)
-    energy2, energy3 = np.empty(size + _LANES, np.float32), np.empty(size + _LANES, np.float32)
-    spread, surprise = np.empty(size, np.float32), np.empty(size, np.float32)
+    pair_layout, pair_costs, pair_slopes = _cost_tables(j, placed, fine, pairs)
+    triple_layout, triple_costs, triple_slopes = _cost_tables(j, placed, coarse, triples)
+    # For each of the column's fine bins, the coarse bin that holds it.
+    parent = pairs.moves[pairs.starts[j] : pairs.starts[j + 1]]
+    size, rows, cold = len(parent), fine.shape[1], np.float32(coldness)
+    by_pairs, by_triples = np.empty(size + _LANES, np.float32), np.empty(size + _LANES, np.float32)
+    spread, prior = np.empty(size, np.float32), np.empty(size, np.float32)
     for a in range(size):  # Rounded, because logarithms differ in their last bit between machines.
-        surprise[a] = np.rint(-64 * np.log(mass[a])) / 64
-    lines2 = np.empty((_ROWS_AT_ONCE, len(layout2)), np.int64)
-    lines3 = np.empty((_ROWS_AT_ONCE, len(layout3)), np.int64)
+        prior[a] = np.rint(-64 * np.log(mass[a])) / 64
+    pair_lines = np.empty((_ROWS_AT_ONCE, len(pair_layout)), np.int64)
+    triple_lines = np.empty((_ROWS_AT_ONCE, len(triple_layout)), np.int64)
     for start in range(0, rows, _ROWS_AT_ONCE):
-        _find_lines(fine, start, layout2, lines2)
-        _find_lines(coarse, start, layout3, lines3)
+        _find_lines(fine, start, pair_layout, pair_lines)
+        _find_lines(coarse, start, triple_layout, triple_lines)
         for r in range(min(_ROWS_AT_ONCE, rows - start)):
             old = int(fine[j, start + r])
-            _price(costs2, slopes2, lines2[r], old, size, energy2)
-            _price(costs3, slopes3, lines3[r], down[old], down[-1] + 1, energy3)
+            _bin_costs(pair_costs, pair_slopes, pair_lines[r], old, size, by_pairs)
+            _bin_costs(
+                triple_costs,
+                triple_slopes,
+                triple_lines[r],
+                parent[old],
+                parent[-1] + 1,
+                by_triples,
+            )
             for a in range(size):
-                spread[a] = energy3[np.uint64(down[a])]
+                spread[a] = by_triples[np.uint64(parent[a])]
             # The least cost after Gumbel noise is a draw in proportion to exp(-cost).
-            luck, best = noise[_random(state) >> 16 :], np.int32(2**31 - 1)
+            gumbel, best = noise[_random(state) >> 16 :], np.int32(2**31 - 1)
             for a in range(size):
-                cost = (energy2[a] + _TRIPLE_WEIGHT * spread[a]) * cold + surprise[a] - luck[a]
+                cost = (by_pairs[a] + _TRIPLE_WEIGHT * spread[a]) * cold + prior[a] - gumbel[a]
                 whole = np.int32(min(max(cost * _RESOLUTION, -_MOST_COST), _MOST_COST))
                 best = min(best, np.int32((whole << _BIN_BITS) + a))
             new = int(best & (2**_BIN_BITS - 1))
-            _move(costs2, slopes2, lines2[r], old, new)
-            _move(costs3, slopes3, lines3[r], down[old], down[new])
-            fine[j, start + r], coarse[j, start + r] = new, down[new]
+            _move_row(pair_costs, pair_slopes, pair_lines[r], old, new)
+            _move_row(triple_costs, triple_slopes, triple_lines[r], parent[old], parent[new])
+            fine[j, start + r], coarse[j, start + r] = new, parent[new]
 
 
 @strict_kernel
-def _deal(weights: Floats, groups: Ints, members: Shorts, state: Keys) -> Shorts:
-    """Give each row a bin of the group that it is a member of, in proportion to `weights`."""
+def _deal_bins(weights: Floats, groups: Ints, members: Shorts, state: Keys) -> Shorts:
+    """Return a bin for each row, from among those of its group, in proportion to `weights`.
+
+    This is systematic sampling over the rows in a random order, so each bin gets its share to
+    within a row.
+
+    weights, groups : (bins,), the weight of each bin, and the rising number of its group.
+    members : (rows,), the group of each row.
+    """
     count = groups[-1] + 1
     mass, rows, at = np.zeros(count), np.zeros(count), np.zeros(count, np.int64)
     for b in range(len(groups) - 1, -1, -1):
@@ -218,19 +277,27 @@ def _deal(weights: Floats, groups: Ints, members: Shorts, state: Keys) -> Shorts
 
 
 @strict_kernel
-def draw(
-    singles: Target, pairs: Target, triples: Target, schedule: Floats, noise: Singles, state: Keys,
+def draw_rows(
+    singles: TargetHistograms,
+    pairs: TargetHistograms,
+    triples: TargetHistograms,
+    schedule: Floats,
+    noise: Singles,
+    state: Keys,
     out: Shorts,
-) -> None:  # fmt: skip
-    """Fill `out`, (columns, rows), with bins of `singles`, in a sweep for each of `schedule`.
+) -> None:
+    """Fill `out`, (columns, rows), with bins on the grid of `singles` that match the histograms.
 
-    The energy is Σ (have − want)² / (want + ½) over the cells of the pairs and triples. The first
-    sweep places the columns one by one.
+    `schedule` has the coldness (inverse temperature) of each sweep over the columns. The first
+    sweep places the columns one by one, each given those before it. After the last, each bin on the
+    grid of the pairs is split among the finer ones that it holds. `noise` is `NOISE_LENGTH` draws
+    of Gumbel noise.
     """
     width, rows = out.shape
     fine, coarse = np.zeros((width + 1, rows), np.uint16), np.zeros((width + 1, rows), np.uint16)
     weights, masses = singles.wanted.astype(np.float64), np.zeros(pairs.starts[-1])
     placed, order = np.zeros(width + 1, np.int64), _permutation(width, state)
+    # The extra column, which the axis -1 refers to, has every row in bin 0.
     placed[width] = 1
     for sweep in range(len(schedule)):
         for j in order:
@@ -238,15 +305,15 @@ def draw(
             if not sweep:
                 for b in range(singles.starts[j], singles.starts[j + 1]):
                     mass[singles.moves[b]] += weights[b]
-                dealt = _deal(mass, np.zeros(len(mass), np.int64), fine[j], state)
+                dealt = _deal_bins(mass, np.zeros(len(mass), np.int64), fine[j], state)
                 for i in range(rows):
                     fine[j, i], coarse[j, i] = dealt[i], pairs.moves[pairs.starts[j] + dealt[i]]
             if width > 1 and (sweep or j != order[0]):
                 bins, targets = (fine, coarse), (pairs, triples)
-                _resample(j, placed, bins, targets, mass, schedule[sweep], noise, state)
+                _resample_column(j, placed, bins, targets, mass, schedule[sweep], noise, state)
             placed[j] = 1
     for j in range(width):
         own = slice(singles.starts[j], singles.starts[j + 1])
-        dealt = _deal(weights[own], singles.moves[own], fine[j], state)
+        dealt = _deal_bins(weights[own], singles.moves[own], fine[j], state)
         for i in range(rows):
             out[j, i] = dealt[i]

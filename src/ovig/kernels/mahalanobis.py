@@ -1,41 +1,40 @@
 """Squared Mahalanobis distances from rows to classes, with and without gaps.
 
-There are G covariances: one for each class, or one for all. `factors` holds their inverse Cholesky
-factors W as `pack_factors` lays them out.
+There are G covariances over D columns: one for each class, or one for all. W is the inverse of a
+covariance's lower Cholesky factor. Values are in standard units: only the `used` columns, less
+their `centre`, times their `scale`, where each of the three arrays is (D,).
 """
 
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints
 from ovig.kernels.compiling import helper, inlined, kernel
-from ovig.kernels.lanes import PANEL, aligned, load, multiply_add, peek, poke, store, zeros
+from ovig.kernels.lanes import PANEL, aligned_zeros, load, multiply_add, peek, poke, store, zeros
 
-# Standardised values stop here, so that their squares stay finite.
+# Standardised values are clipped to this size, so that their squares stay finite.
 _FARTHEST = 1e100
 # Each entry of the factors that is fetched serves this many rows.
-_BLOCK = 64
+_BLOCK_ROWS = 64
 
 
 @inlined
-def _standard(value: float, centre: float, per_spread: float) -> float:
-    return (
-        0.0 if np.isnan(value) else min(max((value - centre) * per_spread, -_FARTHEST), _FARTHEST)
-    )
+def _z_score(value: float, centre: float, scale: float) -> float:
+    return 0.0 if np.isnan(value) else min(max((value - centre) * scale, -_FARTHEST), _FARTHEST)
 
 
 @kernel
-def standardise(rows: Floats, used: Ints, centre: Floats, per_spread: Floats) -> Floats:
-    """The used columns in standard units, with 0 for a gap."""
+def standardise(rows: Floats, used: Ints, centre: Floats, scale: Floats) -> Floats:
+    """Return (rows, D): the used columns of `rows` in standard units, with 0 for a gap."""
     points = np.empty((len(rows), len(used)))
     for t in range(len(rows)):
         for j in range(len(used)):
-            points[t, j] = _standard(rows[t, np.uint64(used[j])], centre[j], per_spread[j])
+            points[t, j] = _z_score(rows[t, np.uint64(used[j])], centre[j], scale[j])
     return points
 
 
 @kernel
 def invert_lower(factors: Floats) -> Floats:
-    """The inverses of a stack of lower triangular matrices."""
+    """Return the inverses of a stack of lower triangular matrices, (G, D, D)."""
     inverses = np.zeros(factors.shape)
     for g in range(len(factors)):
         for i in range(factors.shape[1]):
@@ -50,7 +49,11 @@ def invert_lower(factors: Floats) -> Floats:
 
 @kernel
 def pack_factors(inverses: Floats, origins: Floats) -> Floats:
-    """In the order of use: four rows of W at a time, first -W·origin, then column by column."""
+    """Return each W of `inverses`, (G, D, D), flat and in the order that `whitened_lengths` reads.
+
+    W is cut into bands of four rows. A band holds its four entries of -W·origin, and then its
+    columns up to the diagonal, one after another. `origins` is (G, D).
+    """
     groups, width = origins.shape
     bands = (width + 3) // 4
     factors = np.zeros((groups, 8 * bands * (bands + 1) + 4 * bands))
@@ -66,31 +69,35 @@ def pack_factors(inverses: Floats, origins: Floats) -> Floats:
 
 @kernel
 def whitened_lengths(
-    rows: Floats, used: Ints, centre: Floats, per_spread: Floats, factors: Floats
+    rows: Floats, used: Ints, centre: Floats, scale: Floats, factors: Floats
 ) -> tuple[Floats, bool]:
-    """(rows, G) |W(x - origin)|² in standard units, with 0 for a gap, and whether there was one."""
+    """Return |W(x - origin)|² for each row and covariance, (rows, G), and whether there was a gap.
+
+    x is the row in standard units, with 0 for a gap. `factors` is from `pack_factors`.
+    """
     groups, size = len(factors), (len(used) + 3) // 4 * 4
     lengths, gaps = np.empty((len(rows), groups)), False
-    # One row in each lane, so that each entry of W feeds a whole vector.
-    most = min(_BLOCK, -(-len(rows) // PANEL) * PANEL)
-    tiles, sums = aligned(most * size), aligned(most)
-    for start in range(0, len(rows), _BLOCK):
-        filled = min(_BLOCK, len(rows) - start)
+    # The rows are transposed into tiles with one row in each lane, so that each entry of W
+    # multiplies a whole vector. a, b, c and d are four entries of W(x - origin).
+    block_rows = min(_BLOCK_ROWS, -(-len(rows) // PANEL) * PANEL)
+    tiles, sums = aligned_zeros(block_rows * size), aligned_zeros(block_rows)
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        filled = min(_BLOCK_ROWS, len(rows) - start)
         for t in range(filled):
             lane = t // PANEL * PANEL * size + t % PANEL
             for j in range(len(used)):
                 value = rows[start + t, np.uint64(used[j])]
                 gaps |= np.isnan(value)
-                poke(tiles, lane + j * PANEL, _standard(value, centre[j], per_spread[j]))
+                poke(tiles, lane + j * PANEL, _z_score(value, centre[j], scale[j]))
         for g in range(groups):
             band = g * factors.shape[1]
             for stop in range(4, size + 1, 4):
                 for first in range(0, filled, PANEL):
-                    nought = zeros(PANEL)
-                    a = multiply_add(nought, 0.0, peek(factors, band))
-                    b = multiply_add(nought, 0.0, peek(factors, band + 1))
-                    c = multiply_add(nought, 0.0, peek(factors, band + 2))
-                    d = multiply_add(nought, 0.0, peek(factors, band + 3))
+                    zero = zeros(PANEL)
+                    a = multiply_add(zero, 0.0, peek(factors, band))
+                    b = multiply_add(zero, 0.0, peek(factors, band + 1))
+                    c = multiply_add(zero, 0.0, peek(factors, band + 2))
+                    d = multiply_add(zero, 0.0, peek(factors, band + 3))
                     for j in range(stop):
                         column = load(tiles, first * size + j * PANEL, PANEL)
                         a = multiply_add(peek(factors, band + 4 * j + 4), column, a)
@@ -107,8 +114,11 @@ def whitened_lengths(
 
 
 @helper
-def _factor(matrix: Floats, chosen: Ints, factor: Floats) -> float:
-    """The Cholesky factor of the chosen rows and columns, and the log of its determinant."""
+def _cholesky(matrix: Floats, chosen: Ints, factor: Floats) -> float:
+    """Write to `factor` the lower Cholesky factor of the `chosen` rows and columns of `matrix`.
+
+    Return the logarithm of the factor's determinant.
+    """
     log_root = 0.0
     for i in range(len(chosen)):
         for j in range(i + 1):
@@ -132,10 +142,18 @@ def marginalise(
     distances: Floats,
     log_roots: Floats,
 ) -> None:
-    """Correct `distances` and `log_roots` (half log determinants) to the columns that are there.
+    """Correct `distances` and `log_roots` in place, so that each row's gaps are integrated out.
 
     With few gaps, their block of the precision is taken out (a Schur complement). With many, the
-    covariance of the rest is factored. Rows with the same gaps, next in `order`, share that work.
+    covariance of the other columns is factored. Rows with the same gaps share that work if they are
+    neighbours in `order`.
+
+    points, gaps : (rows, D), from `standardise`, and where their gaps are.
+    order : the numbers of the rows to correct.
+    means, pulls : (classes, D), each class's mean, and its precision times that mean.
+    covariances, precisions : (G, D, D).
+    distances : (rows, classes), the squared distances over all columns, with 0 for a gap.
+    log_roots : (rows, classes), half the log determinant of the covariance over all columns.
     """
     classes, width = pulls.shape
     groups = len(covariances)
@@ -150,14 +168,18 @@ def marginalise(
                 same &= gaps[t, j] == gaps[last, j]
             if not same:
                 last, size, few = t, 0, 2 * missing <= width
+                # Choose the gaps if they are few, and otherwise the other columns.
                 for j in range(width):
                     chosen[size] = j
                     size += gaps[t, j] == few
-                log_root = _factor(precisions[g] if few else covariances[g], chosen[:size], factor)
+                log_root = _cholesky(
+                    precisions[g] if few else covariances[g], chosen[:size], factor
+                )
             for i in range(size):
                 total = 0.0 if few else points[t, chosen[i]]
-                for j in range(width if few else 0):
-                    total += precisions[g, chosen[i], j] * points[t, j]
+                if few:
+                    for j in range(width):
+                        total += precisions[g, chosen[i], j] * points[t, j]
                 base[i] = total
             for k in range(g, classes, groups):
                 length = 0.0
@@ -172,8 +194,12 @@ def marginalise(
 
 
 @kernel
-def fill(offsets: Floats, gaps: Flags, precision: Floats) -> None:
-    """Replace the 0 in each gap by its conditional mean, for rows given as offsets from a mean."""
+def fill_gaps(offsets: Floats, gaps: Flags, precision: Floats) -> None:
+    """Replace the 0 in each gap of `offsets` by its Gaussian mean, given the row's other values.
+
+    `offsets` is (rows, D), the rows less a mean, and `gaps` says where their gaps are. `precision`
+    is (D, D).
+    """
     width = len(precision)
     factor, solved = np.empty((width, width)), np.empty(width)
     chosen, size = np.empty(width, np.int64), 0
@@ -186,7 +212,7 @@ def fill(offsets: Floats, gaps: Flags, precision: Floats) -> None:
             for j in range(width):
                 chosen[size] = j
                 size += gaps[t, j]
-            _factor(precision, chosen[:size], factor)
+            _cholesky(precision, chosen[:size], factor)
         for i in range(size):
             rest = 0.0
             for j in range(width):

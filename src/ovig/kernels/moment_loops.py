@@ -1,6 +1,9 @@
-"""Loops behind the class means and scatters (eqs 16-21).
+"""The loops behind each class's means and scatter (the paper's eqs 16-21).
 
-Scatters come as (classes, D, D), or as (classes, 1, D) when only the diagonal is kept.
+The arrays that hold the sums are the fields of `sums.moments.Moments`, which describes them. For K
+classes and D columns, `count` is (K,), `present` and `mean` are (K, D), `fingerprints` and `powers`
+are (K, 2, D), and `pairs` is (K, 2, D, D). `scatter` is (K, D, D), or (K, 1, D) when only its
+diagonal is kept. Rows come as `rows`, (rows, D), with `classes` and `weights`, (rows,).
 """
 
 import numpy as np
@@ -11,7 +14,7 @@ from ovig.kernels.compiling import in_place, inlined, kernel
 
 @inlined
 def fingerprint(value: float) -> float:
-    """A number in [0, 1) that scrambles a float's bits. Both zeros give 0."""
+    """Return a number in [0, 1) that is a 24-bit hash of a float's bits. Both zeros give 0."""
     bits = np.uint64(np.float64(value).view(np.int64))
     bits = np.uint64(0) if bits == np.uint64(0x8000000000000000) else bits
     bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
@@ -20,7 +23,7 @@ def fingerprint(value: float) -> float:
 
 @kernel
 def fingerprints_of(values: Floats) -> Floats:
-    """The fingerprint of each value of a flat array."""
+    """Return the `fingerprint` of each value of a flat array."""
     marks = np.empty(len(values))
     for i in range(len(values)):
         marks[i] = fingerprint(values[i])
@@ -28,16 +31,19 @@ def fingerprints_of(values: Floats) -> Floats:
 
 
 @inlined
-def finite(power: float) -> float:
-    """Fourth powers overflow long before squares do. They only describe tails, so start again."""
+def finite_or_zero(power: float) -> float:
+    """Return a sum of third or fourth powers, or 0 if it has overflowed.
+
+    These overflow long before squares do. They only describe the tails, so they can start again.
+    """
     return power if abs(power) < 1e300 else 0.0
 
 
 @inlined
-def moved_powers(
+def shift_powers(
     weight: float, squares: float, cubes: float, fourths: float, shift: float
 ) -> tuple[float, float]:
-    """Central sums of third and fourth powers, taken about `mean - shift` instead."""
+    """Return the sums of third and fourth powers about `mean - shift`, given the central sums."""
     return (
         cubes + shift * (3 * squares + shift * shift * weight),
         fourths + shift * (4 * cubes + shift * (6 * squares + shift * shift * weight)),
@@ -45,28 +51,35 @@ def moved_powers(
 
 
 @inlined
-def _powers_with(
+def _powers_with_value(
     held: float, squares: float, cubes: float, fourths: float, away: float, weight: float
 ) -> tuple[float, float]:
-    """The same sums with one more value, which is `away` from the old mean."""
+    """Return the central sums of third and fourth powers after one more value.
+
+    The values so far have the weight `held`. The new one is `away` from their mean.
+    """
     shift = -away * weight / (held + weight)
-    cubes, fourths = moved_powers(held, squares, cubes, fourths, shift)
+    cubes, fourths = shift_powers(held, squares, cubes, fourths, shift)
     away *= held / (held + weight)
-    return finite(cubes + weight * away**3), finite(fourths + weight * away**4)
+    return finite_or_zero(cubes + weight * away**3), finite_or_zero(fourths + weight * away**4)
 
 
 @in_place
 def add_powers(
     total: Floats, sign: float, present: Floats, squares: Floats, powers: Floats, shift: Floats
 ) -> None:
-    """Add `sign` times these `powers` to `total`, whose centre is `shift` below their mean."""
+    """Add `sign` times one set of rows' `powers` to `total`, which has the same shape.
+
+    `present`, `squares` and `shift` are (K, D): those rows' weights, their central sums of squares,
+    and their mean less the centre that `total` is taken about.
+    """
     for k in range(len(total)):
         for j in range(total.shape[2]):
-            cubes, fourths = moved_powers(
+            cubes, fourths = shift_powers(
                 present[k, j], squares[k, j], powers[k, 0, j], powers[k, 1, j], shift[k, j]
             )
-            total[k, 0, j] = finite(total[k, 0, j] + sign * cubes)
-            total[k, 1, j] = finite(total[k, 1, j] + sign * fourths)
+            total[k, 0, j] = finite_or_zero(total[k, 0, j] + sign * cubes)
+            total[k, 1, j] = finite_or_zero(total[k, 1, j] + sign * fourths)
 
 
 @in_place
@@ -81,20 +94,24 @@ def add_rows(
     fingerprints: Floats,
     powers: Floats | None = None,
 ) -> bool:
-    """Welford's update (eqs 20-21) with weights. Does nothing, and says so, if it meets a gap."""
-    n, width = rows.shape
-    for t in range(n):
+    """Add the rows to the sums in place, one at a time, by Welford's update (eqs 20-21).
+
+    Return False, and change nothing, if a row has a gap or its class has had one. `powers` needs a
+    full scatter.
+    """
+    row_count, width = rows.shape
+    for t in range(row_count):
         for j in range(width):
             if np.isnan(rows[t, j]) or present[classes[t], j] != count[classes[t]]:
                 return False
-    for t in range(n):
+    for t in range(row_count):
         k, weight = classes[t], weights[t]
         share = weight / (count[k] + weight)
         gain = count[k] * share
         if powers is not None:
             for j in range(width):
                 away = rows[t, j] - mean[k, j]
-                powers[k, 0, j], powers[k, 1, j] = _powers_with(
+                powers[k, 0, j], powers[k, 1, j] = _powers_with_value(
                     count[k], scatter[k, j, j], powers[k, 0, j], powers[k, 1, j], away, weight
                 )
         full = scatter.shape[1] == width
@@ -128,7 +145,10 @@ def add_gapped_rows(
     powers: Floats | None,
     pairs: Floats,
 ) -> None:
-    """`add_rows` for sums that have met a gap: move them to the new mean, then add the row."""
+    """Add rows that may have gaps to the sums in place, one at a time. The scatter must be full.
+
+    For each row, its class's sums are moved to the new mean, and the row is then added about it.
+    """
     width = rows.shape[1]
     shift, centred, counted = np.empty(width), np.empty(width), np.empty(width)
     for t in range(len(rows)):
@@ -140,7 +160,7 @@ def add_gapped_rows(
                 continue
             held, away, mark = present[k, j], rows[t, j] - mean[k, j], fingerprint(rows[t, j])
             if powers is not None:
-                powers[k, 0, j], powers[k, 1, j] = _powers_with(
+                powers[k, 0, j], powers[k, 1, j] = _powers_with_value(
                     held, scatter[k, j, j], powers[k, 0, j], powers[k, 1, j], away, weight
                 )
             present[k, j] = held + weight
@@ -170,9 +190,10 @@ def class_means(
     mean: Floats,
     fingerprints: Floats,
 ) -> None:
-    """Fill zeroed arrays with eq. 16, over the values that are there.
+    """Fill `count`, `present`, `mean` and `fingerprints`, which must be zeros, from these rows.
 
-    Each sum is taken about its first value, so a constant column has exactly that mean.
+    A mean (eq. 16) leaves out the gaps. It is summed about its first value, so that a constant
+    column has exactly that value as its mean.
     """
     first = np.zeros(mean.shape)
     for t in range(rows.shape[0]):
@@ -200,7 +221,10 @@ def class_means(
 
 @kernel
 def group_by_class(classes: Ints, class_count: int) -> tuple[Ints, Ints]:
-    """Row numbers sorted by class, and where each class starts among them."""
+    """Return the rows' numbers, stably sorted by class, and where each class starts among them.
+
+    The starts end with the number of rows.
+    """
     starts = np.zeros(class_count + 1, np.int64)
     for k in classes:
         starts[k + 1] += 1
@@ -215,8 +239,11 @@ def group_by_class(classes: Ints, class_count: int) -> tuple[Ints, Ints]:
 
 
 @kernel
-def centre(rows: Floats, chosen: Ints, weights: Floats, mean: Floats) -> Floats:
-    """√weight · (row - mean) for the chosen rows, with 0 for a gap: eq. 17 is its Gram matrix."""
+def centre_rows(rows: Floats, chosen: Ints, weights: Floats, mean: Floats) -> Floats:
+    """Return √weight · (row - mean) for the `chosen` rows, with 0 for a gap.
+
+    `mean` is (D,). The Gram matrix of the result is the rows' scatter (eq. 17).
+    """
     centred = np.empty((len(chosen), len(mean)))
     for place in range(len(chosen)):
         row, out, root = rows[chosen[place]], centred[place], np.sqrt(weights[chosen[place]])
@@ -227,18 +254,21 @@ def centre(rows: Floats, chosen: Ints, weights: Floats, mean: Floats) -> Floats:
 
 @in_place
 def add_centred_powers(centred: Floats, weights: Floats, powers: Floats) -> None:
-    """Add the third and fourth powers of what `centre` gave to one class's sums."""
+    """Add the third and fourth powers of `centre_rows`' result to one class's `powers`, (2, D)."""
     for t in range(len(centred)):
         per_root = 1 / np.sqrt(weights[t])
         for j in range(centred.shape[1]):
             square, value = centred[t, j] ** 2, centred[t, j] * per_root
-            powers[0, j] = finite(powers[0, j] + square * value)
-            powers[1, j] = finite(powers[1, j] + square * value * value)
+            powers[0, j] = finite_or_zero(powers[0, j] + square * value)
+            powers[1, j] = finite_or_zero(powers[1, j] + square * value * value)
 
 
 @in_place
 def add_scatters(scatter: Floats, other: Floats, sign: float, gain: Floats, step: Floats) -> None:
-    """Chan's rule, for each class: `scatter += sign·other + gain·step·stepᵀ`."""
+    """Combine two scatters in place by Chan's rule: `scatter += sign·other + gain·step·stepᵀ`.
+
+    `gain` is (K,), and `step`, the difference between the means, is (K, D).
+    """
     for k in range(scatter.shape[0]):
         for i in range(scatter.shape[1]):
             scaled = gain[k] * step[k, i]

@@ -1,4 +1,4 @@
-"""The loops that look at each row as it is learned, so that it can be unlearned later."""
+"""Hashing rows and watching for outliers as they are learned, so that they can be unlearned."""
 
 import numpy as np
 
@@ -6,13 +6,18 @@ from ovig.arrays import Floats, Ints
 from ovig.kernels.compiling import in_place, inlined
 
 KEY_BITS = 40
+"""The size of the hash by which a model knows a row."""
 GAP_CODE = 0x7FFFFFFFF
+"""What stands for a gap in a row's hash. No rounded number has these bits."""
 _MAGNITUDE, _INFINITY = 0x7FFFFFFFFFFFFFFF, 0x7FF0000000000000
 
 
 @inlined
-def _code(bits: int) -> int:
-    """Round a float64, given as its bits, to the precision of a float32, with ties to even."""
+def _rounded_bits(bits: int) -> int:
+    """Return the leading bits of a float64, rounded to a float32's precision with ties to even.
+
+    The float is given as its bits. Both zeros give 0, and NaN gives `GAP_CODE`.
+    """
     magnitude = bits & _MAGNITUDE
     rounded = (bits + 0x0FFFFFFF + ((bits >> 29) & 1)) >> 29
     return 0 if magnitude == 0 else GAP_CODE if magnitude > _INFINITY else rounded
@@ -20,17 +25,20 @@ def _code(bits: int) -> int:
 
 @in_place
 def add_number_hashes(bits: Ints, multipliers: Ints, hashes: Ints) -> None:
-    """Add to each row's hash the sum of its rounded numbers times their columns' multipliers."""
+    """Add to `hashes`, (rows,), the sum of each row's rounded numbers times their `multipliers`.
+
+    `bits` is the (rows, columns) float64 numbers, viewed as integers. `multipliers` is (columns,).
+    """
     for t in range(bits.shape[0]):
         total = 0
         for j in range(bits.shape[1]):
-            total += multipliers[j] * _code(bits[t, j])
+            total += multipliers[j] * _rounded_bits(bits[t, j])
         hashes[t] += total
 
 
 @in_place
 def finish_keys(hashes: Ints, offset: int) -> None:
-    """Turn each hash, plus `offset`, into a key of `KEY_BITS` bits (SplitMix64's finaliser)."""
+    """Turn each hash, plus `offset`, into a key of `KEY_BITS` bits, in place (as in SplitMix64)."""
     for t in range(len(hashes)):
         key = np.uint64(hashes[t] + offset)
         key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -42,7 +50,8 @@ def finish_keys(hashes: Ints, offset: int) -> None:
 def screen(rows: Floats, weights: Floats, fences: Floats, in_float32: Floats) -> bool:
     """Return whether any value lies below `fences[0]` or above `fences[1]` of its column.
 
-    On the way, add to `in_float32` the weight of each column's values that a float32 holds exactly.
+    Also add to `in_float32`, (columns,), the weight of each column's values that a float32 holds
+    exactly. `rows` is (rows, columns), `weights` (rows,) and `fences` (2, columns).
     """
     low, high, outside = fences[0], fences[1], 0
     for t in range(rows.shape[0]):

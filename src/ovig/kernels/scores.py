@@ -1,4 +1,4 @@
-"""Loops over a model's input and output."""
+"""Loops that check a model's input, and that normalise and grade its scores."""
 
 import numpy as np
 
@@ -10,24 +10,24 @@ _NEGLIGIBLE = -37.0
 
 
 @in_place
-def all_within(values: Floats, limit: float, gaps: bool) -> bool:
-    """Whether every value of a flat array is at most `limit` in size, or a permitted NaN."""
-    outside, missing, size = 0, 0, len(values) // 4
+def all_within(values: Floats, limit: float, allow_gaps: bool) -> bool:
+    """Return whether no value of a flat array exceeds `limit` in size, or is a forbidden NaN."""
+    outside, missing, quarter = 0, 0, len(values) // 4
     # One core reads memory faster from four places at once than from one.
-    a, b, c, d = values, values[size:], values[2 * size :], values[3 * size :]
-    for i in range(size):
+    a, b, c, d = values, values[quarter:], values[2 * quarter :], values[3 * quarter :]
+    for i in range(quarter):
         outside += (abs(a[i]) > limit) | (abs(b[i]) > limit)
         outside += (abs(c[i]) > limit) | (abs(d[i]) > limit)
         missing += np.isnan(a[i] + b[i] + c[i] + d[i])
-    for value in d[size:]:
+    for value in d[quarter:]:
         outside += abs(value) > limit
         missing += np.isnan(value)
-    return outside == 0 and (gaps or missing == 0)
+    return outside == 0 and (allow_gaps or missing == 0)
 
 
 @in_place
 def normalise(scores: Floats) -> None:
-    """Turn each row of scores into log probabilities, in place."""
+    """Turn each row of `scores`, (rows, classes), into log probabilities, in place."""
     for t in range(scores.shape[0]):
         best = -np.inf
         for k in range(scores.shape[1]):
@@ -44,15 +44,17 @@ def normalise(scores: Floats) -> None:
 
 @kernel
 def grade(scores: Floats, classes: Ints, worst_loss: float) -> tuple[Ints, Ints, float]:
-    """Each row's prediction and the place of its true class, from 0, and the summed log loss.
+    """Return each row's predicted class, the place of its true class, and the summed log loss.
 
-    Ties go to the first class. -1 stands for no prediction, or a true class that scored -inf.
+    `scores` is (rows, classes), and need not be normalised. Places count from 0, and ties go to the
+    first class. The prediction is -1 if every score is -inf, and the place is -1 if the true
+    class's is. No row's loss counts as more than `worst_loss`.
     """
-    n, class_count = scores.shape
-    predicted, places = np.empty(n, np.int64), np.empty(n, np.int64)
+    rows, class_count = scores.shape
+    predicted, places = np.empty(rows, np.int64), np.empty(rows, np.int64)
     near = np.empty(class_count + 1)
     loss = 0.0
-    for t in range(n):
+    for t in range(rows):
         truth = classes[t]
         own, place = scores[t, truth], 0
         for k in range(class_count):
@@ -65,7 +67,7 @@ def grade(scores: Floats, classes: Ints, worst_loss: float) -> tuple[Ints, Ints,
         best = scores[t, choice]
         predicted[t] = choice if best > -np.inf else -1
         places[t] = place if own > -np.inf else -1
-        # Gather the few rivals that matter without a branch; exp is the costly part.
+        # exp is the costly part, so the few rivals that matter are gathered first, with no branch.
         rivals = 0
         for k in range(class_count):
             near[rivals] = scores[t, k] - best
@@ -75,3 +77,18 @@ def grade(scores: Floats, classes: Ints, worst_loss: float) -> tuple[Ints, Ints,
             rest += np.exp(near[i])
         loss += min(best - own + np.log(1 + rest), worst_loss) if own > -np.inf else worst_loss
     return predicted, places, loss
+
+
+@in_place
+def tally(classes: Ints, predicted: Ints, places: Ints, confusion: Ints, ranks: Ints) -> None:
+    """Add the results of `grade` for rows of these true `classes` to two arrays of counts.
+
+    confusion : (classes, classes + 1), by true and predicted class. The last column counts the
+        rows with no prediction.
+    ranks : by the place of the true class. The last entry counts all later places too, and the
+        rows whose class was not ranked.
+    """
+    last = len(ranks) - 1
+    for t in range(len(classes)):
+        confusion[classes[t], predicted[t]] += 1
+        ranks[min(places[t], last)] += 1

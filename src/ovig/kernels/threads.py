@@ -13,6 +13,7 @@ Result = TypeVar("Result")
 
 @cache
 def _blas() -> Any:
+    """Return threadpoolctl's controller of the BLAS libraries."""
     import scipy.linalg  # noqa: F401  Its BLAS is not NumPy's, and only a loaded one is found.
     from threadpoolctl import ThreadpoolController
 
@@ -20,7 +21,11 @@ def _blas() -> Any:
 
 
 class _OneBlasThread:
-    """The limit is the whole process's: the first block to enter sets it, and the last lifts it."""
+    """Limits BLAS to one thread while any `with` block, on any thread, is inside it.
+
+    The limit applies to the whole process, so the first block to enter sets it and the last to
+    leave lifts it.
+    """
 
     def __init__(self) -> None:
         self._lock, self._blocks = threading.Lock(), 0
@@ -39,16 +44,23 @@ class _OneBlasThread:
 
 
 ONE_BLAS_THREAD = _OneBlasThread()
-"""For small products too: NumPy's and SciPy's idle threads spin, and take each other's cores."""
+"""A context in which BLAS uses one thread.
+
+It speeds up small products too, since NumPy's and SciPy's idle threads spin and take each other's
+cores.
+"""
 
 
 def thread_count() -> int:
-    """As many as BLAS may use, so that OMP_NUM_THREADS and threadpoolctl govern ovig too."""
+    """Return BLAS's limit on threads, so that OMP_NUM_THREADS and threadpoolctl govern ovig too."""
     return min((library.num_threads for library in _blas().lib_controllers), default=1)
 
 
 def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`map`, on threads. BLAS keeps to one thread meanwhile, so that cores are not shared twice."""
+    """Yield `function(item)` for each item, in order, from up to `thread_count()` threads.
+
+    BLAS keeps to one thread while several run, so that the cores are not shared out twice.
+    """
     threads = min(len(items), thread_count()) if len(items) > 1 else 1
     if threads == 1:
         yield from map(function, items)
@@ -57,39 +69,30 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> It
         yield from pool.map(function, items)
 
 
-def side_by_side(here: Callable[[], None], beside: Callable[[], None]) -> None:
-    """Run both, `beside` on a second thread where there may be one."""
-    if thread_count() == 1:
-        here()
-        beside()
-        return
-    with ONE_BLAS_THREAD, ThreadPoolExecutor(1) as pool:
-        other = pool.submit(beside)
-        here()
-        other.result()
-
-
 @contextmanager
-def trailing(*, worthwhile: bool) -> Iterator[Callable[[Callable[[], None]], None]]:
-    """Gives a function that takes jobs. They run in order, at most one behind the caller, on a
-    second thread where there may be one. All are done when the block ends.
+def background_jobs(*, worthwhile: bool) -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Yield a function that runs the jobs given to it, in order, on a second thread.
+
+    That function first waits for the job before, so the caller is never more than one job ahead.
+    All jobs are done when the block ends. If a thread is not `worthwhile` or not allowed, each job
+    runs at once on the caller's.
     """
     if not worthwhile or thread_count() == 1:
         yield lambda job: job()
         return
     running: list[Future[None]] = []
 
-    def hand_over(job: Callable[[], None]) -> None:
+    def submit_job(job: Callable[[], None]) -> None:
         if running:
             running.pop().result()
         running.append(pool.submit(job))
 
     with ThreadPoolExecutor(1) as pool:
-        yield hand_over
+        yield submit_job
         for last in running:
             last.result()
 
 
 def slices(rows: int, size: int) -> list[slice]:
-    """Consecutive blocks of at most `size` rows."""
+    """Return consecutive slices of at most `size` that together cover `range(rows)`."""
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]

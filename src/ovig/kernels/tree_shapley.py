@@ -3,10 +3,9 @@
 These are TreeSHAP's values, which LightGBM calls contributions. Let z be the share of rows that a
 feature's splits let through on the way to a leaf, and o the share of this row that they do. The
 leaf is worth its score times the product of z + (o - z)t over the features, and a feature's value
-is the integral over t in [0, 1] of that, times (o - z) / (z + (o - z)t). A few points give it.
+is the integral over t in [0, 1] of that, times (o - z) / (z + (o - z)t). That is a
+polynomial in t, so Gauss-Legendre quadrature gives it from a few points.
 """
-
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +14,21 @@ from ovig.arrays import Floats, Ints, Singles
 from ovig.kernels.compiling import kernel
 from ovig.kernels.tree_walk import BOTH
 
-_TILE = 64
+_TILE_ROWS = 64
 
 
 @kernel
-def _paths(features: Any, children: Any, covers: Any) -> tuple[Ints, Ints, Floats, Floats, int]:
-    """For each node: its parent, the last node above it that the parent's feature led to (or 0),
-    its share of its parent, and z. Then the most features on one path.
+def _paths(
+    features: NDArray[np.int32], children: NDArray[np.int32], covers: Singles
+) -> tuple[Ints, Ints, Floats, Floats, int]:
+    """Describe the path from the root to each node of one tree.
+
+    Four arrays over the nodes are returned, and then the most distinct features on any path:
+
+    parents : the node's parent.
+    earlier : the nearest ancestor that was also reached by a split on the parent's feature, or 0.
+    shares : the node's share of its parent's cover.
+    z : the product of those shares over the path's splits on the parent's feature.
     """
     size = len(children)
     parents, earlier, distinct = np.zeros((3, size), np.int64)
@@ -44,38 +51,45 @@ def add_contributions(
     features: NDArray[np.int32],
     children: NDArray[np.int32],
     values: Floats,
-    gaps: NDArray[Any],
+    gaps: NDArray[np.uint8],
     covers: Singles,
     columns: Floats,
     rules: Floats,
     out: Floats,
 ) -> None:
-    """Add to `out`, (outputs, features + 1, rows), whose last feature takes the mean score.
+    """Add each feature's Shapley value for each row to `out`, (outputs, features + 1, rows).
 
-    `columns` is (features, rows). `rules[n]` has the points and weights of an n-point quadrature.
+    The extra feature gets the trees' mean score. The first seven arguments are the fields of
+    `predictors.trees.Forest`. `columns` is (features, rows). `rules[n]` has the points and then the
+    weights of an n-point quadrature on [0, 1].
     """
     for tree in range(len(outputs)):
         own, sums = slice(roots[tree], roots[tree + 1]), out[outputs[tree]]
-        splits, below, scores, ways = features[own], children[own], values[own], gaps[own]
-        parents, earlier, shares, z, depth = _paths(splits, below, covers[own])
-        size, points = len(below), min((depth + 1) // 2, len(rules) - 1)
+        splits, lefts, scores, gap_sides = features[own], children[own], values[own], gaps[own]
+        parents, earlier, shares, z, depth = _paths(splits, lefts, covers[own])
+        size, points = len(lefts), min((depth + 1) // 2, len(rules) - 1)
         reach = shares.copy()
         for node in range(1, size):
             reach[node] *= reach[parents[node]]
-        sums[-1] += (reach * scores)[below == 0].sum()
-        o, product, inverse = np.ones((size, _TILE)), np.ones((size, _TILE)), np.ones((size, _TILE))
-        for start in range(0, columns.shape[1], _TILE):
-            count = min(_TILE, columns.shape[1] - start)
+        sums[-1] += (reach * scores)[lefts == 0].sum()
+        tile = size, _TILE_ROWS
+        o, product, inverse = np.ones(tile), np.ones(tile), np.ones(tile)
+        for start in range(0, columns.shape[1], _TILE_ROWS):
+            count = min(_TILE_ROWS, columns.shape[1] - start)
+            # From the root down, o for each node and each row of the tile.
             for node in range(1, size):
                 parent, before, now = parents[node], o[earlier[node]], o[node]
-                side, edge = node - below[parent], scores[parent]
+                side, edge = node - lefts[parent], scores[parent]
                 xs = columns[splits[parent], start:]
-                of_gap = shares[node] if ways[parent] == BOTH else 1.0 * (ways[parent] == side)
+                gap_side = gap_sides[parent]
+                of_gap = shares[node] if gap_side == BOTH else 1.0 * (gap_side == side)
                 for i in range(count):
                     taken = 1.0 if (xs[i] > edge) == (side == 1) else 0.0
-                    now[i] = before[i] * (taken if xs[i] == xs[i] else of_gap)
+                    now[i] = before[i] * (of_gap if np.isnan(xs[i]) else taken)
             for point in range(points):
                 t, weight = rules[points, 0, point], rules[points, 1, point]
+                # From the root down, the product over the features so far. A feature that comes
+                # again replaces its earlier factor, whose inverse is kept for that.
                 product[0] = 1
                 for node in range(1, size):
                     above, last = product[parents[node]], inverse[earlier[node]]
@@ -85,7 +99,7 @@ def add_contributions(
                         here[i], mine[i] = above[i] * factor * last[i], 1 / factor
                 # From the leaves up, `product` becomes the sum over the leaves below each node.
                 for node in range(size - 1, 0, -1):
-                    here, left, up, score = product[node], below[node], earlier[node], scores[node]
+                    here, left, up, score = product[node], lefts[node], earlier[node], scores[node]
                     if left:
                         one, other = product[left], product[left + 1]
                         for i in range(count):

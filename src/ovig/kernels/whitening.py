@@ -1,6 +1,8 @@
-"""Mahalanobis distances under one covariance, for use inside a row loop.
+"""Mahalanobis distances under one covariance, for use inside the `adaptive` model's row loop.
 
-A `factor` is (D, D), or (1, D) where the columns count as independent.
+For D columns, a `factor` is a (D, D) upper triangular matrix such that `factor @ factor.T` is the
+precision. Where the columns count as independent, it is only the diagonal, as (1, D). A constant
+column has zeros there. `known` is (D,), and is positive where there is a value and 0 at a gap.
 """
 
 import numpy as np
@@ -9,12 +11,12 @@ from ovig.arrays import Floats
 from ovig.kernels.compiling import kernel
 
 # Rounding must not leave a direction with no variance.
-_THINNEST = 1e-12
+_LEAST_VARIANCE = 1e-12
 
 
 @kernel
 def whiten(values: Floats, known: Floats, origin: Floats, factor: Floats, out: Floats) -> None:
-    """`(values - origin) @ factor`, over the columns in which `known` is positive."""
+    """Write `(values - origin) @ factor` to `out`, leaving out the gaps. The vectors are (D,)."""
     out[:] = 0.0
     for j in range(len(values)):
         if known[j] > 0:
@@ -28,9 +30,11 @@ def whiten(values: Floats, known: Floats, origin: Floats, factor: Floats, out: F
 
 @kernel
 def factor_precision(scatter: Floats, rows: Floats, deviations: Floats, factor: Floats) -> None:
-    """Make `factor @ factor.T` the precision of the columns that have a deviation.
+    """Write to `factor` the factor of the precision of the columns whose deviation is not 0.
 
-    `scatter` sums each column over `rows` rows. Its correlations shrink by a row for each column.
+    `scatter` has the shape of `factor`, and `rows`, (D,), is the weight behind each of its columns.
+    It gives the correlations, which are shrunk towards 0 as if by one more row for each column. The
+    variances come from `deviations`, (D,).
     """
     used, size = np.empty(len(rows), np.int64), 0
     factor[:] = 0.0
@@ -47,7 +51,7 @@ def factor_precision(scatter: Floats, rows: Floats, deviations: Floats, factor: 
             rest = scatter[used[i], used[j]] * unit[i] * unit[j] if j < i else 1.0
             for before in range(j):
                 rest -= lower[i, before] * lower[j, before]
-            lower[i, j] = rest / lower[j, j] if j < i else np.sqrt(max(rest, _THINNEST))
+            lower[i, j] = rest / lower[j, j] if j < i else np.sqrt(max(rest, _LEAST_VARIANCE))
         inverse[i, i] = 1.0
         for j in range(i):
             for before in range(j + 1):
@@ -58,8 +62,11 @@ def factor_precision(scatter: Floats, rows: Floats, deviations: Floats, factor: 
 
 
 @kernel
-def _take_out(basis: Floats, vector: Floats) -> float:
-    """Remove from `vector` its parts along the orthonormal `basis`; give its squared length."""
+def _project_out(basis: Floats, vector: Floats) -> float:
+    """Remove from `vector`, in place, its parts along the orthonormal rows of `basis`.
+
+    Return the squared length of what is left.
+    """
     for b in range(len(basis)):
         along = 0.0
         for i in range(len(vector)):
@@ -73,10 +80,13 @@ def _take_out(basis: Floats, vector: Floats) -> float:
 
 
 @kernel
-def distances(point: Floats, known: Floats, factor: Floats, means: Floats, out: Floats) -> int:
-    """Squared distances between whitened vectors, and the number of columns behind them.
+def squared_distances(
+    point: Floats, known: Floats, factor: Floats, means: Floats, out: Floats
+) -> int:
+    """Write to `out` the squared distance from `point` to each of `means`, (classes, D).
 
-    A gap could hold any value, so the direction in which it would move the point does not count.
+    Both are whitened already. A gap could hold any value, so the direction in which it would move
+    the point does not count. Return the number of columns that do count.
     """
     width, full = len(point), len(factor) > 1
     basis, gaps, columns = np.empty((0, width)), 0, 0
@@ -90,7 +100,7 @@ def distances(point: Floats, known: Floats, factor: Floats, means: Floats, out: 
                 basis = np.empty((width, width))
             for i in range(width):
                 basis[gaps, i] = factor[j, i] / factor[j, j]
-            length = np.sqrt(_take_out(basis[:gaps], basis[gaps]))
+            length = np.sqrt(_project_out(basis[:gaps], basis[gaps]))
             for i in range(width):
                 basis[gaps, i] /= length
             gaps += 1
@@ -98,5 +108,5 @@ def distances(point: Floats, known: Floats, factor: Floats, means: Floats, out: 
     for k in range(len(means)):
         for i in range(width):
             miss[i] = (point[i] - means[k, i]) * (1.0 if full else known[i])
-        out[k] = _take_out(basis, miss)
+        out[k] = _project_out(basis, miss)
     return columns

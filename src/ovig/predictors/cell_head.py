@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovig.arrays import Floats, Ints
-from ovig.kernels.cell_loops import BUCKET_BITS, add_votes, survey
+from ovig.kernels.cell_loops import BUCKET_BITS, add_votes, summarise_buckets
 from ovig.predictors.gaps import NO_COLUMN
 from ovig.predictors.stored import Storable, stored
 from ovig.sums.base import Layout
@@ -28,7 +28,7 @@ class CellHead(Storable):
 
     def __init__(self, cells: CellCounts, counts: Floats) -> None:
         _, buckets, classes, weights = cells.counts.entries
-        self._starts, self._votes, self._agreement = survey(buckets, weights, GRIDS)
+        self._starts, self._votes, self._agreement = summarise_buckets(buckets, weights, GRIDS)
         self._classes = np.maximum(np.cumsum(counts > 0) - 1, 0)[classes]
         self._prepare(cells.layout)
 

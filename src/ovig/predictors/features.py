@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, Shorts
-from ovig.kernels.histogram_loops import snap
+from ovig.kernels.histogram_loops import snap_to_edges
 from ovig.predictors.standins import StandIns
 from ovig.predictors.stored import COLUMN, Storable, stored
 from ovig.sums.base import Layout
@@ -64,7 +64,7 @@ class Features(Storable):
         numbers, rates = np.empty_like(keys), {}
         for j, column in enumerate(keys):
             if self.slots[j] == NUMERIC:
-                numbers[j] = snap(column, self.grid.levels[j])
+                numbers[j] = snap_to_edges(column, self.grid.levels[j])
             else:
                 bins, new = self.grid.locate(j, column), self.many[j] & (column != GAP_KEY)
                 known = self.rates[self.grid.starts[j] + bins]

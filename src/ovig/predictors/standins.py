@@ -24,7 +24,7 @@ _FEW_CELLS, _MANY_CELLS, _TELLING = 20, 200, 8
 
 @cache
 def _noise() -> Singles:
-    gumbel = -np.log(-np.log(uniform(mix(np.arange(kernels.NOISE)))))
+    gumbel = -np.log(-np.log(uniform(mix(np.arange(kernels.NOISE_LENGTH)))))
     return np.asarray(np.rint(gumbel * 256) / 256, np.float32)
 
 
@@ -120,7 +120,7 @@ class StandIns:
         ]
         self._targets = [
             [
-                kernels.Target(_rounded(m.counts[k], factor), *layout)
+                kernels.TargetHistograms(_rounded(m.counts[k], factor), *layout)
                 for m, layout in zip(used, layouts, strict=True)
             ]
             for k, factor in zip(present, self._sizes / totals, strict=True)
@@ -139,7 +139,9 @@ class StandIns:
         def one_class(place: int) -> Shorts:
             singles, pairs, triples = self._targets[place]
             bins = np.empty((len(self.is_category), self._sizes[place]), np.uint16)
-            kernels.draw(singles, pairs, triples, self._schedule, _noise(), mix(seed, place), bins)
+            kernels.draw_rows(
+                singles, pairs, triples, self._schedule, _noise(), mix(seed, place), bins
+            )
             return bins
 
         return np.hstack(list(map_threads(one_class, range(len(self.classes)))))

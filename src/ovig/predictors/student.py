@@ -141,7 +141,7 @@ class StudentClasses(Storable):
         normalise(logs := scores[some])
         means, gaps = np.exp(logs) @ spread.means, np.isnan(rows[some]).take(spread.used, axis=1)
         offsets = np.where(gaps, 0, kernels.standardise(rows[some], *self._units) - means)
-        kernels.fill(offsets, gaps, self._pooled_precision)
+        kernels.fill_gaps(offsets, gaps, self._pooled_precision)
         place = np.ix_(some, spread.used)
         expected = spread.centre + spread.deviation * (means + offsets)
         filled[place] = np.where(wanted[place], expected, rows[place])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ovig.arrays import Flags, Floats, Ints, Singles, sum_by
 from ovig.kernels.tree_shapley import add_contributions
-from ovig.kernels.tree_walk import BOTH, LEFT, RIGHT, walk
+from ovig.kernels.tree_walk import BOTH, LEFT, RIGHT, add_tree_scores
 from ovig.predictors.stored import stored, stored_tuple
 
 # Shapley values are exact for paths of up to twice this many features, and within rounding beyond.
@@ -39,7 +39,7 @@ class Forest(NamedTuple):
     def scores(self, features: Floats, classes: int) -> Floats:
         """(rows, classes)"""
         scores = np.zeros((len(features), classes))
-        walk(*self, features, scores)
+        add_tree_scores(*self, features, scores)
         return scores
 
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 
 from ovig.arrays import Floats, Ints
 from ovig.hashing import mix, uniform
-from ovig.kernels.cell_loops import BUCKET_BITS, locate
+from ovig.kernels.cell_loops import BUCKET_BITS, find_buckets
 from ovig.sums.base import Layout, Sum
 from ovig.sums.categories import category_keys
 from ovig.sums.counts import Counts
@@ -42,7 +42,7 @@ class Grids:
 
     def buckets(self, numbers: Floats, categories: Ints) -> Ints:
         """(rows, GRIDS) where each row's cells are counted. `categories` are `category_keys`."""
-        return locate(numbers, categories, *self._draws)
+        return find_buckets(numbers, categories, *self._draws)
 
 
 grids_of = lru_cache(maxsize=4)(Grids)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ovig.arrays import Flags, Floats, Ints, sum_by
 from ovig.errors import DataError
-from ovig.kernels.count_loops import Entries, merged
+from ovig.kernels.count_loops import Entries, merge_counts
 
 # Fractional weights summed in two orders differ by about this share of their sum.
 _ROUNDING = 1e-11
@@ -119,13 +119,13 @@ class Counts:
     def __add__(self, other: "Counts") -> "Counts":
         if not (len(self) and len(other)):
             return self if len(self) else other
-        return Counts(*merged(self.entries, other.entries, 1.0)[0])
+        return Counts(*merge_counts(self.entries, other.entries, 1.0)[0])
 
     def without(self, other: "Counts", slack: float) -> "Counts":
         """The difference, by the rules of `remaining`."""
         if not len(other):
             return self
-        entries, taken = merged(self.entries, other.entries, -1.0)
+        entries, taken = merge_counts(self.entries, other.entries, -1.0)
         left = _cleared(entries[3], taken, slack)
         return Counts(*entries[:3], left)[left > 0]
 

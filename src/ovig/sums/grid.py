@@ -78,7 +78,7 @@ class Grid(NamedTuple):
 
     def locate(self, j: int, keys: Floats) -> Ints:
         """Each key's bin in column j, or -1 if no row has been there."""
-        return kernels.locate(keys, self.levels[j], self.column(j))
+        return kernels.find_bins(keys, self.levels[j], self.column(j))
 
     def as_learned(self, j: int, numbers: Floats) -> Floats:
         """Return the numbers, with any that just misses column j's bins moved into the nearest.
@@ -111,7 +111,9 @@ class Grid(NamedTuple):
     def joined(self, keys: Sequence[Floats]) -> "Grid":
         """With bins for more keys of each column, however many that makes."""
         both = zip(self.columns(), keys, self.levels, strict=True)
-        columns = [np.union1d(e, kernels.snap(k, level)) if len(k) else e for e, k, level in both]
+        columns = [
+            np.union1d(e, kernels.snap_to_edges(k, level)) if len(k) else e for e, k, level in both
+        ]
         return Grid.of(columns, self.levels)
 
     def only(self, kept: Flags) -> "Grid":

@@ -65,13 +65,13 @@ class Marginals(NamedTuple):
         return find(held, wanted)
 
     def learn(self, bins: Shorts, weights: Ints, runs: Ints) -> None:
-        """Add rows, as `kernels.count` takes them. `bins` ends with zeros, for `NO_AXIS`."""
+        """Add rows, as `kernels.count_rows` takes them. `bins` ends with zeros, for `NO_AXIS`."""
         layout, size = (self.axes, self.shapes, self.offsets), len(self.axes)
         threads = thread_count() if size * len(weights) > _WORTH_THREADS else 1
 
         def some(part: slice) -> None:
             axes, shapes, offsets = (array[part] for array in layout)
-            kernels.count(bins, weights, runs, axes, shapes, offsets, self.counts)
+            kernels.count_rows(bins, weights, runs, axes, shapes, offsets, self.counts)
 
         list(map_threads(some, slices(size, size // threads + 1)))
 

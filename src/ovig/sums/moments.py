@@ -184,7 +184,7 @@ class Moments(Sum):
         for k in np.flatnonzero(part.count):
             for start in range(starts[k], starts[k + 1], tile):
                 chosen = order[start : min(start + tile, starts[k + 1])]
-                centred = kernels.centre(rows, chosen, weights, part.mean[k])
+                centred = kernels.centre_rows(rows, chosen, weights, part.mean[k])
                 if self.diagonal:
                     part.scatter[k, 0] += np.einsum("ti,ti->i", centred, centred)
                 else:

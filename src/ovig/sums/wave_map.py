@@ -59,9 +59,11 @@ class WaveMap:
         """(rows, FEATURES): the cosines, then the sines. `categories` are `category_keys`."""
         if out is None:
             out = np.empty((len(numbers), FEATURES))
-        powers = kernels.powers(numbers)
+        powers = kernels.values_and_roots(numbers)
         along, squares = powers[:2] @ self._slopes, powers[2:] @ self._subsets
-        kernels.oscillate(along, squares, self._places, _RADIAL, categories, *self._shifts, out)
+        kernels.write_features(
+            along, squares, self._places, _RADIAL, categories, *self._shifts, out
+        )
         return out
 
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, pick
 from ovig.evaluation.measuring.ranking import Ranking, Rankings, ratio
-from ovig.kernels.scores import grade
-from ovig.kernels.tally import tally
+from ovig.kernels.scores import grade, tally
 from ovig.model.decisions import positive_class
 from ovig.tables.labels import Label, indices_in
 

@@ -12,7 +12,7 @@ from ovig.arrays import Floats, Ints
 from ovig.errors import DataError, SettingError
 from ovig.evaluation.measuring.delay import LateLabels
 from ovig.evaluation.measuring.metrics import Evaluation, Scorecard
-from ovig.kernels.threads import slices, trailing
+from ovig.kernels.threads import background_jobs, slices
 from ovig.model.model import Model
 from ovig.tables.labels import Label, indices_in
 from ovig.tables.table import Coded, Table
@@ -52,7 +52,7 @@ def run_prequential(
         # This checks the whole batch before any of it is learned, and declares its classes.
         blocks = model.admit(table, labels).blocks(BLOCK_ROWS)
         # Each block is graded on a second thread, while the model goes through the next.
-        with trailing(worthwhile=len(blocks) > 1) as afterwards:
+        with background_jobs(worthwhile=len(blocks) > 1) as afterwards:
             for rows in blocks:
                 afterwards(partial(record, step(rows), rows.classes))
     late.finish()

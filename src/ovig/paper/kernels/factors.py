@@ -18,11 +18,11 @@ from ovig.arrays import Floats
 from ovig.kernels.compiling import helper, inlined, kernel
 from ovig.kernels.lanes import (
     PANEL,
-    aligned,
+    aligned_zeros,
     load,
     multiply_add,
     peek,
-    pluck,
+    peek_scalar,
     poke,
     store,
     total,
@@ -41,14 +41,14 @@ _FARTHEST = 500.0
 def blank_factors(classes: int, width: int) -> Floats:
     """Factors that score -inf."""
     size = max(1, -(-width // VECTOR)) * VECTOR
-    factors: Floats = aligned(classes * (size + 3) * size).reshape(classes, size + 3, size)
+    factors: Floats = aligned_zeros(classes * (size + 3) * size).reshape(classes, size + 3, size)
     factors[:, NUMBERS, HALF_LOG_DET] = -np.inf
     return factors
 
 
 def copied(factors: Floats) -> Floats:
     """A copy that starts on a cache line, as `blank_factors` do."""
-    twin: Floats = aligned(factors.size).reshape(factors.shape)
+    twin: Floats = aligned_zeros(factors.size).reshape(factors.shape)
     twin[:] = factors
     return twin
 
@@ -200,7 +200,7 @@ def absorb_block(
             store(rows, t * size + j, zeros(VECTOR))
     for i in range(size):
         for j in range(min(width, i // VECTOR * VECTOR + VECTOR)):
-            poke(square, j * size + i, pluck(live, base + i * size + j))
+            poke(square, j * size + i, peek_scalar(live, base + i * size + j))
     for t in range(0, (count + 1) * size, 4 * size):
         for j in range(size - VECTOR, -1, -VECTOR):  # Downwards, to work in place.
             _multiply(rows[t:], size, 1, square[j:], min(width, j + VECTOR), size, rows[t + j :])
@@ -216,7 +216,7 @@ def absorb_block(
     growth = 1.0
     for row in range(width):
         for i in range(row):
-            poke(multiples, i, -pluck(square, i * size + row) * peek(live, pivots + i))
+            poke(multiples, i, -peek_scalar(square, i * size + row) * peek(live, pivots + i))
         for j in range(row // VECTOR * VECTOR, size, VECTOR):
             _eliminate(square, j, size, 0, row, multiples)
         for j in range(0, row, VECTOR):
@@ -249,7 +249,7 @@ def publish(live: Floats, published: Floats, k: int, width: int, v0: float) -> N
 @kernel
 def absorb_means(live: Floats, means: Floats, counts: Floats, beta0: float) -> None:
     """Give each factor its class's mean as one heavy row, which is eq. 12 and the J of eq. 15."""
-    padded, work = aligned(live.shape[2]), aligned(3 * live.shape[2])
+    padded, work = aligned_zeros(live.shape[2]), aligned_zeros(3 * live.shape[2])
     for k in range(len(counts)):
         if counts[k] > 0:
             pad(means, k, padded, 0)

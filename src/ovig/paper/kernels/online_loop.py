@@ -11,11 +11,11 @@ from ovig.arrays import Floats, Ints
 from ovig.kernels.compiling import helper, inlined, kernel
 from ovig.kernels.lanes import (
     WIDE_REGISTERS,
-    aligned,
+    aligned_zeros,
     load,
     multiply_add,
     peek,
-    pluck,
+    peek_scalar,
     poke,
     store,
     zeros,
@@ -44,7 +44,7 @@ _LARGEST_GROWTH = 1e6
 def _room(n: int, size: int, classes: int, more: int) -> tuple[Floats, Floats, Floats, Floats]:
     """A tile, its centred copy, the densities and `more`. Allocating is much of a row's cost."""
     span = size * (_TILE if n > 1 else 3)
-    room = aligned(2 * span + classes * _TILE + more)
+    room = aligned_zeros(2 * span + classes * _TILE + more)
     return room, room[span:], room[2 * span :], room[2 * span + classes * _TILE :]
 
 
@@ -57,7 +57,7 @@ def _fill_tile(rows: Floats, start: int, tile: Floats) -> int:
     filled = min(_TILE, rows.shape[0] - start)
     for lane in range(filled):
         for j in range(rows.shape[1]):
-            poke(tile, j * _TILE + lane, pluck(rows, (start + lane) * rows.shape[1] + j))
+            poke(tile, j * _TILE + lane, peek_scalar(rows, (start + lane) * rows.shape[1] + j))
     return int(filled)
 
 
@@ -122,7 +122,7 @@ def _is_mistake(
     """Whether eq. 1 picks another class. A tie goes to the first. The scores go to `place`."""
     own, ties = peek(densities, truth * _TILE + lane) + peek(log_counts, truth), 0
     for k in range(len(log_counts)):
-        rival = pluck(densities, k * _TILE + lane) + peek(log_counts, k)
+        rival = peek_scalar(densities, k * _TILE + lane) + peek(log_counts, k)
         poke(scores, place + k, rival)
         ties += rival >= own
     for k in range(len(log_counts) if ties > 1 else 0):
@@ -227,4 +227,4 @@ def score(rows: Floats, published: Floats, counts: Floats, scores: Floats) -> No
                 _score_tile(published, k, width, tile, centred, densities)
             log_count = np.log(counts[k])
             for lane in range(filled):
-                scores[start + lane, k] = pluck(densities, k * _TILE + lane) + log_count
+                scores[start + lane, k] = peek_scalar(densities, k * _TILE + lane) + log_count

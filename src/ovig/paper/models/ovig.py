@@ -9,7 +9,7 @@ import numpy as np
 
 from ovig.arrays import Arrays, Floats, pack, pick, unpack
 from ovig.errors import SettingError
-from ovig.kernels.threads import side_by_side
+from ovig.kernels.threads import map_threads
 from ovig.paper.kernels import online_loop as kernels
 from ovig.paper.kernels.factors import HALF_LOG_DET, MEAN, NUMBERS, blank_factors, copied
 from ovig.paper.models.wishart import (
@@ -114,7 +114,8 @@ class Conservative(Sum):
             kernels.test_then_train(*given)
             moments.learn(rows)
         else:  # The row loop and the moments share nothing.
-            side_by_side(partial(kernels.test_then_train, *given), partial(moments.learn, rows))
+            jobs = partial(kernels.test_then_train, *given), partial(moments.learn, rows)
+            list(map_threads(lambda job: job(), jobs))
         return scores
 
     def add(self, other: Self) -> None:

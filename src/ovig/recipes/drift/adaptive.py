@@ -3,7 +3,7 @@
 import numpy as np
 
 from ovig.arrays import Floats
-from ovig.kernels.expert_weights import DOUBT, blend
+from ovig.kernels.expert_weights import INITIAL_VARIANCE, blend_experts
 from ovig.kernels.threads import slices
 from ovig.recipes.drift.lasting import Lasting
 from ovig.recipes.drift.recent import RecentCounts, RecentMeans
@@ -33,7 +33,7 @@ class Experts(Memory):
 
     def __init__(self) -> None:
         super().__init__(lasting=Lasting(), means=RecentMeans(), counts=RecentCounts())
-        self.trust, self.doubt = _START.copy(), DOUBT * np.eye(len(_START))
+        self.trust, self.doubt = _START.copy(), INITIAL_VARIANCE * np.eye(len(_START))
 
     def learn(self, rows: Rows) -> None:
         for block in rows.blocks(self._block_rows()):
@@ -54,7 +54,7 @@ class Experts(Memory):
 
     def _follow(self, rows: Rows) -> Floats:
         evidence = np.concatenate([part.follow(rows) for part in self.parts.values()], axis=1)
-        return blend(evidence, rows.classes, rows.weights, _START, self.trust, self.doubt)
+        return blend_experts(evidence, rows.classes, rows.weights, _START, self.trust, self.doubt)
 
 
 class Adaptive(LearnerRecipe):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ovig.arrays import Floats, Ints
-from ovig.kernels.recent_counts import follow_counts
-from ovig.kernels.recent_means import BY_COLUMN, DUE, follow_means
+from ovig.kernels.recent_counts import score_and_learn_counts
+from ovig.kernels.recent_means import BY_COLUMN, DUE, score_and_learn_means
 from ovig.sums.base import Layout, Memory
 from ovig.sums.categories import category_keys
 from ovig.sums.fields import CLASS, NUMBER, STRING, Indices, Lengths, dense
@@ -81,7 +81,7 @@ class RecentMeans(Memory):
             padded = np.zeros((len(block), 1 + block.shape[1]))
             padded[:, 1:] = block
             given = (padded, classes[part], weights[part], evidence[part])
-            follow_means(*given, TRACKS, *[getattr(self, name) for name in self.fields])
+            score_and_learn_means(*given, TRACKS, *[getattr(self, name) for name in self.fields])
         return evidence
 
 
@@ -109,5 +109,5 @@ class RecentCounts(Memory):
         """As `RecentMeans.follow`."""
         evidence = np.zeros((len(rows.table), self.experts, self.layout.classes))
         given = category_keys(rows.table, _KEYS), rows.classes, rows.weights, evidence
-        follow_counts(*given, HALF_LIVES, *[getattr(self, name) for name in self.fields])
+        score_and_learn_counts(*given, HALF_LIVES, *[getattr(self, name) for name in self.fields])
         return evidence
