@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ovig.adapters.estimator import AdditiveEstimator, Estimator
-from ovig.paper.baselines import arow, nb, obht, ogd, onbg, scw
+from ovig.paper.baselines import linear, naive_bayes, obht
 
 __all__ = ["AROW", "NB", "OBHT", "OGD", "ONBG", "PA", "SCW"]
 
@@ -34,7 +34,7 @@ class PA(Estimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class OGD(ogd.OGD.Settings, Estimator):
+class OGD(linear.OGDRecipe.Settings, Estimator):
     """Online gradient descent on the hinge loss.
 
     Parameters
@@ -53,7 +53,7 @@ class OGD(ogd.OGD.Settings, Estimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class AROW(arow.AROW.Settings, Estimator):
+class AROW(linear.AROWRecipe.Settings, Estimator):
     """Adaptive regularisation of weights.
 
     Parameters
@@ -72,7 +72,7 @@ class AROW(arow.AROW.Settings, Estimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SCW(scw.SCW.Settings, Estimator):
+class SCW(linear.SCWRecipe.Settings, Estimator):
     """Soft confidence-weighted learning, SCW-I.
 
     Parameters
@@ -93,7 +93,7 @@ class SCW(scw.SCW.Settings, Estimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ONBG(onbg.ONBG.Settings, AdditiveEstimator):
+class ONBG(naive_bayes.ONBGRecipe.Settings, AdditiveEstimator):
     """Gaussian naive Bayes (eqs 6-7).
 
     Parameters
@@ -114,7 +114,7 @@ class ONBG(onbg.ONBG.Settings, AdditiveEstimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class NB(nb.NB.Settings, AdditiveEstimator):
+class NB(naive_bayes.NBRecipe.Settings, AdditiveEstimator):
     """Discrete naive Bayes (eq. 8).
 
     It takes strings and gaps. Each distinct number is a category, so bin measurements first.
@@ -137,7 +137,7 @@ class NB(nb.NB.Settings, AdditiveEstimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class OBHT(obht.OBHT.Settings, Estimator):
+class OBHT(obht.OBHTRecipe.Settings, Estimator):
     """Online bagging of river's Hoeffding trees.
 
     It needs the `river` extra. It can be pickled, but has no model file.

@@ -172,7 +172,7 @@ class _Variational(AdditiveEstimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class VIG(vig.VIG.Settings, _Variational):
+class VIG(vig.VIGRecipe.Settings, _Variational):
     """The paper's batch classifier: Algorithm 1, iterated for each class.
 
     Parameters

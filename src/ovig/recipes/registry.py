@@ -47,28 +47,32 @@ MODELS = {
         "ovig.recipes.drift.adaptive:Adaptive",
         "ovig:AdaptiveClassifier",
     ),
-    "ovig": ModelKind("the paper's online classifier", "ovig.paper.models.ovig:OVIG", "ovig:OVIG"),
-    "vig": ModelKind("the paper's batch classifier", "ovig.paper.models.vig:VIG", "ovig:VIG"),
+    "ovig": ModelKind(
+        "the paper's online classifier", "ovig.paper.models.ovig:OVIGRecipe", "ovig:OVIG"
+    ),
+    "vig": ModelKind("the paper's batch classifier", "ovig.paper.models.vig:VIGRecipe", "ovig:VIG"),
     "rpvi": ModelKind(
-        "the paper's ensemble of random projections", "ovig.paper.models.rpvi:RPVI", "ovig:RPVI"
+        "the paper's ensemble of random projections",
+        "ovig.paper.models.rpvi:RPVIRecipe",
+        "ovig:RPVI",
     ),
 }
 _BASELINES = {
-    "arow": "adaptive regularisation of weights",
-    "nb": "discrete naive Bayes",
-    "obht": "bagged Hoeffding trees, from river",
-    "ogd": "online gradient descent",
-    "onbg": "Gaussian naive Bayes",
-    "pa": "passive-aggressive",
-    "scw": "soft confidence-weighted",
+    "arow": ("linear", "adaptive regularisation of weights"),
+    "nb": ("naive_bayes", "discrete naive Bayes"),
+    "obht": ("obht", "bagged Hoeffding trees, from river"),
+    "ogd": ("linear", "online gradient descent"),
+    "onbg": ("naive_bayes", "Gaussian naive Bayes"),
+    "pa": ("linear", "passive-aggressive"),
+    "scw": ("linear", "soft confidence-weighted"),
 }
 MODELS |= {
     name: ModelKind(
         f"baseline: {summary}",
-        f"ovig.paper.baselines.{name}:{name.upper()}",
+        f"ovig.paper.baselines.{module}:{name.upper()}Recipe",
         f"ovig.baselines:{name.upper()}",
     )
-    for name, summary in _BASELINES.items()
+    for name, (module, summary) in _BASELINES.items()
 }
 
 

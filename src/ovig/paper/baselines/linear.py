@@ -5,17 +5,21 @@ While there are at most two, the binary rule applies. From the third on, the mul
 and each newcomer starts from zero weights. Declaring a class changes nothing.
 """
 
+from dataclasses import dataclass
+from statistics import NormalDist
+
 import numpy as np
 
 from ovig.arrays import Floats
 from ovig.paper.kernels import linear_loops as kernels
 from ovig.recipes.recipe import LearnerRecipe
+from ovig.recipes.settings import number
 from ovig.sums.base import Layout, Memory
 from ovig.sums.fields import CLASS, NUMBER, Indices, dense
 from ovig.tables.table import Rows, Table
 
 
-class Linear(LearnerRecipe):
+class LinearRecipe(LearnerRecipe):
     """Its scores are margins: they rank the classes, but are not calibrated."""
 
     numbers_only = True
@@ -66,3 +70,57 @@ class SecondOrder(FirstOrder):
         if NUMBER in indices:
             new = np.flatnonzero(indices[NUMBER] < 0)
             self.covariance[new, new] = 1
+
+
+class PARecipe(LinearRecipe):
+    """The least step to a margin of 1 (Crammer and others, 2006)."""
+
+    name = "pa"
+
+    def sums(self) -> FirstOrder:
+        return FirstOrder(kernels.PA)
+
+
+class OGDRecipe(LinearRecipe):
+    """Gradient descent on the hinge loss (Zinkevich, 2003)."""
+
+    name = "ogd"
+
+    @dataclass(kw_only=True, eq=False, repr=False)
+    class Settings:
+        rate: float = 1.0
+        """The step at row t is rate/√t."""
+
+    def sums(self) -> FirstOrder:
+        return FirstOrder(kernels.OGD, number("rate", self.settings.rate))
+
+
+class AROWRecipe(LinearRecipe):
+    """After Crammer, Kulesza and Dredze, 2009."""
+
+    name = "arow"
+
+    @dataclass(kw_only=True, eq=False, repr=False)
+    class Settings:
+        r: float = 1.0
+        """The larger it is, the less one row moves the weights: β = 1/(xᵀΣx + r)."""
+
+    def sums(self) -> SecondOrder:
+        return SecondOrder(kernels.AROW, number("r", self.settings.r))
+
+
+class SCWRecipe(LinearRecipe):
+    """SCW-I (Wang, Zhao and Hoi, 2012)."""
+
+    name = "scw"
+
+    @dataclass(kw_only=True, eq=False, repr=False)
+    class Settings:
+        C: float = 1.0
+        """The longest step."""
+        eta: float = 0.75
+        """The probability with which each row should be classified rightly once learned."""
+
+    def sums(self) -> SecondOrder:
+        phi = NormalDist().inv_cdf(number("eta", self.settings.eta, 0.5, 1))
+        return SecondOrder(kernels.SCW, number("C", self.settings.C), phi)

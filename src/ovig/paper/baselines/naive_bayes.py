@@ -8,8 +8,11 @@ from ovig.arrays import Floats, Ints, find
 from ovig.paper.baselines.value_counts import ValueCounts, value_keys
 from ovig.paper.kernels.bayes_loops import add_column_scores, gaussian_scores, running_log_counts
 from ovig.predictors.predictor import Predictor
+from ovig.recipes.recipe import Recipe
+from ovig.recipes.settings import number
+from ovig.sums.erasable import ErasableDiagonalMoments
 from ovig.sums.moments import DiagonalMoments
-from ovig.tables.table import Table
+from ovig.tables.table import Rows, Table
 
 _NO_CLASSES, _NO_WEIGHTS = np.zeros(0, np.int64), np.zeros(0)
 
@@ -55,4 +58,57 @@ class DiscreteBayes(Predictor):
             values = np.count_nonzero(np.diff(counts.buckets)) + bool(len(counts))
             sums = cells, counts.by_class(count), int(values)
             add_column_scores(places, classes, weights, self.smoothing, *sums, scores)
+        return scores
+
+
+class ONBGRecipe(Recipe):
+    """Eqs 4-7."""
+
+    name = "onbg"
+    numbers_only = True
+    lag = 0
+    solver_settings = ("initial_variance",)
+
+    @dataclass(kw_only=True, eq=False, repr=False)
+    class Settings:
+        initial_variance: float = 1.0
+        """The variance of a class with one row, where eq. 7 starts. After t rows, 1/t of it is
+        left. The paper does not give it; with 1, the errors agree with its Table 2."""
+
+    def sums(self) -> DiagonalMoments:
+        start = number("initial_variance", self.settings.initial_variance, 1e-100, 1e100)
+        return ErasableDiagonalMoments(floor=start)
+
+    def solve(self, sums: DiagonalMoments) -> GaussianBayes:
+        return GaussianBayes(sums)
+
+    def test_then_train(self, sums: DiagonalMoments, rows: Rows) -> Floats:
+        # The kernel learns as it scores, but only in the plain fields, so it gets a copy.
+        scores = GaussianBayes(sums.copy()).scores(rows.table, rows.classes, rows.weights)
+        sums.add_rows(rows.table.dense(), rows.classes, rows.weights)
+        return scores
+
+
+class NBRecipe(Recipe):
+    """Eq. 8. Every distinct string or number of a column is a category."""
+
+    name = "nb"
+    lag = 0
+    solver_settings = ("smoothing",)
+
+    @dataclass(kw_only=True, eq=False, repr=False)
+    class Settings:
+        smoothing: float = 1.0
+        """Added to the count of every value in every class; 1 is Laplace's rule, as in MOA."""
+
+    def sums(self) -> ValueCounts:
+        number("smoothing", self.settings.smoothing, 1e-100, 1e100)
+        return ValueCounts()
+
+    def solve(self, sums: ValueCounts) -> DiscreteBayes:
+        return DiscreteBayes(sums, float(self.settings.smoothing))
+
+    def test_then_train(self, sums: ValueCounts, rows: Rows) -> Floats:
+        scores = self.solve(sums).scores(rows.table, rows.classes, rows.weights)
+        sums.learn(rows)
         return scores

@@ -120,7 +120,7 @@ class BaggedTrees(Memory):
         raise ModelFileError(_NO_FILE)
 
 
-class OBHT(LearnerRecipe):
+class OBHTRecipe(LearnerRecipe):
     """It needs the `river` extra."""
 
     name = "obht"

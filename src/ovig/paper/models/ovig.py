@@ -161,7 +161,7 @@ class Conservative(Sum):
                 write_factor(self._published[k], root)
 
 
-class OVIG(LearnerRecipe):
+class OVIGRecipe(LearnerRecipe):
     """Algorithm 2."""
 
     name = "ovig"

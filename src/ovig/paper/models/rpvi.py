@@ -186,7 +186,7 @@ class Ensemble(Sum):
             member.restore({name: stack[number] for name, stack in stacks.items()} | own)
 
 
-class RPVI(LearnerRecipe):
+class RPVIRecipe(LearnerRecipe):
     """For wide rows: sparse input stays sparse, and no projection matrix is kept."""
 
     name = "rpvi"

@@ -24,7 +24,7 @@ from ovig.sums.base import Sums
 _MOST_STEPS = 10_000
 
 
-class VIG(Recipe):
+class VIGRecipe(Recipe):
     """Algorithm 1, iterated for each class."""
 
     name = "vig"
