@@ -40,10 +40,15 @@ class _Variant(Storable):
     """The weight of each grid of cells."""
     calibration: Calibration = stored_tuple(
         Calibration,
-        **dict.fromkeys(("widths", "prior_votes", "log_shares", "offsets"), stored("seen")),
+        widths=stored("seen"),
+        prior_votes=stored("seen"),
+        log_shares=stored("seen"),
+        offsets=stored("seen"),
         weights=stored(5),
-        **dict.fromkeys(("discriminant_softness", "gaussian_softness"), stored()),
-        **dict.fromkeys(("gaussian_share", "tails"), stored()),
+        discriminant_softness=stored(),
+        gaussian_softness=stored(),
+        gaussian_share=stored(),
+        tails=stored(),
     )
 
 

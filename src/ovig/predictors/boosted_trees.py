@@ -57,8 +57,8 @@ class BoostedTrees(Storable):
 
     def _check(self, layout: Layout) -> None:
         bounds = len(layout.columns.names), len(self.forests)
-        has_rows = self.rows > 0 or not len(self.classes)
-        if not (has_rows and ((self.spares >= 0) & (self.spares < bounds)).all()):
+        rows_fit = self.rows > 0 if len(self.classes) else not self.forests
+        if not (rows_fit and ((self.spares >= 0) & (self.spares < bounds)).all()):
             raise ValueError("the trees do not fit the classes and columns")
         if self.features is not None:
             for forest in self.forests:

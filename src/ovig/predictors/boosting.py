@@ -23,28 +23,37 @@ from ovig.predictors.trees import Forest, Growth, grow, has_few_gaps
 from ovig.sums.grid import GAP_KEY
 from ovig.sums.histograms import Histograms
 
-_HELD_OUT, _PILOT_LEAVES, _MOST_ROUNDS, _LONGER = 7, 31, 600, 1.4
+# The pilot holds out one stand-in in `_HELD_OUT`, and has these leaves and at most these rounds.
+_HELD_OUT, _PILOT_LEAVES, _MAX_ROUNDS = 7, 31, 600
+# Forests that are averaged can afford this many times the pilot's best number of rounds.
+_LONGER = 1.4
+# The work that the pilot, the further draws and the spare forests may each take.
 _PILOT_WORK, _DRAWS_WORK, _SPARES_WORK = 8e9, 12e9, 20e9
-_MOST_DRAWS, _MOST_SPARES, _LEAST_HARM = 4, 8, 0.012
-_WORTH_TELLING = 5_000
+_MAX_DRAWS, _MAX_SPARES = 4, 8
+# A column needs a spare forest if a gap in it raises the Brier score by more than this.
+_MIN_HARM = 0.012
+# From this many stand-ins, the solve is slow enough to announce.
+_SLOW_ROWS = 5_000
 _log = logging.getLogger("ovig")
 
 
 class Pilot(NamedTuple):
-    """The first forest. One draw is as noisy as the real rows were, so holding some of it out
-    shows, as real rows would, how much there is to learn.
+    """The first forest, and what it shows about how to grow the others.
+
+    One draw is as noisy as the real rows were. So holding some of it out shows, as real rows would,
+    how much there is to learn.
     """
 
     features: Features
     bins: Shorts
-    """Its draw."""
+    """The stand-ins that it was grown on."""
     forest: Forest
     growth: Growth
-    """For the forests of the other draws."""
+    """How much the forests of the other draws are to grow."""
     work: float
-    """Of one of those."""
+    """The work of growing one of those forests."""
     harms: Floats
-    """What a gap costs in each column that has too few to learn from."""
+    """How much a gap raises the Brier score, in each column that has too few to learn from."""
 
 
 def solve_trees(histograms: Histograms) -> BoostedTrees:
@@ -54,22 +63,24 @@ def solve_trees(histograms: Histograms) -> BoostedTrees:
     if len(standins.classes) < 2 or not len(histograms.order):
         no_spares = np.zeros((0, 2), np.int64)
         return BoostedTrees(histograms.layout, classes, base, no_spares, rows, [], None)
-    if len(standins.y) >= _WORTH_TELLING:
+    if len(standins.y) >= _SLOW_ROWS:
         _log.info("fitting trees to %s stand-in rows", f"{len(standins.y):,}")
-    quiet, form = _log.level > logging.INFO or None, "fitting trees {percentage:3.0f}%|{bar}|"
+    form = "fitting trees {percentage:3.0f}%|{bar}|"
+    quiet = True if _log.level > logging.INFO else None  # With None, only a terminal shows it.
     with tqdm(total=1.001, bar_format=form, delay=1, leave=False, disable=quiet) as bar:
-        pilot = _pilot(standins, lambda share: bar.update(share / 4))
-        forests, spares = _forests(standins, pilot, lambda share: bar.update(share * 3 / 4))
+        pilot = _grow_pilot(standins, lambda share: bar.update(share / 4))
+        forests, spares = _grow_forests(standins, pilot, lambda share: bar.update(share * 3 / 4))
     return BoostedTrees(histograms.layout, classes, base, spares, rows, forests, pilot.features)
 
 
-def _pilot(standins: StandIns, advance: Callable[[float], object]) -> Pilot:
+def _grow_pilot(standins: StandIns, advance: Callable[[float], object]) -> Pilot:
+    """Choose the features and grow the first forest. `advance` is told each share of the work."""
     bins, y = standins.draw(0), standins.y
     features = choose_features(standins, bins)
     rows = features.of_standins(standins, bins)
     trees = 1 if len(standins.classes) == 2 else len(standins.classes)
     round_work = 4.0 * trees * (len(y) + 1000) * (rows.shape[1] + 20)
-    rounds = int(np.clip(min(_PILOT_WORK / round_work, len(y) / 2), 30, _MOST_ROUNDS))
+    rounds = int(np.clip(min(_PILOT_WORK / round_work, len(y) / 2), 30, _MAX_ROUNDS))
     rate = float(np.clip(25 / rounds, 0.1, 0.3))
     held_out = (np.arange(len(y)) - np.searchsorted(y, y)) % _HELD_OUT == _HELD_OUT - 1
     trial = Growth(rounds, _PILOT_LEAVES, rate)
@@ -84,18 +95,19 @@ def _pilot(standins: StandIns, advance: Callable[[float], object]) -> Pilot:
     return Pilot(features, bins, forest, growth, work, harms)
 
 
-def _forests(
+def _grow_forests(
     standins: StandIns, pilot: Pilot, advance: Callable[[float], object]
 ) -> tuple[list[Forest], Ints]:
-    """As `BoostedTrees.forests` and `spares`."""
+    """Grow the other forests, and return `BoostedTrees.forests` and `BoostedTrees.spares`."""
     y, features, growth, harms = standins.y, pilot.features, pilot.growth, pilot.harms
-    most = min(_MOST_DRAWS, 1 + len(y) // 100)
+    most = min(_MAX_DRAWS, 1 + len(y) // 100)
     draws = int(np.clip(_DRAWS_WORK / (pilot.work + standins.work), 1, most))
-    groups = _grouped(harms, int(np.clip(_SPARES_WORK / pilot.work, 4, _MOST_SPARES)))
+    groups = _spare_groups(harms, int(np.clip(_SPARES_WORK / pilot.work, 4, _MAX_SPARES)))
     hasty = Growth(math.ceil(growth.rounds / 2.5), growth.leaves, 2 * growth.rate)
     step = 1 / (draws * growth.rounds + len(groups) * hasty.rounds)
 
     def drawn(seed: int) -> Floats:
+        """Return one forest's features. A spare's rows each lack one column of its group."""
         is_spare = seed > draws
         rows = features.of_standins(standins, pilot.bins if is_spare else standins.draw(seed))
         if is_spare:
@@ -118,7 +130,7 @@ def _forests(
 
 
 def _harms(forest: Forest, features: Features, rows: Floats, y: Ints, columns: Flags) -> Floats:
-    """By how much a gap in each of `columns` raises the Brier score of these rows."""
+    """Return by how much a gap in each flagged column raises the Brier score of these rows."""
     harms, step, classes = np.zeros(len(columns)), len(y) // 1000 + 1, int(forest.outputs.max()) + 1
     if len(y) < 30 or len(columns) < 2:
         return harms
@@ -135,11 +147,11 @@ def _harms(forest: Forest, features: Features, rows: Floats, y: Ints, columns: F
     return harms
 
 
-def _grouped(harms: Floats, most: int) -> list[list[int]]:
-    """The columns that need a spare forest, in at most `most` groups of about equal harm."""
+def _spare_groups(harms: Floats, most: int) -> list[list[int]]:
+    """Return the columns that need a spare forest, in at most `most` groups of about equal harm."""
     groups: list[list[int]] = [[] for _ in range(most)]
     # Stand-ins can understate a harm, so lesser ones take any groups that are left over.
-    needy, doubtful = (np.count_nonzero(harms > least) for least in (_LEAST_HARM, _LEAST_HARM / 3))
+    needy, doubtful = (np.count_nonzero(harms > least) for least in (_MIN_HARM, _MIN_HARM / 3))
     for j in np.argsort(-harms, kind="stable")[: max(needy, min(doubtful, most))].tolist():
         min(groups, key=lambda group: sum(harms[group].tolist())).append(j)
     return [group for group in groups if group]

@@ -1,4 +1,4 @@
-"""From sums to class means and covariances, in units of each column's overall spread."""
+"""Solves class means and covariances from the sums, in units of each column's overall spread."""
 
 from dataclasses import dataclass
 
@@ -11,20 +11,21 @@ from ovig.predictors.stored import CLASS, NUMBER, Storable, stored
 from ovig.sums.moments import FLAT, Moments
 from ovig.sums.pooled import PooledMoments
 
-# The pooled covariance leans towards a round one by this many rows for each column.
-_ROUND_ROWS = 1.0
-# Keeps the round covariance from vanishing when every column tells the classes apart exactly.
-_LEAST_VARIANCE = 1e-6
-# How many rows the pooled covariance may be worth to a class; the evidence chooses.
+# The pooled covariance leans towards a spherical one by this many rows for each column.
+_SPHERICAL_ROWS = 1.0
+# Keeps the spherical covariance from vanishing if every column tells the classes apart exactly.
+_MIN_VARIANCE = 1e-6
+# The candidates for how many rows the pooled covariance is worth to a class.
 _STRENGTHS = np.power(2.0, np.arange(2, 17), dtype=np.float64)
-# Whatever the evidence, this share of a new class's covariance is pooled; the share halves by
-# these rows. Without it, a column that happens to be constant in one class outvotes the others.
+# Whatever the evidence, this share of a new class's covariance is the pooled one, and half of that
+# once the class has `_HALVING_ROWS`. Otherwise a column that happens to be constant in one class
+# would outvote the others.
 _POOLED_SHARE = 0.7
 _HALVING_ROWS = 100.0
 # A correlation is trusted as if this many more rows had shown none.
 _DOUBTING_ROWS = 10.0
 # From this width LAPACK's triangular inverse is worth importing SciPy for.
-_WIDE = 128
+_LAPACK_WIDTH = 128
 
 
 @dataclass(eq=False)
@@ -47,7 +48,11 @@ class Spread(Storable):
 
 
 def likeliest(strengths: Floats, evidence: Floats) -> float:
-    """The posterior's geometric mean. Unlike the best rung, rounding cannot make it jump."""
+    """Return the geometric mean of the candidate `strengths` under their posterior.
+
+    `evidence` is the log posterior of each, up to a constant. Unlike the best candidate, this mean
+    cannot jump because of rounding.
+    """
     posterior = np.exp(evidence - evidence.max())
     return float(np.exp(posterior @ np.log(strengths) / posterior.sum()))
 
@@ -55,27 +60,30 @@ def likeliest(strengths: Floats, evidence: Floats) -> float:
 def ridge_path(
     scatter: Floats, targets: Floats, penalties: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """The scatter's eigenvalues; and for each penalty, slopes·targets and slopes·slopes.
+    """Solve a ridge regression for each of several penalties, and return only summaries.
 
-    A tridiagonal form costs far less than eigenvectors, and a ridge of any penalty then takes time
-    in proportion to the width. Only the lower half of `scatter` is read.
+    They are the eigenvalues of `scatter`, and for each penalty the dot products slopes·targets and
+    slopes·slopes. `scatter` is XᵀX, of which only the lower half is read, and `targets` is XᵀY.
+
+    A tridiagonal form costs far less than eigenvectors do, and each penalty then takes time in
+    proportion to the width.
     """
     from scipy.linalg import lapack
 
-    reflectors, diagonal, beside, scales, _ = lapack.dsytrd(scatter, True, 32 * len(scatter))
-    turned, work = targets.copy(order="F"), 64 * targets.shape[1]
-    turned[1:] = lapack.dormqr("L", "T", reflectors[1:, :-1], scales, targets[1:], work)[0]
+    reflectors, diagonal, off_diagonal, scales, _ = lapack.dsytrd(scatter, True, 32 * len(scatter))
+    rotated, work = targets.copy(order="F"), 64 * targets.shape[1]
+    rotated[1:] = lapack.dormqr("L", "T", reflectors[1:, :-1], scales, targets[1:], work)[0]
     fits, sizes = np.empty((2, len(penalties)))
-    for rung, penalty in enumerate(penalties):
-        slopes = lapack.dptsv(diagonal + penalty, beside, turned)[2].T
-        fits[rung], sizes[rung] = np.vdot(slopes, turned.T), np.vdot(slopes, slopes)
-    return np.maximum(lapack.dsterf(diagonal, beside)[0], 0), fits, sizes
+    for place, penalty in enumerate(penalties):
+        slopes = lapack.dptsv(diagonal + penalty, off_diagonal, rotated)[2].T
+        fits[place], sizes[place] = np.vdot(slopes, rotated.T), np.vdot(slopes, slopes)
+    return np.maximum(lapack.dsterf(diagonal, off_diagonal)[0], 0), fits, sizes
 
 
 def inverse_factors(covariances: Floats) -> Floats:
-    """The inverse of the lower Cholesky factor of each of a stack of matrices."""
+    """Return the inverse of the lower Cholesky factor of each of a stack of matrices."""
     factors = np.asarray(np.linalg.cholesky(covariances), float)
-    if covariances.shape[-1] < _WIDE:
+    if covariances.shape[-1] < _LAPACK_WIDTH:
         return invert_lower(factors)
     from scipy.linalg.lapack import dtrtri
 
@@ -85,10 +93,10 @@ def inverse_factors(covariances: Floats) -> Floats:
 
 
 def overall_spread(moments: Moments | PooledMoments) -> Spread:
-    """Standard units make the model blind to each column's unit and offset."""
+    """Return the columns' `Spread`, whose standard units make a model blind to unit and offset."""
     present = moments.present
     rows = np.maximum(present.sum(axis=0), 1e-300)
-    # Taken about one of the means, so that equal means have no spread at all.
+    # Measuring from one class's mean gives equal means a spread of exactly zero.
     origin = moments.mean[present.argmax(axis=0), np.arange(present.shape[1])]
     shift = (present * (moments.mean - origin)).sum(axis=0) / rows
     offsets = (moments.mean - origin - shift) * (present > 0)
@@ -105,16 +113,20 @@ def overall_spread(moments: Moments | PooledMoments) -> Spread:
 
 
 def class_covariances(moments: Moments | PooledMoments, spread: Spread) -> Floats:
-    """(K, used, used), or (1, used, used) when the classes share one."""
+    """Return the covariance of each class in standard units, as (classes, used, used).
+
+    Each is shrunk towards the pooled covariance, as far as the evidence says. If the moments are
+    pooled, there is only that one, as (1, used, used).
+    """
     if not len(spread.used):
         return np.ones((len(moments.count), 0, 0))
     present = moments.present[:, spread.used]
     freedom = np.maximum(present - 1, 0)
     if isinstance(moments, PooledMoments):
         return _pooled(_within(moments, spread), freedom.sum(axis=0))[None]
-    scatters = _standard(moments.scatter, spread)
+    scatters = _standardised(moments.scatter, spread)
     if moments.pairs is not None:
-        scatters = _mend_gaps(scatters, _chosen(moments.pairs[:, 0], spread.used))
+        scatters = _mend_gaps(scatters, _submatrices(moments.pairs[:, 0], spread.used))
     pooled = _pooled(scatters.sum(axis=0), freedom.sum(axis=0))
     most = freedom.max(axis=1)
     if moments.pairs is not None:
@@ -133,37 +145,42 @@ def class_covariances(moments: Moments | PooledMoments, spread: Spread) -> Float
 
 
 def _outer(vectors: Floats) -> Floats:
+    """Return the outer product of each vector with itself."""
     return vectors[..., :, None] * vectors[..., None, :]
 
 
-def _chosen(matrices: Floats, used: Ints) -> Floats:
+def _submatrices(matrices: Floats, used: Ints) -> Floats:
+    """Return the rows and columns `used` of each of a stack of matrices, copied only if need be."""
     return matrices if len(used) == matrices.shape[-1] else matrices.take(used, 1).take(used, 2)
 
 
-def _standard(scatters: Floats, spread: Spread) -> Floats:
-    scatters = _chosen(scatters, spread.used) / spread.deviation
+def _standardised(scatters: Floats, spread: Spread) -> Floats:
+    """Return a stack of scatters in standard units, for the used columns, in a new array."""
+    scatters = _submatrices(scatters, spread.used) / spread.deviation
     scatters /= spread.deviation[:, None]
     return scatters
 
 
 def _within(moments: PooledMoments, spread: Spread) -> Floats:
-    """The scatter about the class means, in standard units."""
+    """Return the scatter about the class means, in standard units."""
     total, present = moments.total, moments.present[:, spread.used]
-    within: Floats = _standard(moments.within()[None], spread)[0]
+    within: Floats = _standardised(moments.within()[None], spread)[0]
     if total.pairs is None:
         return within
     # The total counts a gap as the overall mean, which widens the classes: narrow them again.
     exact = present.sum(axis=0) * (1 - spread.separation)
     within *= _outer(np.sqrt(exact / np.maximum(within.diagonal(), exact + 1e-300)))
-    mended: Floats = _mend_gaps(within[None], _chosen(total.pairs[:, 0], spread.used))[0]
+    mended: Floats = _mend_gaps(within[None], _submatrices(total.pairs[:, 0], spread.used))[0]
     return mended
 
 
 def _mend_gaps(scatters: Floats, pairs: Floats) -> Floats:
-    """Undo the fading of correlations that comes from counting a gap as the mean.
+    """Return the scatters, without the fading of correlations that a gap's filling causes.
 
-    Each product is scaled up to the rows that lacked it, if enough rows had it. Correlations from
-    different rows need not fit together, so no direction may end up thinner than their noise.
+    The sums count a gap as the mean. `pairs` has the weight of the rows that have values in both of
+    two columns. Each product is scaled up to the rows that lacked it, if enough rows had it.
+    Correlations from different rows need not fit together, so no direction may end up thinner than
+    their noise.
     """
     full = _outer(np.sqrt(np.einsum("kii->ki", pairs))) + 1e-300
     lacking = np.maximum(1 - pairs / full, 0)
@@ -178,9 +195,12 @@ def _mend_gaps(scatters: Floats, pairs: Floats) -> Floats:
 
 
 def _pooled(within: Floats, freedom: Floats) -> Floats:
-    """The covariance within classes, shrunk towards a round one. It overwrites `within`."""
-    prior_rows = _ROUND_ROWS * len(within)
-    typical = (max(within.trace(), 0) + 1) / (freedom.sum() + 1) + _LEAST_VARIANCE
+    """Return the covariance within classes, shrunk towards a spherical one.
+
+    `within` is their scatter, which is overwritten. `freedom` is each column's degrees of freedom.
+    """
+    prior_rows = _SPHERICAL_ROWS * len(within)
+    typical = (max(within.trace(), 0) + 1) / (freedom.sum() + 1) + _MIN_VARIANCE
     np.einsum("ii->i", within)[:] += prior_rows * typical
     within *= _outer((freedom + prior_rows) ** -0.5)
     return within

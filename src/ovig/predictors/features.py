@@ -14,10 +14,15 @@ from ovig.sums.base import Layout
 from ovig.sums.grid import GAP_KEY, Grid, numbers_of
 
 NUMERIC = -1
-_MOST_RATES, _FOLDS = 8, 5
+"""The slot of a feature that is made of numbers, and not of a category's rates."""
+
+# A category has rates for at most this many classes.
+_MAX_RATES = 8
 # A column of more categories, or of fewer rows for each, could be learned by heart from its rates.
-_FEW_CATEGORIES, _ROWS_A_CATEGORY = 32, 20
-_LEAST_CORRELATION, _MOST_DIFFERENCES = 0.3, 32
+# So its stand-ins are split into folds, and each gets its rates from the other folds.
+_FEW_CATEGORIES, _ROWS_A_CATEGORY, _FOLDS = 32, 20, 5
+# Two numbers that correlate more than this get a feature for their difference, up to this many.
+_MIN_CORRELATION, _MAX_DIFFERENCES = 0.3, 32
 
 
 @dataclass(eq=False)
@@ -60,7 +65,10 @@ class Features(Storable):
             raise ValueError("the trees' features do not fit the columns")
 
     def of_keys(self, keys: Floats) -> Floats:
-        """(rows, features) from (columns, rows). Numbers are rounded as the stand-ins' were."""
+        """Return the features of real rows, (rows, features), from their keys, (columns, rows).
+
+        Numbers are rounded to their bins, as the stand-ins' were.
+        """
         numbers, rates = np.empty_like(keys), {}
         for j, column in enumerate(keys):
             if self.slots[j] == NUMERIC:
@@ -73,7 +81,10 @@ class Features(Storable):
         return self._assembled(numbers.shape[1], numbers_of(numbers), rates)
 
     def of_standins(self, standins: StandIns, bins: Shorts) -> Floats:
-        """(rows, features). Where categories are many, a row's rates leave out its own fold."""
+        """Return the features of a draw of stand-ins, as (rows, features).
+
+        In a column of many categories, a row's rates leave out its own fold.
+        """
         numbers = (numbers_of(self.grid.column(j))[column] for j, column in enumerate(bins))
         rates = {}
         folds, classes = np.arange(bins.shape[1]) % _FOLDS, len(standins.classes)
@@ -89,11 +100,14 @@ class Features(Storable):
         return self._assembled(bins.shape[1], numbers, rates)
 
     def _assembled(self, rows: int, numbers: Iterable[Floats], rates: dict[int, Floats]) -> Floats:
+        """Return the features, given every column's numbers and the string columns' rates."""
         features = np.zeros((rows, len(self.slots)))
         for j, column in enumerate(numbers):
             features[:, j] = column
-        recipes = (array.tolist() for array in (self.first, self.second, self.slopes, self.slots))
-        for f, (a, b, slope, slot) in enumerate(zip(*recipes, strict=True)):
+        definitions = (
+            array.tolist() for array in (self.first, self.second, self.slopes, self.slots)
+        )
+        for f, (a, b, slope, slot) in enumerate(zip(*definitions, strict=True)):
             if slot != NUMERIC:
                 features[:, f] = rates[a][:, slot]
             elif f != a:
@@ -101,43 +115,47 @@ class Features(Storable):
         return features
 
     def using(self, column: int) -> Flags:
-        """The features that a gap in this column takes away."""
+        """Return which features a gap in this column takes away."""
         uses: Flags = (self.first == column) | (self.second == column)
         return uses
 
 
 def choose_features(standins: StandIns, bins: Shorts) -> Features:
-    """The features for these counts, with one draw to show which numbers are related."""
+    """Choose the features for these counts. The draw `bins` shows which numbers are related."""
     grid, is_category = standins.grid, standins.is_category
     slots = _rated_classes(len(standins.classes)) + 1
     rates = np.zeros((len(grid.edges), slots))
-    recipes = [(j, j, 0.0, 0 if category else NUMERIC) for j, category in enumerate(is_category)]
+    definitions = [
+        (j, j, 0.0, 0 if category else NUMERIC) for j, category in enumerate(is_category)
+    ]
     for j in np.flatnonzero(is_category).tolist():
         rates[grid.starts[j] : grid.starts[j + 1]] = _rates(_counts(standins, j), 0)
-        recipes += [(j, j, 0.0, slot) for slot in range(1, slots) if grid.sizes[j] > 2]
+        definitions += [(j, j, 0.0, slot) for slot in range(1, slots) if grid.sizes[j] > 2]
     varied = np.flatnonzero(~is_category & (grid.sizes > 2))
     numbers = [numbers_of(standins.keys(bins, j)) for j in varied.tolist()]
-    for a, b, slope in _related(numbers, standins.y):
-        recipes.append((varied[a], varied[b], slope, NUMERIC))
+    for a, b, slope in _related_pairs(numbers, standins.y):
+        definitions.append((varied[a], varied[b], slope, NUMERIC))
     many = is_category & (grid.sizes > min(_FEW_CATEGORIES, len(standins.y) / _ROWS_A_CATEGORY))
-    first, second, slopes, chosen = (np.array(part) for part in zip(*recipes, strict=True))
+    first, second, slopes, chosen = (np.array(part) for part in zip(*definitions, strict=True))
     return Features(first, second, slopes, chosen, rates, many, *grid)
 
 
 def _rated_classes(classes: int) -> int:
-    return 1 if classes == 2 else min(classes, _MOST_RATES)
+    """Return how many classes get a rate. Of two classes, one says it all."""
+    return 1 if classes == 2 else min(classes, _MAX_RATES)
 
 
 def _counts(standins: StandIns, j: int) -> Floats:
-    """(categories, classes). Their sums are exact, since they are 64ths."""
+    """Return column j's counts, (categories, classes). They are 64ths, so their sums are exact."""
     starts = standins.grid.starts
     return standins.counts[:, starts[j] : starts[j + 1]].T.astype(np.float64, order="C")
 
 
 def _rates(counts: Floats, left_out: Ints | int) -> Floats:
-    """One column's part of `Features.rates`, for the classes that it tells most about.
+    """Return one column's part of `Features.rates`, for the classes that it tells most about.
 
-    The shares shrink by as much as chance explains their spread (a beta-binomial, by moments).
+    The shares are those of `counts` less `left_out`. They shrink by as much as chance explains
+    their spread, under a beta-binomial model that is fitted by its moments.
     """
     rows, total = counts.sum(axis=1, keepdims=True), counts.sum() + 1
     shares = (counts.sum(axis=0) + 1 / counts.shape[1]) / total
@@ -151,28 +169,29 @@ def _rates(counts: Floats, left_out: Ints | int) -> Floats:
     return np.hstack([(kept[:, best] - kept_rows * shares[best]) / (kept_rows + prior_rows), rows])
 
 
-def _related(numbers: list[Floats], y: Ints) -> list[tuple[int, int, float]]:
-    """The pairs that correlate most within classes, each with the slope of its main axis.
+def _related_pairs(numbers: list[Floats], y: Ints) -> list[tuple[int, int, float]]:
+    """Return the pairs of columns that correlate most within classes, each with a slope.
 
-    Trees need many splits to follow a narrow diagonal, and one to cut across it.
+    The slope is that of the pair's main axis. Trees need many splits to follow a narrow diagonal,
+    but only one to cut across it.
     """
     centred, spans = np.zeros((len(numbers), len(y))), np.ones(len(numbers))
     for j, column in enumerate(numbers):
         known = np.sort(column[~np.isnan(column)])
         tail = len(known) // 500 + 1
         if len(known) > 2 * tail and known[-1 - tail] > known[tail]:
-            low, high, there = known[tail], known[-1 - tail], ~np.isnan(column)
+            low, high, filled = known[tail], known[-1 - tail], ~np.isnan(column)
             spans[j] = high - low
             # Whole numbers, so that BLAS adds their products exactly.
-            steps = np.rint((np.clip(column[there], low, high) - low) / spans[j] * 4096)
-            means = np.bincount(y[there], steps) / np.maximum(np.bincount(y[there]), 1)
-            centred[j, there] = steps - np.rint(means)[y[there]]
+            steps = np.rint((np.clip(column[filled], low, high) - low) / spans[j] * 4096)
+            means = np.bincount(y[filled], steps) / np.maximum(np.bincount(y[filled]), 1)
+            centred[j, filled] = steps - np.rint(means)[y[filled]]
     scatter = centred @ centred.T
     spreads = np.sqrt(np.diag(scatter) + 1)
     a, b = np.triu_indices(len(numbers), 1)
     correlations = scatter[a, b] / (spreads[a] * spreads[b])
     with np.errstate(over="ignore", invalid="ignore"):
         slopes = np.sign(correlations) * (spreads[a] / spreads[b]) * (spans[a] / spans[b])
-    best = np.argsort(-np.abs(correlations), kind="stable")[: min(len(numbers), _MOST_DIFFERENCES)]
-    best = best[(np.abs(correlations[best]) > _LEAST_CORRELATION) & (np.abs(slopes[best]) < 1e100)]
+    best = np.argsort(-np.abs(correlations), kind="stable")[: min(len(numbers), _MAX_DIFFERENCES)]
+    best = best[(np.abs(correlations[best]) > _MIN_CORRELATION) & (np.abs(slopes[best]) < 1e100)]
     return list(zip(a[best], b[best], slopes[best], strict=True))

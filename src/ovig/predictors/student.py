@@ -20,7 +20,9 @@ from ovig.sums.pooled import PooledMoments
 TAILS = 6.0
 """The degrees of freedom. Real classes have heavy tails however many rows they have."""
 
+# Threads take rows in slabs of about this many cells and scores.
 _SLAB_CELLS = 2**16
+# How many rows are drawn, over all classes, to estimate `unexplained`.
 _DRAWS = 1000
 
 
@@ -28,14 +30,15 @@ class Distances(NamedTuple):
     """How far rows are from each class, over the columns that each row has."""
 
     squared: Floats
-    """(rows, K) Mahalanobis distances under the classes' covariances."""
+    """(rows, classes): the squared Mahalanobis distances under the classes' covariances."""
     columns: Ints | int
     """How many columns each row has: (rows, 1), or one number when there is no gap."""
     log_peaks: Floats
-    """The log density at each class's mean, in the data's units: (rows, K) or (1, K)."""
+    """The log density at each class's mean, in the data's units: (rows or 1, classes)."""
 
 
 def _log_constant(columns: int) -> float:
+    """Return the log density at the mean of a Student-t with an identity covariance."""
     gammas = math.lgamma((TAILS + columns) / 2) - math.lgamma(TAILS / 2)
     return gammas - columns / 2 * math.log((TAILS - 2) * math.pi)
 
@@ -76,6 +79,7 @@ class StudentClasses(Storable):
         self._slab = max(512, _SLAB_CELLS // (self.width + classes) // 64 * 64)
 
         inverses = inverse_factors(self.covariances)
+        # With W the inverse Cholesky factor and m a mean, `_pulls` is WᵀWm and `_offsets` is |Wm|².
         self._shared = len(inverses) < classes
         origins = np.zeros((1, self.width)) if self._shared else spread.means
         self._factors = kernels.pack_factors(inverses, origins)
@@ -90,9 +94,10 @@ class StudentClasses(Storable):
         self._offsets = (whitened**2).sum(axis=2).reshape(classes)
 
     def log_densities(self, rows: Floats, tails: float = TAILS) -> Floats:
-        """(rows, K) log p(numbers | class), in the data's units, with gaps integrated out.
+        """Return log p(numbers | class) in the data's units, as (rows, classes).
 
-        With other `tails` they are off by a constant for each row.
+        Gaps are integrated out. With degrees of freedom other than `TAILS`, the result is off by a
+        constant for each row.
         """
         if len(rows) <= self._slab:
             return self._log_densities(rows, tails)
@@ -111,19 +116,20 @@ class StudentClasses(Storable):
         return scores
 
     def distances(self, rows: Floats) -> Distances:
-        """From each of these C-ordered rows to each class."""
-        squared, gapped = kernels.whitened_lengths(rows, *self._units, self._factors)
-        if not (gapped or self._shared):
+        """Return the distance from each row to each class. `rows` must be in C order."""
+        squared, has_gaps = kernels.whitened_lengths(rows, *self._units, self._factors)
+        if not (has_gaps or self._shared):
             return Distances(squared, self.width, self._log_peaks)
         points = kernels.standardise(rows, *self._units)
         if self._shared:
             # |W(x - m)|² = |Wx|² - 2x·WᵀWm + |Wm|², so the classes share the costly term.
             squared = np.maximum(squared - 2 * (points @ self._pulls.T) + self._offsets, 0)
-        if not gapped:
+        if not has_gaps:
             return Distances(squared, self.width, self._log_peaks)
 
         gaps = np.ascontiguousarray(np.isnan(rows)[:, self.spread.used])
         order = np.flatnonzero(gaps.any(axis=1))
+        # Sorting brings together the rows with the same gaps, which share most of the work.
         order = order[np.lexsort(np.packbits(gaps[order], axis=1).T)]
         log_roots = np.zeros_like(squared) + self._log_roots
         model = (self.spread.means, self._pulls, self.covariances, self._precisions)
@@ -134,11 +140,15 @@ class StudentClasses(Storable):
         return Distances(np.maximum(squared, 0), columns, log_peaks)
 
     def filled(self, rows: Floats, wanted: Flags, scores: Floats) -> Floats:
-        """With the expected value in each wanted gap, given the rest and the classes' `scores`."""
+        """Return a copy of the rows in which each `wanted` gap has its expected value.
+
+        The expectation is given the row's other numbers, and the log probabilities in `scores`.
+        """
         spread = self.spread
         filled = np.where(wanted, spread.constants, rows)
         some = np.flatnonzero(wanted.any(axis=1))
-        normalise(logs := scores[some])
+        logs = scores[some]
+        normalise(logs)
         means, gaps = np.exp(logs) @ spread.means, np.isnan(rows[some]).take(spread.used, axis=1)
         offsets = np.where(gaps, 0, kernels.standardise(rows[some], *self._units) - means)
         kernels.fill_gaps(offsets, gaps, self._pooled_precision)
@@ -148,7 +158,7 @@ class StudentClasses(Storable):
         return filled
 
     def explained(self) -> Floats:
-        """The share of each used column's variance that a regression on the others explains."""
+        """Return the share of each used column's variance that the other columns explain."""
         between = self.spread.means.T * self.shares @ self.spread.means
         total = np.linalg.inv(self._pooled_precision) + between
         shares: Floats = 1 - 1 / (total.diagonal() * np.linalg.inv(total).diagonal())
@@ -156,7 +166,11 @@ class StudentClasses(Storable):
 
     @cached_property
     def departure(self) -> float:
-        """From 0 for normal columns to 1: the Jarque-Bera statistic a row, capped, on average."""
+        """How far the classes are from normal, from 0 to 1. It is 1 if the sums cannot tell.
+
+        It is the Jarque-Bera statistic divided by the rows, capped at 1, and averaged over the
+        columns and classes.
+        """
         moments, used = self._moments, self.spread.used
         if not (self.width and isinstance(moments, Moments) and moments.powers is not None):
             return 1.0
@@ -171,32 +185,40 @@ class StudentClasses(Storable):
 
     @cached_property
     def unexplained(self) -> float:
-        """The Brier score on rows drawn from Gaussian classes, over that of knowing the shares."""
+        """The Brier score that this model would have if the classes really were Gaussian.
+
+        It is estimated on drawn rows, and given as a share of the score of always answering with
+        the classes' shares.
+        """
         spread, seen = self.spread, np.flatnonzero(self.shares)
         shares, keys = self.shares[seen], self._moments.layout.columns.number_keys[spread.used]
         # Draws and factors go by the columns' names, so that their order does not matter.
         order, loss = np.argsort(keys), 0.0
-        draws = normal(mix(keys[order], np.arange(-(-_DRAWS // len(seen)))[:, None]))
+        draws = normal(mix(keys[order], np.arange(math.ceil(_DRAWS / len(seen)))[:, None]))
         rows = np.zeros((len(draws), self._moments.mean.shape[1]))
         for place, k in enumerate(seen):
             root = np.linalg.cholesky(self.covariances[0 if self._shared else k][order][:, order])
             points = spread.means[k, order] + draws @ root.T
             rows[:, spread.used[order]] = spread.centre[order] + spread.deviation[order] * points
-            normalise(logs := self.log_densities(rows).take(seen, axis=1) + np.log(shares))
+            logs = self.log_densities(rows).take(seen, axis=1) + np.log(shares)
+            normalise(logs)
             errors = np.exp(logs) - (np.arange(len(seen)) == place)
             loss += shares[place] * (errors**2).sum() / len(draws)
         return float(loss / (1 - shares @ shares + 1e-9))
 
     @cached_property
     def _pooled_precision(self) -> Floats:
+        """The inverse of the classes' average covariance."""
         weights = np.ones(1) if self._shared else self.shares
         return np.asarray(np.linalg.inv(np.tensordot(weights, self.covariances, 1)), float)
 
     @cached_property
     def _precisions(self) -> Floats:
+        """The inverse of each covariance, which only rows with gaps need."""
         inverses = inverse_factors(self.covariances)
         return inverses.swapaxes(1, 2) @ inverses
 
     @cached_property
     def _log_constants(self) -> Floats:
+        """`_log_constant` for each number of columns that a row may have."""
         return np.array([_log_constant(columns) for columns in range(self.width + 1)])

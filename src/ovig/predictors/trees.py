@@ -17,34 +17,39 @@ from ovig.predictors.stored import stored, stored_tuple
 _MAX_POINTS = 16
 # The gain that chance gives a split, as a multiple of the median gain.
 _CHANCE_GAIN = 2
-# With fewer gaps than this to learn from, a gap goes both ways.
+# A gap goes both ways in a column with fewer gaps to learn from than both this count and share.
 _FEW_GAPS, _FEW_GAPS_SHARE = 20, 0.02
 
 
 class Forest(NamedTuple):
-    """Tree t has the nodes `roots[t]:roots[t + 1]`, and adds to the score of class `outputs[t]`."""
+    """Trees, with all their nodes in one set of arrays.
+
+    Tree t has the nodes `roots[t]:roots[t + 1]`, and adds to the score of the class `outputs[t]`.
+    The other arrays have an entry for each node.
+    """
 
     roots: Ints
     outputs: Ints
     features: NDArray[np.int32]
+    """The feature that the node splits on."""
     children: NDArray[np.int32]
-    """The left child, counted from the root, with the right one after it; 0 for a leaf."""
+    """The left child, counted from the tree's root, or 0 for a leaf. The right one follows it."""
     values: Floats
     """A leaf's score, or the greatest value that goes left."""
     gaps: NDArray[np.uint8]
-    """`LEFT`, `RIGHT`, or `BOTH` in proportion to the children's covers."""
+    """Where a gap goes: `LEFT`, `RIGHT`, or `BOTH` in proportion to the children's covers."""
     covers: Singles
-    """The stand-ins that reached each node."""
+    """How many stand-ins reached the node."""
 
     def scores(self, features: Floats, classes: int) -> Floats:
-        """(rows, classes)"""
+        """Return the sums of the leaves that the rows of `features` reach, as (rows, classes)."""
         scores = np.zeros((len(features), classes))
         add_tree_scores(*self, features, scores)
         return scores
 
     @classmethod
     def mean(cls, forests: Sequence["Forest"]) -> "Forest":
-        """The forest whose scores are the mean of theirs."""
+        """Return the forest whose scores are the mean of these forests' scores."""
         roots = np.cumsum([0, *(size for forest in forests for size in np.diff(forest.roots))])
         parts = (np.concatenate(part) for part in list(zip(*forests, strict=True))[1:])
         joined = cls(roots, *parts)
@@ -119,7 +124,7 @@ def _quadrature_rules() -> Floats:
 
 
 class Growth(NamedTuple):
-    """How much to grow."""
+    """How much a forest is to grow: its most rounds, its trees' leaves, and its learning rate."""
 
     rounds: int
     leaves: int
@@ -127,7 +132,7 @@ class Growth(NamedTuple):
 
 
 def has_few_gaps(gaps: Flags) -> Flags:
-    """For each column of `gaps`, (rows, columns): whether they are too few to learn from."""
+    """Return whether each column of `gaps`, (rows, columns), has too few to learn from."""
     few: Flags = gaps.sum(axis=0) < min(_FEW_GAPS, _FEW_GAPS_SHARE * len(gaps))
     return few
 
@@ -140,7 +145,11 @@ def grow(
     held_out: Flags | None = None,
     each_round: Callable[[], object] = lambda: None,
 ) -> tuple[Forest, int]:
-    """Fit LightGBM, and give the trees with their rounds. `held_out` rows decide when to stop."""
+    """Fit LightGBM to the classes `y`, and return the trees and their number of rounds.
+
+    Rows that are `held_out` are not learned, but decide when to stop. `each_round` is called after
+    each round, to show progress.
+    """
     import lightgbm
 
     classes, width = int(y.max()) + 1, features.shape[1]
@@ -158,7 +167,7 @@ def grow(
         "feature_fraction": min(1.0, max(0.6, 7 / width)),
         "feature_fraction_bynode": 0.8,
         "seed": seed,
-        # Forests grow side by side instead, which no number of threads can change.
+        # Forests grow side by side instead, so that the number of threads cannot change them.
         "num_threads": 1,
         "deterministic": True,
         "force_col_wise": True,
@@ -171,7 +180,7 @@ def grow(
     both_ways = has_few_gaps(np.isnan(features))
     features = np.ldexp(features, -powers) if powers.any() else features
     rows = lightgbm.Dataset(features, y, params=settings).construct()
-    del features  # The bins take an eighth of the room.
+    del features  # LightGBM's bins take only an eighth of this memory.
     if held_out is None or not held_out.any():
         booster, checked = lightgbm.Booster(settings, rows), False
     else:
@@ -182,7 +191,7 @@ def grow(
     for done in range(1, growth.rounds + 1):
         booster.update()
         each_round()
-        # Rounded, so that a last bit seldom decides.
+        # Rounded, so that a last bit seldom decides. With no rows held out, the last round wins.
         loss = round(booster.eval_valid()[0][2], 6) if checked else -done
         if loss < least:
             best, least = done, loss
@@ -195,13 +204,17 @@ def grow(
 
 
 def read_lightgbm(text: str, classes: int, both_ways: Flags) -> Forest:
-    """The trees of a LightGBM model's text. A gap in the features `both_ways` goes both ways."""
+    """Read the trees of a LightGBM model from its text.
+
+    In the features that are flagged in `both_ways`, a gap goes down both branches of a split.
+    """
     lines: dict[str, list[str]] = {}
     for line in text[: text.index("end of trees")].splitlines():
         name, _, numbers = line.partition("=")
         lines.setdefault(name, []).append(numbers)
 
     def field(name: str, kind: type = np.int64) -> NDArray[Any]:
+        """Return the numbers on every tree's line of this name, joined."""
         return np.fromstring(" ".join(filter(None, lines[name])), kind, sep=" ")
 
     leaves = field("num_leaves")

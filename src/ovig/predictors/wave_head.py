@@ -1,4 +1,4 @@
-"""The wave head's predictor: the ridge's estimates, and a discriminant built on them."""
+"""The wave head: a ridge regression of the classes on the waves, and a discriminant on top."""
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from ovig.sums.wave_map import FEATURES, WAVES, wave_map
 from ovig.sums.waves import TILE_ROWS, WaveSums
 
 # No direction's residual is taken to be smaller than this share of its variance.
-_LEAST_RESIDUAL = 2e-3
+_MIN_RESIDUAL = 2e-3
 
 
 class WaveHead(Storable):
-    """Answers for the classes that have rows, from the waves that do not take `left_out`.
+    """Answers for the classes that have rows, from the waves that do not take one column.
 
-    The public attributes are for solving the other heads' weights, and are not stored.
+    `counts` is the weight of every class, and `left_out` is the column, or `NO_COLUMN`. The public
+    attributes serve to solve the weights of the heads, and are not stored.
     """
 
     _slopes: Floats = stored(FEATURES, lambda lengths: 2 * lengths["seen"])
@@ -33,22 +34,23 @@ class WaveHead(Storable):
             fit = ridge.fit(sums.products, sums.totals[seen], counts[seen], waves)
         inflation = float(ridge.inflation(fit.freedom, rows))
 
-        blind = max(1 - float(shares @ shares), 0) + 0.1 / rows
+        baseline = max(1 - float(shares @ shares), 0) + 0.1 / rows
         explained = (fit.slopes * fit.credit).sum(axis=0) / rows
-        residual = max(blind - float(explained.sum()), 0.1 / rows)
-        self.loss = min(residual * inflation, blind)
+        residual = max(baseline - float(explained.sum()), 0.1 / rows)
+        self.loss = min(residual * inflation, baseline)
         """The Brier score to expect on new rows."""
-        self.unexplained = self.loss / blind
-        """That score, as a share of the score of knowing only the classes' shares."""
+        self.unexplained = self.loss / baseline
+        """That score, as a share of the score of always answering with the classes' shares."""
         self.freedom = fit.freedom
+        """The ridge's effective number of parameters."""
         self.spreads = np.sqrt(np.maximum(fit.squares / rows, 1e-12 * shares**2))
         """The standard deviation of each class's estimates."""
         left = np.maximum(1 - explained / (shares * (1 - shares) + 1e-12), 1e-6)
         self.ripples = self.spreads * np.sqrt(left)
-        """The scale of their errors around 0, where waves cannot lie flat."""
+        """The size of the estimates' errors where they should be 0, as waves cannot lie flat."""
         noise = np.sqrt(left * shares * (1 - shares) * (fit.freedom + 1) / rows)
         self.noise = np.minimum(noise, self.spreads)
-        """How far another sample of rows would move them."""
+        """How far another sample of rows would move the estimates."""
 
         slopes, offsets = _discriminant(fit, shares, rows, inflation)
         self._slopes = np.hstack([fit.slopes, slopes])
@@ -58,8 +60,11 @@ class WaveHead(Storable):
         self._map = wave_map(layout.columns)
 
     def answers(self, numbers: Floats, categories: Ints) -> Floats:
-        """(rows, 2 · classes): estimates of the probabilities, which sum to 1 but may be
-        negative, then the discriminant's log likelihoods, up to a constant for each row.
+        """Return two answers for each class, side by side, as (rows, 2 · classes).
+
+        First come the ridge's estimates of the probabilities, which sum to 1 but may be negative.
+        Then come the discriminant's log likelihoods, up to a constant for each row. `categories`
+        are the rows' `category_keys`.
         """
         count, classes = len(numbers), len(self._offsets) // 2
         if count <= TILE_ROWS:
@@ -67,9 +72,9 @@ class WaveHead(Storable):
         else:
             both, features = np.empty((count, 2 * classes)), np.empty((TILE_ROWS, FEATURES))
             for tile in slices(count, TILE_ROWS):
-                room = features[: tile.stop - tile.start]
-                made = self._map.features(numbers[tile], categories[tile], room)
-                np.matmul(made, self._slopes, out=both[tile])
+                buffer = features[: tile.stop - tile.start]
+                self._map.features(numbers[tile], categories[tile], buffer)
+                np.matmul(buffer, self._slopes, out=both[tile])
         both += self._offsets
         return both
 
@@ -77,9 +82,10 @@ class WaveHead(Storable):
 def _discriminant(
     fit: ridge.Ridge, shares: Floats, rows: float, inflation: float
 ) -> tuple[Floats, Floats]:
-    """Gaussian classes around the ridge's estimates, as wide as they will be on new rows.
+    """Return the slopes and offsets, on the centred features, of a linear discriminant.
 
-    The estimates alone let a class between two others be masked by them; this does not. Along a
+    The ridge's estimates alone can mask a class that lies between two others. So the classes are
+    taken to be Gaussian in those estimates, and as wide as they will be on new rows. Along a
     direction that leaves the share r unexplained, a class with the code θ has estimates with the
     mean (1 - r)θ and the variance r(1 - r).
     """
@@ -87,7 +93,7 @@ def _discriminant(
     slopes, credit = fit.slopes / roots, fit.credit / roots
     basis = np.linalg.qr(slopes.T)[0] if len(shares) > FEATURES else np.eye(len(shares))
     explained, turn = np.linalg.eigh((slopes @ basis).T @ (credit @ basis) / rows)
-    residuals = np.clip((1 - explained + 0.5 / rows) * inflation, _LEAST_RESIDUAL, 1)
+    residuals = np.clip((1 - explained + 0.5 / rows) * inflation, _MIN_RESIDUAL, 1)
     directions = basis @ turn
     codes = directions / roots[:, None]
     return (slopes @ directions / residuals) @ codes.T, codes**2 @ (1 - 1 / residuals) / 2

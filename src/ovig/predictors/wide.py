@@ -23,13 +23,14 @@ from ovig.tables.table import Table
 # Wide columns tend to share a unit, in which a rare word rightly counts for less than a common
 # one. One whose spread is further than this from the typical is taken to have a unit of its own.
 _SPREAD_RANGE = 4.0
-# The ridge penalties that the evidence weighs, for each row learned.
+# The candidate ridge penalties, for each row learned.
 _PENALTIES = np.power(2.0, np.arange(-12, 9), dtype=np.float64)
 # The columns are weighted by the very rows that the evidence is taken on, which flatters them.
+# So the penalty is raised by this factor.
 _CAUTION = 1.4
 # Classes that lie far apart have their rare confusions far out in tails that are not Gaussian.
 _FAR_APART, _TAILS = 6.0, 10.0
-_ROWS_AT_ONCE = 4096
+_BLOCK_ROWS = 4096
 
 
 class Discriminant(Storable):
@@ -69,12 +70,12 @@ class Discriminant(Storable):
             raise ValueError("the predictor's discriminant does not fit the classes")
 
     def probabilities(self, rows: Floats) -> Floats:
-        """(rows, classes)"""
+        """Return the probabilities of rows of numbers, as (rows, classes)."""
         centred = rows[:, self._used] - self._centre
         centred[np.isnan(centred)] = 0
         linear = centred @ self._slopes
         curved = _tempered(linear - self._offsets + np.log(self._shares), self.apart)
-        # Where classes overlap, the first-order form is the safer: one rare word cannot rule it.
+        # Where classes overlap, the first-order form is safer, as one rare word cannot rule it.
         straight = _normalised(self._shares * np.maximum(1 + linear, 0.1))
         share = 0.5 / (1 + self.apart)
         chances = np.zeros((len(rows), len(self.seen)))
@@ -107,7 +108,7 @@ class WidePredictor(TextPredictor):
 
     def _head_scores(self, table: Table) -> Floats:
         blocks = (block for _, block in dense_blocks(table.numbers, self._columns))
-        parts = (block[rows] for block in blocks for rows in slices(len(block), _ROWS_AT_ONCE))
+        parts = (block[rows] for block in blocks for rows in slices(len(block), _BLOCK_ROWS))
         chances = np.concatenate([self._probabilities(part) for part in parts])
         scores: Floats = np.where(self._discriminant.seen, np.log(chances + 1e-300), -np.inf)
         if self._categories is not None:
@@ -126,7 +127,7 @@ class WidePredictor(TextPredictor):
 
 
 def _tempered(logits: Floats, apart: float) -> Floats:
-    """A softmax with heavy tails, and the cooler the further apart the classes are."""
+    """Return a softmax with heavy tails, which is the flatter the further apart the classes are."""
     behind = (logits.max(axis=1, keepdims=True) - logits) / np.sqrt(1 + apart / _FAR_APART)
     return _normalised((1 + behind / _TAILS) ** -_TAILS)
 
@@ -137,16 +138,22 @@ def _normalised(chances: Floats) -> Floats:
 
 
 def _gains(deviation: Floats, sums: Floats, counts: Floats) -> Floats:
-    """How large each standardised column's slope is expected to be; their mean square is 1."""
+    """Return how large each standardised column's slope is expected to be, with a mean square of 1.
+
+    `sums` has each class's sum of the column, as (columns, classes).
+    """
     logs = np.log(deviation)
     relative = np.clip(np.exp(logs - np.median(logs)), 1 / _SPREAD_RANGE, _SPREAD_RANGE)
-    telling = (sums**2).sum(axis=1) / counts.sum()
-    gains: Floats = relative * (telling + telling.mean() + 1e-9) ** 0.25
+    relevance = (sums**2).sum(axis=1) / counts.sum()
+    gains: Floats = relative * (relevance + relevance.mean() + 1e-9) ** 0.25
     return gains / float(np.sqrt(np.mean(gains**2)))
 
 
 def _slopes(scatter: Floats, sums: Floats, counts: Floats) -> Floats:
-    """Each class's mean, over the shrunk covariance within classes. It overwrites `scatter`."""
+    """Return the class means times the inverse of the shrunk covariance within classes.
+
+    `scatter` is about the overall mean, and is overwritten.
+    """
     from scipy.linalg import cho_factor, cho_solve
 
     penalty = _CAUTION * _likeliest_penalty(scatter, sums, counts)
@@ -159,7 +166,7 @@ def _slopes(scatter: Floats, sums: Floats, counts: Floats) -> Floats:
 
 
 def _likeliest_penalty(scatter: Floats, sums: Floats, counts: Floats) -> float:
-    """By the marginal likelihood of a ridge regression of the one-hot classes on the columns."""
+    """Choose the penalty by the marginal likelihood of a ridge regression of one-hot classes."""
     rows, width = counts.sum(), len(scatter)
     if width == 1:
         return float(rows * _PENALTIES[0])

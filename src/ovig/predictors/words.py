@@ -1,9 +1,14 @@
 """What the words of a row say about its class.
 
-A token's evidence for class k is log(0.7·p(k | token)/p(k) + 0.3): multinomial naive Bayes, with
-each class's words mixed with everyone's, which no single word can turn into a veto. A row's
+A token's evidence for class k is log(0.7·p(k | token)/p(k) + 0.3). That is multinomial naive Bayes
+with each class's words mixed with everyone's, so that no single word can veto a class. A row's
 evidence is the sum over its tokens, divided by the root of their number because they repeat each
-other, times a slope that is fitted by leaving each token's occurrences out in turn.
+other, and multiplied by a slope. The slope is fitted by leaving out each occurrence of a token in
+turn.
+
+The functions at the end take arrays with an entry for each (token, class) pair that has occurred:
+`token` is the token's place, `count` the pair's weight, `total` the token's weight over all
+classes, and `share` the class's share of all tokens.
 """
 
 from itertools import compress
@@ -24,10 +29,10 @@ _COMMON = 0.3
 """The share of a class's words that are taken to be anyone's."""
 
 _BORROWED = 20.0
-"""And so many tokens more, so that a class of a few rows is not blamed for words it never met."""
+"""Each class also gets this many of anyone's tokens, so a small one is not blamed for new words."""
 
 _ROW_SLOPE = 1.3
-"""From the slope that calibrates single tokens to the one that calibrates rows."""
+"""The ratio of the slope that calibrates rows to the one that calibrates single tokens."""
 
 _SLOPE_PRIOR = 50.0
 """How firmly the slope stays at 1 while there are few tokens: a gamma prior's shape."""
@@ -35,7 +40,7 @@ _SLOPE_PRIOR = 50.0
 _MAX_SLOPE = 2.5
 
 _CATEGORIES, _FREE_TEXT = 0.2, 0.6
-"""A column is one or the other when this share of its rows hold a cell that is seen only once."""
+"""The shares of rows with a unique cell at which a column is all categories, and all free text."""
 
 _MAX_SILENT_CELLS = 4096
 
@@ -43,20 +48,20 @@ _CELL_PRIOR = 4.0
 """How many rows the overall class shares are worth to a sentence that serves as a category."""
 
 _FOCUS = 0.3
-"""The power of a token's informativeness by which its evidence is weighted."""
+"""A token's evidence is weighted by this power of how informative the token is."""
 
 
-class Reading(NamedTuple):
+class ColumnReading(NamedTuple):
     """What one column says about each row."""
 
     sums: Floats
-    """(rows, classes) the evidence of the cell's tokens, times how far the cell is text."""
+    """(rows, classes): the evidence of the cell's tokens, times how far it is read as text."""
     lengths: Floats
-    """(rows,) how many tokens it has, times the same."""
+    """How many known tokens the cell has, times how far it is read as text."""
     wholes: Floats
-    """(rows, classes) the evidence of a cell of prose as a category, times the rest."""
+    """(rows, classes): the evidence of a whole cell of prose, times how far it is a category."""
     prose: Flags
-    """(rows,) whether the cell is prose."""
+    """Whether the cell is prose."""
 
 
 class TokenWeights(Storable):
@@ -125,7 +130,7 @@ class ColumnEvidence(Storable):
         self._silent: set[str] = set()
         """Cells that were found to add nothing. Remembering them only saves time."""
 
-    def read(self, column: Coded) -> Reading | None:
+    def read(self, column: Coded) -> ColumnReading | None:
         """Return what the cells say, or None if they are known to add nothing."""
         if not self._has_tokens:
             return None
@@ -159,7 +164,7 @@ class ColumnEvidence(Storable):
         if as_category.any():
             # A new cell's place is -1, but it is no category, so the row that it reads counts 0.
             wholes[:-1] = as_category[:, None] * self._cell_weights.matrix[places].toarray()
-        return Reading._make(array[column.codes] for array in (sums, lengths, wholes, prose))
+        return ColumnReading._make(array[column.codes] for array in (sums, lengths, wholes, prose))
 
     @lazily(stored_part(TokenWeights))
     def _token_weights(self) -> TokenWeights:
@@ -233,13 +238,13 @@ class TextEvidence(Storable):
 
 
 def _class_shares(counts: Counts) -> Floats:
-    """For each pair, its class's share of all the weight."""
+    """Return, for each entry of the counts, its class's share of all the weight."""
     shares: Floats = sum_by(counts.classes, counts.weights)[counts.classes] / counts.weights.sum()
     return np.maximum(shares, 1e-30)
 
 
 def _focus(token: Ints, count: Floats, total: Floats, share: Floats) -> Floats:
-    """Weights around 1 that favour the tokens whose classes differ most from the usual shares.
+    """Return weights around 1 that favour tokens whose classes differ most from the usual shares.
 
     Common words lean only slightly, but all the same way, and would otherwise add up.
     """
@@ -252,7 +257,10 @@ def _focus(token: Ints, count: Floats, total: Floats, share: Floats) -> Floats:
 
 
 def _freedom(repeats: Floats) -> float:
-    """Good-Turing's chance that the next cell is new, stretched to reach 0 and 1."""
+    """Return how far a column is free text, from 0 to 1, given how often each cell has come.
+
+    It is the Good-Turing chance that the next cell is new, stretched to reach both ends.
+    """
     rows = repeats.sum()
     # With millions of rows, distinct cells share a bucket.
     alone = 1 + 4 * rows / BUCKETS
@@ -261,15 +269,15 @@ def _freedom(repeats: Floats) -> float:
 
 
 def _lift(count: Floats, total: Floats, share: Floats) -> Floats:
-    """A token's evidence for a class, less that for a class that never used it.
+    """Return a token's evidence for a class, less its evidence for a class that never used it.
 
-    p(k | token) is (count + share)/(total + 1), where `share` is the class's share of all tokens.
+    p(k | token) is taken to be (count + share)/(total + 1).
     """
     return np.log1p((1 - _COMMON) * count / (share * (1 + _COMMON * total)))
 
 
 def _slope(token: Ints, count: Floats, total: Floats, share: Floats) -> float:
-    """The multiple of the evidence that best predicts the class of a token's left-out occurrence.
+    """Return the multiple of the evidence that best predicts the class of a left-out occurrence.
 
     It falls to zero on text that says nothing about the class. The objective is concave, so its
     peak moves smoothly with the counts.
@@ -281,6 +289,7 @@ def _slope(token: Ints, count: Floats, total: Floats, share: Floats) -> float:
     own = _lift(np.maximum(count - 1, 0), rest, share)
 
     def over_classes(as_rival: Floats, as_own: Floats) -> Floats:
+        """Sum a term over each token's classes, with `as_own` for the class that is left out."""
         return sum_by(token, as_rival)[token] - as_rival + as_own
 
     slope, low, high = 1.0, 0.0, np.inf
@@ -293,7 +302,7 @@ def _slope(token: Ints, count: Floats, total: Floats, share: Floats) -> float:
         step = float(rise / (count @ np.maximum(square - mean**2, 0) + _SLOPE_PRIOR / slope**2))
         if abs(step) < 1e-6 * slope or (slope == _MAX_SLOPE and rise > 0):
             return min(slope + step, _MAX_SLOPE)
-        # Newton's step, or a halving where that would leave what is known to hold the peak.
+        # Take Newton's step, or bisect if that would leave the interval that holds the peak.
         low, high = (slope, high) if rise > 0 else (low, slope)
         slope = min(slope + step if low < slope + step < high else (low + high) / 2, _MAX_SLOPE)
     return slope
