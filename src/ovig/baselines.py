@@ -5,7 +5,8 @@ Their probabilities are a softmax of their margins: good for ranking, but not ca
 """
 
 from dataclasses import dataclass
-from typing import Any
+
+from sklearn.utils import Tags
 
 from ovig.adapters.estimator import AdditiveEstimator, Estimator
 from ovig.paper.baselines import linear, naive_bayes, obht
@@ -26,7 +27,7 @@ class PA(Estimator):
 
     _model_name = "pa"
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         # Each step fits its row exactly, so one noisy last row can spoil the weights.
         tags.classifier_tags.poor_score = True
@@ -78,9 +79,9 @@ class SCW(linear.SCWRecipe.Settings, Estimator):
     Parameters
     ----------
     C : float, default 1
-        The longest step.
+        The largest step that one row may cause.
     eta : float, default 0.75
-        The confidence that each step aims for.
+        The probability with which a row should be classified correctly once it is learned.
 
     Examples
     --------
@@ -99,7 +100,7 @@ class ONBG(naive_bayes.ONBGRecipe.Settings, AdditiveEstimator):
     Parameters
     ----------
     initial_variance : float, default 1
-        Each class's variances at its first row.
+        The variance that each column has in a class with one row. After t rows, 1/t of it is left.
     half_life : float, optional
         A row this many rows old counts half. The model then depends on the order of its rows.
 
@@ -122,7 +123,7 @@ class NB(naive_bayes.NBRecipe.Settings, AdditiveEstimator):
     Parameters
     ----------
     smoothing : float, default 1
-        Added to every count.
+        A number that is added to the count of every value in every class; 1 is Laplace's rule.
     half_life : float, optional
         A row this many rows old counts half. The model then depends on the order of its rows.
 
@@ -145,9 +146,9 @@ class OBHT(obht.OBHTRecipe.Settings, Estimator):
     Parameters
     ----------
     trees : int, default 10
-        How many.
+        The number of trees.
     seed : int, default 0
-        Decides how often each tree sees each row.
+        The seed of the draws that decide how often each tree sees each row.
 
     Examples
     --------

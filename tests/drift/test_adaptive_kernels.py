@@ -63,12 +63,12 @@ def test_recent_means_equal_weighted_averages_with_gaps_integrated_out(correlate
     X = (rng.normal(size=(80, 4)) + y[:, None]) @ rng.normal(size=(4, 4)) * [1, 10, 0.1, 1] + 5
     columns = Columns(numbered(4))
     part = started(recent.RecentMeans, columns)
-    part.follow(Rows(Table(columns, X[:-1]), y[:-1], weights[:-1]))
+    part.score_and_learn(Rows(Table(columns, X[:-1]), y[:-1], weights[:-1]))
     part.clock[recent_means.DUE] = 0
-    part.follow(Rows(Table(columns, X[-1:]), y[-1:], weights[-1:]))
+    part.score_and_learn(Rows(Table(columns, X[-1:]), y[-1:], weights[-1:]))
     asked = X[:3] + 0.01
     asked[1, 2] = asked[2, [0, 1, 3]] = np.nan
-    got = part.follow(Rows(Table(columns, asked), NO_CLASSES, np.zeros(0)))
+    got = part.score_and_learn(Rows(Table(columns, asked), NO_CLASSES, np.zeros(0)))
 
     expected = [[] for _ in asked]
     for half_life, gain, by_column in recent.TRACKS:
@@ -94,7 +94,7 @@ def test_recent_counts_equal_faded_sums_over_the_rows():
     codes = rng.integers(GAP, 4, (2, 60))
     columns = Columns((), ("a", "b"))
     table = Table(columns, np.zeros((60, 0)), tuple(Coded(column, "wxyz") for column in codes))
-    got = started(recent.RecentCounts, columns).follow(Rows(table, y, weights))
+    got = started(recent.RecentCounts, columns).score_and_learn(Rows(table, y, weights))
 
     def lift(keys, t, half_life, shares):
         same = (keys[:t] == keys[t]) & (keys[t] != GAP)
@@ -118,8 +118,8 @@ def test_a_frequent_category_outlives_any_number_of_rare_ones():
     columns = Columns((), ("a",))
     table = Table(columns, np.zeros((rows, 0)), (Coded(codes, values.tolist()),))
     part = started(recent.RecentCounts, columns)
-    part.follow(Rows(table, np.zeros(rows, np.int64), np.ones(rows)))
-    evidence = part.follow(Rows(table, NO_CLASSES, np.zeros(0)))[:, -1, 0]
+    part.score_and_learn(Rows(table, np.zeros(rows, np.int64), np.ones(rows)))
+    evidence = part.score_and_learn(Rows(table, NO_CLASSES, np.zeros(0)))[:, -1, 0]
     assert evidence[0] > evidence[-1] > 0
     assert np.count_nonzero(evidence[np.unique(codes, return_index=True)[1]]) == recent.SLOTS
 

@@ -1,4 +1,4 @@
-"""The two naive Bayes baselines (eqs 3-8). Given classes, their kernels also learn as they go."""
+"""The naive Bayes baselines: `onbg` for numbers (eqs 4-7) and `nb` for categories (eq. 8)."""
 
 from dataclasses import dataclass
 
@@ -19,22 +19,26 @@ _NO_CLASSES, _NO_WEIGHTS = np.zeros(0, np.int64), np.zeros(0)
 
 @dataclass(slots=True)
 class GaussianBayes(Predictor):
-    """Eqs 4-7, where each variance starts at the moments' `floor`."""
+    """The predictor of eqs 4-7. A class's variances start at the moments' `floor`."""
 
     moments: DiagonalMoments
 
     def scores(
         self, table: Table, classes: Ints = _NO_CLASSES, weights: Floats = _NO_WEIGHTS
     ) -> Floats:
-        """With `classes`, each row goes into the moments once it is scored."""
-        held = self.moments
-        sums = held.count, held.present, held.mean, held.scatter, held.fingerprints
-        return gaussian_scores(table.dense(), classes, weights, held.floor, *sums)
+        """Return log scores of shape (rows, classes).
+
+        If `classes` and `weights` are given, each row is added to the moments, in place, once it
+        has been scored.
+        """
+        moments = self.moments
+        sums = moments.count, moments.present, moments.mean, moments.scatter, moments.fingerprints
+        return gaussian_scores(table.dense(), classes, weights, moments.floor, *sums)
 
 
 @dataclass(slots=True)
 class DiscreteBayes(Predictor):
-    """Eq. 8, with `smoothing` added to every count."""
+    """The predictor of eq. 8, with `smoothing` added to every count."""
 
     sums: ValueCounts
     smoothing: float
@@ -42,27 +46,33 @@ class DiscreteBayes(Predictor):
     def scores(
         self, table: Table, classes: Ints = _NO_CLASSES, weights: Floats = _NO_WEIGHTS
     ) -> Floats:
-        """With `classes`, each row counts for those below it, in a copy of the cells they touch."""
-        count = len(self.sums.counts)
+        """Return log scores of shape (rows, classes).
+
+        If `classes` and `weights` are given, each row is scored as if those before it had been
+        learned. That is done in a copy of the counts that the rows touch, so the sums do not
+        change.
+        """
+        class_count = len(self.sums.counts)
         if len(classes):
             scores = running_log_counts(self.sums.counts, classes, weights)
         else:
             with np.errstate(divide="ignore"):
                 scores = np.tile(np.log(self.sums.counts), (len(table), 1))
-        for counts, keys, there in zip(self.sums.by_column(), *value_keys(table), strict=True):
+        for counts, keys, present in zip(self.sums.by_column(), *value_keys(table), strict=True):
             places = np.full(len(table), -1)
-            distinct, places[there] = np.unique(keys[there], return_inverse=True)
-            # The last row takes the counts of the values that these rows do not have.
-            cells = np.zeros((len(distinct) + 1, count))
+            distinct, places[present] = np.unique(keys[present], return_inverse=True)
+            # The counts of the values that these rows do not have go to the spare last row.
+            cells = np.zeros((len(distinct) + 1, class_count))
             cells[find(distinct, counts.buckets), counts.classes] = counts.weights
+            # The counts are sorted by value, so each change of key starts another value.
             values = np.count_nonzero(np.diff(counts.buckets)) + bool(len(counts))
-            sums = cells, counts.by_class(count), int(values)
+            sums = cells, counts.by_class(class_count), int(values)
             add_column_scores(places, classes, weights, self.smoothing, *sums, scores)
         return scores
 
 
 class ONBGRecipe(Recipe):
-    """Eqs 4-7."""
+    """Online Gaussian naive Bayes (eqs 4-7)."""
 
     name = "onbg"
     numbers_only = True
@@ -90,7 +100,7 @@ class ONBGRecipe(Recipe):
 
 
 class NBRecipe(Recipe):
-    """Eq. 8. Every distinct string or number of a column is a category."""
+    """Discrete naive Bayes (eq. 8). Every distinct string or number of a column is a category."""
 
     name = "nb"
     lag = 0
@@ -99,7 +109,7 @@ class NBRecipe(Recipe):
     @dataclass(kw_only=True, eq=False, repr=False)
     class Settings:
         smoothing: float = 1.0
-        """Added to the count of every value in every class; 1 is Laplace's rule, as in MOA."""
+        """It is added to the count of each value in each class. 1 is Laplace's rule, as in MOA."""
 
     def sums(self) -> ValueCounts:
         number("smoothing", self.settings.smoothing, 1e-100, 1e100)

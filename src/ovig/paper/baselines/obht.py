@@ -1,4 +1,4 @@
-"""The model `obht`: bagged Hoeffding trees, from river."""
+"""The baseline `obht`: online bagging of river's Hoeffding trees."""
 
 import copy
 import math
@@ -26,18 +26,22 @@ _POISSON_CDF = np.cumsum([math.exp(-1) / math.factorial(k) for k in range(16)])
 _LEAST_VOTE = 1e-300
 _BLOCK = 256
 # river's compiled statistics refuse a second thread, even one that only reads them.
-_ONE_READER = threading.Lock()
+_RIVER_LOCK = threading.Lock()
 _NO_FILE = (
     "obht cannot be kept in a model file, which holds arrays alone and not river's trees: "
     "use it with evaluate or compare, or pickle the estimator in Python"
 )
 
-Row = dict[str, float]
+RiverRow = dict[str, float]
 
 
 @lru_cache(maxsize=8)
 def poisson_block(seed: int, trees: int, block: int) -> list[list[int]]:
-    """How often each tree sees each of `_BLOCK` rows: Poisson(1), hashed from the row's number."""
+    """Return how often each tree sees each row in a block of `_BLOCK` rows, as [row][tree].
+
+    The counts are Poisson(1) draws from a hash of the row's number, so they do not depend on how
+    the stream is cut into batches.
+    """
     rows = np.arange(block * _BLOCK, (block + 1) * _BLOCK)
     keys = mix(seed, rows[:, None], np.arange(trees))
     draws: list[list[int]] = np.searchsorted(_POISSON_CDF, uniform(keys)).tolist()
@@ -48,23 +52,30 @@ class BaggedTrees(Memory):
     """Online bagging (Oza and Russell, 2001) of river's trees, whose defaults are MOA's."""
 
     arrivals: Ints = dense(CLASS, dtype=np.int64)
-    """The trees know a class by its order of arrival, which no later class can change. From 1."""
+    """Each class's place in the order of arrival, counted from 1, or 0 if it has had no row.
+
+    The trees know a class by this number, because a later class cannot change it.
+    """
 
     def __init__(self, trees: int, seed: int) -> None:
         super().__init__()
         tree = require("river.tree", "river").HoeffdingTreeClassifier
         self._trees, self._seed = [tree() for _ in range(trees)], seed
-        self._copies = self._arrived = 0
+        self._copies = 0
+        """The rows learned so far, where a row counts once for each unit of its weight."""
+        self._arrived = 0
+        """The number of classes that have had a row."""
 
     def copy(self) -> Self:
-        with _ONE_READER:
+        with _RIVER_LOCK:
             return copy.deepcopy(self)
 
     def bytes_needed(self, layout: Layout) -> int:
-        """For the first leaves. river stops a tree's growth at 100 MB."""
+        """Return about the size of the first leaves. river stops a tree's growth at 100 MB."""
         return 64 * len(self._trees) * layout.classes * len(layout.columns.numbers)
 
-    def _rows(self, table: Table) -> Iterator[Row]:
+    def _rows(self, table: Table) -> Iterator[RiverRow]:
+        """Return the table's rows as the dicts that river takes."""
         names = list(self.layout.columns.numbers)
         return (dict(zip(names, row.tolist(), strict=True)) for row in table.dense())
 
@@ -73,9 +84,11 @@ class BaggedTrees(Memory):
         for row, k, weight in zip(self._rows(table), classes, weights.tolist(), strict=True):
             self._learn_row(row, k, weight)
 
-    def _learn_row(self, row: Row, k: int, weight: float) -> None:
+    def _learn_row(self, row: RiverRow, k: int, weight: float) -> None:
+        """Teach the trees a row of class k. Each unit of weight is a copy with its own draws."""
         if not self.arrivals[k]:
-            self.arrivals[k] = self._arrived = self._arrived + 1
+            self._arrived += 1
+            self.arrivals[k] = self._arrived
         label, left = int(self.arrivals[k]) - 1, min(weight, MOST_COPIES)
         while left > 0:
             block, place = divmod(self._copies, _BLOCK)
@@ -86,8 +99,8 @@ class BaggedTrees(Memory):
             self._copies += 1
             left -= 1
 
-    def _votes(self, row: Row) -> list[float]:
-        """The trees' probabilities, summed, in order of arrival."""
+    def _votes(self, row: RiverRow) -> list[float]:
+        """Return the sum of the trees' probabilities for each class, in order of arrival."""
         votes = [_LEAST_VOTE] * self._arrived
         for tree in self._trees:
             for label, share in tree.predict_proba_one(row).items():
@@ -96,22 +109,25 @@ class BaggedTrees(Memory):
                     votes[label] += share
         return votes
 
-    def _scores(self, votes: Floats) -> Floats:
+    def _log_votes(self, votes: Floats) -> Floats:
+        """Return the logarithms of (rows, arrivals) votes, rearranged into the order of classes."""
         with np.errstate(divide="ignore"):
             scores: Floats = np.log(pick(votes, self.arrivals - 1, 1))
         return scores
 
     def scores(self, table: Table) -> Floats:
-        with _ONE_READER:
-            return self._scores(np.array([self._votes(row) for row in self._rows(table)]))
+        """Return the logarithms of the trees' summed probabilities, of shape (rows, classes)."""
+        with _RIVER_LOCK:
+            return self._log_votes(np.array([self._votes(row) for row in self._rows(table)]))
 
     def test_then_train(self, rows: Rows) -> Floats:
+        """Return each row's `scores` from just before it is learned."""
         table, classes, weights = rows[:3]
         votes = np.zeros((len(table), len(self.arrivals)))
         for t, row in enumerate(self._rows(table)):
             votes[t, : self._arrived] = self._votes(row)
             self._learn_row(row, classes[t], float(weights[t]))
-        return self._scores(votes)
+        return self._log_votes(votes)
 
     def arrays(self) -> NoReturn:
         raise ModelFileError(_NO_FILE)
@@ -121,7 +137,7 @@ class BaggedTrees(Memory):
 
 
 class OBHTRecipe(LearnerRecipe):
-    """It needs the `river` extra."""
+    """Online bagging of Hoeffding trees. It needs the `river` extra."""
 
     name = "obht"
     numbers_only = True
@@ -130,7 +146,7 @@ class OBHTRecipe(LearnerRecipe):
     class Settings:
         trees: int = 10
         seed: int = 0
-        """Decides how often each tree sees each row."""
+        """The seed of the draws that decide how often each tree sees each row."""
 
     def sums(self) -> BaggedTrees:
         trees = whole("trees", self.settings.trees, 1, 10_000)

@@ -1,4 +1,4 @@
-"""Class counts for every distinct value of every column: the table of eq. 8."""
+"""Class counts for every distinct value of every column, which is the table that eq. 8 reads."""
 
 import numpy as np
 
@@ -11,45 +11,52 @@ from ovig.tables.table import GAP, Rows, Table
 
 
 def value_keys(table: Table) -> tuple[Ints, Flags]:
-    """(columns, rows), numbers first: a key for each cell's value, and whether it has one."""
+    """Return a key for each cell's value, and whether the cell has a value at all.
+
+    Both arrays have the shape (columns, rows), with the number columns before the string columns.
+    """
     numbers = table.dense().T
-    # A number's key is its bits. Adding zero makes the two zeros one.
+    # A number's key is its bits. Adding 0.0 turns -0.0 into 0.0, so that both have one key.
     keys = [(numbers + 0.0).view(np.int64), *(c.keys().view(np.int64) for c in table.strings)]
-    there = [~np.isnan(numbers), *(column.codes != GAP for column in table.strings)]
-    return np.vstack(keys), np.vstack(there)
+    present = [~np.isnan(numbers), *(column.codes != GAP for column in table.strings)]
+    return np.vstack(keys), np.vstack(present)
 
 
 class ValueCounts(Sums):
-    """Unlike any other sum, it grows with the distinct values."""
+    """The weight of each value of each column in each class.
+
+    Unlike the other sums, it grows without limit as more distinct values arrive.
+    """
 
     numbers: Counts = sparse(NUMBER)
     strings: Counts = sparse(STRING)
 
     def by_column(self) -> list[Counts]:
-        """In the order of `value_keys`."""
+        """Return the counts of each column, with the number columns before the string columns."""
         columns = self.layout.columns
         numbers = self.numbers.by_column(len(columns.numbers))
         return numbers + self.strings.by_column(len(columns.strings))
 
     def learn(self, rows: Rows) -> None:
-        (keys, there), split = value_keys(rows.table), len(self.layout.columns.numbers)
+        (keys, present), split = value_keys(rows.table), len(self.layout.columns.numbers)
         for name, kind in (("numbers", slice(split)), ("strings", slice(split, None))):
-            columns, t = np.nonzero(there[kind])
+            columns, t = np.nonzero(present[kind])  # The column and the row of each cell.
             found = Counts.of(columns, keys[kind][columns, t], rows.classes[t], rows.weights[t])
             setattr(self, name, getattr(self, name) + found)
         self.count(rows)
 
     def reindex(self, layout: Layout, indices: Indices) -> None:
         super().reindex(layout, indices)
-        if NUMBER in indices and layout.columns.sparse:  # The new columns have held zeros so far.
+        # A column that is new in a sparse table has held a zero in every row so far.
+        if NUMBER in indices and layout.columns.sparse:
             new, classes = np.nonzero((indices[NUMBER] < 0)[:, None] & (self.counts > 0))
             self.numbers += Counts.of(new, np.zeros_like(new), classes, self.counts[classes])
 
     def restore_digits(self, numbers: Floats, classes: Ints) -> None:
         for column, counts in zip(numbers.T, self.by_column(), strict=False):
             if len(counts):
-                held = nearest(np.unique(counts.buckets.view(np.float64)), column)
-                np.copyto(column, held, where=is_close_in_float32(column, held))
+                closest = nearest(np.unique(counts.buckets.view(np.float64)), column)
+                np.copyto(column, closest, where=is_close_in_float32(column, closest))
 
     def check_column_weights(self, counts: Floats, slack: float) -> None:
         self.numbers.check_within(counts, slack)

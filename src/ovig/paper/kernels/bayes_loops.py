@@ -9,7 +9,10 @@ from ovig.kernels.moment_loops import add_rows
 
 @inlined
 def _fit_class(count: float, squares: Floats, start: float, precision: Floats) -> float:
-    """Fill in a class's inverse variances. Gives the part of its score that no row changes."""
+    """Write a class's inverse variances to `precision`, and return its score's constant term.
+
+    `squares` are its columns' sums of squared deviations, and `start` is the initial variance.
+    """
     offset = np.log(count)
     for j in range(len(precision)):
         precision[j] = count / (start + squares[j])
@@ -29,7 +32,11 @@ def gaussian_scores(
     scatter: Floats,
     fingerprints: Floats,
 ) -> Floats:
-    """Score each row under diagonal moments, then learn it, unless `classes` is empty."""
+    """Return the rows' log scores by eqs 3-7, of shape (rows, classes).
+
+    `start` is the initial variance, and the arrays after it are the fields of `DiagonalMoments`.
+    Unless `classes` is empty, each row is added to those in place once it has been scored.
+    """
     class_count, width = mean.shape
     precision, offset = np.zeros((class_count, width)), np.full(class_count, -np.inf)
     for seen in np.flatnonzero(count):
@@ -61,10 +68,12 @@ def add_column_scores(
     values: int,
     scores: Floats,
 ) -> None:
-    """Add one column's term of eq. 8 to each row's scores, then count it if `classes` is given.
+    """Add one column's term of eq. 8 to `scores`, which is (rows, classes).
 
-    Row t holds the value whose counts are `cells[places[t]]`, or a gap at -1. `totals` sums the
-    counts of all the column's values, of which there are `values`. An unseen value says nothing.
+    Row t holds the value whose class counts are `cells[places[t]]`, or a gap if its place is -1. A
+    gap or an unseen value adds nothing. `totals` sums the counts of all the column's distinct
+    values, of which there are `values`. Unless `classes` is empty, each row is then counted in
+    `cells` and `totals`.
     """
     for t in range(len(places)):
         place = places[t]
@@ -84,7 +93,10 @@ def add_column_scores(
 
 @kernel
 def running_log_counts(counts: Floats, classes: Ints, weights: Floats) -> Floats:
-    """The log of each class's count before each row (eq. 2, up to a constant)."""
+    """Return the log of each class's weight before each row (eq. 2, up to a constant).
+
+    The result is (rows, classes). `counts` are the weights before the first row, and do not change.
+    """
     counts = counts.copy()
     logs, scores = np.log(counts), np.empty((len(classes), len(counts)))
     for t, k in enumerate(classes):

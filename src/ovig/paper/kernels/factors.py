@@ -1,15 +1,19 @@
-"""The precision factors of the paper's classes: how they lie in memory, and how rows update them.
+"""The factored precision matrices of VIG and OVIG: their layout, and how rows update them.
 
 Each class has one slice of a (classes, size + 3, size) array, where `size` is the number of columns
 padded with zeros to whole vectors. The class's precision is Uᵀ·diag(p)·U:
 
     rows 0 to size-1    U, lower triangular with a unit diagonal
-    row MEAN            m
+    row MEAN            m, the posterior mean of eq. 12
     row PIVOTS          p
-    row NUMBERS         ½·Σ log p at HALF_LOG_DET, and the class's rows at COUNT
+    row NUMBERS         ½·Σ log p at HALF_LOG_DET, and the weight of the class's rows at COUNT
 
+A is the part of eq. 15 that does not change during the iteration (see `Prior.live_factors`).
 *Live* factors hold A⁻¹ and take every row. *Published* factors hold E[Λ] = (v0 + n)·A⁻¹ as it was
 at the class's last mistake, and make the predictions.
+
+In the functions here, k is a class, `width` is the true number of columns, and `place` is the flat
+offset in `padded` at which a row starts. Nothing checks its bounds.
 """
 
 import numpy as np
@@ -32,37 +36,39 @@ from ovig.kernels.lanes import (
 MEAN, PIVOTS, NUMBERS = -3, -2, -1
 HALF_LOG_DET, COUNT = 0, 1
 VECTOR = 8
-# Each row of a sweep waits for what the one above carries, so several vectors go side by side.
+# In a sweep each row of U depends on the one above, so several vectors are swept at once to keep
+# the processor busy.
 _SWEEP = 2 * PANEL
-# Squared whitened lengths up to this sum cost a block few digits, and cannot overflow its growth.
-_FARTHEST = 500.0
+# A block is absorbed whole only if its rows' squared whitened lengths sum to less than this. Then
+# few digits are lost, and the growth of the determinant cannot overflow.
+_MOST_REACH = 500.0
 
 
 def blank_factors(classes: int, width: int) -> Floats:
-    """Factors that score -inf."""
+    """Return zeroed factors for so many classes and columns, under which every row scores -inf."""
     size = max(1, -(-width // VECTOR)) * VECTOR
     factors: Floats = aligned_zeros(classes * (size + 3) * size).reshape(classes, size + 3, size)
     factors[:, NUMBERS, HALF_LOG_DET] = -np.inf
     return factors
 
 
-def copied(factors: Floats) -> Floats:
-    """A copy that starts on a cache line, as `blank_factors` do."""
-    twin: Floats = aligned_zeros(factors.size).reshape(factors.shape)
-    twin[:] = factors
-    return twin
+def aligned_copy(factors: Floats) -> Floats:
+    """Return a copy of the factors that starts on a cache line, as `blank_factors` do."""
+    duplicate: Floats = aligned_zeros(factors.size).reshape(factors.shape)
+    duplicate[:] = factors
+    return duplicate
 
 
 @inlined
 def pad(rows: Floats, t: int, padded: Floats, place: int) -> None:
-    """Copy a row to where zeros fill up its last vector."""
+    """Copy row t into `padded` at `place`. The zeros that follow it there are left as they are."""
     for j in range(rows.shape[1]):
         poke(padded, place + j, peek(rows, t * rows.shape[1] + j))
 
 
 @inlined
 def whiten(factors: Floats, k: int, width: int, padded: Floats, place: int, work: Floats) -> None:
-    """For the x at `place`, put x - m at the start of `work`, and U·(x - m) after it."""
+    """For the row x at `place`, write x - m to `work[:size]` and U·(x - m) to the next `size`."""
     size = factors.shape[2]
     base = k * (size + 3) * size
     for j in range(0, size, VECTOR):
@@ -86,7 +92,11 @@ def whiten(factors: Floats, k: int, width: int, padded: Floats, place: int, work
 
 @inlined
 def _sweep(live: Floats, base: int, j: int, width: int, work: Floats, lanes: int) -> None:
-    """Bierman's update of U's columns from j, with the pushes and pulls that are in `work`."""
+    """Apply Bierman's update to `lanes` columns of U, from column j, in the class at `base`.
+
+    `absorb` has left the update's two vectors of multipliers in the second and last thirds of
+    `work`.
+    """
     size, carried = live.shape[2], zeros(lanes)
     for i in range(j, width):
         old = load(live, base + i * size + j, lanes)
@@ -105,9 +115,12 @@ def absorb(
     beta0: float,
     work: Floats,
 ) -> float:
-    """A += βw/(β+w)·(x-m)(x-m)ᵀ, applied to the factors of A⁻¹ (Bierman's update), and eq. 12.
+    """Add the row x at `place` to class k's live factor, in place.
 
-    Gives the factor by which A's determinant grew, and leaves its logarithm to the caller.
+    This moves m by eq. 12, and applies A += βw/(β+w)·(x-m)(x-m)ᵀ to the factors of A⁻¹ by Bierman's
+    update, where w is the weight and β is β0 plus the class's weight so far. It returns the ratio
+    by which A's determinant grew. The caller must take half its logarithm from HALF_LOG_DET. `work`
+    is scratch space for 3·size numbers.
     """
     size = live.shape[2]
     base = k * (size + 3) * size
@@ -141,7 +154,11 @@ def absorb(
 def _multiply(
     left: Floats, across: int, along: int, right: Floats, terms: int, size: int, out: Floats
 ) -> None:
-    """One vector of four rows of a product. `across` and `along` are the strides of `left`."""
+    """Write one vector's width of four rows of the product `left` @ `right` to `out`.
+
+    `left` steps by `across` from row to row, and by `along` through the `terms` of each sum. The
+    rows of `right` and `out` are `size` apart.
+    """
     a, b, c, d = zeros(VECTOR), zeros(VECTOR), zeros(VECTOR), zeros(VECTOR)
     for i in range(terms):
         row = load(right, i * size, VECTOR)
@@ -157,7 +174,11 @@ def _multiply(
 
 @helper
 def _eliminate(matrix: Floats, at: int, size: int, first: int, row: int, multiples: Floats) -> None:
-    """Add to one vector of a row its `multiples` of the rows above it, from `first`."""
+    """Add `multiples[i]` times row i to `row`, for each i from `first` up to that row.
+
+    Only the one vector of each row that starts at the offset `at` is touched. Four partial sums
+    take turns, so that no addition waits for the one before it.
+    """
     a, b = load(matrix, at + row * size, VECTOR), zeros(VECTOR)
     c, d = zeros(VECTOR), zeros(VECTOR)
     for i in range(first, row):
@@ -170,17 +191,18 @@ def _eliminate(matrix: Floats, at: int, size: int, first: int, row: int, multipl
 
 @helper
 def absorb_block(
-    live: Floats, k: int, width: int, padded: Floats, weights: Floats, beta0: float, room: Floats
+    live: Floats, k: int, width: int, padded: Floats, weights: Floats, beta0: float, scratch: Floats
 ) -> bool:
-    """`absorb` for many rows, by matrix products. Does nothing, and says so, if they lie far out.
+    """Do what `absorb` does for many padded rows at once, and update HALF_LOG_DET too.
 
-    With Z = U·(the rows about the new mean), diag(1/p) + ZZᵀ = L·diag(1/p')·Lᵀ and U' = L⁻¹U.
-    `room` has `size` numbers for each column and each row, and six times more.
+    If the rows lie too far out for that to be accurate, it changes nothing and returns False. With
+    Z = U·(the rows about the new mean), it factors diag(1/p) + ZZᵀ = L·diag(1/p')·Lᵀ, and the new U
+    is L⁻¹U. `scratch` must have room for size·(size + rows + 6) numbers.
     """
     size, count, weight = live.shape[2], len(weights), 0.0
     base = k * (size + 3) * size
     mean, pivots = base + size * size, base + (size + 1) * size
-    moved, multiples, square = room, room[size:], room[2 * size :]
+    moved, multiples, square = scratch, scratch[size:], scratch[2 * size :]
     rows, beta = square[size * size :], beta0 + peek(live, pivots + size + COUNT)
     for t in range(count):
         weight += peek(weights, t)
@@ -210,7 +232,7 @@ def absorb_block(
     reach = 0.0
     for i in range(width):
         reach += peek(square, i * size + i) * peek(live, pivots + i)
-    if not reach < _FARTHEST:
+    if not reach < _MOST_REACH:
         return False
 
     growth = 1.0
@@ -232,7 +254,7 @@ def absorb_block(
 
 @inlined
 def publish(live: Floats, published: Floats, k: int, width: int, v0: float) -> None:
-    """Bring class k's predictor up to its live factor."""
+    """Overwrite class k's published factor with E[Λ] = (v0 + n)·A⁻¹, from its live factor."""
     size = live.shape[2]
     base = k * (size + 3) * size
     for i in range(width):
@@ -248,7 +270,7 @@ def publish(live: Floats, published: Floats, k: int, width: int, v0: float) -> N
 
 @kernel
 def absorb_means(live: Floats, means: Floats, counts: Floats, beta0: float) -> None:
-    """Give each factor its class's mean as one heavy row, which is eq. 12 and the J of eq. 15."""
+    """Add each class's mean to its live factor as one heavy row, giving eq. 12 and eq. 15's J."""
     padded, work = aligned_zeros(live.shape[2]), aligned_zeros(3 * live.shape[2])
     for k in range(len(counts)):
         if counts[k] > 0:

@@ -6,11 +6,12 @@ from ovig.arrays import Floats, Ints
 from ovig.kernels.compiling import inlined, kernel
 
 PA, OGD, AROW, SCW = range(4)
+"""The update rules."""
 
 MOST_COPIES = 100_000
 """A row's weight counts as this many copies at most, because each copy is a step of its own."""
 
-# A step that would move a coefficient further is not taken: a later score could overflow.
+# A step that would move a coefficient further than this is skipped, or a score could overflow.
 _LONGEST_MOVE = 1e150
 
 
@@ -18,7 +19,7 @@ _LONGEST_MOVE = 1e150
 def _scw(
     margin: float, variance: float, binary: bool, most: float, phi: float
 ) -> tuple[float, float]:
-    """SCW-I's α and β."""
+    """Return SCW-I's α and β. `most` is the setting C, and `phi` the normal quantile of eta."""
     if margin >= phi * np.sqrt(variance):
         return 0.0, 0.0
     psi, zeta = 1 + phi**2 / 2, 1 + phi**2
@@ -39,7 +40,11 @@ def _scw(
 def _step(
     rule: int, constants: Floats, margin: float, variance: float, binary: bool, time: float
 ) -> tuple[float, float]:
-    """α, the length of the step along Σx, and β, by which Σ shrinks. `variance` is xᵀΣx."""
+    """Return α, the length of the step along Σx, and β, by which Σ shrinks.
+
+    `variance` is xᵀΣx, and `time` is the weight of the rows so far. `binary` says that at most two
+    classes have had a row.
+    """
     if rule == SCW:
         return _scw(margin, variance, binary, constants[0], constants[1])
     loss = 1 - margin
@@ -55,7 +60,10 @@ def _step(
 
 @inlined
 def _best_rival(scores: Floats, counts: Floats, true: int) -> int:
-    """The best-scoring other class that has had a row, the first of equals; -1 if there is none."""
+    """Return the best-scoring class, other than `true`, that has had a row, or else -1.
+
+    A tie goes to the first class.
+    """
     rival = -1
     for k in range(len(scores)):
         if k != true and counts[k] > 0 and (rival < 0 or scores[k] > scores[rival]):
@@ -78,10 +86,12 @@ def test_then_train(
     covariance: Floats,
     out: Floats,
 ) -> None:
-    """Score each row into `out`, unless that is empty, and learn it.
+    """Write each row's margins to `out`, unless that is empty, and then learn the row in place.
 
-    The rows come as CSR; if `dense`, they all share the one row of `indices`. `coefficients` is
-    (columns, classes). `covariance` is Σ, or empty for a first-order rule, whose Σ is I.
+    `constants` are the rule's settings. `values`, `indices` and `starts` are the rows in CSR form,
+    except that if `dense` they all share one row of `indices`. `counts` holds each class's weight,
+    and `coefficients` is (columns, classes). `covariance` is Σ, or is empty for a first-order rule,
+    whose Σ is the identity.
     """
     width, class_count = coefficients.shape
     scores, moves = np.empty(class_count), np.zeros(class_count)

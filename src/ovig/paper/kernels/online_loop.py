@@ -1,8 +1,9 @@
-"""Algorithm 2's row loop, on the precision factors.
+"""The row loop of Algorithm 2, on the precision factors that `factors` describes.
 
-Published factors seldom change, so rows are scored a tile at a time, with one row in each lane.
-After a mistake, only the class that changed scores the tile again. A live factor is not read until
-then, so its rows queue up and go in together, while it is in cache.
+Published factors seldom change, so rows are scored a tile at a time. A tile is a few rows,
+transposed so that each row is in one lane of a vector. After a mistake, only the class that changed
+scores the tile again. A live factor is not read until then, so its rows queue up and go in
+together, while it is in cache.
 """
 
 import numpy as np
@@ -30,27 +31,35 @@ from ovig.paper.kernels.factors import (
     whiten,
 )
 
-# Four sums of this many lanes fill half the registers.
+# The rows in a tile. Four sums of this many lanes fill half the vector registers.
 _TILE = 32 if WIDE_REGISTERS else 8
-# A queue of more than these few rows, and one for every eight columns, goes in as a block.
+# A queue is absorbed as a block if it has more than `_FEW_ROWS` rows plus one for every 8 columns.
 _FEW_ROWS, _LONGEST_QUEUE = 4, 127
-# A row of weight w is tested again after each unit of it, as w copies would be, this many times.
+# A misclassified row of weight w is learned a unit at a time and tested again, as w copies of it
+# would be. After this many retests, the rest of its weight goes in at once.
 _MOST_RETESTS = 100
-# Determinants are multiplied up to here, which saves most logarithms.
+# The determinant's growth is multiplied up to this before its logarithm is taken, to save time.
 _LARGEST_GROWTH = 1e6
 
 
 @inlined
-def _room(n: int, size: int, classes: int, more: int) -> tuple[Floats, Floats, Floats, Floats]:
-    """A tile, its centred copy, the densities and `more`. Allocating is much of a row's cost."""
+def _allocate(n: int, size: int, classes: int, more: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return scratch space for a tile, its centred copy, the densities, and `more` numbers.
+
+    All four are views of one array, because allocating is much of the cost of a call with one row.
+    n is the number of rows in the call.
+    """
     span = size * (_TILE if n > 1 else 3)
-    room = aligned_zeros(2 * span + classes * _TILE + more)
-    return room, room[span:], room[2 * span :], room[2 * span + classes * _TILE :]
+    scratch = aligned_zeros(2 * span + classes * _TILE + more)
+    return scratch, scratch[span:], scratch[2 * span :], scratch[2 * span + classes * _TILE :]
 
 
 @inlined
 def _fill_tile(rows: Floats, start: int, tile: Floats) -> int:
-    """Put a row in each lane, and give their number. A call's only row is just padded."""
+    """Copy the rows from `start` into the tile's lanes, and return how many there were.
+
+    If the call has only one row, it is padded instead of being transposed.
+    """
     if len(rows) == 1:
         pad(rows, 0, tile, 0)
         return 1
@@ -65,14 +74,14 @@ def _fill_tile(rows: Floats, start: int, tile: Floats) -> int:
 def _score_tile(
     factors: Floats, k: int, width: int, tile: Floats, centred: Floats, densities: Floats
 ) -> None:
-    """Class k's log density for each lane, less the constant that all classes share."""
+    """Write class k's log density for each lane to `densities`, which is (classes, `_TILE`).
+
+    The constant that all classes share is left out. `centred` is scratch space.
+    """
     size = factors.shape[2]
     base = k * (size + 3) * size
-    mean, pivots, numbers = (
-        base + size * size,
-        base + (size + 1) * size,
-        base + (size + 2) * size,
-    )
+    mean = base + size * size
+    pivots, numbers = mean + size, mean + 2 * size
     for j in range(width):
         column = load(tile, j * _TILE, _TILE)
         store(centred, j * _TILE, multiply_add(-1.0, peek(factors, mean + j), column))
@@ -103,10 +112,10 @@ def _score_tile(
 
 
 @inlined
-def _score_alone(
+def _score_single_row(
     factors: Floats, k: int, width: int, row: Floats, work: Floats, densities: Floats
 ) -> None:
-    """`_score_tile` for a call with one padded row, which would leave all the other lanes idle."""
+    """Do what `_score_tile` does for one padded row, which would leave the other lanes idle."""
     size = factors.shape[2]
     whiten(factors, k, width, row, 0, work)
     distance = 0.0
@@ -119,12 +128,17 @@ def _score_alone(
 def _is_mistake(
     densities: Floats, lane: int, log_counts: Floats, truth: int, scores: Floats, place: int
 ) -> bool:
-    """Whether eq. 1 picks another class. A tie goes to the first. The scores go to `place`."""
+    """Return whether eq. 1 gives the row in `lane` another class than `truth`.
+
+    A tie goes to the first class. The row's scores are written to `scores`, from the offset
+    `place`.
+    """
     own, ties = peek(densities, truth * _TILE + lane) + peek(log_counts, truth), 0
     for k in range(len(log_counts)):
         rival = peek_scalar(densities, k * _TILE + lane) + peek(log_counts, k)
         poke(scores, place + k, rival)
         ties += rival >= own
+    # The true class ties with itself, so a count of 1 means that it is strictly ahead.
     for k in range(len(log_counts) if ties > 1 else 0):
         rival = peek(scores, place + k)
         if rival > own or (rival == own and k < truth):
@@ -133,10 +147,10 @@ def _is_mistake(
 
 
 @helper
-def _drain(
+def _absorb_queue(
     live: Floats, k: int, width: int, rows: Floats, weights: Floats, beta0: float, work: Floats
 ) -> None:
-    """Put class k's queued rows into its live factor."""
+    """Add class k's queued rows, which are padded, to its live factor."""
     size, growth, count = live.shape[2], 1.0, len(weights)
     if count > _FEW_ROWS + width // 8 and absorb_block(live, k, width, rows, weights, beta0, work):
         return
@@ -159,21 +173,26 @@ def test_then_train(
     always: bool,
     scores: Floats,
 ) -> None:
-    """Algorithm 2. Each row's scores, taken before it is learned, go to `scores` if it has rows."""
+    """Run Algorithm 2 on the rows, updating the `live` and `published` factors in place.
+
+    A class is published after a mistake on it or, if `always`, after each of its rows. Each row's
+    log scores from before it is learned go to `scores`, which is (rows, classes) or else empty.
+    """
     (n, width), (class_count, _, size) = rows.shape, live.shape
+    # Each class has a queue for `depth` padded rows and their weights.
     depth = min(1 + n // class_count, _LONGEST_QUEUE)
     queues, spare = class_count * depth, size * (size + depth + 6 if depth > _FEW_ROWS else 3)
-    tile, centred, densities, rest = _room(n, size, class_count, spare + queues * (size + 1))
+    tile, centred, densities, rest = _allocate(n, size, class_count, spare + queues * (size + 1))
     work, queue, queue_weights = rest[:spare], rest[spare:], rest[spare + queues * size :]
     queued, by_class = np.zeros(class_count, np.int64), np.empty((3, class_count))
-    counts, log_counts, unasked = by_class[0], by_class[1], by_class[2]
+    counts, log_counts, unwanted_scores = by_class[0], by_class[1], by_class[2]
     for k in range(class_count):
         counts[k] = live[k, size + 2, COUNT]
         log_counts[k] = np.log(counts[k])
 
     def drain(k: int) -> None:
         first, stop, queued[k] = k * depth, k * depth + queued[k], 0
-        _drain(live, k, width, queue[first * size :], queue_weights[first:stop], beta0, work)
+        _absorb_queue(live, k, width, queue[first * size :], queue_weights[first:stop], beta0, work)
 
     for start in range(0, n, _TILE):
         filled = _fill_tile(rows, start, tile)
@@ -183,14 +202,14 @@ def test_then_train(
         while t < start + filled:
             for k in range(first, last):
                 if n == 1:
-                    _score_alone(published, k, width, tile, work, densities)
+                    _score_single_row(published, k, width, tile, work, densities)
                 else:
                     _score_tile(published, k, width, tile, centred, densities)
             truth, lane = classes[t], t - start
             if len(scores) and retests == 0:
                 mistake = _is_mistake(densities, lane, log_counts, truth, scores, t * class_count)
             else:
-                mistake = _is_mistake(densities, lane, log_counts, truth, unasked, 0)
+                mistake = _is_mistake(densities, lane, log_counts, truth, unwanted_scores, 0)
             mistake &= not always
             weight = min(left, 1.0) if mistake and retests < _MOST_RETESTS else left
             pad(rows, t, queue, (truth * depth + queued[truth]) * size)
@@ -215,14 +234,14 @@ def test_then_train(
 
 @kernel
 def score(rows: Floats, published: Floats, counts: Floats, scores: Floats) -> None:
-    """Eqs 1-2 for every row, with nothing learned."""
+    """Write the rows' log scores by eqs 1-2 to `scores`, (rows, classes), and learn nothing."""
     (n, width), (class_count, _, size) = rows.shape, published.shape
-    tile, centred, densities, _ = _room(n, size, class_count, 0)
+    tile, centred, densities, _ = _allocate(n, size, class_count, 0)
     for start in range(0, n, _TILE):
         filled = _fill_tile(rows, start, tile)
         for k in range(class_count):
             if n == 1:
-                _score_alone(published, k, width, tile, centred, densities)
+                _score_single_row(published, k, width, tile, centred, densities)
             else:
                 _score_tile(published, k, width, tile, centred, densities)
             log_count = np.log(counts[k])

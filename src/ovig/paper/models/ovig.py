@@ -11,7 +11,7 @@ from ovig.arrays import Arrays, Floats, pack, pick, unpack
 from ovig.errors import SettingError
 from ovig.kernels.threads import map_threads
 from ovig.paper.kernels import online_loop as kernels
-from ovig.paper.kernels.factors import HALF_LOG_DET, MEAN, NUMBERS, blank_factors, copied
+from ovig.paper.kernels.factors import HALF_LOG_DET, MEAN, NUMBERS, aligned_copy, blank_factors
 from ovig.paper.models.wishart import (
     PriorSettings,
     WishartMoments,
@@ -26,19 +26,26 @@ from ovig.tables.table import Rows
 
 # With update="always", more rows than this are learned through BLAS and factored afresh.
 _FEW_ROWS = 64
-# In cells. However narrow a row is, it costs the moments about as much as this many more.
+# A second thread is worth starting from this many cells. Each row counts as `_ROW_COST` more cells,
+# because the moments have a fixed cost for a row, however narrow it is.
 _WORTH_A_THREAD, _ROW_COST = 2**17, 8
 _NO_SCORES = np.zeros((0, 0))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class OVIGSettings(PriorSettings):
+    """The settings of `ovig`, which the estimator `ovig.OVIG` documents."""
+
     update: str = "conservative"
 
 
-class Conservative(Sum):
-    """Algorithm 2. The moments are a sum. Each class's predictor is not: it follows them after a
-    mistake on that class, or always, and after any merge. Eq. 2's class shares are always current.
+class OVIGSums(Sum):
+    """The state of Algorithm 2: each class's moments, and the predictor that follows them.
+
+    The moments are a sum, but the predictor is not. A class's predictor catches up with its moments
+    after a mistake on that class (or after every row, with `update="always"`), and after any merge
+    or subtraction. The class shares of eq. 2 are always current. See `ovig.paper.kernels.factors`
+    for the live and published factors.
     """
 
     def __init__(self, settings: OVIGSettings, layout: Layout | None = None) -> None:
@@ -48,32 +55,31 @@ class Conservative(Sum):
             )
         super().__init__(layout, moments=WishartMoments(settings, layout))
         self._always = settings.update == "always"
-        # None means: work it out from the moments when it is next needed.
+        # These factors are None when they are to be worked out from the moments on their next use.
         self._live: Floats | None = None
         self._published: Floats | None = None
 
     def copy(self) -> Self:
-        twin = super().copy()
-        twin._live, twin._published = (
-            None if factors is None else copied(factors)
-            for factors in (twin._live, twin._published)
-        )
-        return twin
+        duplicate = super().copy()
+        duplicate._live = None if self._live is None else aligned_copy(self._live)
+        duplicate._published = None if self._published is None else aligned_copy(self._published)
+        return duplicate
 
     def bytes_needed(self, layout: Layout) -> int:
         return 4 * super().bytes_needed(layout)
 
     def refresh(self) -> None:
-        """Bring every class's predictor up to its moments."""
+        """Make every class's predictor catch up with its moments before it is next used."""
         self._live = self._published = None
 
     def _live_factors(self) -> Floats:
+        """Return the factors that include every row, computing them if they were dropped."""
         if self._live is None:
             self._live = self["moments"].prior.live_factors(self["moments"])
         return self._live
 
     def published_factors(self) -> Floats:
-        """Those that answer. The next row may change them."""
+        """Return the factors that make predictions. Learning more rows changes them in place."""
         if self._published is None:
             moments = self["moments"]
             published = moments.prior.fixed_point(self._live_factors())
@@ -96,25 +102,30 @@ class Conservative(Sum):
             super().learn(rows)
             self.refresh()
         else:
-            self._run(rows, _NO_SCORES)
+            self._run_algorithm_2(rows, _NO_SCORES)
 
     def test_then_train(self, rows: Rows) -> Floats:
-        return self._run(rows, np.empty((len(rows.classes), self.layout.classes)))
+        """Return each row's log scores, of shape (rows, classes), from before it is learned."""
+        return self._run_algorithm_2(rows, np.empty((len(rows.classes), self.layout.classes)))
 
-    def _run(self, rows: Rows, scores: Floats) -> Floats:
+    def _run_algorithm_2(self, rows: Rows, scores: Floats) -> Floats:
+        """Learn the rows in order, and fill in and return `scores`, unless that is empty."""
         moments, live, published = self.parts["moments"], self._live, self._published
         if live is None or published is None:
             live, published = self._live_factors(), self.published_factors()
         X, classes, weights, prior = rows.table.numbers, rows.classes, rows.weights, moments.prior
-        given = X, classes, weights, live, published, prior.beta0, prior.v0, self._always, scores
-        if len(X) == 1:  # A live row, for which each call counts.
-            kernels.test_then_train(*given)
+        arguments = X, classes, weights, live, published, prior.beta0, prior.v0, self._always
+        if len(X) == 1:  # Row by row, the overhead of `learn` would show.
+            kernels.test_then_train(*arguments, scores)
             moments.add_rows(X, classes, weights)
         elif X.size + _ROW_COST * len(X) < _WORTH_A_THREAD:
-            kernels.test_then_train(*given)
+            kernels.test_then_train(*arguments, scores)
             moments.learn(rows)
-        else:  # The row loop and the moments share nothing.
-            jobs = partial(kernels.test_then_train, *given), partial(moments.learn, rows)
+        else:  # The row loop and the moments share no array, so they can run at once.
+            jobs = (
+                partial(kernels.test_then_train, *arguments, scores),
+                partial(moments.learn, rows),
+            )
             list(map_threads(lambda job: job(), jobs))
         return scores
 
@@ -133,7 +144,7 @@ class Conservative(Sum):
             self.refresh()
 
     def arrays(self) -> Arrays:
-        """The moments, and for the conservative rule each class's predictor as it stands."""
+        """Return the arrays to save: the moments and, if it may lag, each class's predictor."""
         arrays, width = super().arrays(), self["moments"].width
         if not self._always:
             seen = self.published_factors()[self["moments"].count > 0]
@@ -162,7 +173,7 @@ class Conservative(Sum):
 
 
 class OVIGRecipe(LearnerRecipe):
-    """Algorithm 2."""
+    """The paper's online classifier, which is its Algorithm 2."""
 
     name = "ovig"
     Settings = OVIGSettings
@@ -174,8 +185,8 @@ class OVIGRecipe(LearnerRecipe):
     def follows_mistakes(self) -> bool:
         return bool(self.settings.update == "conservative")
 
-    def sums(self) -> Conservative:
-        return Conservative(self.settings)
+    def sums(self) -> OVIGSums:
+        return OVIGSums(self.settings)
 
-    def solve(self, sums: Conservative) -> WishartPredictor:
+    def solve(self, sums: OVIGSums) -> WishartPredictor:
         return WishartPredictor(sums.published_factors(), sums.parts["moments"])

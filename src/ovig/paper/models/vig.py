@@ -20,12 +20,12 @@ from ovig.paper.models.wishart import (
 from ovig.recipes.recipe import Recipe
 from ovig.sums.base import Sums
 
-# Each step shrinks the distance left by 1/v, so only a v next to 1 comes near this.
+# Each step divides the distance to the fixed point by v, so only a v close to 1 needs this many.
 _MOST_STEPS = 10_000
 
 
 class VIGRecipe(Recipe):
-    """Algorithm 1, iterated for each class."""
+    """The paper's batch classifier, which iterates Algorithm 1 for each class."""
 
     name = "vig"
     numbers_only = True
@@ -35,6 +35,7 @@ class VIGRecipe(Recipe):
     @dataclass(kw_only=True, eq=False, repr=False)
     class Settings(PriorSettings):
         tol: float = 1e-10
+        """The iteration stops once a step raises the lower bound by less than this."""
 
     def sums(self) -> Sums:
         if finite_setting("tol", self.settings.tol) <= 0:
@@ -49,10 +50,12 @@ class VIGRecipe(Recipe):
 
 
 def _iterate(factor: Floats, prior: Prior, threshold: float) -> Floats:
-    """Turn one class's factor of A⁻¹ into that of E[Λ], and give the bound after each step.
+    """Run Algorithm 1 for one class, and return the lower bound (eq. 19) after each step.
 
-    A is the part of eq. 15 that no step changes. The matrices here are in the basis where A is I:
-    the steps are the same, and no data is too badly scaled for them.
+    `factor` holds A⁻¹, where A is the part of eq. 15 that no step changes, and is overwritten with
+    E[Λ]. The iteration stops once the bound rises by less than `threshold`. The matrices here are
+    in the basis where A is the identity. The steps are the same there, and no data is too badly
+    scaled for them.
     """
     width, n = prior.width, float(factor[NUMBERS, COUNT])
     whiten = read_factor(factor, width)
@@ -79,7 +82,7 @@ def _iterate(factor: Floats, prior: Prior, threshold: float) -> Floats:
 
 
 def _log_b(log_det_W: float, v: float, width: int) -> float:
-    """Eq. 11."""
+    """Return the logarithm of B(W, v), the Wishart distribution's normaliser in eq. 11."""
     gammas = sum(math.lgamma((v - i) / 2) for i in range(width))
     powers = v * width / 2 * math.log(2) + width * (width - 1) / 4 * math.log(math.pi)
     return float(-v / 2 * log_det_W - powers - gammas)

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ovig.arrays import Floats
 from ovig.errors import SettingError
@@ -17,8 +18,8 @@ from ovig.paper.kernels.factors import (
     NUMBERS,
     PIVOTS,
     absorb_means,
+    aligned_copy,
     blank_factors,
-    copied,
 )
 from ovig.predictors.predictor import Predictor
 from ovig.sums.base import Layout
@@ -32,27 +33,37 @@ _SCORING_BLOCK = 8192
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class PriorSettings:
-    """m0 is a number or one for each column. W0 is a number, a diagonal or a whole matrix."""
+    """The prior's parameters, under the paper's names.
 
-    m0: Any = 0.0
+    `m0` is one number, or one for each column. `W0` is one number, a diagonal or a whole matrix. A
+    `v0` of None means the number of columns.
+    """
+
+    m0: ArrayLike = 0.0
     beta0: float = 1.0
     v0: float | None = None
-    W0: Any = 1.0
+    W0: ArrayLike = 1.0
 
 
 class Posterior(NamedTuple):
-    """q(μ) = N(m, H⁻¹) and q(Λ) = Wishart(W, v) of eqs 12-15, for every class."""
+    """The posterior q(μ) = N(m, H⁻¹) and q(Λ) = Wishart(W, v) of eqs 12-15.
+
+    Every array has the classes along its first axis.
+    """
 
     m: Floats
     H: Floats
     v: Floats
     W: Floats
     mean_deviation: Floats
-    """(K, D) the square roots of the diagonal of H⁻¹."""
+    """The square roots of the diagonal of H⁻¹, of shape (classes, columns)."""
 
 
-def finite_setting(name: str, value: Any, most_axes: int = 0) -> Floats:
-    """A setting as an array of ordinary numbers."""
+def finite_setting(name: str, value: object, most_axes: int = 0) -> Floats:
+    """Return a setting as a float array, or raise `SettingError` if it cannot be one.
+
+    It may have at most `most_axes` dimensions, and each number must be below 1e100 in size.
+    """
     try:
         array = np.asarray(value, dtype=float)
     except (TypeError, ValueError):
@@ -64,7 +75,10 @@ def finite_setting(name: str, value: Any, most_axes: int = 0) -> Floats:
 
 
 class Prior:
-    """Checked settings, written out for a number of columns; 0 checks what can be without."""
+    """The prior of eqs 9-10, checked and written out for `width` columns.
+
+    Invalid settings raise `SettingError`. A width of 0 makes only the checks that need no columns.
+    """
 
     def __init__(self, settings: PriorSettings, width: int) -> None:
         m0, scale = finite_setting("m0", settings.m0, 1), finite_setting("W0", settings.W0, 2)
@@ -88,11 +102,13 @@ class Prior:
         inverse = np.linalg.inv(matrix)
         self.W0_inverse = inverse if len(inverse) == width else inverse[0, 0] * np.eye(width)
         self.floor = float(np.diag(inverse).min())
+        """The least that the prior adds to any column's scatter."""
 
     def live_factors(self, moments: Moments) -> Floats:
-        """A = W0⁻¹ + S + β0·n/(β0+n)·J for each class, as the factors of its inverse.
+        """Return the factors of A⁻¹ for each class, where A = W0⁻¹ + S + β0·n/(β0+n)·J.
 
-        J goes in as a rank-one update, because written out it would swamp S on data far from m0.
+        S is the class's scatter, and J the outer product of its mean's distance from m0. J goes in
+        as a rank-one update, because written out it would swamp S on data far from m0.
         """
         factors = blank_factors(len(moments.count), self.width)
         for k, scatter in enumerate(moments.scatter):
@@ -103,15 +119,15 @@ class Prior:
         return factors
 
     def fixed_point(self, live: Floats) -> Floats:
-        """The factors of E[Λ] = (v0 + n)·A⁻¹, where Algorithm 1 ends."""
-        published = copied(live)
+        """Return new factors of E[Λ] = (v0 + n)·A⁻¹, to which Algorithm 1 converges."""
+        published = aligned_copy(live)
         freedom = self.v0 + live[:, NUMBERS, COUNT]
         published[:, PIVOTS] *= freedom[:, None]
         published[:, NUMBERS, HALF_LOG_DET] += 0.5 * self.width * np.log(freedom)
         return published
 
     def posterior(self, published: Floats, counts: Floats) -> Posterior:
-        """Eqs 12-15 from the factors of E[Λ]."""
+        """Return eqs 12-15, given the factors of E[Λ] and the weight of each class's rows."""
         roots = np.array([read_factor(factor, self.width) for factor in published])
         precision = roots.swapaxes(1, 2) @ roots
         beta, v = self.beta0 + counts, self.v0 + counts + 1
@@ -122,7 +138,10 @@ class Prior:
 
 
 def _cholesky(matrix: Floats) -> Floats:
-    """In huge collinear columns rounding outweighs W0⁻¹: then lift the diagonal just past it."""
+    """Return the lower Cholesky factor, raising the diagonal slightly if that is needed.
+
+    With huge collinear columns, rounding can outweigh W0⁻¹ and leave the matrix indefinite.
+    """
     for lift in (0.0, 1e-15, 1e-13, 1e-11, 1e-9, 1e-7):
         try:
             return np.asarray(np.linalg.cholesky(matrix + np.diag(lift * np.diag(matrix))), float)
@@ -132,7 +151,7 @@ def _cholesky(matrix: Floats) -> Floats:
 
 
 def write_factor(factor: Floats, root: Floats) -> None:
-    """Store the precision rootᵀ·root, for a lower triangular root."""
+    """Store the precision rootᵀ·root in one class's `factor`. `root` is lower triangular."""
     width, diagonal = len(root), np.diag(root)
     factor[:width, :width] = np.tril(root) / diagonal[:, None]
     factor[PIVOTS, :width] = diagonal**2
@@ -140,13 +159,13 @@ def write_factor(factor: Floats, root: Floats) -> None:
 
 
 def read_factor(factor: Floats, width: int) -> Floats:
-    """Undo `write_factor`."""
+    """Return the lower triangular root of the precision rootᵀ·root in one class's `factor`."""
     root: Floats = np.sqrt(factor[PIVOTS, :width, None]) * factor[:width, :width]
     return root
 
 
 class WishartMoments(ErasableMoments):
-    """The moments of a table's numbers, with the prior that goes with their width."""
+    """Each class's moments, together with the `Prior` for their number of columns."""
 
     def __init__(self, settings: PriorSettings, layout: Layout | None = None) -> None:
         self._settings = settings
@@ -165,27 +184,27 @@ class WishartMoments(ErasableMoments):
 
 @dataclass(slots=True)
 class WishartPredictor(Predictor):
-    """Eq. 1, from the precision factors of E[Λ]."""
+    """The predictor of eq. 1: a Gaussian for each class, whose precision is E[Λ]."""
 
     published: Floats
     moments: WishartMoments
     lower_bounds: Sequence[Floats] = ()
-    """If Algorithm 1 made the factors: for each class, eq. 19 after each step."""
+    """For each class, eq. 19 after each step of Algorithm 1. It is empty if that was not run."""
 
     def scores(self, table: Table) -> Floats:
+        """Return log scores of shape (rows, classes), up to a constant that all classes share."""
         rows, published, counts = table.numbers, self.published, self.moments.count
         scores = np.empty((len(rows), len(counts)))
         if len(rows) <= _SCORING_BLOCK:
             kernels.score(rows, published, counts, scores)
         else:
             blocks = slices(len(rows), _SCORING_BLOCK)
-            list(
-                map_threads(lambda b: kernels.score(rows[b], published, counts, scores[b]), blocks)
-            )
+            jobs = [(rows[block], published, counts, scores[block]) for block in blocks]
+            list(map_threads(lambda arguments: kernels.score(*arguments), jobs))
         return scores
 
     def posterior(self) -> Posterior:
-        """Eqs 12-15 for all the rows, even where a conservative predictor is behind them."""
+        """Return eqs 12-15 for all the rows learned, even if this predictor lags behind them."""
         prior, published = self.moments.prior, self.published
         if not self.lower_bounds:
             published = prior.fixed_point(prior.live_factors(self.moments))

@@ -1,1 +1,1 @@
-"""The model for streams that drift, and its experts."""
+"""The model `adaptive`, for streams that drift, and the experts that it blends."""

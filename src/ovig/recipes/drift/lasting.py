@@ -1,8 +1,7 @@
-"""The adaptive model's expert that never forgets: the Gaussian model."""
+"""The adaptive model's expert that never forgets, which is the model `gaussian`."""
 
 import math
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -15,16 +14,16 @@ from ovig.sums.base import Layout, Memory, Sums
 from ovig.sums.fields import Indices, dense
 from ovig.tables.table import Rows, Table
 
-# Learning needs solves, which are slow on wide rows. So they are at least D³ / this rows apart, or
-# come when the rows have doubled.
+# A solve costs about D³ for D columns. So solves are at least D³ / this many rows apart, unless the
+# number of rows doubles sooner.
 _WORK_A_ROW = 2**17
-# Blocks of rows go into the sums together, since one alone costs as much as dozens do.
-_MOST_WAITING = 64
+# Up to this many small blocks are buffered and learned together, since one costs as much as dozens.
+_MOST_BUFFERED = 64
 _GAUSSIAN = Gaussian({})
 
 
-class _Behind:
-    """Sums that no longer change, and their predictor once it is needed."""
+class _Snapshot:
+    """Sums that will not change again, and their predictor, which is solved on first use."""
 
     def __init__(self, sums: Sums) -> None:
         self.sums = sums
@@ -33,54 +32,64 @@ class _Behind:
     def predictor(self) -> GaussianPredictor:
         return _GAUSSIAN.solve(self.sums)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Behind, (self.sums,)
+    def __reduce__(self) -> tuple[object, ...]:
+        """Leave the predictor out of a pickle."""
+        return _Snapshot, (self.sums,)
 
 
-class Lasting(Memory):
-    """Answers from sums that lag the live ones, and are saved with them.
+class LastingExpert(Memory):
+    """A Gaussian model that answers from a snapshot of its sums, which is renewed now and then.
 
-    The blend learns from these answers, so they must be the same after a save and a load.
+    The blend learns from these answers, so they must be the same after a save and a load. The
+    snapshot is therefore saved beside the live sums. Neither is changed in place, so copies of the
+    expert share them.
     """
 
     experts = 1
 
     clock: Ints = dense(3, dtype=np.int64)
-    """The rows so far, those at which the next solve is due, and the earliest that it may be."""
+    """Three row counts: the rows so far, when the next solve is due, and the earliest it may be.
+
+    A new class brings the next solve forward to the earliest time.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self._take(_GAUSSIAN.sums(), _GAUSSIAN.sums())
+        self._set_sums(_GAUSSIAN.sums(), _GAUSSIAN.sums())
 
-    def _take(self, live: Sums, lagging: Sums) -> None:
-        self._live, self._lagging, self._seen = live, _Behind(lagging), live.counts > 0
-        self._waiting: tuple[Rows, ...] = ()
+    def _set_sums(self, live: Sums, lagging: Sums) -> None:
+        """Replace the live sums and the snapshot, and empty the buffer."""
+        self._live, self._lagging, self._seen = live, _Snapshot(lagging), live.counts > 0
+        self._buffered: tuple[Rows, ...] = ()
 
-    def _all_rows(self) -> Sums:
-        """The live sums with the rows that wait, in a copy."""
+    def _current_sums(self) -> Sums:
+        """Return a copy of the live sums that has also learned the buffered rows."""
         sums = self._live.copy()
-        if self._waiting:
-            sums.learn(Rows.joined(self._waiting))
+        if self._buffered:
+            sums.learn(Rows.joined(self._buffered))
         return sums
 
     def contents(self) -> dict[str, Memory]:
-        return {"live": self._all_rows(), "lagging": self._lagging.sums}
+        return {"live": self._current_sums(), "lagging": self._lagging.sums}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_live": self._all_rows(), "_waiting": ()}
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_live": self._current_sums(), "_buffered": ()}
 
     def bytes_needed(self, layout: Layout) -> int:
         return 2 * self._live.bytes_needed(layout)
 
     def reindex(self, layout: Layout, indices: Indices) -> None:
-        both = self._all_rows(), self._lagging.sums.copy()
+        both = self._current_sums(), self._lagging.sums.copy()
         for sums in both:
             sums.reindex(layout, indices)
-        self._take(*both)
+        self._set_sums(*both)
         self.layout = layout
 
-    def follow(self, rows: Rows) -> Floats:
-        """As `RecentMeans.follow`."""
+    def score_and_learn(self, rows: Rows) -> Floats:
+        """Return log scores of shape (rows, 1, classes), each from just before its row is learned.
+
+        If `rows.classes` is empty, the rows are only scored.
+        """
         if not len(rows.classes):
             return self._scores(rows.table)[:, None]
         scores = np.full((len(rows.classes), 1, self.layout.classes), -np.inf)
@@ -90,18 +99,16 @@ class Lasting(Memory):
             block, last = rows.part(slice(start, stop)), rows.classes[stop - 1]
             if now:
                 scores[start:stop, 0] = self._scores(block.table)
-            self._waiting, now, start = (
-                (*self._waiting, block.owned_copy()),
-                now + stop - start,
-                stop,
-            )
-            if len(self._waiting) > _MOST_WAITING or len(block.classes) > _MOST_WAITING:
-                self._live, self._waiting = self._all_rows(), ()
+            self._buffered = (*self._buffered, block.owned_copy())
+            now, start = now + stop - start, stop
+            if len(self._buffered) > _MOST_BUFFERED or len(block.classes) > _MOST_BUFFERED:
+                self._live, self._buffered = self._current_sums(), ()
             if not self._seen[last]:
+                # Copies of this expert share `_seen`, so it is replaced and not changed in place.
                 self._seen, due = self._seen | (np.arange(len(self._seen)) == last), earliest
             if now >= due:
-                sums = self._all_rows()
-                self._take(sums, sums)
+                sums = self._current_sums()
+                self._set_sums(sums, sums)
                 width = len(overall_spread(sums["numbers"].moments).used)
                 earliest = now + min(now, width**3 // _WORK_A_ROW)
                 due = max(earliest, now + math.ceil(Gaussian.lag * now))
@@ -109,20 +116,24 @@ class Lasting(Memory):
         return scores
 
     def _scores(self, table: Table) -> Floats:
-        """A class that the lagging sums lack ties with their favourite: other experts decide."""
+        """Return the snapshot's log scores, of shape (rows, classes).
+
+        A class that is newer than the snapshot ties with its best class, so that the other experts
+        decide.
+        """
         scores = self._lagging.predictor.scores(table)
-        unmet = self._seen & (self._lagging.sums.counts == 0)
-        if unmet.any():
-            scores[:, unmet] = scores.max(axis=1, keepdims=True)
+        unsolved = self._seen & (self._lagging.sums.counts == 0)
+        if unsolved.any():
+            scores[:, unsolved] = scores.max(axis=1, keepdims=True)
         return scores
 
     def arrays(self) -> Arrays:
-        live, lagging = self._all_rows().arrays(), self._lagging.sums.arrays()
+        live, lagging = self._current_sums().arrays(), self._lagging.sums.arrays()
         return super().arrays() | nest("live", live) | nest("lagging", lagging)
 
     def restore(self, arrays: Arrays) -> None:
         super().restore(arrays)
-        both = self._all_rows(), self._lagging.sums.copy()
+        both = self._current_sums(), self._lagging.sums.copy()
         for name, sums in zip(("live", "lagging"), both, strict=True):
             sums.restore(unnest(name, arrays))
-        self._take(*both)
+        self._set_sums(*both)

@@ -1,4 +1,4 @@
-"""The adaptive model's experts that forget. Their half-lives are in rows, whatever the weights."""
+"""The adaptive model's experts that forget. Their half-lives count rows, whatever the weights."""
 
 import numpy as np
 
@@ -12,30 +12,39 @@ from ovig.sums.numbers import BUCKETS, dense_blocks, is_hashed
 from ovig.tables.table import Rows
 
 HALF_LIVES = np.array([1.0, 8.0, 64.0, 512.0])
+"""The half-lives at which `RecentCounts` keeps its counts."""
 
 TRACKS = np.array(
     [(1, 0, 0), (8, 0, 0), (64, 0, 1), (512, 0, 1), (512, 1, 0), (512, 1 / 4, 0), (512, 1 / 32, 0)]
 )
-"""Each set of class means: its half-life, its gain, and whether it also scores column by column.
+"""The sets of class means that `RecentMeans` keeps, which are called tracks.
 
-The gain is the share of each miss that moves all classes at once, as a drifting sensor would.
+Each has a half-life, a gain, and a flag for whether it also scores column by column. The gain is
+the share of a row's distance from its class mean by which all the classes move, as they would with
+a drifting sensor.
+
 """
 
 MOST_CORRELATED = 256
 """Past this many number columns, the recent means leave correlations to the lasting expert."""
 
 SLOTS = 256
-"""The categories of one column that are remembered: those seen last."""
+"""How many categories of one column are remembered. They are those seen most recently."""
 
+# Categories are hashed to this many keys.
 _KEYS = 2**40
 _TRACKS, _LIVES = len(TRACKS), len(HALF_LIVES)
-# The columns with one more ahead of them, and the rows of a scatter of those.
+# Two axes: the table's columns with one extra in front, and the rows of a scatter matrix of those,
+# of which there is only one (the diagonal) past `MOST_CORRELATED` columns.
 _PADDED, _CORRELATED = "padded column", "correlated column"
 
 
 class RecentMeans(Memory):
-    """For the number columns. One more column, ahead of them, has held a zero in every row: a
-    column that is new in a sparse table starts as its copy. The kernel takes the arrays in order.
+    """Experts on the number columns, from each class's recent means and their covariance.
+
+    The arrays have one extra column in front, which has held a zero in every row. A column that is
+    new in a sparse table starts as a copy of it. The kernel in `ovig.kernels.recent_means` takes
+    the arrays in the order in which they are declared.
     """
 
     experts = _TRACKS + int(TRACKS[:, BY_COLUMN].sum())
@@ -68,13 +77,17 @@ class RecentMeans(Memory):
             if len(numbers) <= MOST_CORRELATED:
                 indices[_CORRELATED] = indices[_PADDED]
             elif len(old.numbers) <= MOST_CORRELATED:
+                # The table has become too wide, so keep only the diagonals, and factor afresh.
                 self.scatters = np.einsum("hii->hi", self.scatters)[:, None]
                 self.factors = np.zeros(self.scatters.shape)
                 self.whitened[:] = self.clock[DUE] = 0
         super().reindex(layout, indices)
 
-    def follow(self, rows: Rows) -> Floats:
-        """(rows, experts, classes) scores. If the rows have classes, each is then learned."""
+    def score_and_learn(self, rows: Rows) -> Floats:
+        """Return log scores, (rows, experts, classes), each from before its row is learned.
+
+        If `rows.classes` is empty, the rows are only scored.
+        """
         table, classes, weights = rows[:3]
         evidence = np.empty((len(table), self.experts, self.layout.classes))
         for part, block in dense_blocks(table.numbers, self.layout.columns):
@@ -86,7 +99,12 @@ class RecentMeans(Memory):
 
 
 class RecentCounts(Memory):
-    """For the class shares, the previous label and the string columns."""
+    """Experts on the recent class shares, on the previous label, and on the string columns.
+
+    There is one of each kind for each half-life. The previous label is treated as an extra string
+    column in front. The kernel in `ovig.kernels.recent_counts` takes the arrays in the order in
+    which they are declared.
+    """
 
     experts = 3 * _LIVES
 
@@ -105,8 +123,11 @@ class RecentCounts(Memory):
             indices = {**indices, _PADDED: np.append(0, np.where(strings >= 0, strings + 1, -1))}
         super().reindex(layout, indices)
 
-    def follow(self, rows: Rows) -> Floats:
-        """As `RecentMeans.follow`."""
+    def score_and_learn(self, rows: Rows) -> Floats:
+        """Return log scores, (rows, experts, classes), each from before its row is learned.
+
+        If `rows.classes` is empty, the rows are only scored.
+        """
         evidence = np.zeros((len(rows.table), self.experts, self.layout.classes))
         given = category_keys(rows.table, _KEYS), rows.classes, rows.weights, evidence
         score_and_learn_counts(*given, HALF_LIVES, *[getattr(self, name) for name in self.fields])
