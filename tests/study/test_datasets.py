@@ -1,6 +1,7 @@
 import hashlib
 import zipfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -39,3 +40,10 @@ def test_a_wheel_that_is_not_the_published_one_is_refused(ovig, wheels):
     (wheels / "sets.whl").write_bytes(b"something else")
     assert "SHA-256 differs" in ovig("datasets", "-o", "data", "--wheels", wheels, status=1).err
     assert not Path("data").exists()
+
+
+def test_without_pip_the_error_says_how_to_fetch_the_wheels(ovig, wheels, monkeypatch):
+    monkeypatch.setattr(sources, "importlib", Mock(**{"util.find_spec.return_value": None}))
+    monkeypatch.setattr(sources, "shutil", Mock(**{"which.return_value": None}))
+    refusal = ovig("datasets", "-o", "data", status=1).err
+    assert "pass --wheels FOLDER after `pip download --no-deps sets==1` in it" in refusal

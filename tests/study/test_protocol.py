@@ -1,3 +1,4 @@
+import json
 import multiprocessing
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 from ovig.baselines import ONBG
 from ovig.paper.study import runner
 from ovig.paper.study.protocol import mislabel, perform
-from ovig.paper.study.runs import Dataset, Failure, Result, Run
+from ovig.paper.study.runs import Dataset, Failure, Result, Run, RunLog
+from ovig.version import VERSION
 
 
 def test_exactly_the_share_of_labels_moves_evenly_to_the_other_classes():
@@ -43,3 +45,13 @@ def test_a_worker_that_dies_loses_only_its_own_cell(blobs, tmp_path, monkeypatch
     assert [type(outcomes[run]) for run in runs] == [Failure, Failure, Result, Result]
     assert "process died" in outcomes[runs[0]].reason
     assert set(multiprocessing.active_children()) <= before
+
+
+def test_a_saved_journal_names_a_run_by_its_data_and_its_settings(tmp_path):
+    data, journal = tmp_path / "a.csv", tmp_path / "journal.jsonl"
+    data.write_bytes(b"x,class\n1,a\n2,b\n")
+    result = {"rows": 2, "columns": 1, "classes": 2, "majority": 0.5, "error": 1, "seconds": 3}
+    key = '["dde5ce0db5f71ff320e5", "pa", 0, null, null]'
+    journal.write_text(json.dumps({"key": key, "version": VERSION, "result": result}) + "\n")
+    run = Run(Dataset.of("a", data, {}), "pa", 0)
+    assert RunLog(journal).results == {run.key: Result(**result)}
