@@ -174,7 +174,7 @@ def test_coarsened_counts_come_back_from_their_arrays():
     twin = sums.copy()
     twin.restore(sums.arrays())
     for ours, theirs in zip(sums.marginals, twin.marginals, strict=True):
-        assert ours.grid.same(theirs.grid)
+        assert ours.grid.equals(theirs.grid)
         np.testing.assert_array_equal(ours.counts, theirs.counts)
 
 

@@ -31,6 +31,7 @@ class BlendConstants(NamedTuple):
     - The *size* is the number of rows, in thousands.
     - The *imbalance* is 0 for even classes, and nears 1 where nearly all rows are in one class.
     - A class's *reach* is log(1 + the deviation of its estimates / its share of the rows).
+    - The offsets are given for two classes. For K classes they are multiplied by 2 / K.
     """
 
     bend_width: float = 0.36

@@ -127,7 +127,7 @@ class StandIns:
         self.y = np.repeat(np.arange(len(present)), self._sizes)
         self.log_weights: Floats = np.log(totals / UNIT / self._sizes)
         layouts = [
-            (m.axes, m.shapes, m.offsets, m.grid.starts, m.grid.moves(coarser.grid))
+            (m.axes, m.shapes, m.offsets, m.grid.starts, m.grid.bin_map(coarser.grid))
             for m, coarser in zip(used, (pairs, triples, triples), strict=True)
         ]
         self._targets = [

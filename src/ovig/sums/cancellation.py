@@ -1,12 +1,15 @@
-"""Cancellation: whether moments can still be trusted after a subtraction.
+"""Checks of whether moments can still be trusted after a subtraction.
 
-Subtracting leaves rounding of the size of what was there before. A spread of zero and a spread
-that drowned in that rounding look alike, so each value also goes into a fingerprint in [0, 1): the
-fingerprints of a class have no spread only if its values are all the same, at any scale.
+Subtracting leaves a rounding error of the size of what was there before. A spread of zero and a
+spread that was lost in that error look alike, so each value is also hashed to a fingerprint in [0,
+1). The fingerprints of a class have no spread only if its values are all the same, at any scale.
 
-The rounding must be remembered, or many small subtractions could lose every digit unnoticed. But
-its exact size would give away the sums as they were before, and so the rows that were taken out.
+The error must be remembered, or many small subtractions could lose every digit unnoticed. But its
+exact size would give away the sums as they were before, and so the rows that were taken out.
 `lasting_error` therefore keeps only its order of magnitude, and nearly always nothing at all.
+
+Arrays here are (K, D), for K classes and D columns. A column is *flat* in a class if all its values
+there are the same.
 """
 
 from typing import NamedTuple, Protocol
@@ -14,24 +17,25 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ovig.arrays import Flags, Floats
-from ovig.errors import DataError, PrecisionError
+from ovig.errors import PrecisionError
 from ovig.kernels.moment_loops import fingerprints_of
 from ovig.sums.base import Layout
+from ovig.sums.counts import never_learned
 
 _ROUNDING = 2 * float(np.finfo(np.float64).eps)
 # The error allowed in a variance, as a share of it. It keeps probabilities within 1e-6.
 _ALLOWED = 1e-8
 # Sums that disagree by more than this share cannot come from the same rows.
 _DISAGREEMENT = 1e-6
-# The sizes that `lasting_error` can remember are this ratio apart. They are offset, so that sums of
-# whole numbers do not land on one, where their last bit would decide.
+# The sizes that `lasting_error` can remember, its rungs, are this ratio apart. They are offset, so
+# that sums of whole numbers do not land on one, where their last bit would decide.
 _RUNG_RATIO, _RUNG_OFFSET = 64.0, np.pi / 3
+# The mean's digits are checked too if a class's weight falls by more than this factor.
 _FAR_HEAVIER = 1e4
-_NEVER_LEARNED = "these rows were never all learned: taking them out leaves {}"
 
 
-class Centred(Protocol):
-    """What is needed here of `Moments`."""
+class MomentArrays(Protocol):
+    """The members of `Moments` that this module uses. That class describes them."""
 
     layout: Layout
     diagonal: bool
@@ -48,16 +52,24 @@ class Centred(Protocol):
     def clear(self, flat: Flags) -> None: ...
 
 
-class Before(NamedTuple):
-    """The sums as they were, each (K, D), and which of them are about to lose rows."""
+class MomentsBefore(NamedTuple):
+    """The sums before a subtraction, and in `touched`, which of them are about to lose values."""
 
     present: Floats
     mean: Floats
     squares: Floats
     touched: Flags
 
+    @classmethod
+    def of(cls, moments: MomentArrays, touched: Flags) -> "MomentsBefore":
+        """Take these from `moments`. Only the squares are copied: the others will be replaced."""
+        return cls(moments.present, moments.mean, moments.squares().copy(), touched)
+
     def slack(self) -> Floats:
-        """How far below zero rounding might push a scatter. Means far from zero add to it."""
+        """Return how far below zero rounding might push each sum of squares.
+
+        It is larger where the mean is far from zero.
+        """
         offset = 100 * _ROUNDING * self.present * np.abs(self.mean)
         spread = np.sqrt(self.squares / np.where(self.present > 0, self.present, 1))
         slack: Floats = _DISAGREEMENT * self.squares + offset * (
@@ -78,16 +90,24 @@ def lasting_error(before: Floats, after: Floats, share: float = _ROUNDING) -> Fl
     return np.where(after < rung, share * np.sqrt(_RUNG_RATIO) * rung, 0.0)
 
 
-def check_last_rows(before: Before, mean: Floats, squares: Floats, emptied: Flags) -> None:
-    """Rows that use up a class's count must use up its mean and scatter too."""
+def check_last_rows(before: MomentsBefore, mean: Floats, squares: Floats, emptied: Flags) -> None:
+    """Raise `DataError` unless rows that use up a class's values also use up its mean and squares.
+
+    `mean` and `squares` are those of the rows that leave, and `emptied` says where no value is
+    left.
+    """
     typical = before.squares.sum(axis=0) / np.maximum(before.present.sum(axis=0), 1e-300)
     left = np.abs(before.squares - squares) + before.present * (before.mean - mean) ** 2
     if (emptied & (left > before.slack() + _DISAGREEMENT * typical + 1e-300)).any():
-        raise DataError(_NEVER_LEARNED.format("values behind in a class with no rows"))
+        raise never_learned("values behind in a class with no rows")
 
 
-def settle(moments: Centred, before: Before) -> None:
-    """Refuse a result that is impossible or too rough, and make flat columns exactly flat."""
+def finish_subtraction(moments: MomentArrays, before: MomentsBefore) -> None:
+    """Check `moments` after a subtraction, make its flat columns exactly flat, and note its error.
+
+    Raises `DataError` if no real rows could have these sums, and `PrecisionError` if too few
+    correct digits are left.
+    """
     touched = before.touched & (moments.present > 0)
     remembered = moments.rounding
     moments.rounding = np.hypot(remembered, _ROUNDING * before.squares * touched)
@@ -108,19 +128,24 @@ def settle(moments: Centred, before: Before) -> None:
     deviation = np.sqrt((squares + floor) / np.maximum(moments.present, 1))
     lost = _ROUNDING * outweighed * np.abs(before.mean) > 10 * _ALLOWED * deviation
     rough |= lost & (outweighed > _FAR_HEAVIER) & ~exact
-    if (rough := rough[:, : moments.judged_columns]).any():
-        name = moments.layout.columns.numbers[int(rough.any(axis=0).argmax())]
-        raise PrecisionError.of(name if moments.layout.named else None)
+    check_precision(moments.layout, rough[:, : moments.judged_columns])
     moments.clear(moments.squares() < 0)
     # Where a column was cleared, its rounding is gone too.
     lasting = np.maximum(remembered, lasting_error(before.squares, moments.squares()))
     moments.rounding = np.where(moments.rounding > 0, lasting, 0.0)
 
 
-def _check_possible(moments: Centred, slack: Floats, touched: Flags) -> None:
-    """No real rows have a negative variance, in a column or in any direction."""
+def check_precision(layout: Layout, rough: Flags) -> None:
+    """Raise `PrecisionError` for the first column that is `rough`, (K, D), in any class."""
+    if rough.any():
+        name = layout.columns.numbers[int(rough.any(axis=0).argmax())]
+        raise PrecisionError.of(name if layout.named else None)
+
+
+def _check_possible(moments: MomentArrays, slack: Floats, touched: Flags) -> None:
+    """Raise `DataError` for a negative variance, in a column or in any other direction."""
     if (moments.squares() < -slack).any():
-        raise DataError(_NEVER_LEARNED.format("a negative variance"))
+        raise never_learned("a negative variance")
     if moments.diagonal:
         return
     for k in np.flatnonzero(touched.any(axis=1)):
@@ -128,14 +153,15 @@ def _check_possible(moments: Centred, slack: Floats, touched: Flags) -> None:
 
 
 def check_spread(scatter: Floats, slack: Floats) -> None:
-    """Refuse a scatter that is negative in some direction, by more than each column's slack."""
+    """Raise `DataError` if a (D, D) scatter is negative in some direction, beyond `slack`, (D,)."""
     try:
         np.linalg.cholesky(scatter + np.diag(2 * slack + 1e-300))
     except np.linalg.LinAlgError:
-        raise DataError(_NEVER_LEARNED.format("a negative variance")) from None
+        raise never_learned("a negative variance") from None
 
 
-def _all_alike(moments: Centred, before: Before) -> Flags:
+def _all_alike(moments: MomentArrays, before: MomentsBefore) -> Flags:
+    """Return where the fingerprints show that a class's values are all the same."""
     if not moments.fingerprinted:  # Only a single row is then sure to have no spread.
         return moments.present <= 1
     total, squares = moments.fingerprints[:, 0], moments.fingerprints[:, 1]
@@ -144,7 +170,7 @@ def _all_alike(moments: Centred, before: Before) -> Flags:
     return alike
 
 
-def exact_constants(moments: Centred) -> Floats:
+def exact_constants(moments: MomentArrays) -> Floats:
     """Return the value of each class's constant columns where it is known exactly, or else NaN."""
     flat = (moments.squares() == 0) & (moments.present > 0)
     mean, mark = moments.mean[flat], moments.fingerprints[:, 0][flat] / moments.present[flat]
@@ -154,19 +180,25 @@ def exact_constants(moments: Centred) -> Floats:
 
 
 def _has_fingerprint(values: Floats, marks: Floats) -> Flags:
+    """Return where each value's fingerprint is its mark, to within rounding."""
     return np.abs(fingerprints_of(values) - marks) < 2.0**-26
 
 
-def _recover_constants(moments: Centred, flat: Flags) -> Flags:
-    """Give flat columns their exact value back, where a short decimal has its fingerprint."""
+def _recover_constants(moments: MomentArrays, flat: Flags) -> Flags:
+    """Restore the exact means of flat columns in place, and return where that succeeded.
+
+    It succeeds where the mean, rounded to some number of decimals, has the values' fingerprint.
+    """
+    exact = np.zeros_like(flat)
+    if not (flat.any() and moments.fingerprinted):
+        return exact
     mean, mark = moments.mean[flat], moments.fingerprints[:, 0][flat] / moments.present[flat]
     found = np.zeros(len(mean), bool)
-    for digits in range(16 if len(mean) and moments.fingerprinted else 0):
+    for digits in range(16):
         guess = np.round(mean, digits) + 0.0
         right = ~found & _has_fingerprint(guess, mark)
         mean[right] = guess[right]
         found |= right
     moments.mean[flat] = mean
-    exact = np.zeros_like(flat)
     exact[flat] = found
     return exact

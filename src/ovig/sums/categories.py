@@ -13,31 +13,39 @@ from ovig.sums.fields import STRING, sparse
 from ovig.tables.table import GAP, Coded, Rows, Table
 
 BUCKETS = 2**16
-"""The categories of one column share this many counts. Saved models depend on it."""
+"""The categories of one column are hashed into this many buckets. Saved models depend on it."""
 
 
 def buckets_of(categories: Iterable[str], buckets: int = BUCKETS) -> Ints:
-    """Each category's bucket within its column."""
+    """Return the bucket that each string hashes to, out of a column's `buckets`."""
     return (text_keys(categories) % np.uint64(buckets)).astype(np.int64)
 
 
+def _number_strings(strings: Sequence[Coded]) -> tuple[list[str], Ints, Ints]:
+    """Return the columns' distinct strings in one list, the column of each, and the cells' places.
+
+    The places are (columns, rows), and index that list, with `GAP` for a gap.
+    """
+    strings = [column.compact_if_oversized() for column in strings]
+    values = [value for column in strings for value in column.values]
+    sizes = np.array([len(column.values) for column in strings])
+    codes = np.array([column.codes for column in strings])
+    places = np.where(codes == GAP, GAP, codes + (sizes.cumsum() - sizes)[:, None])
+    return values, np.repeat(np.arange(len(strings)), sizes), places
+
+
 def category_buckets(strings: Sequence[Coded], buckets: int) -> Ints:
-    """(columns, rows): each cell's bucket, numbered on from column to column, or `GAP`."""
-    if len(strings[0].codes) == 1:  # A live row, for which each call of NumPy counts.
+    """Return (columns, rows): each cell's bucket, or `GAP`. Column j's start at `j * buckets`."""
+    if len(strings[0].codes) == 1:  # For a single row, NumPy's overhead would dominate.
         cells = enumerate((column.values, column.codes.item()) for column in strings)
         own = [GAP if k == GAP else text_key(v[k]) % buckets + j * buckets for j, (v, k) in cells]
         return np.array(own, np.int64)[:, None]
-    strings = [column.compact_if_oversized() for column in strings]
-    sizes = np.array([len(column.values) for column in strings])
-    found = buckets_of((value for column in strings for value in column.values), buckets)
-    found += np.repeat(np.arange(len(strings)) * buckets, sizes)
-    codes = np.array([column.codes for column in strings])
-    places = np.where(codes == GAP, GAP, codes + (sizes.cumsum() - sizes)[:, None])
-    return np.append(found, GAP)[places]
+    values, columns, places = _number_strings(strings)
+    return np.append(buckets_of(values, buckets) + columns * buckets, GAP)[places]
 
 
 def category_keys(table: Table, buckets: int = 2**32) -> Ints:
-    """(rows, string columns): a hash of each string from 1 to `buckets`, or 0 for a gap."""
+    """Return (rows, string columns): a hash of each string from 1 to `buckets`, or 0 for a gap."""
     if not table.strings:
         return np.empty((len(table), 0), np.int64)
     found = category_buckets(table.strings, buckets)
@@ -45,16 +53,15 @@ def category_keys(table: Table, buckets: int = 2**32) -> Ints:
 
 
 def distinct_cells(rows: Rows) -> tuple[Counts, list[str]]:
-    """The weight of each string in each class, with places in the list of strings for buckets."""
-    strings = [column.compact_if_oversized() for column in rows.table.strings]
-    sizes = np.array([len(column.values) for column in strings])
-    codes = np.array([column.codes for column in strings])
-    places = np.where(codes == GAP, 0, codes + (sizes.cumsum() - sizes + 1)[:, None])
-    counts = Counts.of(0, places, rows.classes, rows.weights)
+    """Return the weight of each class in each distinct string, and a list of those strings.
+
+    The buckets of the counts are not hashes, but places in that list. Gaps are left out.
+    """
+    values, columns, places = _number_strings(rows.table.strings)
+    # Buckets that are not negative are counted faster, so a gap goes from -1 to 0.
+    counts = Counts.of(0, places + 1, rows.classes, rows.weights)
     _, places, classes, weights = counts[counts.buckets > 0].entries
-    columns = np.repeat(np.arange(len(strings), dtype=np.int32), sizes)[places - 1]
-    values = [value for column in strings for value in column.values]
-    return Counts(columns, places - 1, classes, weights), values
+    return Counts(columns[places - 1].astype(np.int32), places - 1, classes, weights), values
 
 
 class CategoryCounts(Sum):

@@ -20,28 +20,35 @@ from ovig.tables.table import Rows
 
 GRIDS = 32
 
-# The chance that a grid takes a column, and its typical number of cells to a factor of e.
+# The chance that a grid takes a column, and its typical number of cells for each factor of e.
 _SHARES = np.resize([1, 0.65, 0.8, 0.5], GRIDS)
 _FINENESS = np.geomspace(1, 14, GRIDS)
-# Their cells are sorted together, and share one pass over all the counts.
+# The cells of this many rows are sorted together, and merged into the counts in one pass.
 _BLOCK_ROWS = 16384
 
 
 class Grids:
-    """Every draw is a hash of a column's name. A change of unit only shifts a grid."""
+    """The random grids for a table's columns.
+
+    Every random draw is a hash of a column's name. The grids cut logarithms, so a change of unit
+    only shifts them.
+    """
 
     def __init__(self, columns: Columns) -> None:
         keys = mix(columns.all_keys[:, None], 1, np.arange(GRIDS))
-        self.taken = taken = uniform(keys) < _SHARES
-        """(number columns + string columns, GRIDS)"""
-        multipliers = np.array([mix(keys, 1), mix(keys, 2)]).view(np.int64) * taken
+        self.taken = uniform(keys) < _SHARES
+        """(number columns + string columns, GRIDS) whether each grid takes each column."""
+        multipliers = np.array([mix(keys, 1), mix(keys, 2)]).view(np.int64) * self.taken
         keys = keys[: len(columns.numbers)]
         # Gamma with shape 2 and mean 1: a grid is fine in some columns and coarse in others.
         stretch = -np.log(uniform(mix(keys, 3)) * uniform(mix(keys, 4))) / 2
         self._draws = stretch * _FINENESS, uniform(mix(keys, 5)), multipliers
 
     def buckets(self, numbers: Floats, categories: Ints) -> Ints:
-        """(rows, GRIDS) where each row's cells are counted. `categories` are `category_keys`."""
+        """Return (rows, GRIDS): the bucket of each row's cell in each grid.
+
+        `numbers` is (rows, number columns), and `categories` is from `category_keys`.
+        """
         return find_buckets(numbers, categories, *self._draws)
 
 
@@ -49,7 +56,10 @@ grids_of = lru_cache(maxsize=4)(Grids)
 
 
 class CellCounts(Sum):
-    """For what is too local for waves. However many rows come, a grid has 4,096 counts a class."""
+    """The weight of each class in each hashed cell, for patterns that are too local for the waves.
+
+    However many rows come, a grid has at most 4,096 counts for each class.
+    """
 
     counts: Counts = sparse(buckets=GRIDS << BUCKET_BITS)
 

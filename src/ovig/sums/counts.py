@@ -1,8 +1,8 @@
-"""Counts of weight: sparse tables of them (eq. 8), and how any count is subtracted."""
+"""Weighted counts of rows: sparse tables of them (eq. 8), and how any count is subtracted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,33 +11,43 @@ from ovig.arrays import Flags, Floats, Ints, sum_by
 from ovig.errors import DataError
 from ovig.kernels.count_loops import Entries, merge_counts
 
+_Keys: TypeAlias = NDArray[np.integer[Any]]
+
 # Fractional weights summed in two orders differ by about this share of their sum.
 _ROUNDING = 1e-11
 
 
+def never_learned(leftover: str) -> DataError:
+    """Return the error for a subtraction that leaves something impossible, which is named."""
+    return DataError(f"these rows were never all learned: taking them out leaves {leftover}")
+
+
 def remaining(held: Floats, taken: Floats, slack: float | Floats = 0) -> Floats:
-    """`held - taken`, exactly zero where the last row has gone. A negative count is refused.
+    """Return the counts `held - taken`, exactly zero where the last row has gone.
 
-    `slack` is the rounding error that earlier subtractions may have left in `held`.
+    `slack` is the rounding error that earlier subtractions may have left in `held`. Raises
+    `DataError` if a count would be negative.
     """
-    return _cleared(held - taken, taken, slack)
+    return _without_rounding(held - taken, taken, slack)
 
 
-def _cleared(left: Floats, taken: Floats, slack: float | Floats) -> Floats:
+def _without_rounding(left: Floats, taken: Floats, slack: float | Floats) -> Floats:
+    """Apply the rules of `remaining` to the counts that are `left` once `taken` has gone."""
     # However heavy the rows that leave, half a row is more than their rounding.
-    left = np.where(
-        (taken > 0) & (np.abs(left) <= np.minimum(_ROUNDING * taken, 0.5) + slack), 0, left
-    )
+    rounding = np.minimum(_ROUNDING * taken, 0.5) + slack
+    left = np.where((taken > 0) & (np.abs(left) <= rounding), 0, left)
     if (left < 0).any():
-        raise DataError(
-            "these rows were never all learned: taking them out leaves a negative count"
-        )
+        raise never_learned("a negative count")
     return left
 
 
 @dataclass(frozen=True, slots=True)
 class Counts:
-    """The weight of each (column, bucket, class) that has any, in that order. It never changes."""
+    """An immutable sparse table of weights, by column, bucket and class.
+
+    The four arrays have an entry for each key that has a weight, and are sorted by the first three.
+    The operators return new tables, and indexing selects entries.
+    """
 
     columns: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))
     buckets: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -45,45 +55,56 @@ class Counts:
     weights: Floats = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
-    def of(cls, columns: Any, buckets: Ints, classes: Any, weights: Floats) -> "Counts":
-        """From entries in any order, whose repeats add up. The arguments are broadcast together."""
+    def of(cls, columns: _Keys | int, buckets: Ints, classes: _Keys, weights: Floats) -> "Counts":
+        """Build a table from entries in any order, adding up those with the same key.
+
+        The arguments are broadcast together.
+        """
         if not buckets.size:
             return cls()
         if buckets.min() < 0 or buckets.max() >= 2**22:
+            # Such buckets might not fit in one integer with the other keys, but their ranks do.
             distinct, ranks = np.unique(buckets, return_inverse=True)
-            ranked = cls._packed(columns, ranks.reshape(buckets.shape), classes, weights)
+            ranked = cls._summed(columns, ranks.reshape(buckets.shape), classes, weights)
             return cls(ranked.columns, distinct[ranked.buckets], ranked.classes, ranked.weights)
-        return cls._packed(columns, buckets, classes, weights)
+        return cls._summed(columns, buckets, classes, weights)
 
     @classmethod
-    def _packed(cls, columns: Any, buckets: Ints, classes: Any, weights: Floats) -> "Counts":
-        """Sorts one number that holds all three keys, which is several times as fast."""
-        low, high = (int(keys.max()).bit_length() for keys in (classes, buckets))
-        keys = ((np.asarray(columns, np.int64) << high) + buckets << low) + classes
-        alike = (weights == 1).all()
+    def _summed(
+        cls, columns: _Keys | int, buckets: Ints, classes: _Keys, weights: Floats
+    ) -> "Counts":
+        """Do the work of `of` for small buckets, by sorting one integer that holds all three keys.
+
+        That is several times as fast as sorting by three keys.
+        """
+        class_bits, bucket_bits = (int(keys.max()).bit_length() for keys in (classes, buckets))
+        keys = (((np.asarray(columns, np.int64) << bucket_bits) + buckets) << class_bits) + classes
+        unweighted = (weights == 1).all()
         keys, weights = keys.reshape(-1), np.broadcast_to(weights, keys.shape)
         if keys.max() <= 4 * len(keys):
-            totals = np.bincount(keys, None if alike else weights.reshape(-1))
+            totals = np.bincount(keys, None if unweighted else weights.reshape(-1))
             keys = np.flatnonzero(totals)
             totals = totals[keys]
-        elif alike:
+        elif unweighted:
             keys, totals = np.unique(keys, return_counts=True)
         else:
             keys, places = np.unique(keys, return_inverse=True)
             totals = np.bincount(places, weights.reshape(-1))
         return cls(
-            (keys >> low + high).astype(np.int32),
-            keys >> low & 2**high - 1,
-            (keys & 2**low - 1).astype(np.uint16),
+            (keys >> (class_bits + bucket_bits)).astype(np.int32),
+            (keys >> class_bits) & (2**bucket_bits - 1),
+            (keys & (2**class_bits - 1)).astype(np.uint16),
             totals.astype(np.float64),
         )
 
     @property
     def entries(self) -> Entries:
+        """The four arrays, as the kernels take them."""
         return self.columns, self.buckets, self.classes, self.weights
 
     @property
     def nbytes(self) -> int:
+        """The number of bytes that the arrays take."""
         return 22 * len(self)
 
     def __len__(self) -> int:
@@ -94,7 +115,7 @@ class Counts:
         return Counts(*keys, self.weights[chosen])
 
     def by_column(self, width: int) -> list["Counts"]:
-        """The counts of each of `width` columns."""
+        """Return the counts of each of `width` columns."""
         ends = np.searchsorted(self.columns, np.arange(width + 1, dtype=np.int32)).tolist()
         return [self[ends[j] : ends[j + 1]] for j in range(width)]
 
@@ -103,7 +124,7 @@ class Counts:
         return dict(zip(names, self.by_column(len(names)), strict=True))
 
     def by_class(self, classes: int) -> Floats:
-        """The total weight of each class."""
+        """Return the total weight of each of so many `classes`."""
         return sum_by(self.classes, self.weights, classes)
 
     def has(self, column: int, bucket: int) -> bool:
@@ -122,11 +143,11 @@ class Counts:
         return Counts(*merge_counts(self.entries, other.entries, 1.0)[0])
 
     def without(self, other: "Counts", slack: float) -> "Counts":
-        """The difference, by the rules of `remaining`."""
+        """Return these counts less those of `other`, by the rules of `remaining`."""
         if not len(other):
             return self
         entries, taken = merge_counts(self.entries, other.entries, -1.0)
-        left = _cleared(entries[3], taken, slack)
+        left = _without_rounding(entries[3], taken, slack)
         return Counts(*entries[:3], left)[left > 0]
 
     def __mul__(self, factor: float) -> "Counts":
@@ -134,7 +155,10 @@ class Counts:
         return scaled if scaled.weights.all() else scaled[scaled.weights > 0]
 
     def moved(self, columns: Ints | None, classes: Ints | None) -> "Counts":
-        """With column j at `columns[j]` and class k at `classes[k]`, or dropped at -1."""
+        """Return the counts with column j renumbered to `columns[j]`, and class k to `classes[k]`.
+
+        A new number of -1 drops the entries, and None leaves that axis as it is.
+        """
         to_column = self.columns if columns is None else columns[self.columns]
         to_class = self.classes if classes is None else classes[self.classes]
         moved = Counts(

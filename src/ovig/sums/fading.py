@@ -1,8 +1,8 @@
-"""A half-life for any sum."""
+"""A half-life for any sum, so that old rows count for less."""
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from ovig.sums.base import Memory, Sum
 from ovig.sums.fields import CLASS, dense
 from ovig.tables.table import Rows
 
+Result = TypeVar("Result")
+
 # The sums are scaled down this many times in a half-life.
 _STEPS = 8
 # A class with less than this share of the weight is emptied, long before its sums underflow.
@@ -18,16 +20,17 @@ _FORGOTTEN = 1e-30
 
 
 class Fading(Memory):
-    """The sum `self["sums"]`, in which a row `half_life` rows old counts half as much as the last.
+    """Wraps a sum, `self["sums"]`, so that a row's weight halves with every `half_life` later rows.
 
-    Scaling a sum costs as much as it is large, so it is done at fixed row numbers, and the rows in
-    between get rising weights instead. The ratios are then exact, but all weights are up to 9% too
-    large against the priors, until `rescale`.
+    Scaling a sum takes time in proportion to its size, so it is done only at fixed row numbers, and
+    the rows in between get rising weights instead. The ratios between weights are then exact, but
+    all the weights may be up to 9% high until they are rescaled.
     """
 
     counts: Floats = dense(CLASS, kind="count")
     """The weight that each class has left, in the units of the sums."""
     unscaled_rows: Ints = dense(dtype=np.int64)
+    """How many rows have been learned since the sums were last scaled."""
 
     def __init__(self, sums: Sum, half_life: float) -> None:
         super().__init__(sums=sums)
@@ -36,8 +39,11 @@ class Fading(Memory):
     def learn(self, rows: Rows) -> None:
         self.in_steps(rows, type(self["sums"]).learn)
 
-    def in_steps(self, rows: Rows, learn: Callable[[Any, Rows], Any]) -> list[Any]:
-        """What `learn(sums, block)` gives, for the rows between each scaling and the next."""
+    def in_steps(self, rows: Rows, learn: Callable[[Sum, Rows], Result]) -> list[Result]:
+        """Learn the rows by calling `learn(sums, block)`, and return the result of each call.
+
+        A block has the rows between one scaling and the next, with their weights raised.
+        """
         start, results = 0, []
         while start < len(rows.classes):
             age = int(self.unscaled_rows)
@@ -54,7 +60,7 @@ class Fading(Memory):
         return results
 
     def rescale(self) -> None:
-        """Give the newest row its own weight."""
+        """Scale the sums down, so that the newest row has exactly the weight that it was given."""
         excess = float(2 ** (self.unscaled_rows / self._half_life))
         self["sums"].scale(1 / excess)
         self.counts /= excess
@@ -65,6 +71,7 @@ class Fading(Memory):
         super().refresh()
 
     def _forget(self) -> None:
+        """Empty the classes whose weight has faded to almost nothing."""
         forgotten = (self.counts > 0) & (self.counts < _FORGOTTEN * self.counts.sum())
         if forgotten.any():
             self.reindex(self.layout, {CLASS: np.where(forgotten, -1, np.arange(len(forgotten)))})

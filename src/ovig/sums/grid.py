@@ -2,8 +2,9 @@
 
 Each cell becomes a *key*: a number's signed fourth root, which suits even spreads and heavy tails
 alike, or a category's hash. A *level* rounds keys away from zero to the *edges* of their bins, and
-each level joins bins of the one before. A column takes the first level at which its occupied bins
-fit its *room*. More rows can only raise that level, so any two grids meet by coarsening.
+each level joins bins of the one before. A column's *room* is the most bins that it may have, and it
+takes the first level at which its occupied bins fit. More rows can only raise that level, so any
+two grids can be coarsened to a common one.
 
 Saved models depend on every rule here.
 """
@@ -20,23 +21,23 @@ from ovig.tables.columns import Columns
 from ovig.tables.table import Table
 
 GAP_KEY = 2.0**100
-"""Above every other key, and an edge at every level."""
+"""The key of a gap. It is above every other key, and is an edge at every level."""
 
 
 def column_order(columns: Columns) -> Ints:
-    """The places in `columns.names`, in an order that depends on the names alone."""
+    """Return the places in `columns.names`, in an order that depends on the names alone."""
     return np.argsort(columns.all_keys, kind="stable")
 
 
 def number_keys(numbers: Floats) -> Floats:
     """Return the key of each number or gap."""
-    keys = np.abs(numbers)  # Each later step is in place, since allocating costs more than it does.
+    keys = np.abs(numbers)  # The later steps are in place, since allocating takes longer.
     np.copysign(np.sqrt(np.sqrt(keys, out=keys), out=keys), numbers, out=keys)
     return np.fmin(keys, GAP_KEY, out=keys)
 
 
 def keys_of(table: Table, order: Ints) -> Floats:
-    """(columns, rows): the key of each cell, with the columns in `order`."""
+    """Return (columns, rows): the key of each cell, with the columns in `order`."""
     numbers, places = table.dense().T, np.argsort(order)
     keys = np.empty((len(order), len(table)))
     keys[places[: len(numbers)]] = number_keys(numbers)
@@ -48,12 +49,15 @@ def keys_of(table: Table, order: Ints) -> Floats:
 
 
 def numbers_of(keys: Floats) -> Floats:
-    """The numbers that have these keys, to within rounding."""
+    """Return the numbers that have these keys, to within rounding, and NaN for `GAP_KEY`."""
     return np.where(keys == GAP_KEY, np.nan, np.copysign(np.square(np.square(keys)), keys))
 
 
 class Grid(NamedTuple):
-    """Column j has the rising edges `edges[starts[j]:starts[j + 1]]`, at `levels[j]`."""
+    """The occupied bins of every column.
+
+    Column j has the rising edges `edges[starts[j]:starts[j + 1]]`, at the level `levels[j]`.
+    """
 
     edges: Floats
     starts: Ints
@@ -61,63 +65,74 @@ class Grid(NamedTuple):
 
     @classmethod
     def of(cls, columns: Sequence[Floats], levels: Ints) -> "Grid":
+        """Build a grid from each column's edges and level."""
         return cls(np.concatenate([[], *columns]), np.cumsum([0, *map(len, columns)]), levels)
 
     @property
     def sizes(self) -> Ints:
+        """The number of bins in each column."""
         return np.diff(self.starts)
 
     def column(self, j: int) -> Floats:
+        """Return the edges of column j."""
         return self.edges[self.starts[j] : self.starts[j + 1]]
 
     def columns(self) -> list[Floats]:
+        """Return the edges of each column."""
         return [self.column(j) for j in range(len(self.levels))]
 
-    def same(self, other: "Grid") -> bool:
+    def equals(self, other: "Grid") -> bool:
+        """Return whether both grids have the same bins and levels."""
         return all(map(np.array_equal, self, other))
 
     def locate(self, j: int, keys: Floats) -> Ints:
-        """Each key's bin in column j, or -1 if no row has been there."""
+        """Return each key's bin in column j, or -1 if the grid has no bin for it."""
         return kernels.find_bins(keys, self.levels[j], self.column(j))
 
-    def as_learned(self, j: int, numbers: Floats) -> Floats:
+    def restore_digits(self, j: int, numbers: Floats) -> Floats:
         """Return the numbers, with any that just misses column j's bins moved into the nearest.
 
         While a column has few values each has a bin of its own, which a rounded copy would miss.
         """
         numbers, edges = numbers.copy(), self.column(j)
-        lost = np.flatnonzero(self.locate(j, number_keys(numbers)) < 0)
-        if len(lost) and len(edges):
-            given = numbers[lost]
+        missed = np.flatnonzero(self.locate(j, number_keys(numbers)) < 0)
+        if len(missed) and len(edges):
+            given = numbers[missed]
             edge = numbers_of(nearest(edges, number_keys(given)))
             # A fourth power is rounded, so the edge's own key may be a float or two away. An edge
             # is the outer end of its bin, so the last guess serves a miss at the inner end.
             guesses = [edge + steps * np.spacing(edge) for steps in (0, -1, 1, -2, 2)]
             for guess in reversed([*guesses, given * (1 + 2.0**-24)]):
                 fits = (self.locate(j, number_keys(guess)) >= 0) & is_close_in_float32(given, guess)
-                numbers[lost[fits]] = guess[fits]
+                numbers[missed[fits]] = guess[fits]
         return numbers
 
-    def moves(self, target: "Grid") -> Ints:
-        """The bin of each edge in a grid that is no finer, or -1."""
+    def bin_map(self, target: "Grid") -> Ints:
+        """Return, for each of `edges`, its bin within its column of `target`, or -1.
+
+        `target` must be no finer than this grid.
+        """
         found = (target.locate(j, edges) for j, edges in enumerate(self.columns()))
         return np.concatenate([np.zeros(0, np.int64), *found])
 
     def coarsened(self, rooms: Ints, levels: Ints) -> "Grid":
-        """The finest grid that fits `rooms` and is finer neither than this one nor `levels`."""
+        """Return the finest grid that fits `rooms`, and is no finer than this one or `levels`."""
         levels = np.maximum(self.levels, levels)
         return Grid(*kernels.coarsen(self.edges, self.starts, levels, rooms))
 
-    def joined(self, keys: Sequence[Floats]) -> "Grid":
-        """With bins for more keys of each column, however many that makes."""
-        both = zip(self.columns(), keys, self.levels, strict=True)
-        columns = [
-            np.union1d(e, kernels.snap_to_edges(k, level)) if len(k) else e for e, k, level in both
-        ]
+    def with_keys(self, keys: Sequence[Floats]) -> "Grid":
+        """Return a grid at the same levels that has bins for more keys of each column.
+
+        The result may have more bins than a column has room for.
+        """
+        columns = self.columns()
+        for j, more in enumerate(keys):
+            if len(more):
+                columns[j] = np.union1d(columns[j], kernels.snap_to_edges(more, self.levels[j]))
         return Grid.of(columns, self.levels)
 
-    def only(self, kept: Flags) -> "Grid":
-        """Without the other edges."""
+    def keep_edges(self, kept: Flags) -> "Grid":
+        """Return the grid with only those of `edges` that are `kept`."""
         return Grid(self.edges[kept], np.append(0, kept.cumsum())[self.starts], self.levels)
 
     def check_levels(self, width: int) -> None:
@@ -135,7 +150,7 @@ class Grid(NamedTuple):
             and self.starts[0] == 0
             and (self.sizes >= 0).all()
             and (np.abs(self.edges) <= GAP_KEY).all()
-            and self.same(self.coarsened(self.sizes, self.levels))
+            and self.equals(self.coarsened(self.sizes, self.levels))
             and all((np.diff(edges) > 0).all() for edges in self.columns())
         )
         if not sound:

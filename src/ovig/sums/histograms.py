@@ -1,14 +1,14 @@
 """Each class's histograms of every column, every pair of columns, and some triples.
 
 Counts are whole numbers, so they are the same to the last bit however the rows arrive.
-Saved models depend on the constants here.
+`grid.py` says what a key, a level and a room are. Saved models depend on the constants here.
 """
 
 import math
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ovig.errors import DataError, DataWarning
 from ovig.hashing import mix
 from ovig.kernels.threads import slices
 from ovig.sums.base import ArrayDifference, Layout, Sum
+from ovig.sums.counts import never_learned
 from ovig.sums.fields import CLASS, NUMBER, STRING, Indices
 from ovig.sums.grid import GAP_KEY, Grid, column_order, keys_of
 from ovig.sums.marginals import NO_AXIS, Marginals
@@ -27,16 +28,19 @@ UNIT = 2**24
 """The count of a row of weight 1."""
 
 MOST_WEIGHT = 2**62 / UNIT
-"""Of all the rows together."""
+"""The limit on the total weight of all the rows, which keeps the counts within 64 bits."""
 
 # A smaller weight can be rounded by more than 1%.
 _LEAST_WEIGHT = 50 / UNIT
 _NAMES = ("totals", "singles", "pairs", "triples")
 # Rooms come in steps, so that one class or column more or less seldom changes them.
 _ROOMS = sorted({m << e for m in (4, 5, 6, 7) for e in range(15)} - {5 << 14, 6 << 14, 7 << 14})
+# The largest rooms: of a number column alone, in a pair, in a triple, and in a triple if the table
+# has at most five columns.
 _NUMBER_ROOM, _PAIR_ROOM, _TRIPLE_ROOM, _FEW_TRIPLES_ROOM = 1024, 320, 24, 64
+# At most this many triples are counted, and none in a table of more than this many columns.
 _MOST_TRIPLES, _WIDEST = 400, 128
-# Beyond these cells a class, counting leaves the cache and stand-ins gain little.
+# With more cells than this in a class, counting leaves the cache and the trees gain little.
 _PAIR_CELLS = _TRIPLE_CELLS = 2**22
 # The share of a room that a solve uses. The rest is for bins that unlearning empties.
 _USED = 0.8
@@ -45,21 +49,32 @@ _KEPT_AFTER_ERASURE = 0.96
 _BLOCK_CELLS = 2**20
 
 
-class Plan(NamedTuple):
-    """The most bins of a column in each kind of histogram. More classes or columns raise none."""
+class BinLimits(NamedTuple):
+    """The most bins that a column may have in each kind of histogram.
+
+    No limit rises with more classes or columns.
+    """
 
     categories: int
+    """In the histogram of a single string column."""
     numbers: int
+    """In the histogram of a single number column."""
     pairs: int
+    """0 if even the coarsest pairs do not fit."""
     triples: int
     """0 if there is no space for triples."""
 
     @staticmethod
     @lru_cache(64)
-    def of(classes: int, width: int, budget: int) -> "Plan":
+    def of(classes: int, width: int, budget: int) -> "BinLimits":
+        """Return the limits under which so many classes and columns fit in `budget` bytes."""
         cells = budget // 8 // max(classes, 2)
 
         def room(cells: int, order: int, histograms: int, most: int) -> int:
+            """Return the largest room, up to `most`, at which the histograms fit in `cells`, or 0.
+
+            `order` is the number of columns in each of them.
+            """
             fitting = (r for r in _ROOMS if r <= most and histograms * r**order <= cells)
             return max(fitting, default=0)
 
@@ -68,11 +83,11 @@ class Plan(NamedTuple):
         triples = min(math.comb(width, 3), _MOST_TRIPLES)
         most = _FEW_TRIPLES_ROOM if width <= 5 else _TRIPLE_ROOM if width <= _WIDEST else 0
         triple = room(min(cells * 3 // 8, _TRIPLE_CELLS), 3, triples, min(pair, most))
-        return Plan(single, min(single, _NUMBER_ROOM), pair, triple)
+        return BinLimits(single, min(single, _NUMBER_ROOM), pair, triple)
 
 
 def _subsets(width: int, order: int) -> Ints:
-    """Every choice of `order` columns, as rows of `Marginals.axes`."""
+    """Return every choice of `order` columns out of `width`, as lines of `Marginals.axes`."""
     axes = np.full((1, 3), NO_AXIS)
     for _ in range(order):
         rows, last = np.nonzero(axes[:, 2:] < np.arange(width))
@@ -81,10 +96,11 @@ def _subsets(width: int, order: int) -> Ints:
 
 
 class Histograms(Sum):
-    """A sum whose counts never take more than `budget` bytes.
+    """The histograms from which `boosted` is solved. They never take more than `budget` bytes.
 
-    `marginals[n]` has the histograms of n columns, on a grid that coarsens the one before.
-    Column j of every grid is `layout.columns.names[order[j]]`.
+    `marginals[n]` has the histograms of n columns: the classes' totals, the singles, the pairs and
+    the triples. From the singles on, each has a grid that coarsens the one before. Column j of
+    every grid is `layout.columns.names[order[j]]`.
     """
 
     def __init__(self, budget: int = 256_000_000) -> None:
@@ -95,15 +111,17 @@ class Histograms(Sum):
 
     @property
     def totals(self) -> Ints:
-        """The count of each class."""
+        """The count of each class, in which a row of weight 1 is `UNIT`."""
         return self.marginals[0].counts[:, 0]
 
     @property
-    def _classes(self) -> int:
+    def _seen_classes(self) -> int:
+        """The number of classes that have rows."""
         return int(np.count_nonzero(self.totals))
 
     @property
     def is_category(self) -> Flags:
+        """Whether each column of the grids is a string column."""
         return self.order >= len(self.layout.columns.numbers)
 
     @property
@@ -111,39 +129,56 @@ class Histograms(Sum):
         return sum(marginals.counts.nbytes for marginals in self.marginals)
 
     def copy(self) -> Self:
-        """Counts are copied only once either twin writes to them, which a new grid spares."""
+        """Return a copy that shares the counts, which become read-only until either side changes.
+
+        A change that needs a new grid then copies nothing.
+        """
         for marginals in self.marginals:
             marginals.counts.flags.writeable = False
         return super().copy()
 
     def bytes_needed(self, layout: Layout) -> int:
-        """At most. A shape that is over the budget even on the coarsest grid is refused."""
+        """Return the most bytes that the counts can take at this layout.
+
+        Raises `DataError` if they would be over the budget even on the coarsest grid.
+        """
         classes, columns = layout.classes, layout.columns
         width = len(columns.numbers) + len(columns.strings)
-        plan = Plan.of(classes, width, self.budget)
-        if not plan.pairs:
+        limits = BinLimits.of(classes, width, self.budget)
+        if not limits.pairs:
             raise DataError(
                 f"the histograms of {classes:,} classes and {width:,} columns do not fit in "
-                f"{self.budget / 1e6:,g} MB: use the model lossless, or raise the setting memory"
+                f"{self.budget / 1e6:,g} MB",
+                "use the model lossless",
+                "raise the setting memory",
             )
-        cells = 1 + len(columns.numbers) * plan.numbers + len(columns.strings) * plan.categories
-        cells += math.comb(width, 2) * plan.pairs**2
-        return 8 * classes * (cells + min(math.comb(width, 3), _MOST_TRIPLES) * plan.triples**3)
+        cells = 1 + len(columns.numbers) * limits.numbers + len(columns.strings) * limits.categories
+        cells += math.comb(width, 2) * limits.pairs**2
+        return 8 * classes * (cells + min(math.comb(width, 3), _MOST_TRIPLES) * limits.triples**3)
 
     def _rooms(self, classes: int) -> list[Ints]:
-        """For singles, pairs and triples: the room of each column."""
-        plan, width = Plan.of(classes, len(self.order), self.budget), len(self.order)
-        singles = np.where(self.is_category, plan.categories, plan.numbers)
-        return [singles, np.full(width, plan.pairs), np.full(width, plan.triples or _ROOMS[0])]
+        """Return the room of each column: in the singles, in the pairs, and in the triples."""
+        limits, width = BinLimits.of(classes, len(self.order), self.budget), len(self.order)
+        singles = np.where(self.is_category, limits.categories, limits.numbers)
+        return [singles, np.full(width, limits.pairs), np.full(width, limits.triples or _ROOMS[0])]
 
-    def _triples(self, columns: Columns, classes: int) -> Ints:
-        """Those whose names hash lowest. So a triple that more columns choose, fewer chose too."""
+    def _choose_triples(self, columns: Columns, classes: int) -> Ints:
+        """Return the axes of the triples to count, which are those whose names hash lowest.
+
+        So a triple that is chosen from more columns is also chosen from any fewer that include it.
+        """
         keys = np.sort(columns.all_keys)
-        every = _subsets(len(keys) if Plan.of(classes, len(keys), self.budget).triples else 0, 3)
+        if not BinLimits.of(classes, len(keys), self.budget).triples:
+            return _subsets(0, 3)
+        every = _subsets(len(keys), 3)
         return every[np.sort(np.argsort(mix(*keys[every].T), kind="stable")[:_MOST_TRIPLES])]
 
     def _regridded(self, finest: Grid, rooms: list[Ints], *others: "Histograms") -> list[Marginals]:
-        """The histograms on the finest grids that fit `rooms` and that `others` can meet too."""
+        """Return new `marginals`, on the finest coarsenings of `finest` that fit `rooms`.
+
+        No grid is finer than the present one or than those of `others`, and only the histograms
+        that all of them have are kept.
+        """
         moved, grid = [], finest
         for n, room in enumerate(rooms, 1):
             held = [sums.marginals[n] for sums in (self, *others)]
@@ -151,14 +186,15 @@ class Histograms(Sum):
             axes = held[0].axes
             for marginals in held[1:]:
                 axes = axes[marginals.find(axes) >= 0]
-            moved.append(held[0].on(grid, axes))
+            moved.append(held[0].on_grid(grid, axes))
         return [self.marginals[0]._replace(grid=moved[0].grid), *moved]
 
-    def _refit(self, finest: Grid, classes: int) -> None:
+    def _regrid(self, finest: Grid, classes: int) -> None:
+        """Move the histograms to coarsenings of `finest` that have room for so many classes."""
         self.marginals = self._regridded(finest, self._rooms(classes))
-        if not Plan.of(classes, len(self.order), self.budget).triples:
+        if not BinLimits.of(classes, len(self.order), self.budget).triples:
             *lower, triples = self.marginals
-            self.marginals = [*lower, triples.on(triples.grid, triples.axes[:0])]
+            self.marginals = [*lower, triples.on_grid(triples.grid, triples.axes[:0])]
 
     def reindex(self, layout: Layout, indices: Indices) -> None:
         if CLASS in indices:
@@ -168,23 +204,31 @@ class Histograms(Sum):
         self.layout = layout
 
     def _reindex_classes(self, source: Ints) -> None:
+        """Rearrange the classes. Class k was `source[k]` before, or is new if that is -1."""
         lost = np.delete(self.totals, source[source >= 0]).any()
-        self._refit(self.marginals[1].grid, max(len(source), len(self.totals)))
+        self._regrid(self.marginals[1].grid, max(len(source), len(self.totals)))
         self.marginals = [m._replace(counts=pick(m.counts, source, 0)) for m in self.marginals]
         if lost:
             self._drop_empty_bins()
 
     def _reindex_columns(self, layout: Layout, numbers: Ints, strings: Ints) -> None:
-        """A late column has one bin, so its histograms are those of the other columns."""
+        """Rearrange the columns. `numbers` and `strings` say where each was, or -1 if it is new.
+
+        In the earlier rows a new column was a gap, or a zero in a sparse table. So it has one bin,
+        and its histograms are those of the other columns.
+        """
         classes, columns, order = layout.classes, layout.columns, column_order(layout.columns)
         strings = np.where(strings < 0, -1, strings + len(self.layout.columns.numbers))
         source = np.append(np.argsort(self.order), NO_AXIS)[np.append(numbers, strings)[order]]
+        # The one edge of each column if it is new, or none if there have been no rows.
         before = np.where(columns.sparse & (order < len(numbers)), 0.0, GAP_KEY)
-        late = before[:, None][:, : int(self.totals.any())]
-        wanted = [*(_subsets(len(order), n) for n in range(3)), self._triples(columns, classes)]
+        late = before[:, None] if self.totals.any() else np.zeros((len(order), 0))
+        wanted = [_subsets(len(order), n) for n in range(3)]
+        wanted.append(self._choose_triples(columns, classes))
 
         arranged = []
         for old, axes in zip(self.marginals, wanted, strict=True):
+            # Without its new columns, each wanted histogram is an old one of as many or fewer.
             known = np.sort(np.append(source, NO_AXIS)[axes], axis=1)
             held = np.array([m.find(known) >= 0 for m in self.marginals])
             kept = held.any(axis=0)
@@ -193,17 +237,18 @@ class Histograms(Sum):
             new = Marginals.zeros(grid, axes[kept], classes)
             for lower, there in zip(self.marginals, held, strict=True):
                 if there.any() and self.totals.any():
-                    lower.pour(known[there], old.grid, new.counts, new.offsets[:-1][there[kept]])
+                    targets = new.offsets[:-1][there[kept]]
+                    lower.add_into(known[there], old.grid, new.counts, targets)
             arranged.append(new)
         self.layout, self.order, self.marginals = layout, order, arranged
-        self._refit(arranged[1].grid, classes)
+        self._regrid(arranged[1].grid, classes)
 
     def learn(self, rows: Rows) -> None:
         table, classes, weights = rows[:3]
         self._check_total(float(weights.sum()) * UNIT)
         if weights.max() < _LEAST_WEIGHT:
-            message = f"weights under {_LEAST_WEIGHT:.0e} are rounded: scale them to a mean of 1"
-            warnings.warn(message, DataWarning, stacklevel=2)
+            cause = f"weights under {_LEAST_WEIGHT:.0e} are rounded"
+            warnings.warn(DataWarning(cause, "scale them to a mean of 1"), stacklevel=2)
         amounts = np.maximum(np.rint(weights * UNIT), 1).astype(np.int64)
         for block in slices(len(classes), max(1024, _BLOCK_CELLS // (len(self.order) + 1))):
             by_class = block.start + np.argsort(classes[block].astype(np.uint16), kind="stable")
@@ -211,38 +256,45 @@ class Histograms(Sum):
             self._count(keys_of(table[by_class], self.order), amounts[by_class], runs)
 
     def _check_total(self, more: float) -> None:
+        """Raise `DataError` if counts of `more` would take the total past `MOST_WEIGHT`."""
         if float(self.totals.sum()) + more >= MOST_WEIGHT * UNIT:
             raise DataError(
                 f"the weights would add up to over {MOST_WEIGHT:.1e}, which is past the precision "
-                "of histograms: scale them to a mean of 1"
+                "of histograms",
+                "scale them to a mean of 1",
             )
 
     def _count(self, keys: Floats, amounts: Ints, runs: Ints) -> None:
+        """Add rows that are sorted by class, first making bins for any new keys.
+
+        `keys` is (columns, rows), and `amounts` has the rows' weights as counts. Class k has the
+        rows `runs[k]:runs[k + 1]`.
+        """
         finest = self.marginals[1].grid
         found = [finest.locate(j, column) for j, column in enumerate(keys)]
         unknown = [column[bins < 0] for column, bins in zip(keys, found, strict=True)]
         if any(map(len, unknown)):
-            self._refit(finest.joined(unknown), len(self.totals))
+            self._regrid(finest.with_keys(unknown), len(self.totals))
             finest = self.marginals[1].grid
             found = [
                 finest.locate(j, keys[j]) if len(unknown[j]) else bins
                 for j, bins in enumerate(found)
             ]
         bins = np.zeros((len(keys) + 1, len(amounts)), np.uint16)
-        self.marginals = [marginals.writeable() for marginals in self.marginals]
+        self.marginals = [marginals.with_own_counts() for marginals in self.marginals]
         for marginals in self.marginals:
             if marginals.axes.max(initial=NO_AXIS) > NO_AXIS:
-                moves = finest.moves(marginals.grid).astype(np.uint16)
+                moves = finest.bin_map(marginals.grid).astype(np.uint16)
                 for j, fine in enumerate(found):
                     moves[finest.starts[j] :].take(fine, out=bins[j], mode="clip")
             marginals.learn(bins, amounts, runs)
 
     def _combine(self, other: Self, operation: np.ufunc) -> None:
-        """Add or subtract, on the grids of all the rows of both."""
+        """Add or subtract the counts of `other` in place, on grids that suit the rows of both."""
         mine, theirs = self.marginals[1].grid, other.marginals[1].grid
-        finest, rooms = mine.joined(theirs.columns()), self._rooms(len(self.totals))
+        finest, rooms = mine.with_keys(theirs.columns()), self._rooms(len(self.totals))
         addends = other._regridded(finest, rooms, self)
-        self.marginals = [m.writeable() for m in self._regridded(finest, rooms, other)]
+        self.marginals = [m.with_own_counts() for m in self._regridded(finest, rooms, other)]
         for ours, addend in zip(self.marginals, addends, strict=True):
             operation(ours.counts, addend.counts, out=ours.counts)
 
@@ -253,9 +305,7 @@ class Histograms(Sum):
     def subtract(self, other: Self, slack: float = 0) -> None:
         self._combine(other, np.subtract)
         if any(marginals.counts.min(initial=0) < 0 for marginals in self.marginals):
-            raise DataError(
-                "these rows were never all learned: taking them out leaves a negative count"
-            )
+            raise never_learned("a negative count")
         self._drop_empty_bins()
         # An erased row may have filled the one bin that pushed its column to a coarser grid. That
         # cannot be undone, and would show. So every column that one more row could have pushed is
@@ -267,10 +317,10 @@ class Histograms(Sum):
     def restore_digits(self, numbers: Floats, classes: Ints) -> None:
         for j, column in enumerate(self.order.tolist()):
             if column < numbers.shape[1]:
-                numbers[:, column] = self.marginals[1].grid.as_learned(j, numbers[:, column])
+                numbers[:, column] = self.marginals[1].grid.restore_digits(j, numbers[:, column])
 
     def scale(self, factor: float) -> None:
-        """Rounds down, so that old rows fade to nothing and give up their bins."""
+        """Scale the counts, rounding down, so that old rows fade to nothing and free their bins."""
         self.marginals = [
             m._replace(counts=(m.counts * factor).astype(np.int64)) for m in self.marginals
         ]
@@ -278,39 +328,46 @@ class Histograms(Sum):
 
     def _drop_empty_bins(self) -> None:
         singles = self.marginals[1]
-        self._refit(singles.grid.only(singles.counts.sum(axis=0) > 0), len(self.totals))
+        self._regrid(singles.grid.keep_edges(singles.counts.sum(axis=0) > 0), len(self.totals))
 
     def _used_rooms(self, rows: float = math.inf) -> list[Ints]:
-        """Less than is kept, and less still for few rows, whose bins are the soonest emptied."""
+        """Return the rooms that a solve uses, in the form of `_rooms`.
+
+        They are smaller than those that are kept. They are smaller still for few rows, whose bins
+        are the soonest emptied. `rows` caps the number of rows that the counts are taken to stand
+        for.
+        """
         lightest = min(m.counts.min(initial=UNIT, where=m.counts > 0) for m in self.marginals[1:3])
-        rows, rooms = min(rows, self.totals.sum() / lightest), self._rooms(self._classes)
+        rows, rooms = min(rows, self.totals.sum() / lightest), self._rooms(self._seen_classes)
         most = np.inf, rows / 4, math.sqrt(rows) / 2
-        shares: list[Any] = [np.where(self.is_category, _USED, _USED / 2), _USED, _USED]
+        shares: list[Floats | float] = [np.where(self.is_category, _USED, _USED / 2), _USED, _USED]
         return [
             np.maximum(np.minimum(room * share, limit), _ROOMS[0]).astype(np.int64)
             for room, share, limit in zip(rooms, shares, most, strict=True)
         ]
 
     def for_solving(self, rows: float = math.inf) -> Self:
-        """The histograms as a solve sees them: what the same rows give, whatever was unlearned.
+        """Return a copy on the coarser grids that a solve uses.
 
-        They are no finer than suits so many `rows`.
+        The spare bins let the same rows give the same result whatever was unlearned, except where
+        `why_unlike_a_refit` says otherwise. The grids are no finer than suits so many `rows`.
         """
-        seen = self.copy()
-        seen.marginals = self._regridded(self.marginals[1].grid, self._used_rooms(rows))
-        return seen
+        coarser = self.copy()
+        coarser.marginals = self._regridded(self.marginals[1].grid, self._used_rooms(rows))
+        return coarser
 
     def why_unlike_a_refit(self) -> str | None:
         """Name the columns that a solve sees more coarsely than if only these rows had come."""
         if not self.totals.any():
             return None
         grid, rooms = self.marginals[1].grid, self._used_rooms()
-        # Nothing finer than the singles is known, so they can only tell that it may be so.
+        # Nothing finer than the singles is known, so for them this tells only that a refit might
+        # be finer.
         coarse = (grid.levels > 0) & (grid.sizes <= rooms[0])
         for held, room in zip(self.marginals[2:], rooms[1:], strict=True):
             grid = grid.coarsened(room, grid.levels)
             coarse |= (grid.levels < held.grid.levels) & bool(len(held.axes))
-        wanted = self._triples(self.layout.columns, self._classes)
+        wanted = self._choose_triples(self.layout.columns, self._seen_classes)
         coarse[wanted[self.marginals[3].find(wanted) < 0]] = True
         if names := sorted(self.layout.columns.names[j] for j in self.order[coarse]):
             return (
@@ -325,10 +382,10 @@ class Histograms(Sum):
         names = [self.layout.columns.names[j] for j in self.order.tolist()]
         for ours, theirs in zip(one.marginals[1:], other.marginals[1:], strict=True):
             shared = ours.axes[theirs.find(ours.axes) >= 0]
-            grid = ours.grid.joined(theirs.grid.columns())
+            grid = ours.grid.with_keys(theirs.grid.columns())
             grid = grid.coarsened(grid.sizes, theirs.grid.levels)
-            regridded = ours.on(grid, shared)
-            sizes = np.abs(regridded.counts - theirs.on(grid, shared).counts)
+            regridded = ours.on_grid(grid, shared)
+            sizes = np.abs(regridded.counts - theirs.on_grid(grid, shared).counts)
             if sizes.any():
                 k, cell = np.unravel_index(sizes.argmax(), sizes.shape)
                 axes = shared[np.searchsorted(regridded.offsets, cell, "right") - 1]
@@ -386,5 +443,5 @@ class Histograms(Sum):
             if not (whole and known and np.array_equal(grid.levels, levels)):
                 raise ValueError("the histograms do not fit the columns")
             restored.append(Marginals.zeros(grid, axes, classes))
-            restored[-1].fill(own)
+            restored[-1].restore_counts(own)
         self.marginals = restored

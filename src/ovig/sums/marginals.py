@@ -12,13 +12,18 @@ from ovig.kernels.threads import map_threads, slices, thread_count
 from ovig.sums.grid import Grid
 
 NO_AXIS = -1
+"""Stands for an axis that a histogram of fewer than three columns lacks. It has one bin."""
 # Fewer increments than this take less time than starting threads.
 _WORTH_THREADS = 2**21
+# Counts of at least this many cells get memory pages of their own.
 _WORTH_MAPPING = 2**18
 
 
 def _zeros(classes: int, cells: int) -> Ints:
-    """Each change replaces the counts, and `malloc` would hoard the memory of the old ones."""
+    """Return (classes, cells) zeros. A large array gets its memory straight from the system.
+
+    Each change to a model replaces its counts, and `malloc` would hoard the memory of the old ones.
+    """
     if classes * cells < _WORTH_MAPPING:
         return np.zeros((classes, cells), np.int64)
     pages = mmap.mmap(-1, 8 * classes * cells, access=mmap.ACCESS_COPY)
@@ -28,30 +33,35 @@ def _zeros(classes: int, cells: int) -> Ints:
 
 
 class Marginals(NamedTuple):
-    """Histograms on one grid. Only `learn` and `fill` change an array."""
+    """Each class's histograms of up to three columns, on one grid.
+
+    Only `learn` and `restore_counts` change the counts in place.
+    """
 
     grid: Grid
     axes: Ints
-    """(histograms, 3): the rising columns of each, after `NO_AXIS` for each that it lacks."""
+    """(histograms, 3) the rising columns of each, padded in front with `NO_AXIS`. It is sorted."""
     counts: Ints
     """(classes, cells): one C-ordered histogram after another."""
 
     @classmethod
     def zeros(cls, grid: Grid, axes: Ints, classes: int) -> "Marginals":
+        """Return empty histograms of these `axes`."""
         cells = int(np.append(grid.sizes, 1)[axes].prod(axis=1).sum())
         return cls(grid, axes, _zeros(classes, cells))
 
     @property
     def shapes(self) -> Ints:
+        """(histograms, 3) the number of bins along each axis."""
         return np.append(self.grid.sizes, 1)[self.axes]
 
     @property
     def offsets(self) -> Ints:
-        """Where each histogram starts, and where the last ends."""
+        """Where each histogram starts among the cells, and where the last ends."""
         return np.append(0, self.shapes.prod(axis=1).cumsum())
 
-    def writeable(self) -> "Marginals":
-        """The same with counts of its own."""
+    def with_own_counts(self) -> "Marginals":
+        """Return these histograms with counts that may be changed. Shared counts are read-only."""
         if self.counts.flags.writeable:
             return self
         counts = _zeros(*self.counts.shape)
@@ -59,41 +69,52 @@ class Marginals(NamedTuple):
         return self._replace(counts=counts)
 
     def find(self, axes: Ints) -> Ints:
-        """The number of the histogram of each of `axes`, or -1."""
+        """Return the number of the histogram for each line of `axes`, or -1 if there is none."""
         base = len(self.grid.levels) + 1
         held, wanted = ((a + 1) @ [base**2, base, 1] for a in (self.axes, axes))
         return find(held, wanted)
 
     def learn(self, bins: Shorts, weights: Ints, runs: Ints) -> None:
-        """Add rows, as `kernels.count_rows` takes them. `bins` ends with zeros, for `NO_AXIS`."""
+        """Add rows to the counts. `histogram_loops.count_rows` describes the arguments."""
         layout, size = (self.axes, self.shapes, self.offsets), len(self.axes)
         threads = thread_count() if size * len(weights) > _WORTH_THREADS else 1
 
-        def some(part: slice) -> None:
+        def count_part(part: slice) -> None:
             axes, shapes, offsets = (array[part] for array in layout)
             kernels.count_rows(bins, weights, runs, axes, shapes, offsets, self.counts)
 
-        list(map_threads(some, slices(size, size // threads + 1)))
+        list(map_threads(count_part, slices(size, size // threads + 1)))
 
-    def pour(self, axes: Ints, grid: Grid, out: Ints, targets: Ints) -> None:
-        """Add the histograms of `axes` to `out` at `targets`, on a `grid` that is no finer."""
+    def add_into(self, axes: Ints, grid: Grid, out: Ints, targets: Ints) -> None:
+        """Add the histograms of `axes` to other counts, `out`, whose `grid` is no finer.
+
+        `targets` says where each of them starts among the cells of `out`.
+        """
+        # `NO_AXIS` becomes a last column, whose one bin stays where it is.
         starts = np.append(self.grid.starts, self.grid.starts[-1] + 1)
-        moves, shapes = np.append(self.grid.moves(grid), 0), np.append(grid.sizes, 1)[axes]
+        moves, shapes = np.append(self.grid.bin_map(grid), 0), np.append(grid.sizes, 1)[axes]
         offsets, columns = self.offsets[self.find(axes)], axes % (len(starts) - 1)
-        counts = np.broadcast_to(self.counts, self.counts.shape)  # Read-only, to compile once.
+        # numba compiles again for a read-only array, so the counts are always passed as one.
+        counts = np.broadcast_to(self.counts, self.counts.shape)
         kernels.rebin(counts, offsets, columns, starts, moves, shapes, targets, out)
 
-    def on(self, grid: Grid, axes: Ints | None = None) -> "Marginals":
-        """Some or all of the histograms on another grid. It is this object if nothing differs."""
-        axes = self.axes if axes is None else axes
-        if grid.same(self.grid) and len(axes) == len(self.axes):
+    def on_grid(self, grid: Grid, axes: Ints) -> "Marginals":
+        """Return the histograms of `axes`, which must be among these, on a grid that is no finer.
+
+        The result is this same object if nothing differs.
+        """
+        if grid.equals(self.grid) and len(axes) == len(self.axes):
             return self
         moved = Marginals.zeros(grid, axes, len(self.counts))
-        self.pour(axes, grid, moved.counts, moved.offsets)
+        self.add_into(axes, grid, moved.counts, moved.offsets)
         return moved
 
     def arrays(self) -> Arrays:
-        """A bit for each cell, and the counts that are not zero, in their narrowest type."""
+        """Return the arrays to save: a bit for each cell, and the counts that are not zero.
+
+        The counts are shifted right by the zero bits that they all end in, and stored in the
+        narrowest type that holds them.
+        """
         filled = self.counts > 0
         values = self.counts[filled]
         common = int(np.bitwise_or.reduce(values)) or 1
@@ -107,8 +128,8 @@ class Marginals(NamedTuple):
             "shift": np.array(shift),
         }
 
-    def fill(self, arrays: Arrays) -> None:
-        """Take the counts of `arrays` of this shape; wrong ones raise `ValueError`."""
+    def restore_counts(self, arrays: Arrays) -> None:
+        """Fill these empty histograms from saved `arrays`. Impossible ones raise `ValueError`."""
         values, shift = arrays["counts"].astype(np.int64), int(arrays["shift"])
         bits = arrays["filled"].reshape((self.counts.size + 7) // 8)
         filled = np.flatnonzero(np.unpackbits(bits, count=self.counts.size))

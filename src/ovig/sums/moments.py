@@ -17,8 +17,8 @@ from ovig.sums.description import ColumnMoments, Description, NumberColumns
 from ovig.sums.fields import CLASS, NUMBER, Indices, dense
 from ovig.tables.table import Rows
 
-# With up to this many rows for each class, a plain loop beats setting up tiles. A table of few
-# cells is not worth compiling them for.
+# With up to this many rows for each class, a plain loop is faster than `add_tiles`. Nor is that
+# kernel worth compiling for a table of up to this many cells.
 _FEW_ROWS, _FEW_CELLS = 4, 512
 # Rows are sorted by class in slabs of this many numbers, and go to BLAS in smaller tiles.
 _SLAB_CELLS = 2**20
@@ -35,40 +35,44 @@ FLAT = 1e-14
 
 
 class Moments(Sum):
-    """Centred sums for K classes and D columns. A gap (NaN) counts as its class's mean.
+    """Centred sums for K classes and D number columns. A gap (NaN) counts as its class's mean.
 
-    `floor` is the scatter that the model adds to each column anyway, against which lost digits are
-    judged. With `gaps`, a column that comes late was gaps until then, unless the table is sparse;
-    otherwise it was zeros. With `tails` there are `powers` too.
+    floor : the scatter that the model adds to each column anyway. Digits that a subtraction loses
+        are judged against it.
+    gaps : whether a column that is added later was all gaps in the earlier rows. Otherwise, and
+        always in a sparse table, it was zeros.
+    tails : whether to keep `powers` too.
     """
 
     diagonal = False
+    """Whether only the scatter's diagonal is kept."""
     fingerprinted = True
     """False where the values are computed, so that their last bits vary from one batch to another.
     Fingerprints would then not cancel, and would leave a trace of each row that is taken out."""
     judged_columns: int | None = None
-    """If it is set, a subtraction may cost the later columns any number of digits."""
+    """If it is set, a subtraction checks the precision of only this many leading columns."""
     _faded = False
-    """Under a half-life any spread may dwindle, and the order of the rows matters anyway."""
+    """Whether the sums have been scaled, which turns off `warn_of_offset`. Under a half-life any
+    spread may dwindle, and the order of the rows matters anyway."""
 
     count: Floats = dense(CLASS, kind="count")
     """The weight of each class's rows."""
     present: Floats = dense(CLASS, NUMBER, kind="count")
-    """The weight of the rows that have a value."""
+    """The weight of each class's rows that have a value in each column."""
     mean: Floats = dense(CLASS, NUMBER, kind="mean")
-    """Eq. 16, over the values; 0 where there is none."""
+    """The mean of those values (eq. 16), or 0 where there are none."""
     scatter: Floats = dense(CLASS, NUMBER, NUMBER, half="symmetric")
-    """Eq. 17."""
+    """The weighted sums of products of the values less their means (eq. 17)."""
     pairs: Floats | None = dense(CLASS, 2, NUMBER, NUMBER, optional=True)
-    """Only once there is a gap. Over the rows that have columns i and j, [k, 0, i, j] sums the
-    weight and [k, 1, i, j] sums weight·(x_i - mean_i). They are what it takes to move the scatter
-    to another mean without losing digits."""
+    """None until there is a gap. Over class k's rows that have both columns i and j, [k, 0, i, j]
+    sums the weight, and [k, 1, i, j] sums weight·(x_i - mean_i). With these, the scatter can be
+    moved to another mean without losing digits."""
     fingerprints: Floats = dense(CLASS, 2, NUMBER, bookkeeping=True)
     """Sums of the values' fingerprints and their squares: see `cancellation`."""
     rounding: Floats = dense(CLASS, NUMBER, kind="error")
     """Roughly the rounding error that subtraction has left in each column's scatter."""
     powers: Floats | None = dense(CLASS, 2, NUMBER, optional=True)
-    """Sums of the third and fourth powers of x - mean."""
+    """The sums of the third and fourth powers of x - mean, or None without `tails`."""
 
     def __init__(
         self,
@@ -85,14 +89,18 @@ class Moments(Sum):
 
     @property
     def width(self) -> int:
+        """The number of columns, D."""
         return int(self.mean.shape[1])
 
     def squares(self) -> Floats:
-        """(K, D) the scatter's diagonal."""
+        """Return the scatter's diagonal, (K, D), as a view."""
         return self.scatter[:, 0] if self.diagonal else np.einsum("kii->ki", self.scatter)
 
     def excess_kurtosis(self) -> Floats:
-        """(K, D), or 0 where unknown. Digits that subtraction has cost make it err upwards."""
+        """Return the excess kurtosis, (K, D), or 0 where it is unknown.
+
+        Where a subtraction has cost digits, it errs upwards.
+        """
         if self.powers is None:
             return np.zeros_like(self.mean)
         squares = self.squares()
@@ -112,14 +120,18 @@ class Moments(Sum):
         numbers = NumberColumns(self.column_moments(), self.present, self.mean, scatter)
         return Description(class_weights=self.count, numbers=numbers)
 
-    def blank(self, layout: Layout | None = None) -> "Moments":
-        """Return empty, plain sums with the same options, and by default the same layout."""
+    def empty_like(self, layout: Layout | None = None) -> "Moments":
+        """Return empty sums with the same options, and by default the same layout.
+
+        They are plain `Moments` or `DiagonalMoments`, whatever subclass this is.
+        """
         kind, tails = DiagonalMoments if self.diagonal else Moments, self.powers is not None
-        blank = kind(layout or self.layout, floor=self.floor, gaps=self._gaps, tails=tails)
-        blank.fingerprinted = self.fingerprinted
-        return blank
+        empty_like = kind(layout or self.layout, floor=self.floor, gaps=self._gaps, tails=tails)
+        empty_like.fingerprinted = self.fingerprinted
+        return empty_like
 
     def learn(self, rows: Rows) -> None:
+        """Add the rows, and warn of any column that varies only in its last digits."""
         self.add_rows(rows.table.numbers, rows.classes, rows.weights)
         watched = self.layout.named and not self._faded
         if watched and len(rows.classes) > 1 and self.count.sum() > 10:
@@ -132,48 +144,51 @@ class Moments(Sum):
         self._faded = True
 
     def add_rows(self, rows: Floats, classes: Ints, weights: Floats) -> None:
-        """`learn` for a C-ordered array."""
+        """Add `rows`, a C-ordered (rows, D) array, given each one's class number and weight."""
         if len(rows) <= _FEW_ROWS * len(self.count) or rows.size <= _FEW_CELLS:
-            if self.pairs is None and kernels.add_rows(rows, classes, weights, *self._sums()):
+            arrays = self._kernel_arrays()
+            if self.pairs is None and kernels.add_rows(rows, classes, weights, *arrays):
                 return
             if not self.diagonal:
                 self.pairs = self.full_pairs()
-                kernels.add_gapped_rows(rows, classes, weights, *self._sums(), self.pairs)
+                kernels.add_gapped_rows(rows, classes, weights, *arrays, self.pairs)
                 return
         slab = max(32 * _LEAST_ROWS, _SLAB_CELLS // max(1, self.width))
         threads = 1 if 2 * len(rows) <= slab or self.width >= _WIDE else thread_count()
 
-        def learned(sums: Moments, share: slice) -> Moments:
+        def add_share(sums: Moments, share: slice) -> Moments:
             for part in slices(share.stop - share.start, slab):
                 sums._add_slab(rows[share][part], classes[share][part], weights[share][part])
             return sums
 
         if threads == 1:
-            learned(self, slice(0, len(rows)))
+            add_share(self, slice(0, len(rows)))
             return
-        # Rows, not classes, are shared out: the shares are even, and split every pass.
+        # The threads share out rows, not classes, so that their work is even in every pass.
         shares = slices(len(rows), -(-len(rows) // threads))
-        for part in map_threads(lambda share: learned(self.blank(), share), shares):
+        for part in map_threads(lambda share: add_share(self.empty_like(), share), shares):
             self.absorb(part)
 
-    def _sums(self) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats | None]:
+    def _kernel_arrays(self) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats | None]:
+        """Return the arrays in the order in which the kernels take them."""
         return self.count, self.present, self.mean, self.scatter, self.fingerprints, self.powers
 
     def _add_slab(self, rows: Floats, classes: Ints, weights: Floats) -> None:
+        """Add many rows: by `add_tiles` as far as that can take them, and the rest through BLAS."""
         if self.pairs is None and not self.diagonal and 0 < self.width < _WIDE:
             order, starts = kernels.group_by_class(classes, len(self.count))
             # One compiled form serves sums with and without powers.
             powers = np.zeros_like(self.fingerprints) if self.powers is None else self.powers
             rows = np.ascontiguousarray(rows)
-            left = add_tiles(rows, order, starts, weights, *self._sums()[:-1], powers)
-            if not len(left):
+            gapped = add_tiles(rows, order, starts, weights, *self._kernel_arrays()[:-1], powers)
+            if not len(gapped):
                 return
-            rows, classes, weights = rows[left], classes[left], weights[left]
-        self.absorb(self._of(rows, classes, weights))
+            rows, classes, weights = rows[gapped], classes[gapped], weights[gapped]
+        self.absorb(self._sums_of(rows, classes, weights))
 
-    def _of(self, rows: Floats, classes: Ints, weights: Floats) -> "Moments":
-        """The sums of these rows alone: means in one pass, then the scatter through BLAS."""
-        part = self.blank()
+    def _sums_of(self, rows: Floats, classes: Ints, weights: Floats) -> "Moments":
+        """Return the sums of these rows alone: the means in one pass, and the rest by BLAS."""
+        part = self.empty_like()
         kernels.class_means(
             rows, classes, weights, part.count, part.present, part.mean, part.fingerprints
         )
@@ -198,7 +213,7 @@ class Moments(Sum):
         return part
 
     def full_pairs(self) -> Floats:
-        """`pairs`, written out even when there is no gap."""
+        """Return `pairs`, or if there has been no gap, a new array of what it would hold."""
         if self.pairs is not None:
             return self.pairs
         pairs = np.zeros((len(self.count), 2, self.width, self.width))
@@ -209,20 +224,18 @@ class Moments(Sum):
         self.absorb(other)
 
     def absorb(self, other: "Moments") -> None:
-        """Add the fields that this class declares, by Chan's rule, and none of a subclass's."""
+        """Add the fields of `other` that `Moments` declares, by Chan's rule, but no subclass's."""
         self._combine(other, 1.0, self.count + other.count, self.present + other.present)
 
     def subtract(self, other: Self, slack: float = 0) -> None:
-        before = cancellation.Before(
-            self.present, self.mean, self.squares().copy(), other.present > 0
-        )
+        before = cancellation.MomentsBefore.of(self, touched=other.present > 0)
         count = remaining(self.count, other.count, slack)
         present = remaining(self.present, other.present, slack)
         cancellation.check_last_rows(before, other.mean, other.squares(), emptied=present == 0)
         self._combine(other, -1.0, count, present)
         self.clear(present == 0)
         self.fingerprints *= (present[:, None] > 0) & self.fingerprinted
-        cancellation.settle(self, before)
+        cancellation.finish_subtraction(self, before)
         self.drop_needless_pairs(slack)
 
     def drop_needless_pairs(self, slack: float) -> None:
@@ -239,6 +252,7 @@ class Moments(Sum):
         remaining(self.count[:, None], self.present, slack)
 
     def _combine(self, other: "Moments", sign: float, count: Floats, present: Floats) -> None:
+        """Add `sign` times `other` in place. `count` and `present` are those of the result."""
         step = other.mean - self.mean
         share = sign * np.divide(other.present, present, np.zeros_like(present), where=present > 0)
         mean = np.where(present > 0, self.mean + share * step, 0.0)
@@ -262,7 +276,7 @@ class Moments(Sum):
         self.rounding = np.hypot(self.rounding, other.rounding)
 
     def about(self, centre: Floats) -> tuple[Floats, Floats]:
-        """`scatter` and `pairs` taken about `centre`, (K, D) or (D,), rather than the means."""
+        """Return `scatter` and `pairs` taken about `centre`, (K, D) or (D,), and not the means."""
         pairs = self.full_pairs().copy()
         shift = np.where(self.present > 0, self.mean - centre, 0.0)
         across = pairs[:, 1] * shift[:, None, :]
@@ -270,7 +284,7 @@ class Moments(Sum):
         return self.scatter + across.swapaxes(1, 2) + pairs[:, 1] * shift[:, None, :], pairs
 
     def clear(self, flat: Flags) -> None:
-        """Wipe the rounding that is left in columns known to have no spread, given as (K, D)."""
+        """Zero the centred sums where `flat`, (K, D), says that they hold nothing but rounding."""
         kept = ~flat
         self.rounding *= kept
         self.scatter *= kept[:, None, :]
@@ -284,9 +298,9 @@ class Moments(Sum):
             self.pairs *= (there[:, :, None] & there[:, None, :])[:, None]
 
     def bytes_needed(self, layout: Layout) -> int:
-        """With room for `pairs`, where a gap can come."""
+        """Estimate the bytes needed, allowing for `pairs` if a gap can come."""
         pairs = 16 * layout.classes * len(layout.columns.numbers) ** 2
-        return super().bytes_needed(layout) + pairs * (self._gaps and self.pairs is None)
+        return super().bytes_needed(layout) + (pairs if self._gaps and self.pairs is None else 0)
 
     def reindex(self, layout: Layout, indices: Indices) -> None:
         new = indices[NUMBER] < 0 if NUMBER in indices else np.zeros(0, bool)
@@ -296,7 +310,7 @@ class Moments(Sum):
         super().reindex(layout, indices)
         if NUMBER in indices and not new.any():  # The only column with gaps may have gone.
             self.drop_needless_pairs(0)
-        if new.any() and not gaps:
+        if new.any() and not gaps:  # The new columns have held zeros so far.
             self.present[:, new] = self.count[:, None]
             if self.pairs is not None:
                 both = np.minimum(self.present[:, :, None], self.present[:, None, :])
@@ -332,7 +346,11 @@ class Moments(Sum):
         return deviation
 
     def arrays(self) -> Arrays:
-        """Save the squares plus their rounding error, so that a negligible error is lost."""
+        """Return the arrays to save, with `rounding` replaced by a `ceiling`: the squares plus it.
+
+        An error that is too small to matter is lost in that sum, and so leaves no trace in the
+        file.
+        """
         arrays = super().arrays()
         arrays["ceiling"] = self.squares() + arrays.pop("rounding")
         arrays["fingerprints"] = self.fingerprints * self.fingerprinted
@@ -353,10 +371,9 @@ class DiagonalMoments(Moments):
 
 
 def warn_of_offset(name: str) -> None:
-    """For a column that lies further than `FARTHEST`."""
-    warnings.warn(
+    """Warn that the mean of the column `name` is more than `FARTHEST` deviations from zero."""
+    cause = (
         f"column {name!r} varies only in its last digits, so rounding can move the probabilities "
-        "with the order of the rows: subtract a constant from it",
-        DataWarning,
-        stacklevel=1,
+        "with the order of the rows"
     )
+    warnings.warn(DataWarning(cause, "subtract a constant from it"), stacklevel=1)

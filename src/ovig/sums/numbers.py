@@ -1,4 +1,4 @@
-"""The sums of a table's number columns, in a form that depends on the shape alone.
+"""The sums of a table's number columns, in a form that depends only on its classes and columns.
 
 Saved models depend on the sizes below: never change them.
 """
@@ -24,16 +24,18 @@ MOST_NARROW = 256
 
 MOST_COLUMNS = 800
 MOST_CELLS = 2**25
-"""Up to these columns, and these classes × columns², each class has a scatter of its own."""
+"""Each class has a scatter of its own up to `MOST_COLUMNS` columns, and up to `MOST_CELLS` for
+classes × columns². Past either, the classes share one."""
 
 BUCKETS = 2048
 """Past this many columns, each is added into one of this many buckets, chosen by its name."""
 
+# Rows that must be made dense are copied in blocks of about this many cells.
 _BLOCK_CELLS = 2**22
 
 
-def _fold(keys: Keys) -> Matrix:
-    """The sparse (columns, BUCKETS) matrix that adds each column into its bucket."""
+def _bucket_matrix(keys: Keys) -> Matrix:
+    """Return the sparse (columns, BUCKETS) matrix that adds each column into its key's bucket."""
     from scipy.sparse import csr_array
 
     buckets = (keys % np.uint64(BUCKETS)).astype(np.int32)
@@ -42,22 +44,27 @@ def _fold(keys: Keys) -> Matrix:
 
 
 def _is_pooled(layout: Layout) -> bool:
+    """Return whether the layout is too large for each class to have a scatter of its own."""
     width = len(layout.columns.numbers)
     return width > MOST_COLUMNS or layout.classes * width**2 > MOST_CELLS
 
 
 def is_wide(columns: Columns) -> bool:
-    """Whether there are too many number columns for waves and cells."""
+    """Return whether there are too many number columns for waves and cells."""
     return len(columns.numbers) > MOST_NARROW
 
 
 def is_hashed(columns: Columns) -> bool:
-    """Whether the number columns go into buckets."""
+    """Return whether there are so many number columns that they are added into buckets."""
     return len(columns.numbers) > BUCKETS
 
 
 def dense_blocks(numbers: Matrix, columns: Columns) -> Iterable[tuple[slice, Floats]]:
-    """The rows as the sums see them, in blocks of bounded size wherever a copy is needed."""
+    """Return the rows as the sums see them, as pairs of a slice of rows and a dense array.
+
+    Sparse rows are made dense, and hashed columns are added into their buckets, with 0 for a gap.
+    Either is done in blocks of bounded size. Other rows are one block, and are not copied.
+    """
     if isinstance(numbers, np.ndarray) and numbers.shape[1] <= BUCKETS:
         return ((slice(None), numbers),)
     return _copied_blocks(numbers, columns)
@@ -71,7 +78,8 @@ def _copied_blocks(numbers: Matrix, columns: Columns) -> Iterator[tuple[slice, F
         if not hashed:
             yield rows, block.toarray()
         elif dense:
-            yield rows, np.ascontiguousarray(np.nan_to_num(block) @ _fold(columns.number_keys))
+            hashed_block = np.nan_to_num(block) @ _bucket_matrix(columns.number_keys)
+            yield rows, np.ascontiguousarray(hashed_block)
         else:
             # Only the columns that occur are looked at, so a row's cost ignores the width.
             buckets = (columns.number_keys[block.indices] % np.uint64(BUCKETS)).astype(np.int32)
@@ -80,9 +88,11 @@ def _copied_blocks(numbers: Matrix, columns: Columns) -> Iterator[tuple[slice, F
 
 
 class NumberSums(Sum):
-    """`Moments`, until late columns or classes make them pooled, then hashed, without loss.
+    """Keeps `Moments`, or `PooledMoments` once there are too many classes or columns.
 
-    There is no way back: sums that were pooled or hashed stay so when rows are unlearned.
+    Past `BUCKETS` columns, those are hashed too. When later rows bring the classes or columns, the
+    sums are converted to what they would have been from the start. There is no way back: sums that
+    were pooled or hashed stay so when rows are unlearned.
     """
 
     def __init__(self) -> None:
@@ -94,11 +104,12 @@ class NumberSums(Sum):
         return moments
 
     def _pool(self) -> PooledMoments:
+        """Convert the moments to pooled ones, if they are not already, and return them."""
         self.parts["moments"] = pooled = PooledMoments.of(self.moments)
         return pooled
 
     def bytes_needed(self, layout: Layout) -> int:
-        """With room for the keys of the names."""
+        """Estimate the bytes needed. Pooled sums allow for a hash of each column's name too."""
         if not _is_pooled(layout):
             return super().bytes_needed(layout)
         columns = len(layout.columns.numbers)
@@ -112,7 +123,8 @@ class NumberSums(Sum):
             super().reindex(layout, indices)
             return
         if not is_hashed(self.layout.columns):
-            self.parts["moments"] = self._pool().folded(_fold(self.layout.columns.number_keys))
+            fold = _bucket_matrix(self.layout.columns.number_keys)
+            self.parts["moments"] = self._pool().folded(fold)
         if CLASS in indices:
             buckets = replace(self.moments.layout, classes=layout.classes)
             self.moments.reindex(buckets, {CLASS: indices[CLASS]})
@@ -127,6 +139,7 @@ class NumberSums(Sum):
             self.moments.learn(Rows(table, rows.classes[part], rows.weights[part]))
 
     def _paired(self, other: Self) -> list[tuple[Sum, Sum]]:
+        """Pair the moments. If only one side's are pooled, pool both, but leave `other` alone."""
         if type(self.moments) is type(other.moments):
             return super()._paired(other)
         return [(self._pool(), PooledMoments.of(other.moments))]

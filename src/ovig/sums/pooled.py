@@ -1,4 +1,4 @@
-"""Class means with one scatter for all classes: what wide rows can afford."""
+"""Each class's means with one scatter for all classes, for rows too wide for a scatter each."""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from ovig.arrays import Floats, Ints, Matrix
-from ovig.errors import PrecisionError
 from ovig.kernels.moment_loops import class_means
 from ovig.sums import cancellation
 from ovig.sums.base import Layout, Sum
@@ -22,7 +21,7 @@ _ALLOWED = 1e-8
 
 
 class PooledMoments(Sum):
-    """`count`, `present` and `mean` are as in `Moments`; `total` takes all rows as one class."""
+    """`count`, `present` and `mean` as in `Moments`, and the `total` moments of all the rows."""
 
     count: Floats = dense(CLASS, kind="count")
     present: Floats = dense(CLASS, NUMBER, kind="count")
@@ -34,22 +33,26 @@ class PooledMoments(Sum):
 
     @property
     def total(self) -> ErasableMoments:
+        """The moments of all the rows, taken as one class."""
         total: ErasableMoments = self["total"]
         return total
 
     @classmethod
     def of(cls, moments: "Moments | PooledMoments") -> "PooledMoments":
-        """What the same rows would have given, had they been pooled from the start."""
+        """Return what the same rows would have given, had they been pooled from the start.
+
+        The result shares arrays with `moments`, and is the same object if that is pooled already.
+        """
         if isinstance(moments, PooledMoments):
             return moments
         pooled = cls(moments.layout)
         pooled.count, pooled.present, pooled.mean = moments.count, moments.present, moments.mean
-        one = Moments(pooled.total.layout)
+        one_class = Moments(pooled.total.layout)
         for k in np.flatnonzero(moments.count):
             for name in Moments.fields.keys() - {"powers"}:
                 if getattr(moments, name) is not None:
-                    setattr(one, name, getattr(moments, name)[k : k + 1])
-            pooled.total.absorb(one)
+                    setattr(one_class, name, getattr(moments, name)[k : k + 1])
+            pooled.total.absorb(one_class)
         pooled.total.in_float32 += getattr(moments, "in_float32", 0)
         return pooled
 
@@ -58,14 +61,14 @@ class PooledMoments(Sum):
         return Description(class_weights=self.count, numbers=numbers if self.layout.named else None)
 
     def within(self) -> Floats:
-        """(D, D) the scatter about the class means, where a gap counts as the overall mean."""
+        """Return the (D, D) scatter about the class means. A gap counts as the overall mean."""
         offsets = (self.mean - self.total.mean) * self.present
         offsets /= np.sqrt(np.where(self.count > 0, self.count, 1))[:, None]
         within: Floats = self.total.scatter[0] - offsets.T @ offsets
         return within
 
     def folded(self, fold: Matrix) -> "PooledMoments":
-        """The sums of `rows @ fold`, where a gap counts as zero."""
+        """Return the sums that `rows @ fold` would have given, where a gap counts as zero."""
         total, result = self.total, PooledMoments(Layout.unnamed(len(self.count), fold.shape[1]))
         if not self.count.any():
             return result
@@ -84,25 +87,33 @@ class PooledMoments(Sum):
         result.total.present += rows
         result.total.mean[:] = (total.mean * total.present / rows) @ fold
         result.total.scatter[0] = fold.T @ scatter @ fold
-        # Exact while a row has one value in a bucket. Otherwise unlearning only grows warier.
+        # These are exact if no row has two values in one bucket. Otherwise the only harm is that
+        # unlearning refuses sooner.
         result.total.fingerprints[0] = total.fingerprints[0] @ fold
         result.total.rounding[:] = total.rounding @ fold
         return result
 
     def learn(self, rows: Rows) -> None:
-        met, places = np.unique(rows.classes, return_inverse=True)
+        seen, places = np.unique(rows.classes, return_inverse=True)
         numbers = rows.table.dense()
-        count, fingerprints = np.zeros(len(met)), np.zeros((len(met), 2, numbers.shape[1]))
-        present, mean = np.zeros((2, len(met), numbers.shape[1]))
+        count, fingerprints = np.zeros(len(seen)), np.zeros((len(seen), 2, numbers.shape[1]))
+        present, mean = np.zeros((2, len(seen), numbers.shape[1]))
         class_means(numbers, places, rows.weights, count, present, mean, fingerprints)
-        self.count[met] += count
-        self._move_means(met, mean, present, self.present[met] + present)
+        self.count[seen] += count
+        self._move_means(seen, mean, present, self.present[seen] + present)
         self.total.learn(rows._replace(classes=np.zeros_like(rows.classes)))
 
-    def _move_means(self, which: Ints | slice, mean: Floats, weight: Floats, sums: Floats) -> None:
-        share = np.divide(weight, sums, np.zeros_like(sums), where=sums > 0)
-        self.mean[which] = (self.mean[which] + share * (mean - self.mean[which])) * (sums > 0)
-        self.present[which] = sums
+    def _move_means(
+        self, which: Ints | slice, mean: Floats, weight: Floats, present: Floats
+    ) -> None:
+        """Update the means of the classes `which` for values of this `mean` and `weight`.
+
+        The weight is negative for values that leave. `present` is the weight of the values
+        afterwards.
+        """
+        share = np.divide(weight, present, np.zeros_like(present), where=present > 0)
+        self.mean[which] = (self.mean[which] + share * (mean - self.mean[which])) * (present > 0)
+        self.present[which] = present
 
     def add(self, other: Self) -> None:
         self.count += other.count
@@ -116,15 +127,13 @@ class PooledMoments(Sum):
         error = np.finfo(np.float64).eps * np.abs(self.mean) * self.present
         self._move_means(slice(None), other.mean, -other.present, left)
         total = self.total
-        before = cancellation.Before(total.present, total.mean, total.squares().copy(), left > 0)
+        before = cancellation.MomentsBefore.of(total, touched=left > 0)
         total.subtract(other.total, slack)
         # The total knows its constant columns exactly, whatever rounding the means have kept.
         self.mean = np.where((total.squares() == 0) & (left > 0), total.mean, self.mean)
         deviation = np.sqrt(total.squares() / np.where(total.present > 0, total.present, 1))
         allowed = _ALLOWED * left * (deviation + np.abs(self.mean))
-        if (rough := ((error > allowed) & (left > 0) & (deviation > 0)).any(axis=0)).any():
-            name = self.layout.columns.numbers[int(rough.argmax())]
-            raise PrecisionError.of(name if self.layout.named else None)
+        cancellation.check_precision(self.layout, (error > allowed) & (left > 0) & (deviation > 0))
         cancellation.check_spread(self.within(), before.slack()[0])
 
     def check_column_weights(self, counts: Floats, slack: float) -> None:

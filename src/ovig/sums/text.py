@@ -1,4 +1,4 @@
-"""How much weight each class has given to each token of each string column."""
+"""The weight of each class in each hashed token of each string column."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -16,7 +16,11 @@ from ovig.tables.table import GAP, Coded, Rows, Table
 
 
 class TextCounts(Sum):
-    """Tokens, then whole cells. In the columns named `forced`, even a code counts as prose."""
+    """Counts the tokens of each cell that has words, and the whole cell too.
+
+    Tokens have the buckets below `BUCKETS`, and whole cells those from there on. In the columns
+    named in `forced`, every cell counts as prose, even one that looks like a code.
+    """
 
     counts: Counts = sparse(STRING, 2 * BUCKETS)
 
@@ -29,14 +33,14 @@ class TextCounts(Sum):
             return
         cells, values = categories.distinct_cells(rows)
         forced = np.array([name in self.forced for name in self.layout.columns.strings])
-        worded = np.array([has_words(value) for value in values], bool)
-        cells = cells[forced[cells.columns] | worded[cells.buckets]]
+        with_words = np.array([has_words(value) for value in values], bool)
+        cells = cells[forced[cells.columns] | with_words[cells.buckets]]
         texts = [values[place] for place in cells.buckets.tolist()]
         for group in in_groups(texts):
             owners, buckets = token_buckets(texts[group])
-            of = cells[group][np.append(owners, np.arange(group.stop - group.start))]
+            entries = cells[group][np.append(owners, np.arange(group.stop - group.start))]
             buckets = np.append(buckets, cell_buckets(texts[group]))
-            self.counts += Counts.of(of.columns, buckets, of.classes, of.weights)
+            self.counts += Counts.of(entries.columns, buckets, entries.classes, entries.weights)
 
     def describe(self) -> Description:
         texts = {}
@@ -52,7 +56,10 @@ class TextCounts(Sum):
         return self.counts.has(column, int(cell_buckets([text])[0]))
 
     def without_prose(self, table: Table) -> Table:
-        """The table with a gap for each cell of prose. As a category, a sentence is only noise."""
+        """Return the table with a gap for each cell of prose, or the same table if it has none.
+
+        As a category, a sentence would be only noise.
+        """
         both = zip(table.columns.strings, table.strings, strict=True)
         rest = tuple(_without_prose(column, name in self.forced) for name, column in both)
         same = all(a is b for a, b in zip(rest, table.strings, strict=True))
@@ -61,6 +68,7 @@ class TextCounts(Sum):
 
 def _without_prose(column: Coded, forced: bool) -> Coded:
     values = column.values
+    # A slice of a table may list far more strings than it uses.
     used = set(column.codes.tolist()) - {GAP} if len(values) > len(column.codes) else None
     prose = [code for code in used or range(len(values)) if forced or is_prose(values[code])]
     if not prose:
@@ -69,14 +77,14 @@ def _without_prose(column: Coded, forced: bool) -> Coded:
 
 
 def prose_counts(text: TextCounts, others: categories.CategoryCounts) -> Counts:
-    """The cells that only the text has counted, in the buckets of categories."""
+    """Return the counts of the cells that `text` has and `others` lacks, in categories' buckets."""
     columns, buckets, classes, weights = text.counts[text.counts.buckets >= BUCKETS].entries
     more = Counts.of(columns, buckets % categories.BUCKETS, classes, weights) + others.counts * -1.0
     return more[more.weights > 1e-11 * weights.max(initial=0)]
 
 
 class SumsWithText(Sums):
-    """Sums of which the one named "text" reads prose, and to all the others it is a gap."""
+    """Sums in which only the part named "text" reads prose. To all the other parts it is a gap."""
 
     def learn(self, rows: Rows) -> None:
         rest = rows._replace(table=self["text"].without_prose(rows.table))

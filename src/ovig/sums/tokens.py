@@ -1,4 +1,4 @@
-"""From the text of a cell to hashed tokens. Saved models depend on every rule here."""
+"""Turning the text of a cell into hashed tokens. Saved models depend on every rule here."""
 
 import re
 import unicodedata
@@ -13,12 +13,14 @@ BUCKETS = 2**20
 """Tokens hash to the buckets from 0 up to here, and whole cells to as many again after them."""
 
 MAX_CHARACTERS = 50_000
-"""How much of one cell is read."""
+"""Only this many characters of a cell are read."""
 
-# Enough to spread NumPy's overhead, and few enough for their tokens to fit in memory.
+# These are enough to spread NumPy's overhead, and few enough for their tokens to fit in memory.
 _CHARACTERS_AT_ONCE = 2**19
 _PROSE_WORDS = 5
+# A word's start, which stands in for its stem, has this many characters.
 _STEM = 4
+# The kinds of token, which are hashed apart.
 _WORD, _START, _SHAPE, _PAIR = range(4)
 
 # Ranges are spelled out because \w splits Indic words at their vowel signs, and changes with
@@ -41,14 +43,20 @@ _LETTERS = re.compile(rf"[^\s0-9{_SIGNS}]{{2}}|[{_UNSPACED}]")
 
 
 def has_words(cell: str) -> bool:
-    """False for what looks like a code: `A/5`, `u-1042`, `2024-05-01 12:00`."""
+    """Return False for a cell that looks like a code, such as `A/5` or `2024-05-01 12:00`.
+
+    That is a cell with a digit, unless it also has both letters and a break between words.
+    """
     if not _DIGIT.search(cell):
         return True
     return bool(_BREAK.search(cell.strip()) and _LETTERS.search(cell))
 
 
 def is_prose(cell: str) -> bool:
-    """Whether a cell has five words or more. Three characters of an unspaced script are a word."""
+    """Return whether a cell has five words or more, and does not look like a code.
+
+    In a script that is written without spaces, three characters count as a word.
+    """
     if len(cell) < 2 * _PROSE_WORDS - 1:
         return False
     count = len(cell.split(maxsplit=_PROSE_WORDS))
@@ -58,7 +66,7 @@ def is_prose(cell: str) -> bool:
 
 
 def in_groups(cells: Sequence[str]) -> Iterator[slice]:
-    """Runs of cells that are small enough to turn into tokens at once."""
+    """Yield consecutive slices of `cells` that are small enough to turn into tokens at once."""
     start = characters = 0
     for stop, cell in enumerate(cells, 1):
         characters += min(len(cell), MAX_CHARACTERS)
@@ -68,30 +76,30 @@ def in_groups(cells: Sequence[str]) -> Iterator[slice]:
 
 
 def words(cell: str) -> list[str]:
-    """The words and signs of a cell, without case."""
+    """Return a cell's words and signs, such as punctuation, normalised and in lower case."""
     return _WORDS.findall(unicodedata.normalize("NFKC", cell[:MAX_CHARACTERS]).casefold())
 
 
 def split_at_words(cell: str) -> list[str]:
-    """A cell as it is written, in pieces of which every second is a word or a sign."""
+    """Split a cell, as it is written, into pieces with a word or a sign at each odd index."""
     return re.split(f"({_WORDS.pattern})", cell[:MAX_CHARACTERS])
 
 
 def cell_buckets(cells: Sequence[str]) -> Ints:
-    """The bucket of each whole cell."""
+    """Return the bucket of each whole cell."""
     return BUCKETS + _bucket(text_keys(cells))
 
 
-def word_buckets(each: Sequence[str]) -> Ints:
-    """The bucket of each of some `words`, as a whole word."""
-    return _bucket(mix(_WORD, text_keys(each)))
+def word_buckets(tokens: Sequence[str]) -> Ints:
+    """Return the bucket in which each of these results of `words` is counted as a whole word."""
+    return _bucket(mix(_WORD, text_keys(tokens)))
 
 
 def token_buckets(cells: Sequence[str]) -> tuple[Ints, Ints]:
-    """(cell, bucket) for each bucket that a cell's tokens fall in, once, in rising order.
+    """Return two arrays, of cell numbers and buckets, that list the buckets of each cell's tokens.
 
-    The tokens are each word, its first letters, its shape if it has digits, and each pair of
-    neighbours.
+    Each pair comes once, and they are sorted. The tokens are each word, its start, its shape (with
+    each digit as 0) if it has digits, and the starts of each two neighbouring words.
     """
     split = [words(cell) for cell in cells]
     owner = np.repeat(np.arange(len(cells)), [len(cell) for cell in split])

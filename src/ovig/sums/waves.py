@@ -16,21 +16,26 @@ from ovig.sums.numbers import is_wide
 from ovig.sums.wave_map import FEATURES, WAVES, wave_map
 from ovig.tables.table import Rows
 
-# Features are made in tiles that stay in cache, multiplied in blocks, and threads take slabs.
 TILE_ROWS = 64
-_BLOCK_ROWS = 2048
+"""Features are made for this many rows at a time, so that they stay in cache."""
 SLAB_ROWS = 8192
+"""The most rows that one thread takes at a time."""
+# Up to this many rows are learned on one thread.
+_BLOCK_ROWS = 2048
 # Rounding is about 1e-16 of the weight that the sums once held, and the ridge magnifies it.
 _ROUNDING, _ALLOWED = 1e-16, 1e-9
 
 
 class WaveSums(Sum):
-    """Features lie in [-1, 1], so they need no centring."""
+    """What a ridge regression of the classes on the waves' features needs.
+
+    The features lie in [-1, 1], so their sums lose no digits for not being centred.
+    """
 
     totals: Floats = dense(CLASS, FEATURES)
-    """The weighted sums of the features."""
+    """The weighted sums of the features in each class."""
     products: Floats = dense(FEATURES, FEATURES, half="lower")
-    """The weighted sums of their products."""
+    """The weighted sums of their products over all rows. Only the lower triangle is filled."""
     rounding: Floats = dense(kind="error")
     """Roughly the rounding error that subtraction has left behind, as a weight."""
 
@@ -45,23 +50,31 @@ class WaveSums(Sum):
         if count <= _BLOCK_ROWS:
             from scipy.linalg.blas import dsyrk
 
-            with ONE_BLAS_THREAD:  # In place, and on the lower half alone.
-                features = self._weighted(rows, self.totals)
+            # Unlike NumPy's product, this adds in place, and to the lower triangle alone.
+            with ONE_BLAS_THREAD:
+                features = self._scaled_features(rows, self.totals)
                 self.products = dsyrk(1.0, features.T, 1.0, self.products.T, overwrite_c=True).T
             return
-        # Two slabs at least, to keep two cores busy.
-        for totals, products in map_threads(self._of, rows.blocks(min(SLAB_ROWS, -(-count // 2)))):
+        # There are at least two slabs, to keep two cores busy.
+        slabs = rows.blocks(min(SLAB_ROWS, -(-count // 2)))
+        for totals, products in map_threads(self._sums_of, slabs):
             self.totals += totals
             self.products += products
 
-    def _of(self, rows: Rows) -> tuple[Floats, Floats]:
-        """The sums of these rows alone. NumPy's product, unlike SciPy's, lets other threads run."""
+    def _sums_of(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Return the `totals` and `products` of these rows alone.
+
+        It uses NumPy's product, which unlike SciPy's lets other threads run.
+        """
         totals = np.zeros_like(self.totals)
-        features = self._weighted(rows, totals)
+        features = self._scaled_features(rows, totals)
         return totals, np.tril(features.T @ features)
 
-    def _weighted(self, rows: Rows, totals: Floats) -> Floats:
-        """Add the features to `totals`, and give them times the roots of their weights."""
+    def _scaled_features(self, rows: Rows, totals: Floats) -> Floats:
+        """Return the rows' features times the roots of their weights, and add to `totals`.
+
+        `totals` is (classes, FEATURES), and gets the features times the weights themselves.
+        """
         numbers, categories = rows.table.dense(), category_keys(rows.table)
         waves, features = wave_map(self.layout.columns), np.empty((len(numbers), FEATURES))
         for tile in slices(len(numbers), TILE_ROWS):
@@ -70,23 +83,28 @@ class WaveSums(Sum):
         return features
 
     def subtract(self, other: Self, slack: float = 0) -> None:
-        held = self._weight()
+        """Take out the rows of `other`, or raise `PrecisionError` if they far outweigh the rest."""
+        held = self._total_weight()
         super().subtract(other, slack)
-        left = self._weight()
+        left = self._total_weight()
         if 1e-11 * held + slack < left < np.hypot(self.rounding, _ROUNDING * held) / _ALLOWED:
             raise PrecisionError.of()
         np.maximum(self.rounding, lasting_error(held, left, _ROUNDING), out=self.rounding)
 
-    def _weight(self) -> Floats:
-        """Of all the rows, since cos² + sin² = 1."""
+    def _total_weight(self) -> Floats:
+        """Return the weight of all the rows, which the products hold since cos² + sin² = 1."""
         return np.asarray(self.products.trace() / WAVES)
 
     def arrays(self) -> Arrays:
-        """Save the weight plus its rounding error, so that an error too small to matter is lost."""
+        """Return the arrays to save, with `rounding` replaced by a `ceiling`: the weight plus it.
+
+        An error that is too small to matter is lost in that sum, and so leaves no trace in the
+        file.
+        """
         arrays = super().arrays()
-        arrays["ceiling"] = np.asarray(self._weight() + arrays.pop("rounding"))
+        arrays["ceiling"] = np.asarray(self._total_weight() + arrays.pop("rounding"))
         return arrays
 
     def restore(self, arrays: Arrays) -> None:
         super().restore(arrays | {"rounding": arrays["ceiling"]})
-        np.maximum(self.rounding - self._weight(), 0, out=self.rounding)
+        np.maximum(self.rounding - self._total_weight(), 0, out=self.rounding)

@@ -192,7 +192,7 @@ class DriftWatch:
         layout = Layout.unnamed(1, len(learned.columns.numbers))
         self._new_sums = DiagonalMoments(layout, gaps=True, tails=True)
         # One outlier would hide any shift of the mean, so clipped values are summed as well.
-        self._clipped_sums = self._new_sums.blank()
+        self._clipped_sums = self._new_sums.empty_like()
         self._outliers = np.zeros(len(learned.columns.numbers))
         """The number of each column's new values that lie outside its usual range."""
         declared = state.recipe.parameters.get("text") or ()
