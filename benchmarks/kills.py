@@ -48,7 +48,7 @@ class Writer:
         self._next = next(self._steps)
 
     def _plan(self, number: int):
-        """Each request, with the batch that it changes and the rows which that batch then has."""
+        """Yield each request, the batch that it changes, and the rows which that batch then has."""
         for turn in itertools.count():
             at = 3 * (number + 100 * turn)
             rows, late, kept = made_rows(at, 5), made_rows(at + 1, 3), at + 1
@@ -80,7 +80,10 @@ class Writer:
 
 
 def check(client: Client, writers: list[Writer], first: list[dict], kind) -> tuple[bool, float]:
-    """Whether an unanswered request had been applied, and the distance from the batch model."""
+    """Check a restarted server against the batch model, after sending unanswered requests again.
+
+    Return whether any of those had been applied, and the largest difference in a probability.
+    """
 
     def acknowledged() -> list[dict]:
         return first + [row for it in writers for rows in it.acknowledged.values() for row in rows]

@@ -64,7 +64,7 @@ class Client:
 
 
 def request(route: str, key: str = "", **body) -> bytes:
-    """A POST, or a GET if there is no body."""
+    """Return the bytes of a POST, or of a GET if there is no body."""
     data = json.dumps(body) if body else ""
     return (
         f"{'POST' if body else 'GET'} /{route} HTTP/1.1\r\nHost: localhost\r\n"
@@ -79,7 +79,7 @@ def free_port() -> int:
 
 
 def connected(port: int) -> Client:
-    """To a server that may still be starting."""
+    """Connect to a server that may still be starting."""
     for _ in range(6000):
         try:
             return Client(port)
@@ -90,7 +90,7 @@ def connected(port: int) -> Client:
 
 @contextmanager
 def running(*command):
-    """A server that takes its port as its last word."""
+    """Run a server whose command takes a port as its last word. Give that port and the process."""
     with subprocess.Popen([*map(str, command), str(port := free_port())]) as process:
         try:
             connected(port).close()
@@ -101,7 +101,7 @@ def running(*command):
 
 @contextmanager
 def taught(rows, *options):
-    """`ovig serve`, once it answers from these rows."""
+    """Run `ovig serve`, and give its port and process once it answers from these rows."""
     with tempfile.TemporaryDirectory() as folder:
         words = "serve", Path(folder, "m.ovig"), "-q", "--target", "class", *options, "--port"
         with running(*OVIG, *words) as (port, process):
@@ -112,14 +112,14 @@ def taught(rows, *options):
 
 
 def records(name: str) -> tuple[list[dict], list[dict]]:
-    """Up to 5,000 rows, without and with their labels."""
+    """Return up to 5,000 rows of a data set, without and with their labels."""
     X, y = read_set(SETS[name], name, seed=0)
     rows = json.loads(X[:5000].to_json(orient="records"))
     return rows, [row | {"class": str(label)} for row, label in zip(rows, y, strict=False)]
 
 
 def questions(rows: list[dict], options: str):
-    """Endless requests of one row each, with new IDs if the options ask for any."""
+    """Return endless requests of one row each, with new IDs if the options ask for any."""
     if "--id" not in options:
         return itertools.cycle([request("predict", rows=[row]) for row in rows])
     numbered = enumerate(itertools.cycle(rows))
@@ -127,6 +127,7 @@ def questions(rows: list[dict], options: str):
 
 
 def _rate(port: int, requests, connections: int, seconds: float) -> float:
+    """Return the requests answered a second, with one under way on each connection."""
     with ExitStack() as stack:
         clients = [stack.enter_context(closing(Client(port))) for _ in range(connections)]
         start, count = time.perf_counter(), 0
@@ -170,6 +171,7 @@ def _keep_teaching(port: int, batches: list[bytes], going, sent) -> None:
 
 
 def _round_trips(port: int, requests, seconds: float) -> list[float]:
+    """Send requests one after another for some seconds, and return the milliseconds of each."""
     with closing(Client(port)) as client:
         times = [time.perf_counter()]
         while times[-1] < times[0] + seconds:

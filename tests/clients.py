@@ -24,7 +24,7 @@ def wait_for(condition):
 
 
 def on_disk(text):
-    """The names of the files in the current folder that have this text."""
+    """Return the names of the files in the current folder that have this text."""
     try:
         files = (path for path in Path().iterdir() if path.is_file())
         return [path.name for path in files if text.encode() in path.read_bytes()]
@@ -33,6 +33,7 @@ def on_disk(text):
 
 
 def copy_as_after_a_crash(client):
+    """Copy a running server's files to copy-m.ovig and so on, as a kill would leave them."""
     with client.server.service.transaction():
         for file in [*Path().glob("m.ovig*")]:
             shutil.copy(file, f"copy-{file}")
@@ -43,7 +44,7 @@ class Client:
         self.port, self.url = port, f"http://127.0.0.1:{port}/"
 
     def send(self, route, body=None, headers=(), method=None):
-        """The status, the reply and its headers."""
+        """Send a request, and return its status, its reply and the reply's headers."""
         data = json.dumps(body) if isinstance(body, dict) else body
         headers = {"Content-Type": "application/json", **dict(headers)}
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)) as link:
@@ -58,14 +59,14 @@ class Client:
         return reply
 
     def probabilities(self, rows):
-        """From all that has been learned."""
+        """Return the rows' probabilities, once predictions come from all that has been learned."""
         self("model")
         answers = self("predict", rows=unlabelled(rows))["answers"]
         return pd.DataFrame([answer["probabilities"] for answer in answers])
 
 
 def some_rows(count, seed=0):
-    """A number with gaps, a category, and one of three labels under "y"."""
+    """Return rows that have a number with gaps, a category, and one of three labels under "y"."""
     rng = np.random.default_rng(seed)
     return [
         {
@@ -90,7 +91,7 @@ def labels_of(rows):
 
 
 def assert_is_batch_model(predict, rows, kind=GaussianClassifier):
-    """`predict` gives the probabilities of rows, as the model of `rows` alone does."""
+    """Check that `predict` gives the probabilities of a model fitted to just these rows."""
     frame, probe = pd.DataFrame(rows), some_rows(20, seed=99)
     batch = kind().fit(frame[["size", "colour"]], frame.y)
     wanted = batch.predict_proba(pd.DataFrame(unlabelled(probe)))

@@ -17,6 +17,7 @@ from samples import assert_alike
 from ovig import OVIG, DataError, DataWarning, GaussianClassifier, LosslessClassifier, load, read
 from ovig import dask as on_dask
 from ovig.river import Classifier
+from ovig.storage.model_file import load_model
 
 LABELS = {
     "words": ["é", "None of them", "b"],
@@ -95,12 +96,12 @@ FRAMES = {
     "arrow": pa.Table.from_pandas,
     "records": records,
 }
-DOORS = [*FILES, *FRAMES, "river", "pipe csv", "pipe jsonl", "dask"]
+DOORS = [*FILES, *FRAMES, "river", "pipe csv", "pipe jsonl", "dask", "http"]
 
 
 class Doors:
-    def __init__(self, ovig, monkeypatch, kind):
-        self.ovig, self.monkeypatch, self.kind = ovig, monkeypatch, kind
+    def __init__(self, ovig, serve, monkeypatch, kind):
+        self.ovig, self.serve, self.monkeypatch, self.kind = ovig, serve, monkeypatch, kind
         self.options = "--model", kind._model_name
 
     def file(self, door, frame):
@@ -112,9 +113,20 @@ class Doors:
             self.monkeypatch.setattr(sys, "stdin", lines)
             return self.ovig("stream", "m.ovig", "--json", "--proba", *options)
 
+    def post(self, route, frame, *options):
+        """Send a frame's rows to a server of their own, and return its reply."""
+        rows = [*map(json.loads, self.file("jsonl", frame).read_text().splitlines())]
+        client = self.serve("-q", *options, model=self.kind._model_name)
+        reply = client(route, rows=rows)
+        client.stop()
+        return reply
+
     def learn(self, door, X, y):
-        """Gives what was said meanwhile."""
-        Path("m.ovig").unlink(missing_ok=True)
+        """Learn the rows into m.ovig, and return the warnings that were given."""
+        for name in ("m.ovig", "m.ovig.sqlite"):
+            Path(name).unlink(missing_ok=True)
+        if door == "http":
+            return "".join(self.post("learn", X.assign(y=y)).get("warnings", ()))
         if door in FILES:
             file = self.file(door, X.assign(y=y))
             return self.ovig("learn", file, "-o", "m.ovig", "-q", *self.options).err
@@ -141,6 +153,10 @@ class Doors:
         elif door.startswith("pipe"):
             lines = self.stream(door, X).out.splitlines()
             found = [json.loads(line)["probabilities"] for line in lines]
+        elif door == "http":
+            found = [
+                row["probabilities"] for row in self.post("predict", X, "--read-only")["answers"]
+            ]
         elif door == "river":
             found = [*map(Classifier(model).predict_proba_one, records(X))]
         elif door == "dask":
@@ -153,12 +169,12 @@ class Doors:
 
 @pytest.mark.filterwarnings("error::ovig.DataWarning")
 @pytest.mark.parametrize("learning", DOORS)
-def test_every_pair_of_doors_gives_the_same_probabilities(ovig, monkeypatch, learning):
+def test_every_pair_of_doors_gives_the_same_probabilities(ovig, serve, monkeypatch, learning):
     seed = DOORS.index(learning)
     for turn, (name, labels) in enumerate(LABELS.items()):
         kind = LosslessClassifier if turn == seed % 3 else GaussianClassifier
         (X, y), asked = draw(seed + turn, labels), draw(100 + seed, labels, 12)[0]
-        doors = Doors(ovig, monkeypatch, kind)
+        doors = Doors(ovig, serve, monkeypatch, kind)
         doors.learn("pandas", X, y)
         expected = doors.predict("pandas", asked)
         assert expected.std().min() > 0.01
@@ -174,9 +190,11 @@ def test_every_pair_of_doors_gives_the_same_probabilities(ovig, monkeypatch, lea
     ("values", "named"), [(["01234", "1234", "77"], "'01234'"), (["NA", "EU", "US"], "'NA'")]
 )
 @pytest.mark.parametrize("learning", DOORS)
-def test_what_a_format_cannot_carry_is_kept_or_named(ovig, monkeypatch, learning, values, named):
+def test_what_a_format_cannot_carry_is_kept_or_named(
+    ovig, serve, monkeypatch, learning, values, named
+):
     X, y = pd.DataFrame({"code": values * 4, "size": np.arange(12.0) // 3}), [*"abc"] * 4
-    doors = Doors(ovig, monkeypatch, GaussianClassifier)
+    doors = Doors(ovig, serve, monkeypatch, GaussianClassifier)
     told = doors.learn(learning, X, y)
     if learning.endswith(("csv", "xlsx")):
         assert named in told
@@ -186,6 +204,108 @@ def test_what_a_format_cannot_carry_is_kept_or_named(ovig, monkeypatch, learning
     assert (expected.argmax(axis=1) == [0, 1, 2] * 4).all()
     for door in DOORS:
         np.testing.assert_allclose(doors.predict(door, X), expected, atol=1e-6, err_msg=door)
+
+
+GOOD = [
+    '{"a": 1, "c": "red", "y": "p"}',
+    '{"a": 3, "c": "blue", "y": "q"}',
+    '{"a": 2, "c": "red", "y": "q"}',
+]
+ODD_ROWS = {
+    "an object in a plain column": ([*GOOD, '{"a": {"k": 1}, "c": "red", "y": "p"}'], ()),
+    "a vector in a plain column": ([*GOOD, '{"a": [1, 2], "c": "red", "y": "p"}'], ()),
+    "a list of words": ([*GOOD, '{"a": 1, "c": ["x", "z"], "y": ["p"]}'], ()),
+    "gaps": ([*GOOD, '{"a": NaN, "c": null, "y": "p"}', '{"a": [], "c": "", "y": "q"}'], ()),
+    "huge integers": ([*GOOD, f'{{"a": {10**20}, "c": {2**53 + 1}, "y": {2**53 + 1}}}'], ()),
+    "only new keys": ([*GOOD, '{"z": 1, "y": "p"}'], ()),
+    "two spellings in a row": ([*GOOD, '{"a": 5, "A": 2, "c": "red", "y": "p"}'], ()),
+    "a raw tab": ([*GOOD, '{"a": 1, "c": "x\tz", "y": "p"}'], ()),
+    "booleans": (['{"a": true, "y": true}', '{"a": false, "y": false}'], ()),
+    "row numbers": ([f'{{"Unnamed: 0": {n}, {row[1:]}' for n, row in enumerate(GOOD)], ()),
+    "an empty key": ([f'{{"": {n}, {row[1:]}' for n, row in enumerate(GOOD)], ()),
+    "a vector last": (['{"y": "p", "v": [1, 2]}', '{"y": "q", "v": [3, 5]}'], ()),
+    "a nested target": (['{"a": 1, "m": {"y": "p"}}', '{"a": 2, "m": {"y": "q"}}'], ()),
+    "ignored by position": ([*GOOD, '{"c": "red", "a": 2, "y": "p"}'], ("--ignore", 1)),
+    "strings by position": (GOOD, ("--categorical", "1-2")),
+    "the target by position": ([*GOOD, '{"c": "red", "a": 2, "y": "p"}'], ("--target", 2)),
+}
+BAD_ROWS = {
+    '{"a": "big", "y": "p"}': "column 'a': 'big' is not a number",
+    '{"a": 1e999, "y": "p"}': "column 'a': 'inf' is not a finite number",
+    f'{{"a": {10**400}, "y": "p"}}': "...' is not a finite number",
+    '{"a": ["big"], "y": "p"}': "column 'a': '[\"big\"]' is not a number",
+    '{"v": [1], "y": "p"}': "'v' has 1 number where earlier rows have 2",
+}
+
+
+@pytest.fixture
+def learn_json(ovig, serve, monkeypatch):
+    """Learn lines of JSON into a model for each door, and return what each door complained of."""
+
+    def learn(lines, *options):
+        Path("rows.jsonl").write_text("".join(f"{line}\n" for line in lines))
+        words = "--model", "gaussian", "-q", *options
+        skipping = "learn", "rows.jsonl", "-o", "file.ovig", "--on-error", "skip"
+        said = {"file": ovig(*skipping, *words).err}
+        with Path("rows.jsonl").open() as file:
+            monkeypatch.setattr(sys, "stdin", file)
+            answers = ovig("stream", "pipe.ovig", *words).out.splitlines()
+        said["pipe"] = "".join(json.loads(answer)["error"] or "" for answer in answers)
+        for door, batches in (("requests", lines), ("one request", [",".join(lines)])):
+            client = serve("-q", *options, path=f"{door}.ovig")
+            replies = [client.send("learn", f'{{"rows": [{rows}]}}')[1] for rows in batches]
+            said[door] = "".join(reply.get("error", "") for reply in replies)
+            client.stop()
+        return said
+
+    return learn
+
+
+def assert_same_model(door, rows):
+    """Check that a door's model has the columns, classes, conventions and answers of the file's."""
+    facts = []
+    for model in (load_model("file.ovig"), load_model(f"{door}.ovig")):
+        noted = model.schema.conventions
+        counts = dict(zip(model.labels, model.counts, strict=True))
+        facts.append((model.schema.columns.kinds, counts, noted.target, noted.ignored))
+    assert facts[0] == facts[1], door
+    assert sum(counts.values()) == rows, door
+    asked = read("rows.jsonl", like=load("file.ovig"), on_error="skip").whole().table
+    assert_alike(load(f"{door}.ovig"), load("file.ovig"), asked, 1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::ovig.DataWarning")
+@pytest.mark.parametrize("case", ODD_ROWS)
+def test_odd_json_gives_the_same_model_through_every_door(learn_json, case):
+    lines, options = ODD_ROWS[case]
+    said = learn_json(lines, *options)
+    for door in ("pipe", "requests", "one request"):
+        assert said[door] == ""
+        assert_same_model(door, len(lines))
+
+
+@pytest.mark.filterwarnings("ignore::ovig.DataWarning")
+@pytest.mark.parametrize("line", BAD_ROWS, ids=range(len(BAD_ROWS)))
+def test_bad_json_gets_the_same_refusal_through_every_door(learn_json, line):
+    said = learn_json([*GOOD, '{"v": [1, 2], "y": "p"}', line])
+    assert {door: BAD_ROWS[line] in text for door, text in said.items()} == dict.fromkeys(
+        said, True
+    )
+    assert_same_model("pipe", 4)
+    assert_same_model("requests", 4)
+    assert load_model("one request.ovig").rows == 0
+
+
+@pytest.mark.filterwarnings("ignore::ovig.DataWarning")
+@pytest.mark.parametrize("label", ['{"k": "p"}', "[1]", "NaN", '"?"'])
+def test_an_object_or_a_gap_is_no_label_through_any_door(learn_json, label):
+    said = learn_json([*GOOD, f'{{"a": 2, "c": "red", "y": {label}}}'])
+    assert "left out 1 row with no label" in said["file"]
+    assert said["pipe"] == ""  # It answers the row, as it does any other without a label.
+    assert said["requests"] == "rows[0], column 'y': the label is missing"
+    assert said["one request"] == "rows[3], column 'y': the label is missing"
+    assert_same_model("pipe", 3)
+    assert_same_model("requests", 3)
 
 
 def learned(ovig, text, *options):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from clients import assert_is_batch_model, some_rows
 
+from ovig.errors import DataError, Option
 from ovig.serving.web.contract import MAX_BODY_BYTES, MAX_DEPTH, MAX_NEW_COLUMNS, MAX_ROWS
 from ovig.serving.web.server import Server
 
@@ -96,6 +97,59 @@ def test_a_body_of_the_wrong_shape_is_told_so(serve):
         assert (status, words in reply["error"]) == (422, True), reply
     assert client("predict", rows=[]) == {"answers": []}
     assert "/docs" in client("nowhere", 404)["error"]
+
+
+def test_no_refusal_of_a_body_quotes_a_cell(serve):
+    client = serve("--id", "id")
+    for route, body in [
+        ("learn", {"rows": ["private"]}),
+        ("learn", {"rows": {"a": "private"}}),
+        ("predict", {"rows": [], "probabilities": "private"}),
+        ("labels", {"labels": [{"id": ["private"], "label": "a"}]}),
+        ("labels", {"labels": [{"id": " ", "label": "private"}]}),
+    ]:
+        assert "private" not in client(route, 422, **body)["error"]
+    assert client.send("labels", '{"labels": [{"id": 1e999, "label": "a"}]}')[0] == 422
+    assert client.send("predict", '{"rows": [{"id": 1e999, "a": 1}]}')[0] == 422
+
+
+def test_remedies_are_worded_for_a_client(serve):
+    client = serve()
+    reply = client(
+        "learn", rows=[{"size": 1, "code": str(1000 + at), "y": "a"} for at in range(200)]
+    )
+    assert "start the server with --categorical" in reply["warnings"][0]
+    error = client("predict", 422, rows=[{"size": "big"}])["error"]
+    assert error.endswith("is not a number: start the server with --missing if that marks a gap")
+    assert client("labels", 409, labels=[])["error"].endswith("start the server with --id COL")
+    problem = DataError("bad", Option("on_error", "skip"), Option("decimal"), "mend it")
+    assert client.server.service.policy.word(problem) == "bad: mend it"
+
+
+def test_an_object_in_a_plain_column_gets_a_warning_each_time(serve):
+    client = serve()
+    client("learn", **ROWS)
+    for route in ("predict", "predict", "learn"):
+        reply = client(route, rows=[{"size": {"k": 1}, "colour": "red", "y": "a"}])
+        assert reply["warnings"][0].startswith("'size' holds an object or a vector")
+
+
+def test_a_request_sets_no_rule_for_the_next(serve):
+    client = serve("--ignore", 1)
+    client("predict", rows=[{"size": 1, "v": [1, 2, 3], "last": "x"}])
+    client("learn", 422, rows=[{"size": 1, "v": [1], "last": "x"}, {"v": [2]}])
+    client("learn", rows=[{"n": at, "size": at, "v": [1, 2], "y": "ab"[at]} for at in (0, 1)])
+    status = client("status")
+    assert [column["name"] for column in status["columns"]] == ["size", "v.1", "v.2"]
+    assert status["target"] == "y"
+    # Without "n", the first key is the model's own column, which a position never sets aside.
+    answers = client("predict", rows=[{"size": 0}, {"size": 1}])["answers"]
+    assert [answer["prediction"] for answer in answers] == ["a", "b"]
+
+
+def test_options_that_contradict_each_other_stop_the_start(ovig):
+    words = "serve", "m.ovig", "--port", 0, "--target", "y", "--ignore", "y"
+    assert "is the target, and is ignored" in ovig(*words, status=2).err
 
 
 def test_a_bad_row_is_named_changes_nothing_and_is_not_logged(serve, capfd, monkeypatch):

@@ -230,7 +230,9 @@ def test_models_that_depend_on_order_answer_as_their_files_do(serve, model, word
 
 def test_a_stop_does_not_wait_for_a_solve(serve, monkeypatch):
     client, began, go = serve(), threading.Event(), threading.Event()
-    monkeypatch.setattr("ovig.serving.solver.ready", lambda it: (began.set(), go.wait(), it)[-1])
+    monkeypatch.setattr(
+        "ovig.serving.solver.warmed_up", lambda it: (began.set(), go.wait(), it)[-1]
+    )
     with ThreadPoolExecutor(1) as pool:
         reply = pool.submit(client, "learn", rows=some_rows(10))
         assert began.wait(PATIENCE)
@@ -288,6 +290,9 @@ def test_replies_are_as_openapi_says_and_metrics_parse(serve):
         reply.model_validate(client(route, **body), strict=True, extra="forbid")
         described = client("openapi.json")["paths"][f"/{route}"]["post"]
         assert reply.__name__ in json.dumps(described["responses"]["200"])
+        schema = described["requestBody"]["content"]["application/json"]["schema"]
+        assert schema["properties"][next(iter(body))]["items"]["type"] == "object"
+        assert "$ref" not in json.dumps(schema)
     families = text_string_to_metric_families(client("metrics"))
     samples = {(s.name, *s.labels.values()): s.value for it in families for s in it.samples}
     assert samples["ovig_rows",] == 9

@@ -186,6 +186,20 @@ def test_json_keys_come_and_go_and_ids_come_back(stream):
     assert (columns.numbers, columns.strings) == (("a", "user.new"), ("user.zip",))
 
 
+def test_an_id_that_is_an_object_is_refused(stream):
+    text = json_lines({"id": {"k": 1}, "a": 1}, {"id": 2, "a": 1})
+    _, out, err = stream(text, *GAUSSIAN, "--id", "id", "--target", "y")
+    errors = [answer["error"] for answer in objects(out)]
+    assert errors == ["column 'id': an ID is a string or a number", None]
+    assert "1 waiting" in err
+
+
+def test_a_position_counts_the_keys_of_a_first_line_that_has_no_label(stream):
+    text = json_lines({"n": 1, "a": 1}, {"a": 2, "n": 2, "y": "x"})
+    stream(text, *GAUSSIAN, "--target", "y", "--ignore", 1)
+    assert load_model("m.ovig").order == ("a",)
+
+
 def test_a_measurement_is_not_taken_for_the_target(stream):
     stream(
         json_lines({"a": 1, "b": 0.5}, {"a": 1, "b": 0.5, "y": "x"}, {"a": 1, "b": 2}), *GAUSSIAN

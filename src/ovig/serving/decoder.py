@@ -10,7 +10,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from functools import lru_cache
 from typing import TypeAlias
 
 from ovig.errors import DataError, DataWarning
@@ -61,7 +61,7 @@ class Decoder:
         self.kept_names = _split(options.keep)
         self._id_key = name_key(self.kept_names[0]) if ids else None
         self._reading: _Reading
-        self._readings: dict[tuple[bool, tuple[Keys, ...]], _Reading] = {}
+        self._cached_reading = lru_cache(_MOST_CACHED)(self._new_reading)
         self.follow(schema)
 
     def follow(self, schema: Schema) -> None:
@@ -72,14 +72,12 @@ class Decoder:
         items = filter(None, map(_ITEM.fullmatch, schema.order))
         self.lengths = {item[1]: int(item[2]) for item in items}
         """The length of each vector whose items are among the model's columns."""
-        for reading in self._readings.values():
-            reading.plans.clear()
 
     def flatten(self, row: Json, lengths: dict[str, int], place: str) -> Features:
         """Return an object with a key for each field of its objects and each item of its vectors.
 
         `lengths` starts as a copy of the attribute, and gains each new vector's. Raise `DataError`
-        at `place` for a vector of another length, or for an ID that could not be told again.
+        at `place` for a vector of another length, or for an ID that is nested or infinite.
         """
         flat = flatten_record(row, lengths)
         if isinstance(flat, str):
@@ -92,23 +90,27 @@ class Decoder:
         return flat
 
     def begin(self, rows: Sequence[Features], *, guess_target: bool) -> None:
-        """Give roles to the keys of flattened rows, which are the start of a pipe or a request.
+        """Start on flattened rows, which are a request or the start of a pipe.
 
-        If neither the options nor the model name a target, `guess_target` takes the last key for
-        it, unless that is a vector's item, the model's column or, in the first row, a fraction.
+        The first row gives the keys their roles. If neither the options nor the model name a
+        target, `guess_target` takes that row's last key for it, apart from any vector's items.
+        There is no target if that key is the model's column or has a fraction.
         """
-        shapes = tuple(dict.fromkeys(map(tuple, rows)))
-        self._use_reading(shapes, guess_target)
-        if guess_target and self._reading.options.target is None and rows:
-            at = self._plan(shapes[0])[0].target
-            cell = None if at is None else rows[0][shapes[0][at]]
+        keys = tuple(rows[0]) if rows else ()
+        # A row with other keys adds to the roles, which then must not serve another request.
+        is_uniform = all(tuple(row) == keys for row in rows[1:])
+        may_cache = is_uniform and sum(map(len, keys)) <= _LONGEST_CACHED
+        reading_of = self._cached_reading if may_cache else self._new_reading
+        self._reading = reading_of(keys, guess_target)
+        if guess_target and self._reading.options.target is None:
+            at = self._plan(keys)[0].target
+            cell = None if at is None else rows[0][keys[at]]
             if isinstance(cell, float) and not cell.is_integer():
-                self._use_reading(shapes, False)
+                self._reading = reading_of(keys, False)
 
     def record(self, row: Features) -> Record:
         """Return the record of a flattened row, by the roles that `begin` gave."""
-        keys, cells = tuple(row), tuple(row.values())
-        places, warning = self._reading.plans.get(keys) or self._plan(keys)
+        cells, (places, warning) = tuple(row.values()), self._plan(tuple(row))
         if warning:
             warnings.warn(warning, DataWarning, stacklevel=1)
         return places.record(cells, places.x(cells))
@@ -129,20 +131,10 @@ class Decoder:
             noted = replace(noted, target=target, header=True, layout=(), encoding=options.encoding)
         return Notation(input_conventions(options, None), noted, tuple(_split(options.categorical)))
 
-    def _use_reading(self, shapes: tuple[Keys, ...], guess_target: bool) -> None:
-        reading = self._readings.get((guess_target, shapes))
-        if reading is None:
-            reading = self._new_reading(shapes, guess_target)
-            if len(self._readings) == _MOST_CACHED:
-                self._readings.clear()
-            if sum(map(len, chain.from_iterable(shapes))) <= _LONGEST_CACHED:
-                self._readings[guess_target, shapes] = reading
-        self._reading = reading
-
-    def _new_reading(self, shapes: tuple[Keys, ...], guess_target: bool) -> _Reading:
-        """Return the roles of the columns of rows that have these sequences of keys."""
+    def _new_reading(self, keys: Keys, guess_target: bool) -> _Reading:
+        """Return the roles of the columns of rows whose first has these keys."""
         schema, target = self.schema, named_target(self._options, self.schema)
-        names = [*dict.fromkeys(name for keys in shapes for name in self._names(keys, target))]
+        names = self._names(keys, target)
         options = self._by_name(names, target, guess_target)
         if options.target is not None and options.target not in names:
             names.append(str(options.target))
@@ -159,10 +151,6 @@ class Decoder:
             "the request" if self._requests else "standard input",
             target=plain[-1] if may_guess and plain[-1] != others[-1] else None,
         )
-        if self._requests or self._id_key is not None:
-            # With no target, `Roles` leaves new columns out. But a waiting row will be learned with
-            # them, and a reply names them.
-            roles.features |= {name: name for name in roles.unknown}
         return _Reading(options, roles)
 
     def _by_name(self, names: list[str], target: str | None, guess_target: bool) -> Options:
@@ -197,9 +185,9 @@ class Decoder:
         """Return the column's name for each key, spelled as the model or the `target` spells it."""
         names = column_names(keys)
         # A line may have the form of an item of /labels.
-        is_pair = len(names) == 2 and any(name_key(name) == self._id_key for name in names)
-        if is_pair and target is not None and "label" not in self._columns:
-            names = [target if name == "label" != self._id_key else name for name in names]
+        is_item = len(names) == 2 and {*map(name_key, names)} == {self._id_key, "label"}
+        if is_item and target is not None and "label" not in self._columns:
+            names = [target if name == "label" else name for name in names]
         taken, target_key = {*names}, None if target is None else name_key(target)
         for at, name in enumerate(names):
             if name not in self._columns:
@@ -210,15 +198,22 @@ class Decoder:
         return names
 
     def _plan(self, keys: Keys) -> tuple[CellPlaces, str | None]:
-        """Work out, and remember, where the cells stand in a row that has these keys."""
+        """Return where the cells stand in a row that has these keys, and any warning for it."""
         roles, plans = self._reading.roles, self._reading.plans
+        if plan := plans.get(keys):
+            return plan
         names = self._names(keys, roles.target)
         roles.admit(names)
+        if self._requests or self._id_key:
+            # With no target, `Roles` leaves new columns out. But a waiting row will be learned with
+            # them, and a reply names them.
+            roles.features |= {name: name for name in roles.unknown}
+            roles.unknown.clear()
         by_key = {name_key(name): at for at, name in enumerate(names)}
         kept = [by_key.get(name_key(name)) for name in self.kept_names]
-        stems = (name.partition(".")[0] for name in names if name not in self._columns)
-        lost = [n for n in stems if (n in self._columns or n == roles.target) and n not in names]
-        warning = _NESTED.format(shown(lost[0])) if lost else None
+        nested = {name.partition(".")[0] for name in names if name not in self._columns} - {*names}
+        lost = [name for name in nested if name in self._columns or name == roles.target]
+        warning = _NESTED.format(shown(min(lost))) if lost else None
         if len(plans) == _MOST_CACHED:
             plans.clear()
         plans[keys] = CellPlaces(names, roles, kept, self._id_key is not None), warning

@@ -104,14 +104,11 @@ class Service:
             pairing = pair(records, model.schema, self.store, board.recent_answers, target, place)
             indices, chosen = [*pairing.to_learn], [*pairing.to_learn.values()]
             xs, labels = [record.x for record in chosen], [str(record.label) for record in chosen]
-            with_ids = [record for record in chosen if record.id is not None]
             with self.all_or_nothing():
                 self.teach(rows, notation, xs, labels, lambda t: place(indices[t]))
                 grades = self._grade(rows, pairing, fresh)
-                if with_ids or self.policy.durable:
-                    keys = record_keys(rows, with_ids, place).tolist() if with_ids else []
-                    change = Change(False, notation, time.time(), xs, labels, **grades)
-                    self._commit(change, with_ids, keys, lambda: on_commit(pairing.counts()))
+                change = Change(False, notation, time.time(), xs, labels, **grades)
+                self._commit(rows, change, pairing, on_commit)
             for name, measures in board.measures.items():
                 measures.add(grades[name])
             for record in chosen:
@@ -131,21 +128,23 @@ class Service:
             rows.learn_many(xs, labels, place, as_table=notation != self._noted)
             self._noted = notation
 
-    def _commit(
-        self, change: Change, with_ids: list[Record], keys: list[int], then: Callable[[], None]
-    ) -> None:
-        """Log learned rows, store the IDs with their row `keys`, and call `then`, all or none."""
-        assert self.store is not None
+    def _commit(self, rows: RowByRow, change: Change, pairing: Pairing, then: OnCommit) -> None:
+        """Log a change, mark its IDs as labelled, and call `then`, all in one transaction."""
+        store, durable = self.store, self.policy.durable
+        with_ids = [record for record in pairing.to_learn.values() if record.id is not None]
+        if store is None or not (with_ids or durable):
+            return
         # Predictions with an ID wait for the transaction, so the slow work comes before it.
-        entry, durable = change.to_json(), self.policy.durable
+        keys = record_keys(rows, with_ids, this_row).tolist() if with_ids else []
         ids = [(str(row.id), str(row.label), key) for row, key in zip(with_ids, keys, strict=True)]
-        with self.store.transaction(sync=durable):
+        entry = change.to_json()
+        with store.transaction(sync=durable):
             if change.xs:
-                self.store.log.append(self.number_change(), entry)
+                store.log.append(self.number_change(), entry)
                 # A pipe counts its own lines towards a checkpoint, whether they are learned or not.
                 self.checkpoints.note_unsaved(len(change.xs) if durable else 0)
-            self.store.mark_labelled(ids)
-            then()
+            store.mark_labelled(ids)
+            then(pairing.counts())
 
     def number_change(self) -> int:
         """Advance the model's position by one change, and return that change's number."""

@@ -1,6 +1,5 @@
 """Predictors that are solved in the background and swapped in, so that no answer waits for one."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,11 +10,12 @@ import numpy as np
 
 from ovig.errors import OvigError
 from ovig.model.model import Model
+from ovig.serving.log import log, warn_of
 from ovig.storage.drafts import Location
 from ovig.tables.table import GAP, Coded, Table
 
 _TICK_SECONDS = 0.25
-# Unless a solve is due, the solver rests this many times as long as one takes, up to a limit.
+# Unless a solve is due, the solver rests this many times as long as one takes, up to these seconds.
 _REST, _LONGEST_REST = 20, 120.0
 # A writer waits this long for a solve that its rows made due, so as to find them in the answers.
 _PATIENCE_SECONDS = 2.0
@@ -25,7 +25,10 @@ _PATIENCE_SECONDS = 2.0
 def repeating(
     step: Callable[[], None], wake: threading.Event | None = None, *, finish: bool = False
 ) -> Iterator[None]:
-    """Call `step` on another thread, at each tick or `wake`. The end waits for it if `finish`."""
+    """Call `step` on another thread until the block ends, at each tick and whenever `wake` is set.
+
+    With `finish`, the end of the block waits for a step that is under way.
+    """
     stop, alarm = threading.Event(), wake or threading.Event()
 
     def repeat() -> None:
@@ -33,12 +36,13 @@ def repeating(
             try:
                 step()
             except Exception as error:  # Its message could hold a cell.
-                logging.getLogger("ovig").warning("warning: %s in the background", type(error))
+                log.warning("warning: %s in the background", type(error))
                 stop.wait(10)
             alarm.wait(_TICK_SECONDS)
             alarm.clear()
 
-    (thread := threading.Thread(target=repeat, daemon=True)).start()
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
     try:
         yield
     finally:
@@ -48,9 +52,13 @@ def repeating(
             thread.join()
 
 
-def ready(model: Model) -> Model:
-    """A frozen copy with its predictor, which has worked out all that a first row would ask for."""
-    if not (frozen := model.solved_snapshot()).has_rows:
+def warmed_up(model: Model) -> Model:
+    """Return a solved snapshot of a model, warmed up so that its first answer is not slow.
+
+    It is asked about a whole row and about one with a gap, which fills its predictor's caches.
+    """
+    frozen = model.solved_snapshot()
+    if not frozen.has_rows:
         return frozen
     columns = frozen.schema.columns
     numbers = np.zeros((2, len(columns.numbers)))
@@ -62,30 +70,35 @@ def ready(model: Model) -> Model:
 
 
 class Solver:
-    """`current` is a frozen model that follows one which learns."""
+    """Keeps `current`, a solved snapshot of a model that goes on learning.
+
+    One background thread calls `step`, and is woken by `wake`. Any thread may call the rest.
+    """
 
     def __init__(self, model: Model) -> None:
-        self._model, self.current = model, ready(model)
+        self._model, self.current = model, warmed_up(model)
         self.wake, self._swapped = threading.Event(), threading.Condition()
         self._tried = self._wanted = self.current.position.changes
-        """The last change that was solved for, and the last that someone waits for."""
+        """The numbers of the last change that a solve was tried for, and of the last awaited."""
         self._began: float | None = None
-        self._rested = self._seconds = 0.0
+        """When the solve that is under way began."""
+        self._resting_until = self._last_seconds = 0.0
         self._released = False
 
     def step(self) -> None:
-        """Solve, if there is anything new and it is time."""
+        """Solve if the model has changed, and someone waits for that or the rest is over."""
         changes = self._model.position.changes
-        resting = self._wanted <= self._tried and time.monotonic() < self._rested
+        resting = self._wanted <= self._tried and time.monotonic() < self._resting_until
         if changes <= self._tried or resting:
             return
         self._began = began = time.monotonic()
         try:
-            self.current = ready(self._model)
+            self.current = warmed_up(self._model)
         finally:
-            # One slow solve may be numba compiling, so it takes two in a row.
-            before, self._seconds = self._seconds, time.monotonic() - began
-            self._rested = time.monotonic() + min(_REST * min(before, self._seconds), _LONGEST_REST)
+            # One slow solve may only be numba compiling, so the quicker of the last two counts.
+            before, self._last_seconds = self._last_seconds, time.monotonic() - began
+            rest = min(_REST * min(before, self._last_seconds), _LONGEST_REST)
+            self._resting_until = time.monotonic() + rest
             with self._swapped:
                 self._tried, self._began = max(changes, self.current.position.changes), None
                 self._swapped.notify_all()
@@ -99,14 +112,17 @@ class Solver:
         return model.is_solve_due() or not (current.has_rows and reads_alike)
 
     def changed(self, *, urgent: bool = False) -> None:
-        """For a writer. A solve that is due starts now, and a quick one is waited for."""
+        """After a change, start a solve if one is due or `urgent`, and wait a little for it.
+
+        There is no wait if a slow solve is under way, and no limit to it for a model's first.
+        """
         if urgent or self._is_due():
             began = self._began or time.monotonic()
             seconds = 0 if time.monotonic() - began > _PATIENCE_SECONDS else _PATIENCE_SECONDS
             self.catch_up(seconds if self.current.has_rows else None)
 
     def catch_up(self, seconds: float | None = None) -> Model:
-        """`current`, once it has every change so far, or after so many seconds."""
+        """Return `current` once it has every change so far, or else after `seconds`."""
         with self._swapped:
             self._wanted = wanted = max(self._wanted, self._model.position.changes)
             self.wake.set()
@@ -114,21 +130,22 @@ class Solver:
         return self.current
 
     def release(self) -> None:
-        """From now on nobody waits for a solve."""
+        """End every wait for a solve, now and later."""
         with self._swapped:
             self._released = True
             self._swapped.notify_all()
 
 
 class Replica:
-    """`current` is a frozen model that follows a file, which some other process may replace."""
+    """Keeps `current`, a solved model from a file that another process may replace."""
 
     def __init__(self, path: Location, load: Callable[[], Model]) -> None:
         self._path, self._load = Path(path), load
         self._seen = self._stamp()
-        self.current = ready(load())
+        self.current = warmed_up(load())
 
-    def _stamp(self) -> object:
+    def _stamp(self) -> tuple[int, int, int] | None:
+        """Return something that changes whenever the file does."""
         try:
             found = self._path.stat()
         except OSError:
@@ -137,10 +154,10 @@ class Replica:
 
     def step(self) -> None:
         """Take up a newer file. One that will not open leaves the last model in use."""
-        if (stamp := self._stamp()) == self._seen:
+        before, self._seen = self._seen, self._stamp()
+        if self._seen == before:
             return
-        self._seen, log = stamp, logging.getLogger("ovig")
         try:
-            self.current = ready(self._load())
+            self.current = warmed_up(self._load())
         except OvigError as error:
-            log.warning("warning: %s; the last model stays in use", error)
+            warn_of(error, "the last model stays in use")

@@ -8,7 +8,7 @@ from ovig.model.row_by_row import this_row
 from ovig.reading.formats.json_lines import parse_record
 from ovig.reading.options import Options
 from ovig.serving.decoder import Decoder, encodable
-from ovig.serving.records import Cell, Notation, Record, fingerprint
+from ovig.serving.records import Cell, Notation, Record
 from ovig.serving.stream.parsing import LineParser
 from ovig.tables.cell_text import name_key
 from ovig.tables.raw import flatten_record
@@ -48,9 +48,6 @@ class JsonParser(LineParser):
     def _follow_model(self) -> None:
         self._roles_are_fixed = True
         self._decoder.follow(self._model.schema)
-
-    def fingerprint(self, record: Record) -> int:
-        return fingerprint(record.x)
 
     def salvage(self, text: str) -> list[Cell]:
         """Return the kept cells. If the line is not JSON, each is its key's first plain value."""

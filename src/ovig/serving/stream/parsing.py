@@ -9,7 +9,7 @@ from ovig.reading.options import Options
 from ovig.reading.roles import Roles
 from ovig.serving.live_columns import input_conventions
 from ovig.serving.log import log
-from ovig.serving.records import Cell, Notation, Record, is_named_in
+from ovig.serving.records import Cell, Notation, Record, fingerprint, is_named_in
 from ovig.tables.cell_text import GAP_MARKS, clean, name_key, text_of
 from ovig.tables.numerals import parse_number
 from ovig.tables.raw import stored_cell
@@ -52,9 +52,9 @@ class LineParser(ABC):
     def _follow_model(self) -> None:
         """Take up the columns that the model has gained."""
 
-    @abstractmethod
     def fingerprint(self, record: Record) -> int:
         """Return the fingerprint of the record that `parse` has just given."""
+        return fingerprint(record.x)
 
     @abstractmethod
     def salvage(self, text: str) -> list[Cell]:

@@ -92,9 +92,8 @@ def make_app(server: Server, token: str | None) -> ASGIApp:
     queued: list[tuple[bytes, list[Json]]] = []
     """The small requests to /predict that have just come, each with a list to take its reply."""
 
-    async def answer(headers: dict[bytes, bytes], receive: Receive) -> Response:
+    async def predict(body: bytes) -> Response:
         """Answer /predict. Small requests that come at once are answered together, to save time."""
-        body = await guard.json_body(headers, receive)
         if not server.is_quick(body):
             # Not on Starlette's threads, all of which may be waiting for a solve.
             return await asyncio.to_thread(lambda: _json(server.predict(body)[0]))
@@ -109,31 +108,18 @@ def make_app(server: Server, token: str | None) -> ASGIApp:
                     slot.append(reply)
         return _json((own_reply or server.predict(body))[0])
 
-    async def change(route: str, request: Request) -> Response:
-        body = await guard.json_body(dict(request.scope["headers"]), request.receive)
-        key = request.headers.get("idempotency-key") or None
+    async def post(route: str, headers: dict[bytes, bytes], receive: Receive) -> Response:
+        body = await guard.json_body(headers, receive)
+        if route == "predict":
+            return await predict(body)
+        key = headers.get(b"idempotency-key", b"").decode("latin-1") or None
         reply, is_replay = await run_in_threadpool(writer.change, route, body, key)
         return _json(reply, 200, **{"idempotent-replayed": "true"} if is_replay else {})
 
-    @api.post("/predict", **contract.operation(contract.PredictBody, contract.PredictReply))
-    async def predict(request: Request) -> Response:
-        """Answer rows. With --id, each that has an ID then waits for its label."""
-        return await answer(dict(request.scope["headers"]), request.receive)
-
-    @api.post("/learn", **contract.operation(contract.RowsBody, contract.LearnReply))
-    async def learn(request: Request) -> Response:
-        """Learn rows that have their labels."""
-        return await change("learn", request)
-
-    @api.post("/labels", **contract.operation(contract.LabelsBody, contract.LearnReply))
-    async def labels(request: Request) -> Response:
-        """Give waiting rows their labels. Each is learned once, and scores its served answer."""
-        return await change("labels", request)
-
-    @api.post("/unlearn", **contract.operation(contract.RowsBody, contract.UnlearnReply))
-    async def unlearn(request: Request) -> Response:
-        """Take learned rows back out. A row that still waits needs only its ID, and is erased."""
-        return await change("unlearn", request)
+    # FastAPI's layers take about as long as a prediction, so `app` takes each POST past them.
+    # FastAPI is told of those routes only so that /docs shows them.
+    for route in contract.POSTS:
+        api.add_api_route(f"/{route}", lambda: None, **contract.operation(route))
 
     @api.get("/model")
     def model() -> Response:
@@ -185,9 +171,8 @@ def make_app(server: Server, token: str | None) -> ASGIApp:
         try:
             headers = dict(scope["headers"])
             guard.check(scope, headers, secret)
-            # FastAPI's layers take about as long as a prediction, so that goes past them.
-            is_prediction = path == "/predict" and scope["method"] == "POST"
-            respond = await answer(headers, receive) if is_prediction else api
+            is_post = scope["method"] == "POST" and path[1:] in contract.POSTS
+            respond = await post(path[1:], headers, receive) if is_post else api
             await respond(scope, receive, send_and_note)
         except Exception as error:
             response = _error_response(server, error)

@@ -123,8 +123,8 @@ def row_records(decoder: Decoder, rows: Sequence[Json], *, guess_target: bool) -
         if len(keys) > known + MAX_NEW_COLUMNS:
             raise RequestError(413, f"{in_rows(at)}: {_TOO_WIDE}")
     decoder.begin(flat_rows, guess_target=guess_target)
-    check_cells(len(rows), max(len(decoder.roles.features), known))
     records = [*map(decoder.record, flat_rows)]
+    check_cells(len(rows), max(len(decoder.roles.features), known))
     for record in records:
         if record.id is None:
             record.fingerprint = fingerprint(record.x)

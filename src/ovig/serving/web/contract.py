@@ -98,16 +98,27 @@ class ErrorReply(BaseModel):
     error: str
 
 
-def operation(body: type[Body], reply: type[BaseModel]) -> dict[str, Any]:
-    """Return the arguments of `FastAPI.post` that describe a route which reads its own body."""
+POSTS: dict[str, tuple[type[Body], type[BaseModel], str]] = {
+    "predict": (PredictBody, PredictReply, "Answer rows. One with an ID waits for its label."),
+    "learn": (RowsBody, LearnReply, "Learn rows that have their labels."),
+    "labels": (LabelsBody, LearnReply, "Learn waiting rows, once each, and score their answers."),
+    "unlearn": (RowsBody, UnlearnReply, "Take rows out. One that still waits needs only its ID."),
+}
+"""Each POST route's body, reply and description."""
+
+
+def operation(route: str) -> dict[str, Any]:
+    """Return the arguments of `FastAPI.add_api_route` that describe one of the `POSTS`."""
+    body, reply, description = POSTS[route]
     errors = {413: "Too large", 422: "A bad row, named with its column", 507: "The disk is full"}
     content = {"application/json": {"schema": body.model_json_schema()}}
     key = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}}
+    responses = {code: {"model": ErrorReply, "description": text} for code, text in errors.items()}
+    extra = {"requestBody": {"required": True, "content": content}}
     return {
-        "responses": {200: {"model": reply}}
-        | {status: {"model": ErrorReply, "description": text} for status, text in errors.items()},
-        "openapi_extra": {
-            "requestBody": {"required": True, "content": content},
-            "parameters": [key] if issubclass(reply, ChangeReply) else [],
-        },
+        "name": route,
+        "methods": ["POST"],
+        "description": description,
+        "responses": {200: {"model": reply}, **responses},
+        "openapi_extra": extra | {"parameters": [] if route == "predict" else [key]},
     }

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 
 from ovig.errors import SettingError
@@ -46,8 +47,7 @@ class Server:
         self.solver = self._copies if isinstance(self._copies, Solver) else None
         self.watcher, self._erased = Watcher(service.policy.window), model.ledger.erased
         self._local = threading.local()
-        self._describe = describe
-        self._described: tuple[Model | None, Json] = None, {}
+        self._describe = lru_cache(maxsize=1)(describe)
         self._predicted, self._stopping = 0, False
         self.answerer()  # Options that contradict each other stop the start, not each request.
 
@@ -128,10 +128,7 @@ class Server:
         model = self.solver.catch_up() if self.solver else self.answering
         if self._stopping:
             raise RequestError(503, "the server is stopping")
-        described = self._described  # Another thread may replace it meanwhile.
-        if described[0] is not model:
-            self._described = described = model, self._describe(model)
-        return described[1]
+        return self._describe(model)
 
     def status(self) -> Json:
         """Return all that the page shows, without waiting for a solve."""

@@ -11,7 +11,6 @@ import numpy as np
 
 from ovig.errors import DataError, DataWarning, Option
 from ovig.model.algebra import unchecked_message
-from ovig.model.row_by_row import RowByRow
 from ovig.serving.decoder import Decoder
 from ovig.serving.erasing import erase
 from ovig.serving.pairing import record_keys
@@ -26,7 +25,7 @@ from ovig.serving.web.bodies import (
     parse_body,
     row_records,
 )
-from ovig.serving.web.contract import LabelsBody, RowsBody
+from ovig.serving.web.contract import POSTS
 from ovig.serving.web.server import Server
 from ovig.serving.web.watching import Watcher
 from ovig.wording import shown
@@ -43,7 +42,6 @@ class Writer:
     def __init__(self, server: Server) -> None:
         self._server, self._service, self._model = server, server.service, server.service.model
         self._decoder: Decoder | None = None
-        self._driver: tuple[Notation, RowByRow] | None = None
 
     def change(self, route: str, body: bytes, key: str | None) -> tuple[Json, bool]:
         """Return the reply to a request, and whether an earlier one with its `key` had that reply.
@@ -55,7 +53,7 @@ class Writer:
             raise RequestError(403, "this server is read-only")
         if route == "labels" and not service.policy.ids:
             raise RequestError(409, "no row waits for a label", Option("id", "COL"))
-        kind = LabelsBody if route == "labels" else RowsBody
+        kind = POSTS[route][0]
         items = getattr(parse_body(kind, body), kind.items_key)
         checksum, shape = zlib.crc32(body, zlib.crc32(route.encode())), f"{route} {len(items)}"
         erasing, reply = route == "unlearn", Json()
@@ -101,11 +99,10 @@ class Writer:
         if self._decoder is None or self._decoder.schema is not schema:
             options = self._server.options_for(self._model)
             self._decoder = Decoder(schema, options, self._service.policy.ids, requests=True)
-            self._driver = None
         if route == "labels":
             self._decoder.begin([], guess_target=False)
             return label_records(items), self._decoder.notation
-        return row_records(self._decoder, items, guess_target=bool(items)), self._decoder.notation
+        return row_records(self._decoder, items, guess_target=True), self._decoder.notation
 
     def _apply(self, route: str, items: Sequence[Any], on_commit: OnCommit) -> None:
         """Make the change that a route's items ask for."""
@@ -115,9 +112,7 @@ class Writer:
             erase(service, notation, records, in_rows, on_commit)
             server.watcher = Watcher(service.policy.window)  # Its sums may have the rows too.
             return
-        if self._driver is None or self._driver[0] != notation:
-            self._driver = notation, notation.row_by_row(self._model)
-        rows = self._driver[1]
+        rows = notation.row_by_row(self._model)
         if route == "labels":
             service.learn(rows, notation, records, (), in_labels, on_commit)
             return
