@@ -1,7 +1,7 @@
 """Learning from a file against parsing it alone, and the memory that takes.
 
 With --encodings, it measures how often a code page is guessed rightly instead. That needs the
-translations of Debian's iso-codes package, and chardetng-py to compare with.
+translations of Debian's iso-codes package, and chardet to compare with.
 """
 
 import argparse
@@ -17,7 +17,6 @@ import pyarrow as pa
 from pyarrow import csv
 
 from benchmarks.harness import OVIG, print_table, run_measured
-from ovig.reading.decoding import detect_code_page
 
 _PARSE = "import sys, pyarrow.csv\nfor batch in pyarrow.csv.open_csv(sys.argv[1]): pass"
 _STEP = 100_000
@@ -30,6 +29,8 @@ _LANGUAGES = {
     "gbk": ["zh_CN"],
     "mac-roman": ["de", "fr"],
 }
+_LOAN_WORDS = """España José München café Zürich São Málaga Genève naïve señor Müller Björk Århus
+crème Besançon año Köln Straße €5 °C µg ½ résumé François Peña Muñoz città Tromsø “ok” £10"""
 _TABLES = 300
 
 
@@ -76,19 +77,24 @@ def share_right(detect: Callable[[bytes], str | None], texts: list[str], encodin
 
 
 def encodings() -> None:
+    import chardet
     import chardetng_py
 
     random, lines = np.random.default_rng(0), []
-    for encoding, languages in _LANGUAGES.items():
-        names = [country_names(language, encoding) for language in languages]
-        lines.append([encoding])
+    kinds = [
+        (code, code, [country_names(it, code) for it in its]) for code, its in _LANGUAGES.items()
+    ]
+    # An English table often has only one kind of foreign word, which is the hardest case.
+    kinds.append(("cp1252, one word", "cp1252", [[word] for word in _LOAN_WORDS.split()]))
+    for title, encoding, names in kinds:
+        lines.append([title])
         for rows in (1, 3, 30):
             chosen = (random.choice(names[n % len(names)], rows) for n in range(_TABLES))
             texts = [
                 "size,place,y\n" + "".join(f"{n}.5,{place},x\n" for n, place in enumerate(places))
                 for places in chosen
             ]
-            detectors = detect_code_page, chardetng_py.detect
+            detectors = chardetng_py.detect, lambda data: chardet.detect(data)["encoding"]
             lines[-1].append(" / ".join(share_right(f, texts, encoding) for f in detectors))
     print_table(["saved as", "1 row", "3 rows", "30 rows"], lines)
 

@@ -14,7 +14,7 @@ class Option(NamedTuple):
     name: str
     """The keyword in Python. The command line's flag has dashes for its underscores."""
     value: str | bool | None = None
-    """The value to give it: True for a switch, or None where the user must choose one."""
+    """The value to give it: True or False for a switch, or None where the user must choose one."""
     purpose: str = ""
     """Words that follow the option in the message, such as "if that marks a gap"."""
 
@@ -24,7 +24,7 @@ class Option(NamedTuple):
 
     def as_flag(self) -> str:
         """Return the option as the command line spells it, such as `--on-error skip`."""
-        flag = "--" + self.name.replace("_", "-")
+        flag = ("--no-" if self.value is False else "--") + self.name.replace("_", "-")
         return f"{flag} {self.value}" if isinstance(self.value, str) else flag
 
 

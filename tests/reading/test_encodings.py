@@ -22,16 +22,19 @@ def places(source, **options):
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
+        ("cp1252", "España"),
+        ("cp1252", "André Muñoz"),
+        ("cp874", "กรุงเทพมหานคร เชียงใหม่"),
+        ("cp1255", "ירושלים חיפה"),
         ("cp1250", "Łódź"),
         ("cp1250", "Łódź Kraków Gdańsk Wrocław"),
-        ("cp1250", "Plzeň Příbram Budějovice Třebíč"),
         ("cp1251", "Москва Пермь"),
         ("koi8-r", "Москва Пермь Самара"),
         ("cp1253", "Αθήνα Πάτρα"),
         ("cp1254", "İstanbul Eskişehir Muğla kırmızı hayır"),
         ("shift-jis", "東京 大阪 さいたま"),
         ("gbk", "北京 上海 广州 深圳"),
-        ("gbk", "男 女"),
+        ("cp949", "똠방각하 서울 부산"),
         ("euc-kr", "서울 부산 대구"),
         ("utf-16-le", "Łódź 北京"),
         ("utf-16-be", "plain"),
@@ -48,6 +51,8 @@ def test_an_encoding_is_told_from_the_bytes(saved, encoding, words):
     [
         *(("cp1252", word) for word in ["é", "à", "niño", "città", "crème", "Århus", "Größe"]),
         *(("cp1252", word) for word in ["it’s", "£m", "°C", "m³h", "€"]),
+        ("cp1250", "Plzeň"),
+        ("gbk", "男"),
         ("mac-roman", "München"),
         ("iso8859-15", "cœur"),
     ],
@@ -113,10 +118,10 @@ def test_damaged_utf_8_is_refused_with_its_line(saved, rows_between):
         read(saved(data)).whole()
 
 
-def test_chardet_is_not_loaded_for_utf_8(saved):
+def test_the_detector_is_not_loaded_for_utf_8(saved):
     paths = [saved(table_of(["Łódź"]).encode(encoding)) for encoding in ("utf-8", "utf-8-sig")]
     script = (
         "import sys, ovig; [ovig.read(path).whole() for path in sys.argv[1:]];"
-        "print('chardet' in sys.modules)"
+        "print('chardetng_py' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, *paths]).strip() == b"False"

@@ -253,6 +253,11 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise AttributeError("the columns that were learned had no names")
         return np.array(names, dtype=object)
 
+    @property
+    def __ovig_model__(self) -> Model:
+        """The model inside, for `read(like=...)`, which cannot import the estimators."""
+        return self._started()
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model") and self._model.has_rows
 

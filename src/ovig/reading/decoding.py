@@ -15,18 +15,14 @@ from ovig.reading.streams import PIECE_BYTES, Stream
 from ovig.tables.conventions import Conventions
 from ovig.wording import listed
 
-CODE_PAGES = (
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
-    *("mac-roman", "koi8-r", "gb18030", "big5hkscs", "cp932", "euc-jp", "cp949"),
-)
-"""The encodings that chardet chooses among. In all of them, ASCII text keeps its own bytes."""
-
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
 _BYTE_ORDER_MARKS = {
     "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
     "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
     "utf-8": (codecs.BOM_UTF8,),
 }
+# chardetng uses these names as browsers do, for encodings that Python has under other names.
+_WIDER_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "Big5": "big5hkscs"}
 _CHUNKS_TO_GUESS_FROM = 4
 _NON_ASCII_WORD = re.compile(r"\w{0,20}[^\0-\x7f]\w*")
 
@@ -87,21 +83,12 @@ def _unicode_encoding(head: bytes) -> str | None:
     return None
 
 
-def detect_code_page(data: bytes) -> str | None:
-    """Return chardet's choice among `CODE_PAGES` for some lines, or None if they are no text."""
-    import chardet
-
-    # chardet reads only so much, and lines in ASCII tell it nothing.
-    sample = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
-    return chardet.detect(sample, include_encodings=CODE_PAGES, compat_names=False)["encoding"]
-
-
 class Text:
     """A stream of bytes, read as lines of text.
 
     `encoding` is the one that the user named, if any. Otherwise a byte-order mark decides, and
     valid UTF-8 is read as UTF-8. Any other text is taken to be in the code page of the `earlier`
-    files, so that the same bytes give a model the same categories. If they had none, chardet
+    files, so that the same bytes give a model the same categories. If they had none, chardetng
     guesses it. Whenever a code page that the user never named is used, a warning shows words.
     """
 
@@ -207,9 +194,12 @@ class Text:
         as_utf8 = data.decode(errors="replace")
         if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) >= 2 * as_utf8.count("\ufffd"):
             raise self._undecodable(line)  # Damaged UTF-8, which any code page would garble.
-        self.guessed = self._earlier.guessed_encoding or detect_code_page(data + self._start())
-        if self.guessed is None:
-            raise self._undecodable(line)
+        try:
+            from chardetng_py import detect
+        except ImportError:  # It is installed only on the platforms for which it has a wheel.
+            raise self._undecodable(line) from None
+        guess = self._earlier.guessed_encoding or detect(data + self._start())
+        self.guessed = codecs.lookup(_WIDER_CODECS.get(guess, guess)).name
         found = islice(_NON_ASCII_WORD.finditer(data.decode(self.guessed, "replace")), 100)
         words = [*dict.fromkeys(match[0] for match in found)]
         cause = f"the encoding is guessed to be {self.guessed}, which gives {listed(words[:3])}"

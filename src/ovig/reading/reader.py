@@ -29,7 +29,7 @@ class Reader:
     """
 
     def __init__(self, sources: Sequence[PathOrStream], options: Options, like: object) -> None:
-        model = getattr(like, "_model", like)  # An estimator stands for the model inside it.
+        model = getattr(like, "__ovig_model__", like)  # An estimator stands for its model.
         given = Schema() if like is None else getattr(model, "schema", model)
         if not isinstance(given, Schema):
             raise SettingError(f"like must be a model or a reader, not {type(like).__name__}")

@@ -145,7 +145,7 @@ class Roles:
         raise DataError(
             f"{self._where} has none of the model's columns: it has {listed(self._file.names)}, "
             f"and the model has {listed(self._model_names)}",
-            "if it has no header, turn the header option off",
+            Option("header", False, "if it has no header"),
         )
 
     def _title_by_position(self, keys: Sequence[str]) -> None:
