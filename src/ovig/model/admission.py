@@ -1,7 +1,7 @@
 """The checks that rows must pass before a model's sums see them. Nothing here changes a model."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -54,9 +54,10 @@ def admit(
         {*schema.labels, *incoming, *match_labels(sorted({*schema.labels, *incoming}), declare)}
     )
     columns = _columns_with(recipe, schema, table) if len(table) else schema.columns
-    aligned = _aligned(recipe, table, columns)
+    aligned = alignment.align(table, columns)
+    _check_numbers(aligned, recipe.name, gaps=not recipe.numbers_only)
     if recipe.embedding or recipe.parameters.get("text"):
-        check_text(table, columns, recipe.parameters, first=not schema.order)
+        _check_text(table, columns, recipe.parameters["text"] or (), first=not schema.order)
     if recipe.embedding:
         recipe.embedding.encoder.open()
     new: dict[str, Any] = {"labels": every_label, "columns": columns}
@@ -68,18 +69,21 @@ def admit(
     return schema, Rows(aligned, indices_in(every_label, incoming)[labels.codes], weights)
 
 
-def conform(recipe: Recipe, schema: Schema, table: Table) -> Table:
+def conform(recipe: Recipe, schema: Schema, table: Table, *, allow_gaps: bool = False) -> Table:
     """Check rows that are to be predicted, and return them with the schema's columns.
 
-    A column that the model lacks is dropped, and one that the rows lack is filled with gaps.
+    A column that the model lacks is dropped, and one that the rows lack is filled with gaps. A
+    model that takes only numbers refuses gaps, unless `allow_gaps` is set.
     """
-    table = schema.read(table, learning=False)
+    table, gaps = schema.read(table, learning=False), allow_gaps or not recipe.numbers_only
     if table.columns is not schema.columns and table.columns != schema.columns and len(table):
         alignment.union(schema.columns, alignment.filled_columns(table))
-        if recipe.numbers_only:
+        if not gaps:
             given = Columns(table.names, (), table.columns.sparse)
             check_same_columns(schema.columns, given, recipe.name, learning=False)
-    return _aligned(recipe, table, schema.columns)
+    aligned = alignment.align(table, schema.columns)
+    _check_numbers(aligned, recipe.name, gaps=gaps)
+    return aligned
 
 
 def _columns_with(recipe: Recipe, schema: Schema, table: Table) -> Columns:
@@ -89,7 +93,7 @@ def _columns_with(recipe: Recipe, schema: Schema, table: Table) -> Columns:
         return known
     if not recipe.numbers_only:
         return alignment.union(known, alignment.filled_columns(table))
-    check_only_numbers(table, recipe.name)
+    _check_only_numbers(table, recipe.name)
     given = Columns(table.names if table.order else given.numbers, (), given.sparse)
     check_same_columns(known, given, recipe.name, learning=True)
     if not (given.numbers or known.numbers):
@@ -97,14 +101,7 @@ def _columns_with(recipe: Recipe, schema: Schema, table: Table) -> Columns:
     return alignment.union(known, given)
 
 
-def _aligned(recipe: Recipe, table: Table, columns: Columns) -> Table:
-    """Return the table with exactly these columns, after checking its numbers."""
-    aligned = alignment.align(table, columns)
-    check_numbers(aligned, recipe.name, gaps=not recipe.numbers_only)
-    return aligned
-
-
-def check_numbers(table: Table, model: str, *, gaps: bool) -> None:
+def _check_numbers(table: Table, model: str, *, gaps: bool) -> None:
     """Refuse infinity, a value too large to square, and a gap unless `gaps` allows it.
 
     `model` is the name that the error gives the model.
@@ -125,7 +122,7 @@ def check_numbers(table: Table, model: str, *, gaps: bool) -> None:
     raise DataError(f"{place}: {values[cell]:g} is too large; numbers may reach ±{LARGEST_VALUE:g}")
 
 
-def check_only_numbers(table: Table, model: str) -> None:
+def _check_only_numbers(table: Table, model: str) -> None:
     """Refuse a table that has a string, and name the first one."""
     for name, column in zip(table.columns.strings, table.strings, strict=True):
         if (filled := column.codes != GAP).any():
@@ -152,12 +149,12 @@ def check_same_columns(known: Columns, given: Columns, model: str, *, learning: 
         raise DataError(f"{model} cannot take new columns: {listed(extra)}; {_TRY_MIXED} them")
 
 
-def check_text(table: Table, columns: Columns, settings: Mapping[str, Any], *, first: bool) -> None:
+def _check_text(table: Table, columns: Columns, named: Sequence[str], *, first: bool) -> None:
     """Refuse a text column that holds numbers. If the `first` rows lack the text, only warn.
 
-    A stream may go without its text for a while, so that is no error.
+    `named` are the columns that the setting `text` names. A stream may go without its text for a
+    while, so that is no error.
     """
-    named = settings["text"] or []
     for name in named:
         if name not in columns.strings and name in columns.numbers:
             raise DataError(f"column {name!r} is named as text, but holds numbers")

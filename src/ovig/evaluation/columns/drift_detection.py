@@ -16,7 +16,6 @@ from ovig.evaluation.columns.effects import Effect, NumberSample
 from ovig.evaluation.columns.summary import Summary, bucket_totals
 from ovig.model.admission import conform
 from ovig.model.model import Model
-from ovig.recipes.gaussian import Gaussian
 from ovig.sums import categories, tokens
 from ovig.sums.base import Layout
 from ovig.sums.counts import Counts
@@ -38,7 +37,6 @@ _FEW_OUTLIERS = 0.05
 # About this many categories or words of a column are remembered, so that messages can name them.
 _MOST_NAMES = 4096
 _MOST_NEW_CATEGORIES = 10
-_TAKES_GAPS = Gaussian({})
 
 
 @dataclass(frozen=True)
@@ -214,7 +212,7 @@ class DriftWatch:
         for name in self._filled.keys() & table.columns.kinds.keys():
             self._filled[name] += _count_values(schema.read(one_column(table, name), learning=True))
         # A gap is something to report, even if this model cannot take one.
-        table = conform(_TAKES_GAPS, schema, table)
+        table = conform(recipe, schema, table, allow_gaps=True)
         self.rows += len(table)
         unlabelled = Rows(table, np.zeros(len(table), np.int64), np.ones(len(table)))
         for rows in recipe.blocks(unlabelled, schema.labels):
