@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from ovig import load
-from ovig.cli.output.csv_output import csv_cell
+from ovig.tables.csv_writing import csv_cell
 
 ROWS = "id,size,colour\n007,0.1,red\nNA,4.2,blue\nc,900,\n"
 

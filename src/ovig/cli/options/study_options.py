@@ -2,10 +2,7 @@
 
 import argparse
 import logging
-import sys
-import time
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,12 +12,7 @@ from ovig.errors import DataError
 
 if TYPE_CHECKING:
     from ovig.paper.study.design import Study
-    from ovig.paper.study.folder import Finished
     from ovig.paper.study.outcomes import ResultTable
-
-_PROGRESS_SECONDS = 15
-
-log = logging.getLogger("ovig")
 
 
 def add_study_options(parser: argparse.ArgumentParser, default_models: str) -> None:
@@ -50,35 +42,15 @@ def run_study(study: "Study", args: argparse.Namespace, title: str, notes: Seque
 
     `title` and `notes` head the report. Raises `DataError` if every run failed.
     """
-    from ovig.cli.output.csv_output import csv_line
     from ovig.paper.study.folder import REPORT, RESULTS, conduct
     from ovig.paper.study.outcomes import ResultTable
     from ovig.paper.study.runs import Failure
 
-    progress = partial(_show_progress, quiet=args.quiet)
-    outcomes = conduct(study, args.output, title, notes, args.jobs, progress, csv_line)
+    outcomes = conduct(study, args.output, title, notes, args.jobs)
     _print_errors(ResultTable(study.shuffles or study.movie, outcomes))
-    log.info("wrote %s and %s", args.output / RESULTS, args.output / REPORT)
+    logging.getLogger("ovig").info("wrote %s and %s", args.output / RESULTS, args.output / REPORT)
     if all(isinstance(outcome, Failure) for outcome in outcomes.values()):
         raise DataError("every run failed")
-
-
-def _show_progress(finished: "Finished", done: int, total: int, quiet: bool) -> "Finished":
-    """Pass on the finished runs, with a progress bar on a terminal or else an occasional line."""
-    from tqdm import tqdm
-    from tqdm.contrib.logging import logging_redirect_tqdm
-
-    if sys.stderr.isatty() and not quiet:
-        bar = tqdm(finished, initial=done, total=total, unit="run", leave=False, smoothing=0)
-        with bar, logging_redirect_tqdm([log]):
-            yield from bar
-        return
-    due = 0.0
-    for count, (run, outcome) in enumerate(finished, start=done + 1):
-        yield run, outcome
-        if time.monotonic() >= due or count == total:
-            due = time.monotonic() + _PROGRESS_SECONDS
-            log.info("%s of %s runs done", f"{count:,}", f"{total:,}")
 
 
 def _print_errors(table: "ResultTable") -> None:

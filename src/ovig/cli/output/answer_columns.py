@@ -9,13 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from ovig.arrays import Flags
-from ovig.cli.output.csv_output import Column, answer_header
 from ovig.evaluation.explaining.explanation import Explainer
 from ovig.kernels.threads import slices
 from ovig.model.decisions import top_classes
 from ovig.model.model import Model
 from ovig.reading import Batch
 from ovig.tables.columns import Columns
+from ovig.tables.csv_writing import Column, answer_header
 from ovig.tables.raw import coded
 from ovig.tables.table import GAP, Coded, Table
 

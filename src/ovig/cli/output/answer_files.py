@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import IO
 
 from ovig.cli.output.answer_columns import Answers, json_lines
-from ovig.cli.output.csv_output import csv_line, csv_lines
 from ovig.jobs.progress import batches_with_progress
 from ovig.reading import Reader
 from ovig.storage.drafts import output
+from ovig.tables.csv_writing import csv_line, csv_lines
 
 
 def write_answers(answers: Answers, reader: Reader, path: str, form: str) -> None:

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ovig.arrays import Floats
-from ovig.cli.output.csv_output import Column, csv_line, csv_lines, is_formula
 from ovig.reading import Batch
 from ovig.tables.alignment import absent_names, one_column
 from ovig.tables.cell_text import name_key, text_of
+from ovig.tables.csv_writing import Column, csv_line, csv_lines, is_formula
 from ovig.tables.raw import coded, recode
 from ovig.tables.schema import Schema
 from ovig.tables.table import Coded, Table

@@ -7,9 +7,9 @@ from typing import IO
 import pyarrow as pa
 from pyarrow import parquet, types
 
-from ovig.cli.output.csv_output import Column
 from ovig.errors import DataError
 from ovig.tables.arrow import float_array
+from ovig.tables.csv_writing import Column
 from ovig.tables.table import GAP, Coded
 from ovig.wording import shown
 

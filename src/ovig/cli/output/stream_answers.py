@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterable, Sequence
 
 from ovig.arrays import Floats, Ints
-from ovig.cli.output.csv_output import answer_header, csv_cell, csv_line
 from ovig.serving.records import Cell, Record
+from ovig.tables.csv_writing import answer_header, csv_cell, csv_line
 from ovig.tables.labels import Label
 
 _to_json = json.JSONEncoder(ensure_ascii=False).encode

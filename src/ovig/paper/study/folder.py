@@ -1,13 +1,17 @@
 """Conducting a study in its output folder: resuming, making the runs, and writing the results."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+
+from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ovig.errors import SettingError
 from ovig.evaluation.reports.page import Report
 from ovig.extras import require
+from ovig.jobs.progress import progress_bar
 from ovig.paper.study import runner
 from ovig.paper.study.design import Study
 from ovig.paper.study.protocol import new_model
@@ -15,6 +19,7 @@ from ovig.paper.study.report.study_report import sections_of
 from ovig.paper.study.runs import Failure, Outcome, Result, Run, RunLog
 from ovig.storage.drafts import replacing
 from ovig.storage.lock import writing
+from ovig.tables.csv_writing import csv_line
 from ovig.version import VERSION
 
 RESULTS, REPORT = "results.csv", "report.html"
@@ -23,9 +28,7 @@ _LOG, _NOISE, _MOVIE = "journal.jsonl", "noise.csv", "movie.csv"
 _FIGURES = {RESULTS: ["error", "seconds"], _NOISE: ["error", "seconds", "noise"]}
 _FIGURES[_MOVIE] = ["error", "seconds", *(f"top_{k}_error" for k in range(2, 6))]
 
-Finished = Iterable[tuple[Run, Outcome]]
-Progress = Callable[[Finished, int, int], Finished]
-"""Passes on the runs as they finish. It is also told how many were done before, and the total."""
+_PROGRESS_SECONDS = 15
 
 log = logging.getLogger("ovig")
 
@@ -39,22 +42,16 @@ def check_ready(models: Iterable[str]) -> None:
 
 
 def conduct(
-    study: Study,
-    folder: Path,
-    title: str,
-    notes: Sequence[str],
-    jobs: int | None,
-    progress: Progress,
-    csv_line: Callable[[Iterable[object]], str],
+    study: Study, folder: Path, title: str, notes: Sequence[str], jobs: int | None
 ) -> dict[Run, Outcome]:
     """Make the runs that the folder's log lacks, write the results, and return every outcome.
 
     `title` and `notes` head the report. `jobs` is the number of worker processes, or None for one
-    a core. `csv_line` formats one row of a CSV file. The folder is locked meanwhile.
+    a core. The folder is locked meanwhile.
     """
     _make_folder(folder, {Path(run.dataset.path) for run in study.runs})
     with writing(folder / RESULTS):
-        outcomes = _resume(study.runs, RunLog(folder / _LOG), jobs, progress)
+        outcomes = _resume(study.runs, RunLog(folder / _LOG), jobs)
         for name, runs in ((RESULTS, study.shuffles), (_NOISE, study.noise), (_MOVIE, study.movie)):
             if runs or name == RESULTS:
                 rows = _csv_rows(runs, outcomes, _FIGURES[name])
@@ -80,9 +77,7 @@ def _make_folder(folder: Path, inputs: Iterable[Path]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
 
 
-def _resume(
-    runs: Sequence[Run], run_log: RunLog, jobs: int | None, progress: Progress
-) -> dict[Run, Outcome]:
+def _resume(runs: Sequence[Run], run_log: RunLog, jobs: int | None) -> dict[Run, Outcome]:
     """Return each run's outcome, making and recording those that the log does not have."""
     recorded = run_log.results
     outcomes: dict[Run, Outcome] = {run: recorded[run.key] for run in runs if run.key in recorded}
@@ -92,7 +87,7 @@ def _resume(
     missing = [run for run in runs if run not in outcomes]
     try:
         with closing(runner.outcomes_of(missing, jobs or runner.usable_cores())) as finished:
-            for run, outcome in progress(finished, len(outcomes), len(runs)):
+            for run, outcome in _with_progress(finished, len(outcomes), len(runs)):
                 outcomes[run] = outcome
                 # Each subject is warned of once, though every shuffle brings it up again.
                 if isinstance(outcome, Failure):
@@ -110,6 +105,26 @@ def _resume(
         log.warning("%s of %s runs are kept: the same command resumes", kept, len(runs))
         raise
     return outcomes
+
+
+def _with_progress(
+    finished: Iterable[tuple[Run, Outcome]], done: int, total: int
+) -> Iterator[tuple[Run, Outcome]]:
+    """Pass on the finished runs, with a progress bar on a terminal or else an occasional line.
+
+    `done` of the `total` runs were finished before these.
+    """
+    with progress_bar(iterable=finished, initial=done, total=total, unit="run", smoothing=0) as bar:
+        if bar is not None:
+            with logging_redirect_tqdm([log]):
+                yield from bar
+            return
+    due = 0.0
+    for count, (run, outcome) in enumerate(finished, start=done + 1):
+        yield run, outcome
+        if time.monotonic() >= due or count == total:
+            due = time.monotonic() + _PROGRESS_SECONDS
+            log.info("%s of %s runs done", f"{count:,}", f"{total:,}")
 
 
 def _csv_rows(
