@@ -16,6 +16,8 @@ from samples import EVERY, SUMS, assert_alike, estimator, order_free, probe, tab
 
 import ovig
 from ovig import DataError, DataWarning, GaussianClassifier, LosslessClassifier
+from ovig.paper.baselines.naive_bayes import ONBGRecipe
+from ovig.paper.models.ovig import OVIGSums
 from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.river import Classifier
 from ovig.storage.model_file import save_model
@@ -156,6 +158,65 @@ def test_predictions_run_side_by_side_and_beside_learning(monkeypatch):
     monkeypatch.setattr(GaussianPredictor, "scores", held_up)
     *answers, _ = together(lambda: model.predict_proba(X), lambda: model.predict_proba(X), learn)
     np.testing.assert_array_equal(answers, [expected, expected])
+
+
+def test_other_threads_neither_wait_for_a_transaction_nor_see_into_it():
+    X, y = table("gaussian", seed=4)
+    model = GaussianClassifier().fit(X[:50], y[:50])
+    expected, state = model.predict_proba(X), model._model.state
+    with ThreadPoolExecutor(1) as pool, model._model.transaction() as draft:
+        draft.learn(*model._labelled(draft, X[50:], ["new"] * 40))
+        np.testing.assert_array_equal(pool.submit(model.predict_proba, X).result(60), expected)
+        assert pool.submit(lambda: model._model.state).result(60) is state
+    assert model.class_count_.sum() == 90
+
+
+def test_a_savepoint_keeps_the_buffered_rows_while_another_thread_reads(monkeypatch):
+    X, y = table("gaussian", seed=4)
+    model = GaussianClassifier().fit(X[:50], y[:50]).partial_fit(X[50:60], y[50:60])._model
+    reader, real_copy = threading.Thread(target=lambda: model.state), copy.copy
+
+    def copy_and_let_it_read(buffer):
+        monkeypatch.undo()
+        copied = real_copy(buffer)
+        reader.start()
+        reader.join(0.2)
+        return copied
+
+    monkeypatch.setattr(copy, "copy", copy_and_let_it_read)
+    roll_back = model.savepoint()
+    reader.join()
+    roll_back()
+    assert model.rows == 60
+
+
+def count_calls(monkeypatch, owner, name):
+    """Return a list that gets the `self` of each later call of this method."""
+    calls, real = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda self, *rest: calls.append(self) or real(self, *rest))
+    return calls
+
+
+def test_a_full_buffer_and_an_erasure_each_take_one_copy_of_the_sums(monkeypatch):
+    X, y = table("ovig", seed=4, rows=640)
+    start = ovig.OVIG().fit(X[:50], y[:50])
+    copies, model = count_calls(monkeypatch, OVIGSums, "copy"), Classifier(start)
+    for x, label in zip(X[50:].to_dict("records"), y[50:], strict=True):
+        model.predict_one(x)
+        model.learn_one(x, label)
+    assert len(copies) == 2  # A working copy before the buffer fills, and another after.
+    copies.clear()
+    start.unlearn(X[:2], y[:2])
+    assert sum(sums["moments"].count.sum() > 2 for sums in copies) == 1
+
+
+def test_single_predictions_with_no_learning_between_them_share_one_solve(monkeypatch):
+    X, y = table("onbg", seed=4)
+    model = Classifier(estimator("onbg").fit(X, y))
+    solves = count_calls(monkeypatch, ONBGRecipe, "solve")
+    for x in X[:5].to_dict("records"):
+        model.predict_one(x)
+    assert len(solves) == 1
 
 
 @pytest.mark.parametrize("name", sorted({*EVERY} - {"obht"}))

@@ -15,7 +15,6 @@ from ovig.cluster.reduction import Shard, added
 from ovig.errors import DataError, DataWarning, OvigError, SettingError
 from ovig.extras import require
 from ovig.tables.cell_text import name_key
-from ovig.tables.columns import Numbered
 from ovig.wording import listed
 
 __all__ = ["fit", "predict"]
@@ -138,8 +137,8 @@ def _plain(frame: Any) -> Any:
 
 def _features(estimator: Estimator, names: list[str]) -> dict[int, str]:
     """Return, by position, the columns that the model has, or of which it has fields or items."""
-    order = partitions.learned_columns(estimator)
-    if isinstance(order, Numbered):
+    order = getattr(estimator, "feature_names_in_", None)
+    if order is None:
         return dict(enumerate(names))
     known = {name_key(stem) for name in order for stem in (name, name.partition(".")[0])}
     known |= {name_key(name.rpartition(".")[0]) for name in order}

@@ -120,8 +120,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             reading["categorical"] = [*([given] if isinstance(given, str | int) else given), *text]
 
         def learn(model: Model) -> None:
-            with model.transaction():
-                learn_files(model, read(source, like=model, **reading), once=once)
+            with model.transaction() as draft:
+                learn_files(draft, read(source, like=draft, **reading), once=once)
 
         self._change(learn)
         return self
@@ -420,9 +420,10 @@ class AdditiveEstimator(Estimator):
         array([2., 2., 1.])
         """
         total = self._model_so_far().snapshot()
-        for at, other in enumerate(others or (type(self)(**self.get_params()),)):
+        # With no others, an empty model is merged, so the result is checked and refreshed alike.
+        for number, other in enumerate(others or [type(self)(**self.get_params())], 2):
             part = ovig_estimator(other)._model_so_far()
-            total = merged(total, part, f"model {at + 2}", once=once)
+            total = merged(total, part, f"model {number}", once=once)
         return self._around(total)
 
     def subtract(self, other: Self, *, once: bool = False) -> Self:

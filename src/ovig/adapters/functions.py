@@ -159,7 +159,7 @@ def prequential(
 
     def run(model: Model) -> Evaluation:
         rows = [estimator._labelled(model, X, y)]
-        with model.transaction():
-            return run_prequential(model, rows, top_k=top_k, delay=delay, curves=curves)
+        with model.transaction() as draft:
+            return run_prequential(draft, rows, top_k=top_k, delay=delay, curves=curves)
 
     return ovig_estimator(estimator)._change(run)

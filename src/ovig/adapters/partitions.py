@@ -1,7 +1,7 @@
 """What the Dask and Spark modules share: learning each partition, and collecting the result."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from ovig.adapters.estimator import Estimator, ovig_estimator
@@ -43,11 +43,6 @@ def frozen(estimator: Estimator) -> Estimator:
     """Return a solved copy of an estimator, so that no worker has to solve it again."""
     ovig_estimator(estimator)._fitted().solved()
     return copy.deepcopy(estimator)
-
-
-def learned_columns(estimator: Estimator) -> Sequence[str]:
-    """Return the names of a fitted estimator's columns, which are `Numbered` if they had none."""
-    return estimator._fitted().order
 
 
 def prediction_for(estimator: Estimator, X: object) -> Prediction:

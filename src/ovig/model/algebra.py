@@ -143,7 +143,10 @@ def without_sums(one: State, other: State, ledger: Ledger) -> State:
     lasting = lasting_error(rest.counts, counts, _ROUNDING) * (error > 0)
     rounding = np.maximum(np.maximum(rest.rounding, taken.rounding), lasting)
     schema = without_traces(rest, gone=(counts == 0) & (taken.counts > 0), ledger=ledger)
-    return rest._replace(counts=counts, rounding=rounding, ledger=ledger).reindexed(schema)
+    rest = rest._replace(counts=counts, rounding=rounding, ledger=ledger)
+    if rest.recipe.layout(schema) == rest.recipe.layout(rest.schema):
+        return rest._replace(schema=schema)  # Reindexing would take another copy of the sums.
+    return rest.reindexed(schema)
 
 
 def _counts_left(rest: State, taken: State) -> tuple[Floats, Floats]:

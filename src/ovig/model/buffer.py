@@ -109,7 +109,7 @@ class RowBuffer:
         (memory, length), self._working_copy = self._working_copy or (None, 0), None
         memory = memory or self.state.memory.copy()
         if len(self.entries) > length:
-            memory.learn(_joined([rows for _, rows in self.entries[length:]]))
+            memory.learn(_joined(self.entries[length:]))
         return memory
 
     def keep_working_copy(self, memory: Memory) -> None:
@@ -118,12 +118,15 @@ class RowBuffer:
 
     def flushed(self, blocks: Iterable[Rows] = ()) -> State:
         """Return the state that has learned the buffered rows, and after them these blocks."""
-        if not self.entries:
-            return self.state.learned(blocks)
         if self._working_copy is None:
-            return self.state.learned(chain([self._rows()], blocks), self.schema)
-        state = self.with_memory(self.take_working_copy())
-        return state.learned(blocks) if blocks else state
+            waiting = [self._rows()] if self.entries else []
+            return self.state.learned(chain(waiting, blocks), self.schema)
+        memory = self.take_working_copy()
+        state = self.with_memory(memory)
+        for rows in blocks:  # Unlike `State.learned`, this takes no further copy of the sums.
+            memory.learn(rows)
+            state = state.with_rows(rows, memory)
+        return state
 
     def with_memory(self, memory: Memory) -> State:
         """Return the state that counts the buffered rows too, given a working copy of its sums."""
@@ -131,19 +134,18 @@ class RowBuffer:
 
     def _rows(self) -> Rows:
         """Return all the buffered rows as one batch, with the classes and columns of `schema`."""
+        if self.schema is self.state.schema:
+            return _joined(self.entries)
         parts = []
         for schema, entries in groupby(self.entries, itemgetter(0)):
-            rows = _joined([rows for _, rows in entries])
-            if self.schema is not self.state.schema:
-                keys = self.state.recipe.row_keys(rows, schema.labels)
-                classes = indices_in(self.schema.labels, schema.labels)[rows.classes]
-                rows = Rows(
-                    align(rows.table, self.schema.columns), classes, rows.weights, keys=keys
-                )
-            parts.append(rows)
-        return _joined(parts)
+            rows = _joined([*entries])
+            keys = self.state.recipe.row_keys(rows, schema.labels)
+            table = align(rows.table, self.schema.columns)
+            classes = indices_in(self.schema.labels, schema.labels)[rows.classes]
+            parts.append(Rows(table, classes, rows.weights, keys=keys))
+        return Rows.joined(parts)
 
 
-def _joined(batches: list[Rows]) -> Rows:
-    """Join some batches. A single one is returned as it is, since joining would copy it."""
-    return batches[0] if len(batches) == 1 else Rows.joined(batches)
+def _joined(entries: list[tuple[Schema, Rows]]) -> Rows:
+    """Join the rows of entries that share a schema. Those of a single entry are not copied."""
+    return entries[0][1] if len(entries) == 1 else Rows.joined([rows for _, rows in entries])

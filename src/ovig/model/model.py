@@ -48,8 +48,8 @@ class Model:
     """An immutable `State`, a buffer of the rows since, and a predictor that may lag behind them.
 
     Each call takes effect in one step, by appending to the buffer or by replacing it, so it happens
-    whole or not at all. Any number of threads may share a model. A prediction takes the lock only
-    if it has to solve, and then runs beside other predictions and beside learning.
+    whole or not at all. Any number of threads may share a model. A batch prediction takes the lock
+    only if it has to solve, and then runs beside other predictions and beside learning.
     """
 
     def __init__(
@@ -61,7 +61,6 @@ class Model:
         """The number of rows that this object has learned, by which a solve falls due."""
         self._buffer = RowBuffer(state)
         self._lagging: LaggingPredictor | None = None
-        self._in_transaction = False
         self._replacements = 0
         """The number of calls of `change`, each of which outdates every earlier predictor."""
 
@@ -146,8 +145,8 @@ class Model:
         """Replace the state with `step(state)`. If that raises, the model is as it was."""
         with self.lock:
             state = step(self.state)
-            self._lagging, self._replacements = None, self._replacements + 1
-            self._buffer = RowBuffer(state)
+            self._replacements += 1
+            self._buffer, self._lagging = RowBuffer(state), None
 
     def use_ledger(self, ledger: Ledger | None) -> None:
         """Replace the ledger. With None, the caller keeps the record of the rows for a while."""
@@ -176,7 +175,9 @@ class Model:
         if changed := differences(fixed, {name: wanted[name] for name in fixed}):
             raise SettingError(f"these settings are fixed once learning has begun: {changed}")
         if wanted != self.recipe.parameters:
-            self.change(lambda state: state.with_solver_of(state.recipe.with_settings(**wanted)))
+            # Some sums carry such settings, as the paper's carry their prior, so they are rebuilt.
+            recipe = self.recipe.with_settings(**wanted)
+            self.change(lambda state: state.with_recipe(recipe).refreshed())
 
     def refresh(self) -> None:
         """Bring a predictor that is renewed only after its mistakes up to date with its sums."""
@@ -185,30 +186,32 @@ class Model:
     def savepoint(self) -> Callable[[], None]:
         """Return a function that undoes every change from now on. It takes no copy of anything.
 
-        The caller must keep other writers out until it has rolled back or moved on.
+        The caller must keep other writers out until it has rolled back or moved on. Readers need
+        not be kept out, but they may see changes that are then undone.
         """
-        buffer, length = copy.copy(self._buffer), len(self._buffer.entries)
-        saved = self._lagging, self.clock, self.position
+        with self.lock:  # Even a reader replaces the buffer, when it asks for the state.
+            buffer, length = copy.copy(self._buffer), len(self._buffer.entries)
+            saved = self._lagging, self.clock, self.position
 
         def roll_back() -> None:
-            self._buffer = buffer.first(length)
-            self._lagging, self.clock, self.position = saved
+            with self.lock:
+                self._buffer = buffer.first(length)
+                self._lagging, self.clock, self.position = saved
 
         return roll_back
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Make all the changes within the block, or none if it raises. Other threads wait."""
+    def transaction(self) -> Iterator["Model"]:
+        """Give the block a snapshot to teach, and adopt its state only if the block succeeds.
+
+        Until then other writers wait, and predictions come from the model as it was.
+        """
         with self.lock:
-            roll_back, was_in_transaction = self.savepoint(), self._in_transaction
-            try:
-                self._in_transaction = True
-                yield
-            except BaseException:
-                roll_back()
-                raise
-            finally:
-                self._in_transaction = was_in_transaction
+            draft = self.snapshot()
+            draft._lagging, draft.clock = self._lagging, self.clock
+            yield draft
+            self._replacements += draft._replacements
+            self._buffer, self._lagging, self.clock = draft._buffer, draft._lagging, draft.clock
 
     def learn(
         self,
@@ -273,8 +276,8 @@ class Model:
         recipe, columns, wider = self.recipe, schema.columns, None
         large = grace_rows(max(len(schema.labels), len(columns.numbers) + len(columns.strings)))
         order_free = recipe.lag and recipe.can_unlearn and not recipe.numbers_only
-        plain = len(rows.classes) and recipe.takes(rows.table)
-        if large and order_free and plain and self._buffer.state.stored_guesses is None:
+        may_wait = len(rows.classes) and recipe.takes(rows.table)
+        if large and order_free and may_wait and self._buffer.state.stored_guesses is None:
             wider = self._buffer.try_widen(schema, rows)
         if wider is None:
             wider = RowBuffer(self.state.learned(recipe.blocks(rows, schema.labels), schema))
@@ -282,12 +285,11 @@ class Model:
 
     def _commit(self, buffer: RowBuffer, classes: Ints) -> None:
         """Replace the buffer with one that has more rows, of these classes, or a wider schema."""
-        lagging, self._lagging = self._lagging, None
+        lagging = self._lagging
         if lagging is not None:
             lagging = lagging.widened(self.recipe, self.schema, buffer.schema, self.clock)
             lagging = lagging.after(classes, self.clock)
-        self._buffer = buffer
-        self._lagging, self.clock = lagging, self.clock + len(classes)
+        self._buffer, self._lagging, self.clock = buffer, lagging, self.clock + len(classes)
 
     def test_then_train(self, rows: Rows) -> Floats:
         """Score each of the rows from `admit` and then learn it, and return the scores.
@@ -359,7 +361,7 @@ class Model:
     def solved(self) -> SolvedModel:
         """Return what answers for all the rows so far, solving first if that is needed."""
         buffer = self._buffer
-        if buffer.entries or buffer.state.predictor is None or self._in_transaction:
+        if buffer.entries or buffer.state.predictor is None:
             with self.lock:
                 if not self.has_rows:
                     raise DataError("the model has learned no row yet")
@@ -416,7 +418,8 @@ class Model:
         The rows fit the schema, the model has learned a row, and the caller holds the lock.
         """
         state = self._buffer.state
-        if not state.recipe.lag and state.guesses is None:  # As `_moves_with_every_row`, but quick.
+        # This repeats `_moves_with_every_row`, since a call would show in the cost of each row.
+        if not state.recipe.lag and state.guesses is None and self._buffer.entries:
             return self._live_scores(table)
         return state.recipe.ask(self._usable_lagging().scores, table)
 

@@ -60,12 +60,8 @@ class RowByRow:
         conventions: InputConventions = PYTHON_INPUT,
         sparse: bool = False,
     ) -> None:
-        self.model, self._to_table, self._conventions, self._sparse = (
-            model,
-            to_table,
-            conventions,
-            sparse,
-        )
+        self.model, self._to_table = model, to_table
+        self._conventions, self._sparse = conventions, sparse
         self._keys: dict[str, Any] = {}
         """The key that rows have for a column, where that is not its name."""
         self._warned = False
@@ -233,14 +229,11 @@ class RowByRow:
         raw = replace(raw, columns=replace(raw.columns, sparse=self.zeros), describe=place)
         titles = schema.known_spellings(raw)
         keys = {titles.get(name := column_name(key), name): key for key in given}
-        for name in {*map(column_name, given)}.difference(raw.names) & known.keys():
+        if nested := {*map(column_name, given)}.difference(raw.names) & known.keys():
+            name = min(nested)
             raise DataError(f"{raw.place(0)}, column {name!r}: this is no number, string or date")
-        if (
-            not learning
-            and keys
-            and not self._sparse
-            and known.keys().isdisjoint([*keys, *raw.names])
-        ):
+        expects_known = keys and not (learning or self._sparse)
+        if expects_known and known.keys().isdisjoint([*keys, *raw.names]):
             message = f"the row has none of the model's columns, only {listed(raw.names)}"
             warnings.warn(message, DataWarning, stacklevel=4)
         if any(self._keys.get(name, name) != key for name, key in keys.items()):

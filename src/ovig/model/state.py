@@ -82,11 +82,6 @@ class State(NamedTuple):
         memory.restore(self.memory.arrays())
         return self._replace(recipe=recipe, schema=schema, memory=memory, predictor=None)
 
-    def with_solver_of(self, recipe: Recipe) -> "State":
-        """Return the state under a recipe that differs only in the settings of its solver."""
-        # Some sums carry such settings, as the paper's carry their prior, so they are rebuilt.
-        return self.with_recipe(recipe).refreshed()
-
     def refreshed(self) -> "State":
         """Return a state in which any predictor that its memory keeps is up to date."""
         state = self.reindexed(self.schema)

@@ -81,9 +81,8 @@ def _unmentioned_columns(state: State) -> set[str]:
     if not columns.sparse or state.memory.layout.columns != columns:
         return set()
     found = (part.zero_columns() for _, part in state.as_sum.walk())
-    if (
-        zeros := next((flags for flags in found if flags is not None), None)
-    ) is None or zeros.all():
+    zeros = next((flags for flags in found if flags is not None), None)
+    if zeros is None or zeros.all():
         return set()
     if isinstance(columns.numbers, Numbered):
         is_libsvm = conventions.layout == ()

@@ -146,7 +146,7 @@ class ErasureRequest(RequestedRows):
         self._batches.append(_BatchOrigins(keys[kept], origins, rows.table.describe, lacking))
         blocks = recipe.blocks(rows, schema.labels)
         if schema.columns != known.columns or schema.labels != known.labels:
-            self._taken = self._taken.reindexed(schema).learned(blocks)
+            self._taken = self._taken.learned(blocks, schema)
         else:
             self._taken = self._taken.learned(chain.from_iterable(map(self._as_learned, blocks)))
 

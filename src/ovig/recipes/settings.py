@@ -60,11 +60,8 @@ def number(name: str, value: Any, above: float = 0, below: float = math.inf) -> 
 
 def whole(name: str, value: Any, least: int = 1, most: int = 2**63 - 1) -> int:
     """Return the setting `name` as an int, or raise unless it is from `least` to `most`."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not (is_whole and least <= value <= most):
         raise SettingError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)
 

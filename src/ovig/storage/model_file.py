@@ -4,7 +4,7 @@ Both kinds of file describe the model's settings, schema and decision in the sam
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -33,22 +33,13 @@ from ovig.tables.conventions import Conventions
 from ovig.tables.schema import Schema
 
 
-def save_model(
-    model: Model,
-    path: Location,
-    *,
-    solve: bool = True,
-    before_commit: Callable[[Path], None] | None = None,
-) -> None:
+def save_model(model: Model, path: Location, *, solve: bool = True) -> None:
     """Write the model. Whatever happens, `path` holds the old file or the whole new one.
 
     A model that is slow to solve is solved first, unless `solve` leaves that to the file's reader.
-    `before_commit` is given the finished draft, just before that takes the path's place.
     """
     with saving(path), Drafts() as drafts:
-        draft = draft_model(model, path, drafts, solve=solve)
-        if before_commit:
-            before_commit(draft)
+        draft_model(model, path, drafts, solve=solve)
         drafts.commit()
 
 

@@ -60,7 +60,7 @@ class Memory:
 
     def __init_subclass__(cls) -> None:
         members = (item for base in reversed(cls.__mro__) for item in vars(base).items())
-        cls.fields = {name: it for name, it in members if isinstance(it, Dense | Sparse)}
+        cls.fields = {name: value for name, value in members if isinstance(value, Dense | Sparse)}
 
     def __init__(self, layout: Layout | None = None, /, **parts: Any) -> None:
         self.layout, self.parts = layout or Layout(), parts
@@ -117,11 +117,11 @@ class Memory:
 
     def copy(self) -> Self:
         """Return a copy that shares nothing which either of them will change in place."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), parts={n: part.copy() for n, part in self.parts.items()})
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(vars(self), parts={n: part.copy() for n, part in self.parts.items()})
         for name, declared, array in self._held():
-            setattr(twin, name, declared.copy(array))
-        return twin
+            setattr(duplicate, name, declared.copy(array))
+        return duplicate
 
     def reindex(self, layout: Layout, indices: Indices) -> None:
         """Rearrange the arrays for other classes or columns. New ones start empty.
@@ -267,8 +267,8 @@ class Sum(Memory):
 
     def _paired(self, other: Self) -> list[tuple[Any, Any]]:
         """Return each part with the matching part of `other`, or raise if they have other parts."""
-        for name in sorted(self.parts.keys() ^ other.parts.keys()):
-            raise DataError(f"the models keep different sums: only one of them has {name!r}")
+        if names := self.parts.keys() ^ other.parts.keys():
+            raise DataError(f"the models keep different sums: only one of them has {min(names)!r}")
         return [(part, other.parts[name]) for name, part in self.parts.items()]
 
     def scale(self, factor: float) -> None:
