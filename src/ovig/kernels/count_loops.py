@@ -11,39 +11,29 @@ Entries = tuple[NDArray[np.int32], Ints, Shorts, Floats]
 
 
 @kernel
-def merge_counts(ours: Entries, theirs: Entries, sign: float) -> tuple[Entries, Floats]:
-    """Return the entries of `ours + sign·theirs`, in order. A weight may come out as 0 or less.
-
-    If `sign` is negative, the second result is the weight that was taken from each of those
-    entries. Otherwise it is empty.
-    """
+def merge_counts(ours: Entries, theirs: Entries) -> Entries:
+    """Return the entries of both, in order, adding up the weights of a key that both have."""
     our_columns, our_buckets, our_classes, held = ours
     their_columns, their_buckets, their_classes, given = theirs
     most = len(held) + len(given)
     columns, buckets = np.empty(most, np.int32), np.empty(most, np.int64)
-    classes, weights = np.empty(most, np.uint16), np.empty(most)
-    taken = np.zeros(most if sign < 0 else 0)
-    i = size = 0
-    # One more round than `theirs` has entries copies the rest of ours.
-    for n in range(len(given) + 1):
-        last, key = n == len(given), (np.int64(0), 0, np.int64(0))
-        if not last:
-            key = np.int64(their_columns[n]), their_buckets[n], np.int64(their_classes[n])
-        while i < len(held) and (last or (our_columns[i], our_buckets[i], our_classes[i]) < key):
+    classes, weights = np.empty(most, np.uint16), np.zeros(most)
+    i = n = size = 0
+    while i < len(held) or n < len(given):
+        # The next key is the lower of the two sides' next keys, and may be on both.
+        is_ours, is_theirs = i < len(held), n < len(given)
+        if is_ours and is_theirs:
+            our_key = our_columns[i], our_buckets[i], our_classes[i]
+            their_key = their_columns[n], their_buckets[n], their_classes[n]
+            is_ours, is_theirs = our_key <= their_key, their_key <= our_key
+        if is_ours:
             columns[size], buckets[size] = our_columns[i], our_buckets[i]
             classes[size], weights[size] = our_classes[i], held[i]
-            i, size = i + 1, size + 1
-        if last:
-            break
-        columns[size], buckets[size], classes[size] = key
-        weights[size] = sign * given[n]
-        if sign < 0:
-            taken[size] = given[n]
-        if i < len(held) and (our_columns[i], our_buckets[i], our_classes[i]) == key:
-            weights[size] += held[i]
-            i += 1
-        size += 1
-    return (columns[:size], buckets[:size], classes[:size], weights[:size]), taken[:size]
+        if is_theirs:
+            columns[size], buckets[size] = their_columns[n], their_buckets[n]
+            classes[size], weights[size] = their_classes[n], weights[size] + given[n]
+        i, n, size = i + is_ours, n + is_theirs, size + 1
+    return columns[:size], buckets[:size], classes[:size], weights[:size]
 
 
 @in_place

@@ -22,14 +22,10 @@ def _z_score(value: float, centre: float, scale: float) -> float:
     return 0.0 if np.isnan(value) else min(max((value - centre) * scale, -_FARTHEST), _FARTHEST)
 
 
-@kernel
 def standardise(rows: Floats, used: Ints, centre: Floats, scale: Floats) -> Floats:
     """Return (rows, D): the used columns of `rows` in standard units, with 0 for a gap."""
-    points = np.empty((len(rows), len(used)))
-    for t in range(len(rows)):
-        for j in range(len(used)):
-            points[t, j] = _z_score(rows[t, np.uint64(used[j])], centre[j], scale[j])
-    return points
+    points = np.clip((rows.take(used, axis=1) - centre) * scale, -_FARTHEST, _FARTHEST)
+    return np.where(np.isnan(points), 0.0, points)
 
 
 @kernel
@@ -47,7 +43,6 @@ def invert_lower(factors: Floats) -> Floats:
     return inverses
 
 
-@kernel
 def pack_factors(inverses: Floats, origins: Floats) -> Floats:
     """Return each W of `inverses`, (G, D, D), flat and in the order that `whitened_lengths` reads.
 
@@ -55,16 +50,13 @@ def pack_factors(inverses: Floats, origins: Floats) -> Floats:
     columns up to the diagonal, one after another. `origins` is (G, D).
     """
     groups, width = origins.shape
-    bands = (width + 3) // 4
-    factors = np.zeros((groups, 8 * bands * (bands + 1) + 4 * bands))
-    for g in range(groups):
-        for i in range(width):
-            band = i // 4
-            start = 8 * band * (band + 1) + 4 * band + i % 4
-            for j in range(i + 1):
-                factors[g, start] -= inverses[g, i, j] * origins[g, j]
-                factors[g, start + 4 + 4 * j] = inverses[g, i, j]
-    return factors
+    size = (width + 3) // 4 * 4
+    padded = np.zeros((groups, size, 1 + size))
+    padded[:, :width, 0] = -np.einsum("gij,gj->gi", inverses, origins)
+    padded[:, :width, 1 : 1 + width] = inverses
+    bands = padded.reshape(groups, size // 4, 4, 1 + size).swapaxes(2, 3)
+    up_to_diagonal = np.arange(1 + size) <= np.arange(4, size + 1, 4)[:, None]
+    return np.ascontiguousarray(bands[:, up_to_diagonal].reshape(groups, -1))
 
 
 @kernel

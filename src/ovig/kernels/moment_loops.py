@@ -11,6 +11,9 @@ import numpy as np
 from ovig.arrays import Floats, Ints
 from ovig.kernels.compiling import in_place, inlined, kernel
 
+MomentSums = tuple[Floats, Floats, Floats, Floats, Floats]
+"""The arrays that all moments have: `count`, `present`, `mean`, `scatter` and `fingerprints`."""
+
 
 @inlined
 def fingerprint(value: float) -> float:
@@ -84,21 +87,14 @@ def add_powers(
 
 @in_place
 def add_rows(
-    rows: Floats,
-    classes: Ints,
-    weights: Floats,
-    count: Floats,
-    present: Floats,
-    mean: Floats,
-    scatter: Floats,
-    fingerprints: Floats,
-    powers: Floats | None = None,
+    rows: Floats, classes: Ints, weights: Floats, sums: MomentSums, powers: Floats | None = None
 ) -> bool:
     """Add the rows to the sums in place, one at a time, by Welford's update (eqs 20-21).
 
     Return False, and change nothing, if a row has a gap or its class has had one. `powers` needs a
     full scatter.
     """
+    count, present, mean, scatter, fingerprints = sums
     row_count, width = rows.shape
     for t in range(row_count):
         for j in range(width):
@@ -137,11 +133,7 @@ def add_gapped_rows(
     rows: Floats,
     classes: Ints,
     weights: Floats,
-    count: Floats,
-    present: Floats,
-    mean: Floats,
-    scatter: Floats,
-    fingerprints: Floats,
+    sums: MomentSums,
     powers: Floats | None,
     pairs: Floats,
 ) -> None:
@@ -149,6 +141,7 @@ def add_gapped_rows(
 
     For each row, its class's sums are moved to the new mean, and the row is then added about it.
     """
+    count, present, mean, scatter, fingerprints = sums
     width = rows.shape[1]
     shift, centred, counted = np.empty(width), np.empty(width), np.empty(width)
     for t in range(len(rows)):
@@ -182,20 +175,16 @@ def add_gapped_rows(
 
 @kernel
 def class_means(
-    rows: Floats,
-    classes: Ints,
-    weights: Floats,
-    count: Floats,
-    present: Floats,
-    mean: Floats,
-    fingerprints: Floats,
-) -> None:
-    """Fill `count`, `present`, `mean` and `fingerprints`, which must be zeros, from these rows.
+    rows: Floats, classes: Ints, weights: Floats, class_count: int
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return the `count`, `present`, `mean` and `fingerprints` of these rows.
 
     A mean (eq. 16) leaves out the gaps. It is summed about its first value, so that a constant
     column has exactly that value as its mean.
     """
-    first = np.zeros(mean.shape)
+    shape = class_count, rows.shape[1]
+    count, fingerprints = np.zeros(class_count), np.zeros((class_count, 2, rows.shape[1]))
+    present, mean, first = np.zeros(shape), np.zeros(shape), np.zeros(shape)
     for t in range(rows.shape[0]):
         k, weight = classes[t], weights[t]
         count[k] += weight
@@ -217,25 +206,7 @@ def class_means(
         for j in range(mean.shape[1]):
             if present[k, j] > 0:
                 mean[k, j] = first[k, j] + mean[k, j] / present[k, j]
-
-
-@kernel
-def group_by_class(classes: Ints, class_count: int) -> tuple[Ints, Ints]:
-    """Return the rows' numbers, stably sorted by class, and where each class starts among them.
-
-    The starts end with the number of rows.
-    """
-    starts = np.zeros(class_count + 1, np.int64)
-    for k in classes:
-        starts[k + 1] += 1
-    for k in range(class_count):
-        starts[k + 1] += starts[k]
-    ends = starts.copy()
-    order = np.empty(len(classes), np.int64)
-    for t in range(len(classes)):
-        order[ends[classes[t]]] = t
-        ends[classes[t]] += 1
-    return order, starts
+    return count, present, mean, fingerprints
 
 
 @kernel

@@ -21,7 +21,7 @@ from ovig.kernels.lanes import (
     store,
     zeros,
 )
-from ovig.kernels.moment_loops import fingerprint, finite_or_zero, shift_powers
+from ovig.kernels.moment_loops import MomentSums, fingerprint, finite_or_zero, shift_powers
 
 _TILE_ROWS = 120
 # A panel has one more row, which carries the rows learned before to the new mean (Chan's rule).
@@ -127,23 +127,15 @@ def _add_products(
 
 @kernel
 def add_tiles(
-    rows: Floats,
-    order: Ints,
-    starts: Ints,
-    weights: Floats,
-    count: Floats,
-    present: Floats,
-    mean: Floats,
-    scatter: Floats,
-    fingerprints: Floats,
-    powers: Floats,
+    rows: Floats, order: Ints, starts: Ints, weights: Floats, moments: MomentSums, powers: Floats
 ) -> Ints:
     """Add the rows to the sums in place, a tile at a time. Return the numbers of the rows left out.
 
-    A tile that has any gap is left out whole. `order` and `starts` are from `group_by_class`. The
-    other arguments are as in `moment_loops`, with a full scatter, and the sums must not have had a
-    gap.
+    A tile that has any gap is left out whole. `order` and `starts` are from
+    `sums.counts.group_by_class`. The other arguments are as in `moment_loops`, with a full scatter,
+    and the sums must not have had a gap.
     """
+    count, present, mean, scatter, fingerprints = moments
     width = rows.shape[1]
     size = -(-width // PANEL) * PANEL
     tile, marks, products = (

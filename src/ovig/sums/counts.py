@@ -1,7 +1,7 @@
 """Weighted counts of rows: sparse tables of them (eq. 8), and how any count is subtracted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,17 +28,23 @@ def remaining(held: Floats, taken: Floats, slack: float | Floats = 0) -> Floats:
     `slack` is the rounding error that earlier subtractions may have left in `held`. Raises
     `DataError` if a count would be negative.
     """
-    return _without_rounding(held - taken, taken, slack)
-
-
-def _without_rounding(left: Floats, taken: Floats, slack: float | Floats) -> Floats:
-    """Apply the rules of `remaining` to the counts that are `left` once `taken` has gone."""
+    left = held - taken
     # However heavy the rows that leave, half a row is more than their rounding.
     rounding = np.minimum(_ROUNDING * taken, 0.5) + slack
     left = np.where((taken > 0) & (np.abs(left) <= rounding), 0, left)
     if (left < 0).any():
         raise never_learned("a negative count")
     return left
+
+
+def group_by_class(classes: Ints, class_count: int) -> tuple[Ints, Ints]:
+    """Return the rows' numbers, stably sorted by class, and where each class starts among them.
+
+    The starts end with the number of rows.
+    """
+    # NumPy sorts 16-bit numbers in linear time.
+    order = np.argsort(classes.astype(np.uint16), kind="stable")
+    return order, np.append(0, np.bincount(classes, minlength=class_count).cumsum())
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,18 +146,23 @@ class Counts:
     def __add__(self, other: "Counts") -> "Counts":
         if not (len(self) and len(other)):
             return self if len(self) else other
-        return Counts(*merge_counts(self.entries, other.entries, 1.0)[0])
+        return Counts(*merge_counts(self.entries, other.entries))
 
     def without(self, other: "Counts", slack: float) -> "Counts":
         """Return these counts less those of `other`, by the rules of `remaining`."""
         if not len(other):
             return self
-        entries, taken = merge_counts(self.entries, other.entries, -1.0)
-        left = _without_rounding(entries[3], taken, slack)
-        return Counts(*entries[:3], left)[left > 0]
+        # Merging with zeros lines up each side's weights with the keys of both.
+        ours, theirs = self + other._zeroed(), self._zeroed() + other
+        left = remaining(ours.weights, theirs.weights, slack)
+        return replace(ours, weights=left)[left > 0]
+
+    def _zeroed(self) -> "Counts":
+        """Return the same keys with weights of zero."""
+        return replace(self, weights=np.zeros(len(self)))
 
     def __mul__(self, factor: float) -> "Counts":
-        scaled = Counts(self.columns, self.buckets, self.classes, self.weights * factor)
+        scaled = replace(self, weights=self.weights * factor)
         return scaled if scaled.weights.all() else scaled[scaled.weights > 0]
 
     def moved(self, columns: Ints | None, classes: Ints | None) -> "Counts":

@@ -17,7 +17,7 @@ from ovig.errors import DataError, DataWarning
 from ovig.hashing import mix
 from ovig.kernels.threads import slices
 from ovig.sums.base import ArrayDifference, Layout, Sum
-from ovig.sums.counts import never_learned
+from ovig.sums.counts import group_by_class, never_learned
 from ovig.sums.fields import CLASS, NUMBER, STRING, Indices
 from ovig.sums.grid import GAP_KEY, Grid, column_order, keys_of
 from ovig.sums.marginals import NO_AXIS, Marginals
@@ -251,8 +251,8 @@ class Histograms(Sum):
             warnings.warn(DataWarning(cause, "scale them to a mean of 1"), stacklevel=2)
         amounts = np.maximum(np.rint(weights * UNIT), 1).astype(np.int64)
         for block in slices(len(classes), max(1024, _BLOCK_CELLS // (len(self.order) + 1))):
-            by_class = block.start + np.argsort(classes[block].astype(np.uint16), kind="stable")
-            runs = np.searchsorted(classes[by_class], np.arange(len(self.totals) + 1))
+            order, runs = group_by_class(classes[block], len(self.totals))
+            by_class = block.start + order
             self._count(keys_of(table[by_class], self.order), amounts[by_class], runs)
 
     def _check_total(self, more: float) -> None:

@@ -12,7 +12,7 @@ from ovig.kernels.scatter import add_tiles
 from ovig.kernels.threads import map_threads, slices, thread_count
 from ovig.sums import cancellation
 from ovig.sums.base import Layout, Sum
-from ovig.sums.counts import remaining
+from ovig.sums.counts import group_by_class, remaining
 from ovig.sums.description import ColumnMoments, Description, NumberColumns
 from ovig.sums.fields import CLASS, NUMBER, Indices, dense
 from ovig.tables.table import Rows
@@ -146,7 +146,7 @@ class Moments(Sum):
     def add_rows(self, rows: Floats, classes: Ints, weights: Floats) -> None:
         """Add `rows`, a C-ordered (rows, D) array, given each one's class number and weight."""
         if len(rows) <= _FEW_ROWS * len(self.count) or rows.size <= _FEW_CELLS:
-            arrays = self._kernel_arrays()
+            arrays = self.kernel_sums(), self.powers
             if self.pairs is None and kernels.add_rows(rows, classes, weights, *arrays):
                 return
             if not self.diagonal:
@@ -169,18 +169,18 @@ class Moments(Sum):
         for part in map_threads(lambda share: add_share(self.empty_like(), share), shares):
             self.absorb(part)
 
-    def _kernel_arrays(self) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats | None]:
-        """Return the arrays in the order in which the kernels take them."""
-        return self.count, self.present, self.mean, self.scatter, self.fingerprints, self.powers
+    def kernel_sums(self) -> kernels.MomentSums:
+        """Return the arrays that the kernels update in place, in the order that they take them."""
+        return self.count, self.present, self.mean, self.scatter, self.fingerprints
 
     def _add_slab(self, rows: Floats, classes: Ints, weights: Floats) -> None:
         """Add many rows: by `add_tiles` as far as that can take them, and the rest through BLAS."""
         if self.pairs is None and not self.diagonal and 0 < self.width < _WIDE:
-            order, starts = kernels.group_by_class(classes, len(self.count))
+            order, starts = group_by_class(classes, len(self.count))
             # One compiled form serves sums with and without powers.
             powers = np.zeros_like(self.fingerprints) if self.powers is None else self.powers
             rows = np.ascontiguousarray(rows)
-            gapped = add_tiles(rows, order, starts, weights, *self._kernel_arrays()[:-1], powers)
+            gapped = add_tiles(rows, order, starts, weights, self.kernel_sums(), powers)
             if not len(gapped):
                 return
             rows, classes, weights = rows[gapped], classes[gapped], weights[gapped]
@@ -189,12 +189,11 @@ class Moments(Sum):
     def _sums_of(self, rows: Floats, classes: Ints, weights: Floats) -> "Moments":
         """Return the sums of these rows alone: the means in one pass, and the rest by BLAS."""
         part = self.empty_like()
-        kernels.class_means(
-            rows, classes, weights, part.count, part.present, part.mean, part.fingerprints
-        )
+        means = kernels.class_means(rows, classes, weights, len(self.count))
+        part.count, part.present, part.mean, part.fingerprints = means
         if not self.diagonal and (part.present != part.count[:, None]).any():
             part.pairs = np.zeros((len(self.count), 2, self.width, self.width))
-        order, starts = kernels.group_by_class(classes, len(self.count))
+        order, starts = group_by_class(classes, len(self.count))
         tile = max(_LEAST_ROWS, _TILE_CELLS // max(1, self.width))
         for k in np.flatnonzero(part.count):
             for start in range(starts[k], starts[k + 1], tile):

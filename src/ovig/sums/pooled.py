@@ -95,10 +95,7 @@ class PooledMoments(Sum):
 
     def learn(self, rows: Rows) -> None:
         seen, places = np.unique(rows.classes, return_inverse=True)
-        numbers = rows.table.dense()
-        count, fingerprints = np.zeros(len(seen)), np.zeros((len(seen), 2, numbers.shape[1]))
-        present, mean = np.zeros((2, len(seen), numbers.shape[1]))
-        class_means(numbers, places, rows.weights, count, present, mean, fingerprints)
+        count, present, mean, _ = class_means(rows.table.dense(), places, rows.weights, len(seen))
         self.count[seen] += count
         self._move_means(seen, mean, present, self.present[seen] + present)
         self.total.learn(rows._replace(classes=np.zeros_like(rows.classes)))

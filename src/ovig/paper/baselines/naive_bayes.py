@@ -32,8 +32,7 @@ class GaussianBayes(Predictor):
         has been scored.
         """
         moments = self.moments
-        sums = moments.count, moments.present, moments.mean, moments.scatter, moments.fingerprints
-        return gaussian_scores(table.dense(), classes, weights, moments.floor, *sums)
+        return gaussian_scores(table.dense(), classes, weights, moments.floor, moments.kernel_sums())
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ovig.arrays import Floats, Ints
 from ovig.kernels.compiling import inlined, kernel
-from ovig.kernels.moment_loops import add_rows
+from ovig.kernels.moment_loops import MomentSums, add_rows
 
 
 @inlined
@@ -22,21 +22,14 @@ def _fit_class(count: float, squares: Floats, start: float, precision: Floats) -
 
 @kernel
 def gaussian_scores(
-    rows: Floats,
-    classes: Ints,
-    weights: Floats,
-    start: float,
-    count: Floats,
-    present: Floats,
-    mean: Floats,
-    scatter: Floats,
-    fingerprints: Floats,
+    rows: Floats, classes: Ints, weights: Floats, start: float, sums: MomentSums
 ) -> Floats:
     """Return the rows' log scores by eqs 3-7, of shape (rows, classes).
 
-    `start` is the initial variance, and the arrays after it are the fields of `DiagonalMoments`.
+    `start` is the initial variance, and `sums` are the arrays of `DiagonalMoments`.
     Unless `classes` is empty, each row is added to those in place once it has been scored.
     """
+    count, _, mean, scatter, _ = sums
     class_count, width = mean.shape
     precision, offset = np.zeros((class_count, width)), np.full(class_count, -np.inf)
     for seen in np.flatnonzero(count):
@@ -50,9 +43,7 @@ def gaussian_scores(
             scores[t, k] = offset[k] - 0.5 * min(distance, 1e300)
         if len(classes):
             one, k = slice(t, t + 1), classes[t]
-            add_rows(
-                rows[one], classes[one], weights[one], count, present, mean, scatter, fingerprints
-            )
+            add_rows(rows[one], classes[one], weights[one], sums)
             offset[k] = _fit_class(count[k], scatter[k, 0], start, precision[k])
     return scores
 
