@@ -93,10 +93,6 @@ class Shortlist:
         # This gives the first row with each key, in order of key, which the stable sort keeps.
         firsts = np.unique(keys, return_index=True)[1]
         best = firsts[np.argsort(ranks[firsts], kind="stable")[: self.size]]
-        new = best[best >= held]
-        if len(new):
-            parts = [self.batch] if self.batch else []
-            # Where each of the best rows is, once the new ones are put after those held.
-            places = np.where(best < held, best, held + np.cumsum(best >= held) - 1)
-            self.batch = take_rows(join_pool([*parts, take_rows(batch, new - held)]), places)
-            self.keys, self.ranks = keys[best], ranks[best]
+        if (best >= held).any():
+            both = join_pool([self.batch, batch]) if self.batch else batch
+            self.batch, self.keys, self.ranks = take_rows(both, best), keys[best], ranks[best]

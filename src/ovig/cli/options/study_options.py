@@ -58,8 +58,8 @@ def _print_errors(table: "ResultTable") -> None:
     from ovig.evaluation.reports.page import as_text
 
     def row(label: str, sets: Sequence[str]) -> list[str]:
-        errors = [as_text(table.mean_over(sets, model)) or "failed" for model in table.models]
-        return [label, as_text(table.majority_error(sets)), *errors]
+        errors = [as_text(table.ours(model, *sets).error) or "failed" for model in table.models]
+        return [label, as_text(table.majority_error(*sets)), *errors]
 
     rows = [["error", "majority", *table.models], *(row(name, [name]) for name in table.sets)]
     sets = table.complete_sets(table.working_models())

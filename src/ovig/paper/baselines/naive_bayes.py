@@ -6,7 +6,7 @@ import numpy as np
 
 from ovig.arrays import Floats, Ints, find
 from ovig.paper.baselines.value_counts import ValueCounts, value_keys
-from ovig.paper.kernels.bayes_loops import add_column_scores, gaussian_scores, running_log_counts
+from ovig.paper.kernels.bayes_loops import add_column_scores, gaussian_scores
 from ovig.predictors.predictor import Predictor
 from ovig.recipes.recipe import Recipe
 from ovig.recipes.settings import number
@@ -52,11 +52,12 @@ class DiscreteBayes(Predictor):
         change.
         """
         class_count = len(self.sums.counts)
-        if len(classes):
-            scores = running_log_counts(self.sums.counts, classes, weights)
-        else:
-            with np.errstate(divide="ignore"):
-                scores = np.tile(np.log(self.sums.counts), (len(table), 1))
+        # Summed downwards, this gives each class's weight before each row, for eq. 2.
+        added = np.zeros((1 + len(table), class_count))
+        added[0] = self.sums.counts
+        added[1 + np.arange(len(classes)), classes] = weights
+        with np.errstate(divide="ignore"):
+            scores: Floats = np.log(added.cumsum(axis=0)[:-1])
         for counts, keys, present in zip(self.sums.by_column(), *value_keys(table), strict=True):
             places = np.full(len(table), -1)
             distinct, places[present] = np.unique(keys[present], return_inverse=True)

@@ -80,18 +80,3 @@ def add_column_scores(
             values += not known
             cells[place, classes[t]] += weights[t]
             totals[classes[t]] += weights[t]
-
-
-@kernel
-def running_log_counts(counts: Floats, classes: Ints, weights: Floats) -> Floats:
-    """Return the log of each class's weight before each row (eq. 2, up to a constant).
-
-    The result is (rows, classes). `counts` are the weights before the first row, and do not change.
-    """
-    counts = counts.copy()
-    logs, scores = np.log(counts), np.empty((len(classes), len(counts)))
-    for t, k in enumerate(classes):
-        scores[t] = logs
-        counts[k] += weights[t]
-        logs[k] = np.log(counts[k])
-    return scores

@@ -1,5 +1,6 @@
 """The model `ovig`: the paper's online classifier."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -110,23 +111,15 @@ class OVIGSums(Sum):
 
     def _run_algorithm_2(self, rows: Rows, scores: Floats) -> Floats:
         """Learn the rows in order, and fill in and return `scores`, unless that is empty."""
-        moments, live, published = self.parts["moments"], self._live, self._published
-        if live is None or published is None:
-            live, published = self._live_factors(), self.published_factors()
-        X, classes, weights, prior = rows.table.numbers, rows.classes, rows.weights, moments.prior
-        arguments = X, classes, weights, live, published, prior.beta0, prior.v0, self._always
-        if len(X) == 1:  # Row by row, the overhead of `learn` would show.
-            kernels.test_then_train(*arguments, scores)
-            moments.add_rows(X, classes, weights)
-        elif X.size + _ROW_COST * len(X) < _WORTH_A_THREAD:
-            kernels.test_then_train(*arguments, scores)
+        moments, X = self.parts["moments"], rows.table.numbers
+        prior, factors = moments.prior, (self._live_factors(), self.published_factors())
+        arguments = X, rows.classes, rows.weights, *factors, prior.beta0, prior.v0, self._always
+        row_loop = partial(kernels.test_then_train, *arguments, scores)
+        if X.size + _ROW_COST * len(X) < _WORTH_A_THREAD:
+            row_loop()
             moments.learn(rows)
         else:  # The row loop and the moments share no array, so they can run at once.
-            jobs = (
-                partial(kernels.test_then_train, *arguments, scores),
-                partial(moments.learn, rows),
-            )
-            list(map_threads(lambda job: job(), jobs))
+            list(map_threads(operator.call, [row_loop, partial(moments.learn, rows)]))
         return scores
 
     def add(self, other: Self) -> None:

@@ -6,18 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from ovig.arrays import Floats
-from ovig.errors import SettingError
 from ovig.paper.kernels.factors import COUNT, NUMBERS
 from ovig.paper.models.wishart import (
     Prior,
     PriorSettings,
     WishartMoments,
     WishartPredictor,
-    finite_setting,
     read_factor,
     write_factor,
 )
 from ovig.recipes.recipe import Recipe
+from ovig.recipes.settings import number
 from ovig.sums.base import Sums
 
 # Each step divides the distance to the fixed point by v, so only a v close to 1 needs this many.
@@ -38,8 +37,7 @@ class VIGRecipe(Recipe):
         """The iteration stops once a step raises the lower bound by less than this."""
 
     def sums(self) -> Sums:
-        if finite_setting("tol", self.settings.tol) <= 0:
-            raise SettingError(f"tol must be above 0, not {self.settings.tol}")
+        number("tol", self.settings.tol)
         return Sums(moments=WishartMoments(self.settings))
 
     def solve(self, sums: Sums) -> WishartPredictor:

@@ -59,7 +59,7 @@ class Posterior(NamedTuple):
     """The square roots of the diagonal of H⁻¹, of shape (classes, columns)."""
 
 
-def finite_setting(name: str, value: object, most_axes: int = 0) -> Floats:
+def _finite_setting(name: str, value: object, most_axes: int = 0) -> Floats:
     """Return a setting as a float array, or raise `SettingError` if it cannot be one.
 
     It may have at most `most_axes` dimensions, and each number must be below 1e100 in size.
@@ -81,9 +81,9 @@ class Prior:
     """
 
     def __init__(self, settings: PriorSettings, width: int) -> None:
-        m0, scale = finite_setting("m0", settings.m0, 1), finite_setting("W0", settings.W0, 2)
-        self.beta0 = float(finite_setting("beta0", settings.beta0))
-        self.v0 = float(width if settings.v0 is None else finite_setting("v0", settings.v0))
+        m0, scale = _finite_setting("m0", settings.m0, 1), _finite_setting("W0", settings.W0, 2)
+        self.beta0 = float(_finite_setting("beta0", settings.beta0))
+        self.v0 = float(width if settings.v0 is None else _finite_setting("v0", settings.v0))
         if self.beta0 <= 0:
             raise SettingError(f"beta0 must be above 0, not {settings.beta0}")
         if self.v0 <= width - 1:

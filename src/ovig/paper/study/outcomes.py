@@ -1,12 +1,12 @@
 """A study's outcomes, arranged by data set and model, and their averages."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ovig.arrays import Floats
 from ovig.paper.study import published
+from ovig.paper.study.published import Figures
 from ovig.paper.study.runs import Failure, Outcome, Result, Run
 from ovig.paper.study.significance import FEWEST_SHUFFLES, Duel, wilcoxon
 
@@ -27,24 +27,24 @@ class ResultTable:
         self.models = list(dict.fromkeys(run.model for run in runs))
         self.failures: dict[tuple[str, str], str] = {}
         """For each (set, model) that failed, the reason of its first failure."""
-        cells: defaultdict[tuple[str, str], dict[int, Result]] = defaultdict(dict)
-        for run in runs:
-            outcome = outcomes[run]
-            if isinstance(outcome, Failure):
-                self.failures.setdefault((run.dataset.name, run.model), outcome.reason)
-            else:
-                cells[run.dataset.name, run.model][run.seed] = outcome
-        self.cells = {cell: results for cell, results in cells.items() if cell not in self.failures}
+        self.cells: dict[tuple[str, str], dict[int, Result]] = {}
         """For each other (set, model), its results by seed."""
+        for run in runs:
+            outcome, cell = outcomes[run], (run.dataset.name, run.model)
+            if isinstance(outcome, Failure):
+                self.failures.setdefault(cell, outcome.reason)
+                self.cells.pop(cell, None)
+            elif cell not in self.failures:
+                self.cells.setdefault(cell, {})[run.seed] = outcome
 
     def working_models(self, name: str | None = None) -> list[str]:
         """Return the models that have results on that data set or, with no name, on any set."""
         sets = self.sets if name is None else [name]
         return [model for model in self.models if any((s, model) in self.cells for s in sets)]
 
-    def published_models(self, models: Iterable[str]) -> list[str]:
-        """Return those of the models for which the paper has figures on these data sets."""
-        return [model for model in models if self.beside_paper and model in published.METHODS]
+    def in_paper(self, model: str) -> bool:
+        """Return whether the paper has figures for the model on these data sets."""
+        return self.beside_paper and model in published.METHODS
 
     def complete_sets(self, models: Sequence[str]) -> list[str]:
         """Return the data sets on which all these models have results, and so can be compared."""
@@ -58,23 +58,25 @@ class ResultTable:
         """Return a measure of each run in a cell, with the runs along the first axis."""
         return np.array([getattr(run, measure) for run in self.cells[name, model].values()])
 
-    def mean(self, name: str, model: str, measure: str = "error") -> float:
-        """Return the mean of a measure over a cell's runs, or NaN if the cell has failed."""
-        failed = (name, model) not in self.cells
-        return np.nan if failed else float(self.values(name, model, measure).mean())
+    def ours(self, model: str, *sets: str) -> Figures:
+        """Return a model's figures, averaged over these data sets, or NaNs if it failed on any.
 
-    def mean_over(self, sets: Sequence[str], model: str, measure: str = "error") -> float:
-        """Return the mean of a model's means on these data sets, or NaN if it failed on any."""
-        return float(np.mean([self.mean(name, model, measure) for name in sets]))
+        The deviation is that of a sample, and so is NaN for a single run.
+        """
+        by_set = []
+        for name in sets:
+            if (name, model) not in self.cells:
+                return Figures()
+            errors, seconds = self.values(name, model), self.values(name, model, "seconds")
+            deviation = errors.std(ddof=1) if len(errors) > 1 else np.nan
+            by_set.append(Figures(errors.mean(), deviation, seconds.mean()))
+        return _average(by_set)
 
-    def summary(self, name: str, model: str) -> tuple[float, float]:
-        """Return the error's mean and sample standard deviation, which is NaN for a single run."""
-        errors = self.values(name, model)
-        return float(errors.mean()), float(errors.std(ddof=1)) if len(errors) > 1 else np.nan
-
-    def is_best(self, name: str, model: str) -> bool:
-        """Return whether no other model has a lower mean error on that data set."""
-        return all(self.mean(name, model) <= self.mean(name, m) for m in self.working_models(name))
+    def papers(self, model: str, *sets: str) -> Figures:
+        """Return the paper's figures for a model, averaged likewise, or NaNs if it has none."""
+        if not self.in_paper(model):
+            return Figures()
+        return _average([published.FIGURES[name, model] for name in sets])
 
     def warnings(self, name: str) -> list[str]:
         """Return the distinct warnings of the runs on that data set."""
@@ -87,11 +89,10 @@ class ResultTable:
         It is averaged over the runs of the model that made most, since shuffles that were cut
         short hold different rows.
         """
-        models = self.working_models(name)
-        most_run = max(models, key=lambda model: len(self.cells[name, model]), default="")
-        return self.mean(name, most_run, measure)
+        runs = (self.values(name, model, measure) for model in self.working_models(name))
+        return float(max(runs, key=len, default=np.array([np.nan])).mean())
 
-    def majority_error(self, sets: Sequence[str]) -> float:
+    def majority_error(self, *sets: str) -> float:
         """Return the mean, over these data sets, of the error of answering the commonest class."""
         return float(np.mean([self.set_measure(name, "majority") for name in sets]))
 
@@ -106,3 +107,12 @@ class ResultTable:
         if control == rival or len(seeds) < FEWEST_SHUFFLES:
             return None
         return wilcoxon([ours[s].error for s in seeds], [theirs[s].error for s in seeds])
+
+
+def _average(by_set: Sequence[Figures]) -> Figures:
+    """Return the means over some data sets, with the root mean square of their deviations.
+
+    That is how the paper computes the last rows of its Tables 2 and 3.
+    """
+    errors, deviations, seconds, _ = np.transpose(by_set)
+    return Figures(errors.mean(), np.sqrt(np.mean(deviations**2)), seconds.mean())

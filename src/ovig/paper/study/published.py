@@ -5,6 +5,7 @@ T.T.T. Nguyen, T.T. Nguyen, R. Sharma and A.W.-C. Liew, "A lossless online Bayes
 """
 
 import csv
+import math
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -24,13 +25,13 @@ class SetShape(NamedTuple):
 
 
 class Figures(NamedTuple):
-    """One method's results on one data set, as means and a standard deviation over 10 shuffles."""
+    """One method's results, as means and a standard deviation over the shuffles."""
 
-    error: float
-    deviation: float
-    p: float
-    """The p-value of Wilcoxon's test against OVIG, or NaN for OVIG itself."""
-    seconds: float
+    error: float = math.nan
+    deviation: float = math.nan
+    seconds: float = math.nan
+    p: float = math.nan
+    """The paper's p-value for Wilcoxon's test against OVIG on one data set."""
 
 
 class MovieFigures(NamedTuple):

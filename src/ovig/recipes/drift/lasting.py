@@ -1,7 +1,6 @@
 """The adaptive model's expert that never forgets, which is the model `gaussian`."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
@@ -20,21 +19,6 @@ _WORK_A_ROW = 2**17
 # Up to this many small blocks are buffered and learned together, since one costs as much as dozens.
 _MOST_BUFFERED = 64
 _GAUSSIAN = Gaussian({})
-
-
-class _Snapshot:
-    """Sums that will not change again, and their predictor, which is solved on first use."""
-
-    def __init__(self, sums: Sums) -> None:
-        self.sums = sums
-
-    @cached_property
-    def predictor(self) -> GaussianPredictor:
-        return _GAUSSIAN.solve(self.sums)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """Leave the predictor out of a pickle."""
-        return _Snapshot, (self.sums,)
 
 
 class LastingExpert(Memory):
@@ -59,7 +43,8 @@ class LastingExpert(Memory):
 
     def _set_sums(self, live: Sums, lagging: Sums) -> None:
         """Replace the live sums and the snapshot, and empty the buffer."""
-        self._live, self._lagging, self._seen = live, _Snapshot(lagging), live.counts > 0
+        self._live, self._lagging, self._seen = live, lagging, live.counts > 0
+        self._predictor: GaussianPredictor | None = None  # The snapshot's, solved on first use.
         self._buffered: tuple[Rows, ...] = ()
 
     def _current_sums(self) -> Sums:
@@ -70,16 +55,17 @@ class LastingExpert(Memory):
         return sums
 
     def contents(self) -> dict[str, Memory]:
-        return {"live": self._current_sums(), "lagging": self._lagging.sums}
+        return {"live": self._current_sums(), "lagging": self._lagging}
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_live": self._current_sums(), "_buffered": ()}
+        """Leave the buffered rows and the predictor out of a pickle."""
+        return vars(self) | {"_live": self._current_sums(), "_buffered": (), "_predictor": None}
 
     def bytes_needed(self, layout: Layout) -> int:
         return 2 * self._live.bytes_needed(layout)
 
     def reindex(self, layout: Layout, indices: Indices) -> None:
-        both = self._current_sums(), self._lagging.sums.copy()
+        both = self._current_sums(), self._lagging.copy()
         for sums in both:
             sums.reindex(layout, indices)
         self._set_sums(*both)
@@ -121,19 +107,21 @@ class LastingExpert(Memory):
         A class that is newer than the snapshot ties with its best class, so that the other experts
         decide.
         """
-        scores = self._lagging.predictor.scores(table)
-        unsolved = self._seen & (self._lagging.sums.counts == 0)
+        if self._predictor is None:
+            self._predictor = _GAUSSIAN.solve(self._lagging)
+        scores = self._predictor.scores(table)
+        unsolved = self._seen & (self._lagging.counts == 0)
         if unsolved.any():
             scores[:, unsolved] = scores.max(axis=1, keepdims=True)
         return scores
 
     def arrays(self) -> Arrays:
-        live, lagging = self._current_sums().arrays(), self._lagging.sums.arrays()
+        live, lagging = self._current_sums().arrays(), self._lagging.arrays()
         return super().arrays() | nest("live", live) | nest("lagging", lagging)
 
     def restore(self, arrays: Arrays) -> None:
         super().restore(arrays)
-        both = self._current_sums(), self._lagging.sums.copy()
+        both = self._current_sums(), self._lagging.copy()
         for name, sums in zip(("live", "lagging"), both, strict=True):
             sums.restore(unnest(name, arrays))
         self._set_sums(*both)

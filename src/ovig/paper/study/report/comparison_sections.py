@@ -1,6 +1,5 @@
 """The sections that set models side by side: Tables 1-3 and A2, Figures 1 and 3, and the curves."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +25,7 @@ def sets_section(table: ResultTable) -> Section:
             cells.append(
                 Cell(as_text(ours, ",.0f"), "" if theirs in (None, ours) else f"{theirs:,}")
             )
-        rows.append((name, [*cells, Cell(as_text(table.majority_error([name])))]))
+        rows.append((name, [*cells, Cell(as_text(table.majority_error(name)))]))
         warnings += [f"Warning on {name}: {warning}" for warning in table.warnings(name)]
     note = "The majority error is that of always answering the commonest class."
     if table.beside_paper:
@@ -41,33 +40,22 @@ def errors_section(table: ResultTable) -> Section:
     control, working = table.models[0], table.working_models()
     sets = table.complete_sets(working)
     rows = [(name, _error_row(table, name)) for name in table.sets]
-    totals = [("shuffles", [Cell(), *(Cell(str(table.repeats(model))) for model in table.models)])]
-    section = Section("Errors", _size_warnings(table))
+    section, totals = Section("Errors", _size_warnings(table)), []
     if sets:
-        majority = table.majority_error(sets)
-        ours = {m: _average([table.summary(name, m) for name in sets]) for m in working}
-        theirs = {
-            model: _average([published.FIGURES[name, model][:2] for name in sets])
-            for model in table.published_models(working)
-        }
-        missing = (np.nan, np.nan)
-        cells = [
-            Cell(with_spread(*ours.get(model, missing)), with_spread(*theirs.get(model, missing)))
-            for model in table.models
-        ]
-        totals.insert(
-            0, (f"mean of {counted(len(sets), 'set')}", [Cell(as_text(majority)), *cells])
-        )
+        majority, of_sets = table.majority_error(*sets), counted(len(sets), "set")
+        means = [_mean_error_cell(table, model, *sets) for model in table.models]
+        totals.append((f"mean of {of_sets}", [Cell(as_text(majority)), *means]))
         drawing = figures.bars(
             "test-then-train error",
-            {model: error for model, (error, _) in ours.items()},
-            {model: error for model, (error, _) in theirs.items()},
-            [spread for _, spread in ours.values()],
+            {model: table.ours(model, *sets).error for model in working},
+            [table.papers(model, *sets).error for model in working],
+            [table.ours(model, *sets).deviation for model in working],
             majority,
         )
-        title = table.title("Figure 1", f"Mean error over {counted(len(sets), 'set')}")
+        title = table.title("Figure 1", f"Mean error over {of_sets}")
         note = "A whisker is the root mean square of the sets' standard deviations."
         section.pictures.append(Picture(title, drawing, note, "errors.svg"))
+    totals.append(("shuffles", [Cell(), *(Cell(str(table.repeats(m))) for m in table.models)]))
     if len(sets) < len(table.sets):
         section.notes.append("Means and ranks leave out each set on which a model failed.")
     note = (
@@ -89,32 +77,30 @@ def _size_warnings(table: ResultTable) -> list[str]:
     ]
 
 
+def _mean_error_cell(table: ResultTable, model: str, *sets: str) -> Cell:
+    """Return a model's error and its deviation over these data sets, above the paper's."""
+    ours, papers = table.ours(model, *sets), table.papers(model, *sets)
+    return Cell(
+        with_spread(ours.error, ours.deviation), with_spread(papers.error, papers.deviation)
+    )
+
+
 def error_cell(table: ResultTable, name: str, model: str) -> Cell:
     """Return a model's error on a data set, in bold if it is the lowest, or else why it failed."""
+    cell = _mean_error_cell(table, model, name)
     if (name, model) in table.failures:
-        return Cell(table.failures[name, model], failed=True)
-    return Cell(with_spread(*table.summary(name, model)), strong=table.is_best(name, model))
+        return replace(cell, text=table.failures[name, model], failed=True)
+    lowest = min(table.ours(rival, name).error for rival in table.working_models(name))
+    return replace(cell, strong=table.ours(model, name).error == lowest)
 
 
 def _error_row(table: ResultTable, name: str) -> list[Cell]:
     """Return one data set's row of Tables 2 and 3: the majority error, and then each model's."""
-    cells = [Cell(as_text(table.majority_error([name])))]
+    cells = [Cell(as_text(table.majority_error(name)))]
     for model in table.models:
-        cell = error_cell(table, name, model)
-        if table.published_models([model]):
-            cell = replace(cell, paper=with_spread(*published.FIGURES[name, model][:2]))
-        duel = table.duel(name, table.models[0], model)
+        cell, duel = error_cell(table, name, model), table.duel(name, table.models[0], model)
         cells.append(replace(cell, mark=_ARROWS[duel.verdict]) if duel else cell)
     return cells
-
-
-def _average(summaries: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    """Return the mean of the errors and the root mean square of their standard deviations.
-
-    That is how the paper computes the last rows of its Tables 2 and 3.
-    """
-    errors, deviations = np.transpose(summaries)
-    return float(errors.mean()), float(np.sqrt(np.mean(deviations**2)))
 
 
 def time_section(table: ResultTable) -> Section:
@@ -123,36 +109,25 @@ def time_section(table: ResultTable) -> Section:
     note = "Processor seconds for one shuffle on one thread, without reading or compiling."
     if table.beside_paper:
         note += " The paper's are from other programs on another machine."
-    if sets := table.complete_sets(table.working_models()):
-        totals.append((f"mean of {counted(len(sets), 'set')}", _time_row(table, sets)))
-        drawing = figures.bars("seconds a set", *_mean_seconds(table, sets), log=True)
+    working = table.working_models()
+    if sets := table.complete_sets(working):
+        totals.append((f"mean of {counted(len(sets), 'set')}", _time_row(table, *sets)))
+        ours = {model: table.ours(model, *sets).seconds for model in working}
+        papers = [table.papers(model, *sets).seconds for model in working]
+        drawing = figures.bars("seconds a set", ours, papers, log=True)
         title = table.title("Figure 3", "Mean run time")
         section.pictures.append(Picture(title, drawing, filename="seconds.svg"))
-    rows = [(name, _time_row(table, [name])) for name in table.sets]
+    rows = [(name, _time_row(table, name)) for name in table.sets]
     title = table.title("Table A2", "Run time")
     section.listings.append(Listing(title, note, ["set", *table.models], rows, totals))
     return section
 
 
-def _mean_seconds(
-    table: ResultTable, sets: Sequence[str]
-) -> tuple[dict[str, float], dict[str, float]]:
-    """Return our mean run times and the paper's, by model. Each of the sets has the same models."""
-    ours = {m: table.mean_over(sets, m, "seconds") for m in table.working_models(sets[0])}
-    theirs = {
-        model: float(np.mean([published.FIGURES[name, model].seconds for name in sets]))
-        for model in table.published_models(ours)
-    }
-    return ours, theirs
-
-
-def _time_row(table: ResultTable, sets: Sequence[str]) -> list[Cell]:
+def _time_row(table: ResultTable, *sets: str) -> list[Cell]:
     """Return a row of Table A2, with each model's mean run time on these data sets."""
-    ours, theirs = _mean_seconds(table, sets)
-    return [
-        Cell(as_text(ours.get(model, np.nan), ",.3f"), as_text(theirs.get(model, np.nan), ",.2f"))
-        for model in table.models
-    ]
+    ours = [as_text(table.ours(model, *sets).seconds, ",.3f") for model in table.models]
+    papers = [as_text(table.papers(model, *sets).seconds, ",.2f") for model in table.models]
+    return list(map(Cell, ours, papers))
 
 
 def curves_section(table: ResultTable) -> Section:
@@ -166,7 +141,7 @@ def curves_section(table: ResultTable) -> Section:
         }
         if series:
             rows = np.asarray(next(iter(series.values())).x)
-            majority = figures.Series(rows, np.full(len(rows), table.majority_error([name])))
+            majority = figures.Series(rows, np.full(len(rows), table.majority_error(name)))
             drawing = figures.lines(series, majority, ("rows", "error"), table.models, curves=True)
             section.pictures.append(Picture(name, drawing))
     return section

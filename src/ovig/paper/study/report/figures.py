@@ -48,20 +48,20 @@ def _legend_above(axes: "Axes") -> None:
 def bars(
     label: str,
     values: Mapping[str, float],
-    paper: Mapping[str, float],
+    paper: Sequence[float],
     spreads: Sequence[float] | None = None,
     majority: float | None = None,
     log: bool = False,
 ) -> "Axes":
-    """Draw a horizontal bar for each model's value, with a diamond at the paper's.
+    """Draw a horizontal bar for each model's value, with a diamond at the paper's unless it is NaN.
 
     `label` names the x axis, which `log` makes logarithmic. `spreads` adds a whisker to each bar,
     and `majority` adds a dotted vertical line.
     """
     axes = _row_axes(len(values))
     axes.barh(list(values), list(values.values()), xerr=spreads, color=_BAR, capsize=3, log=log)
-    if paper:
-        axes.plot(list(paper.values()), list(paper), "D", color=_PAPER, ms=5, label="the paper")
+    if not np.isnan(paper).all():
+        axes.plot(paper, list(values), "D", color=_PAPER, ms=5, label="the paper")
     if majority is not None:
         axes.axvline(majority, color=GREY, ls=":", label="majority class")
     if log:

@@ -21,11 +21,11 @@ def movie_section(table: ResultTable) -> Section:
         series[model] = figures.Series(_TOP_K, errors, paper=paper.top_errors)
         paper_top_1 = with_spread(paper.top_errors[0], paper.deviation)
         from_top_2 = zip(errors[1:], paper.top_errors[1:], strict=True)
-        seconds = table.mean(MOVIE_SET, model, "seconds")
+        ours = table.ours(model, MOVIE_SET)
         cells = [
-            Cell(with_spread(*table.summary(MOVIE_SET, model)), paper_top_1),
-            *(Cell(as_text(ours), as_text(theirs)) for ours, theirs in from_top_2),
-            Cell(as_text(seconds, ",.2f"), as_text(paper.seconds, ",.2f")),
+            Cell(with_spread(ours.error, ours.deviation), paper_top_1),
+            *(Cell(as_text(error), as_text(printed)) for error, printed in from_top_2),
+            Cell(as_text(ours.seconds, ",.2f"), as_text(paper.seconds, ",.2f")),
             Cell(str(table.repeats(model))),
         ]
         rows.append((model, cells))

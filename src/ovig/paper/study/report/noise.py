@@ -32,10 +32,10 @@ def noise_section(study: Study, outcomes: Mapping[Run, Outcome]) -> Section:
         note += " The paper draws these results, and prints no figures to set beside ours."
     section = Section("Label noise", [note])
     for number, name in enumerate(tables[0].sets, start=1):
-        majority, series = [table.majority_error([name]) for table in tables], {}
+        majority, series = [table.majority_error(name) for table in tables], {}
         for model in models:
             if all((name, model) in table.cells for table in tables):
-                errors, spreads = np.transpose([table.summary(name, model) for table in tables])
+                errors, spreads, *_ = np.transpose([table.ours(model, name) for table in tables])
                 series[model] = figures.Series(_PERCENTS, errors, np.nan_to_num(spreads))
         if series:
             labels = ("wrong labels, %", "error on clean rows")

@@ -30,7 +30,7 @@ def wilcoxon_section(table: ResultTable) -> Section:
     rows: dict[str, list[Cell]] = {name: [] for name in table.sets}
     tallies = []
     for rival in rivals:
-        in_paper = control == published.METHODS[0] and table.published_models([rival])
+        in_paper = control == published.METHODS[0] and table.in_paper(rival)
         theirs = []
         for name, duel in zip(table.sets, ours[rival], strict=True):
             theirs.append(_published_duel(name, rival) if duel and in_paper else None)
@@ -73,7 +73,7 @@ def ranks_sections(table: ResultTable) -> list[Section]:
     own beside its figures, and a second section ranks them together with any other models.
     """
     working = table.working_models()
-    if len(table.published_models(working)) < len(published.METHODS):
+    if sum(map(table.in_paper, working)) < len(published.METHODS):
         return [_ranks(table, working, "Ranks", "ranks.svg", beside_paper=False)]
     sections = [_ranks(table, published.METHODS, "Ranks", "ranks.svg", beside_paper=True)]
     if len(working) > len(published.METHODS):
@@ -88,7 +88,7 @@ def _ranks(
     sets = table.complete_sets(models)
     if len(models) < 2 or len(sets) < 2:
         return Section(heading, ["Ranking needs two models that both ran on two sets or more."])
-    ranked = friedman(np.array([[table.mean(s, m) for m in models] for s in sets]), models)
+    ranked = friedman(np.array([[table.ours(m, s).error for m in models] for s in sets]), models)
     note = f"Friedman's test that all perform alike on {len(sets):,} sets: p = {ranked.p:.2g}."
     if beside_paper:
         note += (

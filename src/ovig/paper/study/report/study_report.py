@@ -6,7 +6,7 @@ from ovig.evaluation.reports.page import Section
 from ovig.paper.study.design import Study
 from ovig.paper.study.outcomes import ResultTable
 from ovig.paper.study.report import comparison_sections, movie, noise, significance_sections
-from ovig.paper.study.runs import Outcome, Result, Run
+from ovig.paper.study.runs import Outcome, Run
 
 
 def sections_of(study: Study, outcomes: Mapping[Run, Outcome]) -> list[Section]:
@@ -33,11 +33,6 @@ def sections_of(study: Study, outcomes: Mapping[Run, Outcome]) -> list[Section]:
 
 def _cut_short(runs: Sequence[Run], outcomes: Mapping[Run, Outcome]) -> list[str]:
     """Return a note that names the data sets on which the runs met their row limit, if any did."""
-    cut = {}
-    for run in runs:
-        outcome = outcomes[run]
-        if isinstance(outcome, Result) and outcome.rows == run.rows:
-            cut[run.dataset.name] = outcome.rows
-    if not cut:
-        return []
-    return [f"Only {max(cut.values()):,} shuffled rows were used of: {', '.join(cut)}."]
+    table, limit = ResultTable(runs, outcomes), runs[0].rows  # They all have the same limit.
+    cut = [name for name in table.sets if table.set_measure(name, "rows") == limit]
+    return [f"Only {limit:,} shuffled rows were used of: {', '.join(cut)}."] if cut else []
