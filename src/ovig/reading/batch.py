@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -89,7 +89,7 @@ def join(batches: Sequence[Batch]) -> Batch:
         Table.joined(aligned),
         order=reduce(alignment.joined, (table.names for table in tables)),
         origins=np.concatenate(origins),
-        describe=_Places(tuple(files)),
+        describe=partial(_describe_joined, tuple(files)),
         conventions=last.table.conventions,
     )
     labels = [batch.labels for batch in batches if batch.labels is not None]
@@ -104,15 +104,7 @@ def join(batches: Sequence[Batch]) -> Batch:
     )
 
 
-@dataclass(frozen=True)
-class _Places:
-    """Describes the origin of a joined row.
-
-    The high bits number its file, and the rest its line.
-    """
-
-    files: tuple[Callable[[int], str], ...]
-
-    def __call__(self, origin: int) -> str:
-        file, line = divmod(origin, 1 << _LINE_BITS)
-        return self.files[file](line)
+def _describe_joined(files: Sequence[Callable[[int], str]], origin: int) -> str:
+    """Describe a joined row's origin, whose high bits number its file and the rest its line."""
+    file, line = divmod(origin, 1 << _LINE_BITS)
+    return files[file](line)

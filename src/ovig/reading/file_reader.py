@@ -55,9 +55,7 @@ class FileReader:
         self.kept = [roles.title(name) for name in roles.kept]
         self.kept_types = [self._file.arrow_types.get(name) for name in roles.kept]
         self._converter = self._new_converter()
-        self._request = ColumnRequest(
-            self._wants, self._wants_text, self._is_settled, self._converter.decimal, share
-        )
+        self._request = ColumnRequest(self._wants, self._wants_text, self._is_settled, share)
         self._place = Place(self.name, self._file.place)
         self._stream.bytes_read = 0
         self._columns = Columns()
@@ -269,10 +267,8 @@ class FileReader:
         titles = self._roles.features
         features: dict[str, Cells] = {}
         for name in filter(block.columns.__contains__, titles):
-            declared = self._declared_type(name)
-            cells = self._converter.column(
-                titles[name], block.columns[name], declared, block.faults
-            )
+            raw, declared = block.columns[name], self._declared_type(name)
+            cells = self._converter.column(titles[name], raw, declared, block.faults)
             if cells is not None:
                 features[titles[name]] = cells
         plain = Table.of(len(block.origins), features, ())

@@ -84,8 +84,6 @@ class Conventions:
 
     def only(self, columns: Columns) -> "Conventions":
         """Return the conventions without the types of any columns but these."""
-        if all(name in columns.kinds for name in self.types):
-            return self
         return self.with_types({n: kind for n, kind in self.types.items() if n in columns.kinds})
 
     def to_json(self) -> dict[str, Any]:

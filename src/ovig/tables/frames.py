@@ -232,10 +232,8 @@ def _from_series(name: str, series: Any) -> Iterable[Declared]:
             return [(name, numbers, FLAG if series.dtype.kind == "b" else NUMBER)]
         series = series.astype(object)
     cells = series.to_numpy()
-    first = (
-        next((cell for cell in cells if not _is_gap(cell)), None) if cells.dtype == object else 0
-    )
-    if isinstance(first, dict | list | np.ndarray):
+    filled = (cell for cell in cells if not _is_gap(cell))
+    if cells.dtype == object and isinstance(next(filled, None), dict | list | np.ndarray):
         return _from_records([{} if _is_gap(cell) else {name: cell} for cell in cells])
     return [_from_array(name, cells)]
 

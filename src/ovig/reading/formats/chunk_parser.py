@@ -32,7 +32,6 @@ class ParsePlan(NamedTuple):
     """The positions of the columns that must not become floats."""
     wanted: tuple[int, ...]
     """The positions of the columns to give."""
-    decimal: str | None
     share: Share
     """The chunks that are to be parsed at all."""
 
@@ -51,6 +50,8 @@ class ChunkParser:
     delimiter: str
     missing: Sequence[str]
     """The user's own marks for a gap."""
+    decimal: str | None
+    """The decimal mark, if the user or the file has given it."""
     quote: str = '"'
     empty_columns: int = 0
     """How many empty cells follow the named ones on each line."""
@@ -89,9 +90,8 @@ class ChunkParser:
         columns: dict[str, Cells] = {}
         for at, column in zip(plan.wanted, table.columns, strict=False):
             array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            columns[self.names[at]] = (
-                arrow.dictionary(array) if at in as_text else arrow.values(array, float, np.nan)
-            )
+            cells = arrow.dictionary(array) if at in as_text else arrow.values(array, float, np.nan)
+            columns[self.names[at]] = cells
         return Block(columns, chunk.first_line + lines)
 
     def lines_outside_quotes(self, chunk: Chunk) -> Ints | None:
@@ -125,7 +125,7 @@ class ChunkParser:
             csv.ConvertOptions(
                 column_types=dict(zip(positions, types, strict=True)),
                 null_values=[*GAP_MARKS, *self.missing],
-                decimal_point=plan.decimal or ".",
+                decimal_point=self.decimal or ".",
                 include_columns=[positions[at] for at in checked],
                 check_utf8=False,
             ),
@@ -136,39 +136,35 @@ class ChunkParser:
 
         The last column is always wanted, because it shows which rows may be no data.
         """
-        names = self.names
-        wanted = (
-            *(at for at, name in enumerate(names[:-1]) if request.wants(name)),
-            len(names) - 1,
-        )
+        names, last = self.names, len(self.names) - 1
+        wanted = tuple(at for at, name in enumerate(names) if at == last or request.wants(name))
         as_text = frozenset(at for at in wanted if request.wants_text(names[at]))
         share = request.share if request.is_settled() else WHOLE
-        return ParsePlan(as_text, wanted, request.decimal, share)
+        return ParsePlan(as_text, wanted, share)
+
+    def parse_ahead(
+        self, chunks: Iterator[Chunk], parse: Parse, request: ColumnRequest
+    ) -> Iterator[tuple[Chunk, Block | None]]:
+        """Yield each chunk with the result of `parse`, under the plan that holds at its turn.
+
+        Threads parse ahead under the plan of the moment. If it has changed since, their work is
+        done again, so no result depends on timing or on the number of threads.
+        """
+        if first := next(chunks, None):  # A small file starts no thread.
+            yield first, parse(first, self.plan(request))
+        threads = min(pa.cpu_count(), _MOST_THREADS)
+        waiting: deque[tuple[Chunk, ParsePlan, Future[Block | None]]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            while True:
+                now = self.plan(request)
+                while len(waiting) < 2 * threads and (chunk := next(chunks, None)):
+                    waiting.append((chunk, now, pool.submit(parse, chunk, now)))
+                if not waiting:
+                    return
+                chunk, then, future = waiting.popleft()
+                yield chunk, future.result() if then == now else parse(chunk, now)
 
 
 def _places(data: bytes, character: str) -> Ints:
     """Return the index of every occurrence of an ASCII character."""
     return np.flatnonzero(np.frombuffer(data, np.uint8) == ord(character))
-
-
-def parsed_ahead(
-    chunks: Iterator[Chunk], parse: Parse, plan: Callable[[], ParsePlan]
-) -> Iterator[tuple[Chunk, Block | None]]:
-    """Yield each chunk with the result of `parse`, under the plan that holds at its turn.
-
-    Threads parse ahead under the plan of the moment. If it has changed since, their work is done
-    again, so no result depends on timing or on the number of threads.
-    """
-    if first := next(chunks, None):  # A small file starts no thread.
-        yield first, parse(first, plan())
-    threads = min(pa.cpu_count(), _MOST_THREADS)
-    waiting: deque[tuple[Chunk, ParsePlan, Future[Block | None]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        while True:
-            now = plan()
-            while len(waiting) < 2 * threads and (chunk := next(chunks, None)):
-                waiting.append((chunk, now, pool.submit(parse, chunk, now)))
-            if not waiting:
-                return
-            chunk, then, future = waiting.popleft()
-            yield chunk, future.result() if then == now else parse(chunk, now)

@@ -17,9 +17,9 @@ import numpy as np
 from ovig.errors import DataError
 from ovig.limits import MAX_DENSE_COLUMNS, MAX_LINE_BYTES
 from ovig.reading.decoding import Chunk, is_aside
-from ovig.reading.formats.chunk_parser import ChunkParser, ParsePlan, parsed_ahead
+from ovig.reading.formats.chunk_parser import ChunkParser, ParsePlan
 from ovig.reading.formats.dialect import guess_delimiter, guess_quote, split_rows
-from ovig.reading.formats.layout import SAMPLE_ROWS, find_layout
+from ovig.reading.formats.layout import SAMPLE_ROWS, TableLayout
 from ovig.reading.formats.non_data import block_of_data, is_total_word
 from ovig.reading.formats.table_file import Block, ColumnRequest, Format, Row
 from ovig.reading.options import WHITESPACE
@@ -55,11 +55,10 @@ class Delimited(Format):
         self.delimiter = None if self._separator == _NO_DELIMITER else self._separator
         self._quote = guess_quote(lines, self._separator)
         self.title = _TITLES.get(self.delimiter or ",", f"table parted by {self._separator!r}")
+        split = islice(split_rows(lines, self._separator, quote=self._quote), 2 * SAMPLE_ROWS)
         rows = [
             (numbers[index], cells)
-            for index, cells in islice(
-                split_rows(lines, self._separator, quote=self._quote), 2 * SAMPLE_ROWS
-            )
+            for index, cells in split
             if isinstance(cells, list) and any(map(clean, cells)) and not _is_remark(cells, "```")
         ]
         if not rows:
@@ -69,16 +68,21 @@ class Delimited(Format):
         set_off = set(compress(numbers[1:], blanks))
         below_blanks = [at for at, (line, _) in enumerate(rows) if line in set_off]
         sample = [cells for _, cells in rows]
-        layout = find_layout(sample, self.options, self.schema, self._separator, below_blanks)
+        layout = TableLayout(sample, self.options, self.schema, self._separator, below_blanks)
         self.adopt(layout, [line for line, _ in rows])
-        self.decimal = layout.decimal
+        self.decimal = self.options.decimal or layout.decimal
         self._first_line = 1
         if layout.start:
             line, cells = rows[layout.start - 1]
             self._first_line = line + 1 + sum(cell.count("\n") for cell in cells)
         empty_columns = max(0, len(rows[-1][1]) - len(self.names))
         self._parser = ChunkParser(
-            self.names, self._separator, self.options.missing, self._quote, empty_columns
+            self.names,
+            self._separator,
+            self.options.missing,
+            self.decimal,
+            self._quote,
+            empty_columns,
         )
         self.most_shares = min((self.stream.size or 0) // self._parser.chunk_bytes, _MOST_SHARES)
         # A float would not show that a code such as 01234 has been taken for a number.
@@ -113,22 +117,20 @@ class Delimited(Format):
         hint = _EXCEL_HINT.fullmatch(lines[0]) if lines else None
         if hint:
             lines[0] = ""
-        if self.options.delimiter or (hint and hint[1] not in '"\0'):
-            return self.options.delimiter or (hint[1] if hint else "")
-        known = self.schema.order
+        if self.options.delimiter:
+            return self.options.delimiter
+        if hint and hint[1] not in '"\0':
+            return hint[1]
         guess = guess_delimiter(lines)
-        if len(known) == 1 and not self.options.labelled and guess == WHITESPACE:
+        if len(self.schema.order) == 1 and not self.options.labelled and guess == WHITESPACE:
             guess = guess if self.schema.conventions.delimiter == WHITESPACE else None
         return guess or _NO_DELIMITER
 
     def blocks(self, request: ColumnRequest) -> Iterator[Block]:
         chunks = self.text.chunks_from(self._first_line, self._parser.chunk_bytes)
         filler = f"{self._separator} \t\n".encode()
-        parsed = parsed_ahead(
-            (chunk for chunk in chunks if chunk.data.lstrip(filler)),
-            self._parse_at_once,
-            lambda: self._parser.plan(request),
-        )
+        filled = (chunk for chunk in chunks if chunk.data.lstrip(filler))
+        parsed = self._parser.parse_ahead(filled, self._parse_at_once, request)
         held: deque[Chunk] = deque()  # Looked through for a closing quote, and not yet read.
         rest_of_cell = partial(self._rest_of_cell, held, (chunk for chunk, _ in parsed))
 
@@ -160,7 +162,7 @@ class Delimited(Format):
             return None if self._parser.lines_outside_quotes(chunk) is None else _NO_ROWS
         if mark == WHITESPACE:
             data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
-        if plan.decimal is None and mark == ";" and b"." in data:
+        if self.decimal is None and mark == ";" and b"." in data:
             # With semicolons 1.234 may be a thousand, which only the converter can settle.
             plan = plan._replace(as_text=frozenset(range(len(self.names))))
         elif chunk.first_line == self._first_line:
@@ -174,15 +176,13 @@ class Delimited(Format):
         Only `_parse_by_row` sorts those out. For speed, this looks at one column where it can.
         """
         mark, last = self._separator, columns[self.names[-1]]
-        if is_total_word(_last_line(data).lstrip(f'{mark}" ').partition(mark)[0].strip('"')):
+        last_line = data[data.rfind(b"\n", 0, -1) + 1 : -1].decode()
+        if is_total_word(last_line.lstrip(f'{mark}" ').partition(mark)[0].strip('"')):
             return True
-        if isinstance(last, Coded):
-            texts = set(map(str.strip, last.values))
-            if self.names[-1] in texts:
-                return True
-            has_empty_cell = "" in texts
-        else:
-            has_empty_cell = bool(np.isnan(last).any())
+        texts = set(map(str.strip, last.values)) if isinstance(last, Coded) else set()
+        if self.names[-1] in texts:
+            return True
+        has_empty_cell = "" in texts if isinstance(last, Coded) else bool(np.isnan(last).any())
         blank_line = rb'\n[%s" ]*\n' % re.escape(mark.encode())
         return has_empty_cell and bool(re.search(blank_line, b"\n" + data))
 
@@ -241,10 +241,6 @@ class Delimited(Format):
         if len(cells) >= width and not any(map(clean, cells[width:])):
             return cells[:width]
         return cells
-
-
-def _last_line(data: bytes) -> str:
-    return data[data.rfind(b"\n", 0, -1) + 1 : -1].decode()
 
 
 def _is_remark(cells: list[str], start: str = "") -> bool:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 from ovig.limits import MAX_DENSE_COLUMNS, MAX_LINE_BYTES
@@ -44,6 +45,7 @@ def split_rows(
     that limit.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    reader = partial(csv.reader, delimiter=delimiter, quotechar=quote, skipinitialspace=True)
     position = 0
 
     def feed() -> Iterator[str]:
@@ -69,14 +71,16 @@ def split_rows(
             cells = [cell[2] or cell[1].replace('""', '"') for cell in found]
         else:
             try:
-                rows = csv.reader(
-                    feed(), delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True
-                )
-                cells = next(rows)
+                cells = next(reader(feed(), strict=True))
             except csv.Error:
                 # Only a well-formed cell may span lines, or one stray quote would swallow rows.
                 position = start + 1
-                cells = _split_leniently(line, delimiter, quote)
+                # This allows text after a closing quote, and quotes escaped by backslashes.
+                escape = "\\" if f"\\{quote}" in line else None
+                cells = next(reader([line + "\n"], escapechar=escape))
+                if cells[-1].endswith("\n"):
+                    # Many programs write tab-separated text with no quoting at all.
+                    cells = line.split("\t") if delimiter == "\t" else UNCLOSED_QUOTE
         yield start, cells[: MAX_DENSE_COLUMNS + 1] if len(cells) > MAX_DENSE_COLUMNS else cells
 
 
@@ -94,23 +98,6 @@ def _spaced_row(lines: Iterator[str]) -> tuple[str, int]:
             if not _LEFT_OPEN.fullmatch(text):
                 break
     return taken[0], 1
-
-
-def _split_leniently(line: str, delimiter: str, quote: str) -> Cut:
-    """Split a line that may have text after a closing quote, or quotes escaped by backslashes."""
-    escape = "\\" if f"\\{quote}" in line else None
-    rows = csv.reader(
-        [line + "\n"],
-        delimiter=delimiter,
-        quotechar=quote,
-        skipinitialspace=True,
-        escapechar=escape,
-    )
-    cells = next(rows)
-    if not cells[-1].endswith("\n"):
-        return cells
-    # Many programs write tab-separated text with no quoting at all.
-    return line.split("\t") if delimiter == "\t" else UNCLOSED_QUOTE
 
 
 def guess_quote(lines: Sequence[str], delimiter: str) -> str:
@@ -141,18 +128,13 @@ def _ends(line: str) -> str:
     return line if len(line) <= 2 * keep else line[:keep] + line[-keep:]
 
 
-def _widths(lines: Sequence[str], delimiter: str) -> list[int]:
-    """Return the number of cells in each of the first rows that can be split."""
-    rows = islice(split_rows(list(lines), delimiter), 200)
-    return [len(cells) for _, cells in rows if isinstance(cells, list)]
-
-
 def _evenness(lines: Sequence[str], delimiter: str) -> float:
     """Score a delimiter from 0 to about 1, by the share of rows with the commonest width.
 
     Below a header, uneven rows count a little too, so that they are later reported as faults.
     """
-    widths = _widths(lines, delimiter)
+    rows = islice(split_rows(list(lines), delimiter), 200)
+    widths = [len(cells) for _, cells in rows if isinstance(cells, list)]
     split = Counter(width for width in widths if width > 1)
     if not split:
         return 0

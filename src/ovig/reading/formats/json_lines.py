@@ -34,7 +34,6 @@ _DECODER = json.JSONDecoder(strict=False)
 class JsonLines(Format):
     """A file with a JSON object for each row. Keys may come and go from row to row."""
 
-    title = "JSON Lines"
     open_ended = stores_numbers = quotes_text = True
 
     def inspect(self) -> None:
@@ -44,10 +43,8 @@ class JsonLines(Format):
         """The length of each vector."""
         lines = (line for _, line in self.text.lines(peek=True) if not is_aside(line))
         first = list(islice(lines, 3))
-        self._by_line = any(
-            line.startswith("{") and isinstance(parse_record(line), dict) for line in first
-        )
-        self._by_line &= not first or not first[0].lstrip().startswith("[")
+        objects = (isinstance(parse_record(line), dict) for line in first if line.startswith("{"))
+        self._by_line = any(objects) and not first[0].lstrip().startswith("[")
         self.title = "JSON Lines" if self._by_line else "JSON"
         sample = list(islice(chain.from_iterable(self._records(peek=True)), SAMPLE_ROWS))
         flat = (flatten_record(record, self._lengths) for _, record in sample)
@@ -74,17 +71,17 @@ class JsonLines(Format):
             rows = [(line, flatten_record(record, self._lengths)) for line, record in records]
             self._name_keys(row for _, row in rows if isinstance(row, dict))
             for group in in_groups(rows, 4 * block_rows(len(self._titles))):
-                faults = {
-                    at: Fault(row) for at, (_, row) in enumerate(group) if isinstance(row, str)
-                }
-                objects: list[dict[str, Any]] = [
-                    {} if isinstance(row, str) else row for _, row in group
-                ]
-                columns = {
-                    name: stored_cells([row.get(key) for row in objects], request.wants_text(name))
-                    for key, name in self._titles.items()
-                }
-                yield Block(columns, np.array([line for line, _ in group], np.int64), faults)
+                yield self._block(group, request)
+
+    def _block(self, rows: list[Record], request: ColumnRequest) -> Block:
+        """Build a block from flattened records, with a column for every key met so far."""
+        faults = {at: Fault(row) for at, (_, row) in enumerate(rows) if isinstance(row, str)}
+        objects: list[dict[str, Any]] = [{} if isinstance(row, str) else row for _, row in rows]
+        columns = {
+            name: stored_cells([row.get(key) for row in objects], request.wants_text(name))
+            for key, name in self._titles.items()
+        }
+        return Block(columns, np.array([line for line, _ in rows], np.int64), faults)
 
     def _name_keys(self, rows: Iterable[dict[str, Any]]) -> None:
         """Give a column name to each key of these rows that has none yet."""

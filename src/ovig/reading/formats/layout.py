@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from itertools import filterfalse
 
 from ovig.reading.formats.header import FirstRows, is_rule
@@ -11,7 +10,7 @@ from ovig.reading.options import Options
 from ovig.tables.cell_text import clean, column_names, unnamed
 from ovig.tables.schema import Schema
 from ovig.tables.types import proven_decimal
-from ovig.wording import counted, shown
+from ovig.wording import shown
 
 SAMPLE_ROWS = 200
 # Such as 12 and 1.234, which are passed over only because that is quicker than parsing them.
@@ -19,75 +18,65 @@ _TELLS_NO_DECIMAL = re.compile(r"-?(\d+|[1-9]\d?\d?[.,]\d{3})")
 _COMMENT_MARK = re.compile(r"^#+ +(?=\S)")
 
 
-@dataclass(frozen=True)
 class TableLayout:
-    """What the first rows of a text file or a sheet show about its table."""
-
-    names: list[str]
-    named: bool
-    """Whether the `names` come from a header, rather than being made up."""
-    start: int
-    """How many of the given rows come before the data."""
-    numeric: set[int]
-    """The positions of the columns that seem to hold numbers or dates."""
-    margin: int
-    """How many columns at the left have neither a name nor a value."""
-    decimal: str | None
-    """The decimal mark, if the numbers prove one."""
-    notes: list[str]
-    """Remarks for the summary that the user sees."""
-    doubts: dict[int, str]
-    """A warning for each row that was passed over but might have been data, by its index."""
-
-
-def find_layout(
-    rows: Sequence[Sequence[str]],
-    options: Options,
-    schema: Schema,
-    delimiter: str = "",
-    below_blanks: Collection[int] = (),
-) -> TableLayout:
-    """Tell titles, the header, units and data apart in the first rows of a file.
+    """Tells titles, the header, units and data apart in the first rows of a text file or a sheet.
 
     Blank rows must be left out of `rows`, and `below_blanks` has the indexes of those that followed
     one.
     """
-    sample = FirstRows([[clean(cell) for cell in row] for row in rows], options, schema)
-    header, start = sample.find_header(below_blanks)
-    body = sample.rows[start:]
-    used = Counter(_used_width(row) for row in body)
-    if header is None:
-        width = sample.width
-        # A delimiter at the end of each line makes no column, unless one is known to be there.
-        if options.target is None and width != len(schema.conventions.layout or ()):
-            width = min(width, max(used, default=width))
-        names = [unnamed(position) for position in range(width)]
-    else:
-        cells = sample.rows[header]
-        cells = cells[1:] if cells[0] == "#" and len(cells) > sample.width else cells
-        cells = [_COMMENT_MARK.sub("", cells[0]), *cells[1:]]
-        if len(cells) == sample.width - 1 and _are_row_names(body, sample.width, delimiter):
-            cells = ["", *cells]
-        usual = used.most_common(1)[0][0] if used else 0
-        names = column_names(cells[: max(_used_width(cells), usual)])
-    above = start if header is None else header
-    notes = [f"{counted(above, 'row')} above the table passed over"] if above else []
-    below = range(start) if header is None else range(header + 1, start)
-    doubts = {
-        index: f"passed over {shown(' '.join(filter(None, sample.rows[index])))}, "
-        + ("as a title" if header is None else "as units or a second header")
-        for index in below
-        if not sample.rows[index][0].startswith("#") and not is_rule(sample.rows[index])
-    }
-    numbers = (row[at] for row in body for at in sample.numeric if at < len(row))
-    indents = (
-        next(at for at, cell in enumerate(row) if cell) for row in sample.rows[above:] if any(row)
-    )
-    margin = 0 if header is None else min(indents, default=0)
-    decimal = proven_decimal(filterfalse(_TELLS_NO_DECIMAL.fullmatch, numbers))
-    return TableLayout(
-        names, header is not None, start, sample.numeric, margin, decimal, notes, doubts
-    )
+
+    def __init__(
+        self,
+        rows: Sequence[Sequence[str]],
+        options: Options,
+        schema: Schema,
+        delimiter: str = "",
+        below_blanks: Collection[int] = (),
+    ) -> None:
+        cleaned = [[clean(cell) for cell in row] for row in rows]
+        sample = FirstRows(cleaned, options, schema)
+        header, start = sample.find_header(below_blanks)
+        body, width = cleaned[start:], sample.width
+        self.start = start
+        """How many of the rows come before the data."""
+        self.titles = start if header is None else header
+        """How many of the rows come before the table, which begins at its header if it has one."""
+        self.named = header is not None
+        """Whether the `names` come from a header, rather than being made up."""
+        self.numeric = sample.numeric
+        """The positions of the columns that seem to hold numbers or dates."""
+        numbers = (row[at] for row in body for at in self.numeric if at < len(row))
+        self.decimal = proven_decimal(filterfalse(_TELLS_NO_DECIMAL.fullmatch, numbers))
+        """The decimal mark, if the numbers prove one."""
+        self.margin = 0
+        """How many columns at the left have neither a name nor a value."""
+        if header is None:
+            # A delimiter at the end of each line makes no column, unless one is known to be there.
+            if options.target is None and width != len(schema.conventions.layout or ()):
+                width = min(width, max(map(_used_width, body), default=width))
+            self.names = [unnamed(position) for position in range(width)]
+            passed_over, role = range(start), "a title"
+        else:
+            self.names = _header_names(cleaned[header], body, width, delimiter)
+            filled = (at for row in cleaned[header:] for at, cell in enumerate(row) if cell)
+            self.margin = min(filled, default=0)
+            passed_over, role = range(header + 1, start), "units or a second header"
+        self.doubts = {
+            at: f"passed over {shown(' '.join(filter(None, cleaned[at])))}, as {role}"
+            for at in passed_over
+            if not cleaned[at][0].startswith("#") and not is_rule(cleaned[at])
+        }
+        """A warning for each row that was passed over but might have been data, by its index."""
+
+
+def _header_names(cells: list[str], body: list[list[str]], width: int, delimiter: str) -> list[str]:
+    """Return the columns' names, given the header's `cells` and the usual `width` of the `body`."""
+    cells = cells[1:] if cells[0] == "#" and len(cells) > width else cells
+    cells = [_COMMENT_MARK.sub("", cells[0]), *cells[1:]]
+    if len(cells) == width - 1 and _are_row_names(body, width, delimiter):
+        cells = ["", *cells]
+    usual = Counter(map(_used_width, body)).most_common(1)[0][0] if body else 0
+    return column_names(cells[: max(_used_width(cells), usual)])
 
 
 def _used_width(row: Sequence[str]) -> int:

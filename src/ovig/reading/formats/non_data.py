@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ovig.reading.formats.table_file import BLANK, Block, Row, block_of_rows
+from ovig.reading.formats.table_file import BLANK, Block, Row
 from ovig.tables.cell_text import clean, column_names, is_number_gap
 from ovig.tables.faults import Fault
 from ovig.tables.numerals import parse_number
@@ -43,7 +43,7 @@ def block_of_data(names: list[str], rows: Sequence[Row]) -> Block:
             kept[at] = origin, Fault(f"{given} where the table has {wanted}")
     if len(kept) > 2 and _is_total(kept[-1][1], [cells for _, cells in kept[:-1]]):
         passed_over[kept.pop()[0]] = "a row of totals"
-    block = block_of_rows(names, kept)
+    block = Block.of_rows(names, kept)
     block.passed_over = passed_over
     return block
 

@@ -56,8 +56,6 @@ class Query(Format):
 
     def inspect(self) -> None:
         self._lengths: dict[str, int] = {}
-        self._typed: set[str] = set()
-        """The columns that have had a value, and whose declared type is therefore settled."""
         self._digest: str | None = None
         batches = self._fetch()
         first = next(batches)
@@ -173,16 +171,15 @@ class Query(Format):
         elif types == {str}:
             cells, kinds = coded(values), {STRING}
             # SQLite has no type for dates, and writes them so.
-            undecided = self.title == "sqlite" and name not in self._typed
+            undecided = self.title == "sqlite" and name not in self.declared
             if undecided and any(cells.values) and iso_days(cells.values) is not None:
                 kinds = {DATE}
         else:
             found, declared = zip(*map(_cell_and_type, values), strict=True)
             cells, kinds = coded(found), {*declared} - {None}
-        if types and name not in self._typed:
-            self._typed.add(name)
-            if len(kinds) == 1 and (kind := kinds.pop()) not in (NUMBER, None):
-                self.declared[name] = kind
+        if types:
+            is_telling = len(kinds) == 1 and NUMBER not in kinds
+            self.declared.setdefault(name, kinds.pop() if is_telling else None)
         return cells
 
 
@@ -216,9 +213,9 @@ def _arrow_type(values: Sequence[Any]) -> pa.DataType | None:
     if len(examples) != 1:
         return None
     kind, value = examples.popitem()
-    return (
-        pa.timestamp("us", value.tzinfo and "UTC") if kind is datetime else _ARROW_TYPES.get(kind)
-    )
+    if kind is datetime:
+        return pa.timestamp("us", value.tzinfo and "UTC")
+    return _ARROW_TYPES.get(kind)
 
 
 def _exact(number: float | Decimal | None) -> float | None:

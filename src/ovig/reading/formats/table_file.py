@@ -20,6 +20,7 @@ from ovig.tables.faults import Fault, Faults
 from ovig.tables.raw import Cells, RawCell, coded
 from ovig.tables.schema import Schema
 from ovig.tables.types import ColumnType
+from ovig.wording import counted
 
 BLOCK_CELLS = 2**18
 """About how many cells a block should hold."""
@@ -65,6 +66,16 @@ class Block:
     mine: bool = True
     """False for rows of another share, which are given only until the request is settled."""
 
+    @classmethod
+    def of_rows(cls, names: Sequence[str], rows: Sequence[Row]) -> "Block":
+        """Build a block from rows that each have a cell for every name, or else a fault."""
+        faults = {row: cells for row, (_, cells) in enumerate(rows) if isinstance(cells, Fault)}
+        blank = [""] * len(names)
+        whole_rows = [blank if isinstance(cells, Fault) else cells for _, cells in rows]
+        columns = list(zip(*whole_rows, strict=True)) or [()] * len(names)
+        origins = np.array([origin for origin, _ in rows], np.int64)
+        return cls(dict(zip(names, map(coded, columns), strict=True)), origins, faults)
+
     def take(self, chosen: Flags) -> "Block":
         """Return the rows of a mask, which must include every row that has a fault."""
         rows, places = np.flatnonzero(chosen), np.cumsum(chosen) - 1
@@ -86,8 +97,6 @@ class ColumnRequest(NamedTuple):
     """Returns True for the name of a column that must not be turned into floats on the way."""
     is_settled: Callable[[], bool]
     """Returns whether the type of every feature is known."""
-    decimal: str | None
-    """The decimal mark, if the user or the file's first rows have given it."""
     share: Share
 
 
@@ -125,16 +134,19 @@ class Format(ABC):
         self.stream, self.options, self.schema = stream, options, schema
         self.decoder = text
         """The stream as text, or None for a binary format."""
+        self.missing = {*schema.conventions.missing, *options.missing}
+        """The user's own marks for a gap, both the model's and those of the options."""
         self.names: list[str] = []
         """The names of the columns, in the file's order."""
-        self.declared: dict[str, ColumnType] = {}
-        """The type of each column for which the file states one, by name."""
+        self.declared: dict[str, ColumnType | None] = {}
+        """The type that the file states for each column, by name. It is absent or None if none."""
         self.notes: list[str] = []
         """Guesses that the user should hear of, for the summary."""
         self.unused: set[str] = set()
         """Columns that the file itself says are no features."""
         self.arrow_types: dict[str, Any] = {}
         """The Arrow type of each column for which the file states one, by name."""
+        self._warned: set[str] = set()
         self.inspect()
 
     @property
@@ -167,15 +179,18 @@ class Format(ABC):
         `origins` has the origin of each row from which the layout was found.
         """
         self.names, self.named = layout.names, layout.named
-        self.notes += layout.notes
+        if layout.titles:
+            self.notes.append(f"{counted(layout.titles, 'row')} above the table passed over")
         self.unused.update(self.names[: layout.margin])
         for index, doubt in layout.doubts.items():
             self.warn(doubt, origin=origins[index])
 
     def warn(self, cause: str, *remedies: str | Option, origin: int | None = None) -> None:
-        """Give a warning that names the file, and the row at `origin` if that is given."""
-        row = "" if origin is None else f", {self.place} {origin}"
-        warnings.warn(DataWarning(cause, *remedies).at(self.stream.name + row), stacklevel=2)
+        """Warn, once for each cause, naming the file and the row at `origin` if that is given."""
+        if cause not in self._warned:
+            self._warned.add(cause)
+            row = "" if origin is None else f", {self.place} {origin}"
+            warnings.warn(DataWarning(cause, *remedies).at(self.stream.name + row), stacklevel=2)
 
     def report_share_read(self, share: float) -> None:
         """Set the progress to a fraction of the file, for a format that seeks in it."""
@@ -192,13 +207,3 @@ def in_groups(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
     iterator = iter(items)
     while group := list(islice(iterator, size)):
         yield group
-
-
-def block_of_rows(names: Sequence[str], rows: Sequence[Row]) -> Block:
-    """Build a block from rows that each have a cell for every name, or else a fault."""
-    faults = {row: cells for row, (_, cells) in enumerate(rows) if isinstance(cells, Fault)}
-    blank = [""] * len(names)
-    whole_rows = [blank if isinstance(cells, Fault) else cells for _, cells in rows]
-    columns = list(zip(*whole_rows, strict=True)) or [()] * len(names)
-    origins = np.array([origin for origin, _ in rows], np.int64)
-    return Block(dict(zip(names, map(coded, columns), strict=True)), origins, faults)

@@ -13,7 +13,7 @@ import xxhash
 
 from ovig.errors import DataError, Option, SettingError
 from ovig.extras import require
-from ovig.reading.formats.layout import SAMPLE_ROWS, find_layout
+from ovig.reading.formats.layout import SAMPLE_ROWS, TableLayout
 from ovig.reading.formats.non_data import block_of_data, is_total_word
 from ovig.reading.formats.table_file import Block, ColumnRequest, Format, Row, block_rows, in_groups
 from ovig.reading.streams import PIECE_BYTES, library_errors
@@ -64,7 +64,7 @@ class Xlsx(Format):
         texts = [[*map(text_of, _padded(cells, width)[self._margin :])] for _, cells in sample]
         numbers = [number for number, _ in sample]
         below_blanks = [at for at in range(1, len(sample)) if numbers[at] > numbers[at - 1] + 1]
-        layout = find_layout(texts, self.options, self.schema, below_blanks=below_blanks)
+        layout = TableLayout(texts, self.options, self.schema, below_blanks=below_blanks)
         self.adopt(layout, numbers)
         self._rows_above = sample[layout.start - 1][0] if layout.start else 0
 
@@ -122,24 +122,23 @@ class Xlsx(Format):
     def _table_rows(self, request: ColumnRequest) -> Iterator[Row]:
         """Yield the rows below the header. A bad formula in a wanted column is a row's fault."""
         start, stop = self._margin, self._margin + len(self.names)
-        warned, missing = False, {*self.schema.conventions.missing, *self.options.missing}
         with self._workbook() as book:
             last = book[self.sheet].max_row or _LAST_ROW
-            for (number, cells), lacking in zip(
-                _rows(book[self.sheet]), self._lacking_results(), strict=False
-            ):
+            rows = zip(_rows(book[self.sheet]), self._lacking_results(), strict=False)
+            for (number, cells), lacking in rows:
                 if number <= self._rows_above:
                     continue
                 self.report_share_read(number / last)
-                if not warned and _filled_positions(cells[:start] + cells[stop:]):
-                    warned = True
-                    self.warn(
-                        "cells beside the table, under no name, are passed over", origin=number
-                    )
+                if _filled_positions(cells[:start] + cells[stop:]):
+                    cause = "cells beside the table, under no name, are passed over"
+                    self.warn(cause, origin=number)
                 cells, faults = _padded(cells, stop)[start:], []
                 suspect = lacking or _FormulaError in map(type, cells)
                 for at, name in enumerate(self.names) if suspect else ():
-                    if isinstance(cells[at], _FormulaError) and cells[at] in {"#N/A", *missing}:
+                    if isinstance(cells[at], _FormulaError) and cells[at] in {
+                        "#N/A",
+                        *self.missing,
+                    }:
                         cells[at] = ""
                     elif isinstance(cells[at], _FormulaError) and request.wants(name):
                         faults.append(_failed(name, cells[at]))
@@ -168,9 +167,8 @@ class Xlsx(Format):
     def _results(self) -> Iterator[dict[int, RawCell]]:
         """Yield, for each row, the saved result of each formula by position, except in totals."""
         with self._workbook() as book, self._workbook(formulas=True) as typed:
-            for (_, cells), (_, formulas) in zip(
-                _rows(book[self.sheet]), _rows(typed[self.sheet]), strict=True
-            ):
+            rows = zip(_rows(book[self.sheet]), _rows(typed[self.sheet]), strict=True)
+            for (_, cells), (_, formulas) in rows:
                 results = {at: cell for at, cell in enumerate(cells) if cell != formulas[at]}
                 filled = _filled_positions(cells) if results else []
                 yield {} if filled and is_total_word(cells[filled[0]]) else results
@@ -202,15 +200,13 @@ def _failed(name: str, error: RawCell) -> Fault:
 def _rows(sheet: Any) -> Iterator[_SheetRow]:
     """Yield every row of a sheet, with its number counted from 1."""
     sheet.reset_dimensions()  # Some programs state a size that is too small.
-    rows = islice(sheet.iter_rows(), _LAST_ROW)
-    number = 0
+    rows = enumerate(islice(sheet.iter_rows(), _LAST_ROW), 1)
     while True:
         with warnings.catch_warnings(action="ignore"):  # Of features that openpyxl drops.
-            group = [[*map(_cell, cells)] for cells in islice(rows, 256)]
+            group = [(number, [*map(_cell, cells)]) for number, cells in islice(rows, 256)]
         if not group:
             return
-        yield from enumerate(group, number + 1)
-        number += len(group)
+        yield from group
 
 
 def _sample(sheet: Any) -> list[_SheetRow]:
@@ -221,22 +217,17 @@ def _sample(sheet: Any) -> list[_SheetRow]:
 def _cell(cell: Any) -> str | float:
     """Return a cell as a number, or as the text that the sheet shows. A duration is in days."""
     value = cell.value
-    kind = type(value)
-    if kind is str and cell.data_type == "e":
-        return _FormulaError(value)
-    if kind is float or kind is str or (kind is int and abs(value) <= 2**53):  # Most are.
-        return value  # type: ignore[no-any-return]
-    if value is None or kind is int:
-        return stored_cell(value)
-    if isinstance(value, datetime.datetime) and value.year < _LAST_YEAR_OF_A_TIME:
-        value = _as_time(cell) or value
+    if isinstance(value, str):
+        return _FormulaError(value) if cell.data_type == "e" else value
     if isinstance(value, bool):
         return str(value).upper()
-    if isinstance(value, datetime.date | datetime.time):
-        return str(value).removesuffix(" 00:00:00")
+    if value is None or isinstance(value, (int, float)):
+        return stored_cell(value)
     if isinstance(value, datetime.timedelta):
         return value / datetime.timedelta(days=1)
-    return str(value)
+    if isinstance(value, datetime.datetime) and value.year < _LAST_YEAR_OF_A_TIME:
+        value = _as_time(cell) or value
+    return str(value).removesuffix(" 00:00:00")
 
 
 def _as_time(cell: Any) -> datetime.datetime | None:

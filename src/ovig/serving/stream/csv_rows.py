@@ -7,7 +7,7 @@ from ovig.errors import DataError, DataWarning, Option
 from ovig.model.model import Model
 from ovig.model.row_by_row import getter
 from ovig.reading.formats.dialect import UNCLOSED_QUOTE, guess_delimiter, split_line
-from ovig.reading.formats.layout import find_layout
+from ovig.reading.formats.layout import TableLayout
 from ovig.reading.options import WHITESPACE, Options
 from ovig.serving.live_columns import CellPlaces, assign_roles
 from ovig.serving.records import Cell, Notation, Record, fingerprint
@@ -37,7 +37,7 @@ class DelimitedParser(LineParser):
         cells = split_line(first, self._delimiter)
         if isinstance(cells, str) or not any(map(clean, cells)):
             raise DataError(cells if isinstance(cells, str) else "every cell is empty")
-        layout = find_layout([cells], options, schema)
+        layout = TableLayout([cells], options, schema)
         self.has_header = named = layout.named
         # With no header, an empty last cell is a label yet to come.
         names = layout.names if named else [*map(unnamed, range(len(cells)))]

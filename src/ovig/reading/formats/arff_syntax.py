@@ -1,4 +1,4 @@
-"""Parse the declarations at the top of an ARFF or KEEL file, and the quoting of both."""
+"""Parse the text of an ARFF or KEEL file: the declarations at its top, and each of its rows."""
 
 import re
 from collections.abc import Iterable
@@ -8,13 +8,19 @@ from typing import NamedTuple
 
 from ovig.errors import DataError
 from ovig.limits import MAX_COLUMNS
+from ovig.reading.formats.dialect import UNCLOSED_QUOTE
 from ovig.reading.formats.java_dates import DateFormat
-from ovig.tables.cell_text import clean
-from ovig.wording import shown
+from ovig.tables.cell_text import GAP_MARKS, clean
+from ovig.tables.faults import Fault
+from ovig.wording import counted, shown
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _CELL = re.compile(rf"""\s*+({_QUOTED}|[^,'"%][^,%]*+|)\s*+(,|%.*|$)""")
 _SPACED_CELL = re.compile(rf"{_QUOTED}|[^\s,]+")
+_PAIR = re.compile(
+    rf"""\s*+(\d{{1,9}})\s++({_QUOTED}|[^,'"}}][^,}}]*+)\s*+(?:,|(?=\}}))""", re.ASCII
+)
+_SPARSE_END = re.compile(r"\s*\}\s*(%.*)?")
 _ATTRIBUTE = re.compile(
     rf"({_QUOTED}|[^{{]+?)\s*(?:\{{(.*)\}}|(?<=[\s'\"])(numeric|real|integer|string|date|relational)"
     r"\b\s*(\[.*\]|['\"].*['\"]|[yYMdEHh][^\s{]*)?)\s*(?:%.*)?",
@@ -28,6 +34,10 @@ _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 # How MEKA marks a file in which several attributes are labels.
 _LABEL_COUNT = re.compile(r":.*-C +-?(\d{1,9})\b")
 _LONGEST_NAME = 1000
+_ZEROS = {"number": "0", "date": "1970-01-01T00:00", "string": ""}
+
+ArffRow = dict[int, str] | Fault
+"""The cell at each position that a row gives, or the reason why the row has none."""
 
 
 class Attribute(NamedTuple):
@@ -39,6 +49,21 @@ class Attribute(NamedTuple):
     levels: tuple[str, ...] = ()
     """The values of a nominal attribute."""
     date_format: DateFormat | None = None
+
+    @property
+    def default(self) -> str:
+        """The cell that a sparse row leaves out: 0, or the first of the attribute's values."""
+        return self.levels[0] if self.levels else _ZEROS[self.kind]
+
+    def meaning(self, cell: str) -> str | None:
+        """Return a date's cell in ISO form, and a string's as it is, or None if that is a gap."""
+        text = clean(cell)
+        if self.kind == "date":
+            # One that does not fit its format is left to be judged like a date in any other file.
+            return (self.date_format and self.date_format.in_iso(text)) or cell
+        # <null> is KEEL's gap. A mark such as NA is one if it is not among the listed values.
+        is_mark = text in GAP_MARKS and text != "?" if self.levels else text in ("", "<null>")
+        return None if is_mark and text not in self.levels else cell
 
 
 @dataclass
@@ -90,6 +115,40 @@ def split_weight(line: str) -> tuple[str, float]:
     return (match[1].rstrip().removesuffix(","), float(match[3])) if match else (line, 1.0)
 
 
+def parse_row(line: str, width: int) -> ArffRow:
+    """Parse a dense or a sparse row, without its weight, of a file with `width` attributes."""
+    return _sparse_row(line, width) if line.startswith("{") else _dense_row(line, width)
+
+
+def _dense_row(line: str, width: int) -> ArffRow:
+    """Split a row at its commas, or else at its spaces."""
+    most = 2 * width + 2
+    cells = split_cells(line, most)
+    if cells and len(cells) == width + 1 and not cells[-1]:
+        cells.pop()
+    if cells and len(cells) == width:
+        return dict(enumerate(map(cell_value, cells)))
+    if "," not in line and len(spaced := split_at_spaces(line, most)) == width:
+        return dict(enumerate(map(cell_value, spaced)))
+    if cells is None:
+        return Fault(UNCLOSED_QUOTE)
+    given = counted(len(cells), "cell") + (" or more" if len(cells) == most else "")
+    return Fault(f"{given} where the header has {counted(width, 'attribute')}")
+
+
+def _sparse_row(line: str, width: int) -> ArffRow:
+    """Parse a row such as {0 1.5, 3 red}."""
+    cells, position = {}, 1
+    while match := _PAIR.match(line, position):
+        index, position = int(match[1]), match.end()
+        if index in cells or index >= width:
+            return Fault(f"index {index} is given twice, or is past the last attribute")
+        cells[index] = cell_value(match[2])
+    if not _SPARSE_END.fullmatch(line, position):
+        return Fault(f"{shown(line[position:])} is not an index and a value, or a closing brace")
+    return cells
+
+
 def read_header(lines: Iterable[tuple[int, str]], file: str) -> Header:
     """Parse numbered lines up to @data, and take no more. `file` is the name for errors."""
     header, pending = Header(), ""
@@ -122,9 +181,8 @@ def read_header(lines: Iterable[tuple[int, str]], file: str) -> Header:
 def _attribute(text: str, place: str) -> Attribute:
     """Parse the text that follows @attribute. `place` is its file and line, for errors."""
     # Braces at the end are the attribute's weight if it has a type without them.
-    readings = (
-        form for form in (split_weight(text)[0], text) if "{" in form or len(form) < _LONGEST_NAME
-    )
+    forms = split_weight(text)[0], text
+    readings = (form for form in forms if "{" in form or len(form) < _LONGEST_NAME)
     match = next(filter(None, map(_ATTRIBUTE.fullmatch, readings)), None)
     if not match:
         raise DataError(
