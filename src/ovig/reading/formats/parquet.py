@@ -30,38 +30,32 @@ class Parquet(Format):
         self._path = self.stream.seekable_path()
         with library_errors(self.stream.name, "Parquet"), self._open() as file:
             self.most_shares = file.num_row_groups
-            schema = file.schema_arrow
-            fields = list(arrow.leaves(pa.Table.from_batches([], schema)))
-            self._lengths = {
-                key: self._vector_length(file, key, column.type)
-                for key, column in fields
-                if arrow.is_vector(column.type)
-            }
+            fields = _fields(file.schema_arrow)
+            vectors = ((key, kind) for key, kind in fields if arrow.is_vector(kind))
+            self._lengths = {key: self._vector_length(file, key, kind) for key, kind in vectors}
             """The length of each vector, by its key in the file."""
-            index = (schema.pandas_metadata or {}).get("index_columns", ())
+            index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
             categorical = _described_as_strings(file)
         self.check_width(len(fields) + sum(self._lengths.values()))
-        keys = [key for key, _ in fields]
-        self._texts = [key for key, column in fields if arrow.is_text(column.type)]
-        items = [
-            item_names(key, self._lengths[key]) if key in self._lengths else (key,) for key in keys
-        ]
-        self.names = column_names(name for group in items for name in group)
+        self._texts = [key for key, kind in fields if arrow.is_text(kind)]
+        items = {key: item_names(key, length) for key, length in self._lengths.items()}
+        groups = [items.get(key, (key,)) for key, _ in fields]
+        self.names = column_names(name for group in groups for name in group)
         if not self.names:
             raise DataError(f"{self.stream.name} has no columns")
         names = iter(self.names)
-        self._names_of = [[next(names) for _ in group] for group in items]
+        self._names_of = [[next(names) for _ in group] for group in groups]
         """For each of the file's fields, the names of the columns that it becomes."""
-        for (key, column), own in zip(fields, self._names_of, strict=True):
-            if (kind := STRING if key in categorical else arrow.declared(column.type)) != NUMBER:
-                self.declared |= dict.fromkeys(own, kind)
+        for (key, kind), own in zip(fields, self._names_of, strict=True):
+            if (declared := STRING if key in categorical else arrow.declared(kind)) != NUMBER:
+                self.declared |= dict.fromkeys(own, declared)
             if key in index:  # pandas stores a frame's index after its columns.
                 self.unused.update(own)
             elif key not in self._lengths:
                 self.target = own[0]
             if key not in self._lengths:
-                self.arrow_types[own[0]] = column.type
-        self.declared |= dict.fromkeys(categorical - {*keys}, STRING)
+                self.arrow_types[own[0]] = kind
+        self.declared |= dict.fromkeys(categorical.difference(dict(fields)), STRING)
 
     def _open(self) -> parquet.ParquetFile:
         return parquet.ParquetFile(
@@ -136,6 +130,11 @@ class Parquet(Format):
         return block
 
 
+def _fields(schema: pa.Schema) -> list[tuple[str, pa.DataType]]:
+    """Return the key and the type of each column, with a struct's fields as columns."""
+    return [(key, column.type) for key, column in arrow.leaves(pa.Table.from_batches([], schema))]
+
+
 def _described_as_strings(file: parquet.ParquetFile) -> set[str]:
     """Return the columns that their writer held as categories, and partition keys held as text.
 
@@ -148,6 +147,5 @@ def _described_as_strings(file: parquet.ParquetFile) -> set[str]:
     names = keys | {name for name, kind in kinds.items() if kind == "categorical"}
     if written := (file.metadata.metadata or {}).get(b"ARROW:schema"):
         schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
-        leaves = arrow.leaves(pa.Table.from_batches([], schema))
-        names |= {key for key, column in leaves if types.is_dictionary(column.type)}
+        names |= {key for key, kind in _fields(schema) if types.is_dictionary(kind)}
     return names
