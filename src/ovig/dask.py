@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ovig.adapters.estimator import Estimator
 from ovig.adapters.partitions import E, blank_of, fitted_to, frozen, learn_partition
-from ovig.arrays import Floats
 from ovig.cluster.pairing import by_index, is_frame, paired, partitions, with_column
 from ovig.cluster.reduction import Shard, merged_in_tree
 from ovig.errors import SettingError
@@ -80,7 +78,7 @@ def predict(estimator: Estimator, X: Any) -> Any:
     ['a', 'a', 'b', 'b']
     """
     X, task = _whole_rows(X), _as_task(estimator)
-    meta = _as_labels(X._meta, estimator.classes_[:0], estimator)
+    meta = _predict(X._meta, estimator)
     if is_frame(X):
         return X.map_partitions(_predict, task, meta=meta, enforce_metadata=False)
     return X.map_blocks(_predict, task, drop_axis=1, dtype=meta.dtype, meta=meta)
@@ -110,7 +108,7 @@ def predict_proba(estimator: Estimator, X: Any) -> Any:
     (4, 2)
     """
     X, task = _whole_rows(X), _as_task(estimator)
-    meta = _as_probabilities(X._meta, np.zeros((0, len(estimator.classes_))), estimator)
+    meta = _predict_proba(X._meta, estimator)
     if is_frame(X):
         return X.map_partitions(_predict_proba, task, meta=meta, enforce_metadata=False)
     return X.map_blocks(_predict_proba, task, chunks=(X.chunks[0], meta.shape[1:]), meta=meta)
@@ -143,15 +141,11 @@ def _as_task(estimator: Estimator) -> Any:
 
 
 def _predict(X: Any, estimator: Estimator) -> Any:
-    return _as_labels(X, estimator.predict(X), estimator)
+    """Return a partition's predictions: a series if `X` is a frame, and otherwise an array.
 
-
-def _predict_proba(X: Any, estimator: Estimator) -> Any:
-    return _as_probabilities(X, estimator.predict_proba(X), estimator)
-
-
-def _as_labels(X: Any, labels: NDArray[Any], estimator: Estimator) -> Any:
-    """Return a partition's predictions: a series if `X` is a frame, and otherwise an array."""
+    For Dask's `_meta`, which has no rows, this gives just the type of the result.
+    """
+    labels = estimator.predict(X) if X.shape[0] else estimator.classes_[:0]
     if getattr(estimator, "abstain", None) is not None:
         labels = labels.astype(object)  # An abstention is None, which no other type can hold.
     if not hasattr(X, "iloc"):
@@ -160,8 +154,10 @@ def _as_labels(X: Any, labels: NDArray[Any], estimator: Estimator) -> Any:
     return require("pandas", "dask").Series(labels, X.index, dtype, "prediction")
 
 
-def _as_probabilities(X: Any, probabilities: Floats, estimator: Estimator) -> Any:
+def _predict_proba(X: Any, estimator: Estimator) -> Any:
     """Return a partition's probabilities: a frame if `X` is one, and otherwise an array."""
+    classes = estimator.classes_
+    probabilities = estimator.predict_proba(X) if X.shape[0] else np.zeros((0, len(classes)))
     if not hasattr(X, "iloc"):
         return probabilities
-    return require("pandas", "dask").DataFrame(probabilities, X.index, estimator.classes_)
+    return require("pandas", "dask").DataFrame(probabilities, X.index, classes)

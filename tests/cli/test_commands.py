@@ -142,7 +142,30 @@ def test_the_header_has_every_answer_even_if_there_is_no_row(ovig, model):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help(ovig, command):
-    assert f"usage: ovig {command}" in ovig(command, "--help").out
+    out = ovig(command, "--help").out
+    assert f"usage: ovig {command}" in out
+    assert "".join(COMMANDS[command].split()) in "".join(out.split())
+
+
+def test_no_command_needs_an_extra_for_its_help():
+    extras = ["dask", "fastapi", "jinja2", "matplotlib", "onnxruntime", "pandas", "statsmodels"]
+    code = f"import sys; sys.modules.update(dict.fromkeys({extras}));"
+    code += "from ovig.cli.main import build_parser; build_parser()"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_interrupt_while_a_command_is_imported_is_one_line(ovig, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ovig.cli.commands.inspect.configure", interrupt)
+    assert ovig("inspect", "m.ovig", status=130).err == "ovig: error: interrupted\n"
+
+
+def test_edit_names_the_models_that_can_be_taken_out(ovig):
+    ovig("learn", "day1.csv", "-o", "m.ovig")
+    err = ovig("edit", "m.ovig", "--model", "boosted", "-o", "part.ovig", status=2).err
+    assert "lossless cannot become boosted: only 'gaussian' can be taken out" in err
 
 
 @pytest.mark.parametrize(

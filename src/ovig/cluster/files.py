@@ -60,9 +60,12 @@ def learn_on_workers(
         _log.info(first.summary())
         schema = model.schema if model.order else first.schema
         job = _Job(model.empty_like(), reader.options, schema, jobs, scheduler)
-        total, results = job.learn(files)
+        total, shares = job.learn(files)
         new = []
-        for file, (source, left_out) in zip(files, results, strict=True):
+        for file, ((source, left_out), *later_shares) in zip(files, shares, strict=True):
+            for later, later_left_out in later_shares:
+                source = source._replace(rows=source.rows.joined(later.rows))
+                left_out.add(later_left_out)
             left_out.warn()
             if intake.try_add(source, str(file.source)):
                 new.append(file)
@@ -83,9 +86,12 @@ class _Job(NamedTuple):
     jobs: int
     scheduler: str | None
 
-    def learn(self, files: Sequence[DataFile]) -> tuple[Model, list[tuple[Source, LeftOut]]]:
-        """Return a new model of the files, and each file's source and the rows that it left out."""
-        results: list[tuple[Source, LeftOut]] = []
+    def learn(self, files: Sequence[DataFile]) -> tuple[Model, list[list[tuple[Source, LeftOut]]]]:
+        """Return a new model of the files, and for each file, what became of each of its shares.
+
+        That is the source of the rows that were learned, and the rows that were left out.
+        """
+        shares: list[list[tuple[Source, LeftOut]]] = [[] for _ in files]
 
         def gather(report: _PartReport) -> None:
             if bar is not None:
@@ -93,15 +99,7 @@ class _Job(NamedTuple):
             for warning in report.warnings:
                 warnings.warn(warning, stacklevel=1)
             for index, source, left_out in report.shares:
-                if index == len(results):  # Reports come in order, so this is a file's first share.
-                    results.append((source, left_out))
-                else:
-                    whole, all_left_out = results[index]
-                    all_left_out.add(left_out)
-                    results[index] = (
-                        whole._replace(rows=whole.rows.joined(source.rows)),
-                        all_left_out,
-                    )
+                shares[index].append((source, left_out))
 
         if self.scheduler:
             files = [replace(file, source=Path(str(file.source)).absolute()) for file in files]
@@ -115,7 +113,7 @@ class _Job(NamedTuple):
             _log.info("learning %s on %s", counted(len(parts), "part"), busy)
             tasks = [partial(self._learn_part, part) for part in parts]
             with progress_bar(total=len(parts), unit="part") as bar:
-                return workers.total(tasks, gather).model, results
+                return workers.total(tasks, gather).model, shares
 
     def _split(self, files: Sequence[DataFile], workers: int) -> list[_Part]:
         """Divide the files into parts of like size: share out large ones, and group others."""

@@ -8,6 +8,7 @@ import numpy as np
 from ovig.errors import DataError
 from ovig.extras import require
 
+_dask = require("dask", "dask")
 # What Dask calls the steps after which rows come in an order that differs from run to run.
 _REORDERING = re.compile(r"shuffle|hash.?join|p2p", re.IGNORECASE)
 
@@ -84,11 +85,10 @@ def _same_labels(one: Any, other: Any) -> bool:
 
 def _from_series(X: Any, name: str, series: Any, advice: str) -> list[Any]:
     """Cut a pandas series by the index of each partition of `X`, which costs a pass over `X`."""
-    dask = require("dask", "dask")
-    indexes = dask.compute(*(part.index for part in partitions(X)))
+    indexes = _dask.compute(*(part.index for part in partitions(X)))
     whole = indexes[0].append(list(indexes[1:]))
     if _same_labels(whole, series.index):
-        return [dask.delayed(series.loc[index]) for index in indexes]
+        return [_dask.delayed(series.loc[index]) for index in indexes]
     # Each file of a folder may number its rows from 0, as the series does them all.
     counted = all(np.array_equal(index, range(len(index))) for index in (*indexes, series.index))
     if (counted or whole.equals(series.index)) and not (_was_shuffled(X) or _was_sorted(X)):
@@ -113,13 +113,12 @@ def _lengths(rows: Any) -> tuple[int, ...]:
     """Return each partition's number of rows. If Dask does not know them, this costs a pass."""
     if not is_frame(rows) and not np.isnan(rows.shape[0]):
         return tuple(rows.chunks[0])
-    dask = require("dask", "dask")
-    return tuple(dask.compute(*map(dask.delayed(len), partitions(rows))))
+    return tuple(_dask.compute(*map(_dask.delayed(len), partitions(rows))))
 
 
 def _was_shuffled(collection: Any) -> bool:
     """Return whether a collection's graph has a step that leaves its rows in no fixed order."""
-    lazy = require("dask", "dask").is_dask_collection(collection)
+    lazy = _dask.is_dask_collection(collection)
     keys = collection.__dask_graph__() if lazy else ()
     steps = {str(key[0] if isinstance(key, tuple) else key) for key in keys}
     # Rechunking an array sends rows about too, but keeps their order.

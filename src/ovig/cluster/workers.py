@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from ovig.cluster.reduction import Shard, added, merged_in_tree
 from ovig.errors import OvigError
 from ovig.extras import require
+from ovig.kernels.threads import ONE_BLAS_THREAD
 
 R = TypeVar("R")
 Task = Callable[[], tuple[Shard, R]]
@@ -65,8 +66,6 @@ def _pool(count: int) -> Iterator[ProcessPoolExecutor]:
 def _start_worker(lifeline: Connection) -> None:
     """Limit a worker to one thread, and make it exit when the other end of `lifeline` closes."""
     import pyarrow as pa
-
-    from ovig.kernels.threads import ONE_BLAS_THREAD
 
     def end_with_parent() -> None:
         lifeline.poll(None)

@@ -56,10 +56,8 @@ class Eraser:
     def __post_init__(self) -> None:
         self.model: Model | None = None
         """The resulting model, after `run`. It stays None for a folder."""
-        self._output, self._is_folder = (
-            os.fspath(self.output or self.path),
-            Path(self.path).is_dir(),
-        )
+        self._output = os.fspath(self.output or self.path)
+        self._is_folder = Path(self.path).is_dir()
         self._in_place = os.path.realpath(self._output) == os.path.realpath(self.path)
         self._locks, self._drafts = ExitStack(), Drafts()
         self._changes: dict[str, Json] = {}

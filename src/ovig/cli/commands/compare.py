@@ -9,6 +9,8 @@ import argparse
 from ovig.cli.options.reading_options import add_reading_options, reading_options
 from ovig.cli.options.study_options import add_study_options, run_study
 from ovig.cli.options.value_types import at_least
+from ovig.paper.study.design import comparison_study, named_datasets
+from ovig.paper.study.folder import check_ready
 
 _MODELS = "lossless,gaussian,ovig,onbg,arow,scw,ogd,pa"
 
@@ -26,9 +28,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Compare the models on the given files, and write the output folder."""
-    from ovig.paper.study.design import comparison_study, named_datasets
-    from ovig.paper.study.folder import check_ready
-
     models = args.models or _MODELS.split(",")
     check_ready(models)
     datasets = named_datasets(args.files, reading_options(args))

@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ovig.cli.main import build_parser
-from ovig.recipes.registry import DEFAULT, MODELS
+from ovig.recipes.registry import DEFAULT, MODELS, recipe_class
 
 # Few rows and many go through different loops.
 _SIZES = {"few.csv": 60, "many.csv": 1500}
@@ -31,8 +31,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Run the usual commands on small generated files, so that numba caches their loops."""
-    from ovig.recipes.registry import recipe_class
-
     log = logging.getLogger("ovig")
     for name in args.model or [DEFAULT]:
         recipe, level = recipe_class(name), log.level

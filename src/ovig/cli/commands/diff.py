@@ -8,6 +8,8 @@ import argparse
 from ovig.cli.options.output_options import add_json_option
 from ovig.cli.options.value_types import number
 from ovig.cli.output.printing import print_json, print_listing
+from ovig.model.comparison import compare
+from ovig.storage.model_file import load_model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,9 +27,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Print the comparison, and return the exit status."""
-    from ovig.model.comparison import compare
-    from ovig.storage.model_file import load_model
-
     one, other = map(load_model, args.models)
     result = compare(one, other, args.tolerance)
     if args.json:
@@ -35,14 +34,10 @@ def run(args: argparse.Namespace) -> int:
     elif result.same:
         print(f"The models are the same: their sums differ by at most {result.largest:.2g}.")
     else:
-        lines = [
-            (
-                difference.what,
-                difference.detail,
-                f"{difference.size:.2g}" if difference.size else "",
-            )
-            for difference in result.differences
-        ]
+        lines = []
+        for difference in result.differences:
+            size = f"{difference.size:.2g}" if difference.size else ""
+            lines.append((difference.what, difference.detail, size))
         print("The models differ.")
         print_listing(("in", "how", "by"), lines, numeric_from=2)
     return int(not result.same)

@@ -9,6 +9,8 @@ import argparse
 from ovig.cli.options.held_out_options import add_held_out_options, rows_from
 from ovig.cli.options.reading_options import add_reading_options, input_batches
 from ovig.cli.output.printing import print_json, print_listing
+from ovig.evaluation.reports.judging import detect_drift
+from ovig.storage.model_file import load_model
 from ovig.wording import counted
 
 
@@ -20,9 +22,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print how far each column has drifted."""
-    from ovig.evaluation.reports.judging import detect_drift
-    from ovig.storage.model_file import load_model
-
     model = load_model(args.model, args.encoder)
     batches = input_batches(args.files, args, model, labelled=False)
     result = detect_drift(model, batches, args.report, rows_from(args))

@@ -6,14 +6,14 @@ nothing is written, and the error says what to do. Each option can be given seve
 
 import argparse
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
 from ovig.cli.options.model_options import add_set_option
 from ovig.cli.options.output_options import add_output_options, save_output
 from ovig.errors import SettingError
-
-if TYPE_CHECKING:
-    from ovig.model.model import Model
+from ovig.model.editing import edit
+from ovig.model.model import Model
+from ovig.recipes.registry import MODELS
+from ovig.storage.model_file import load_model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--merge-classes", metavar="A=B", action="append", help="class A joins B, or is called B")
     add("--drop", metavar="COLS", action="append", help="forget these, and ignore them from now on")
-    add("--model", choices=["gaussian"], help="first keep only this part of lossless or boosted")
+    add("--model", choices=MODELS, metavar="M", help="first keep only this part, such as gaussian")
     add("--inexact", action="store_true", help="accept a sound model that a refit would not give")
     add_set_option(parser, "a new value for a setting that only the solver reads")
     add_output_options(parser)
@@ -38,11 +38,8 @@ def run(args: argparse.Namespace) -> None:
     save_output(args, lambda: _edit(args))
 
 
-def _edit(args: argparse.Namespace) -> "Model":
+def _edit(args: argparse.Namespace) -> Model:
     """Load the model, and return it edited. The options can be parsed only once it is known."""
-    from ovig.model.editing import edit
-    from ovig.storage.model_file import load_model
-
     model = load_model(args.source)
     columns = {*model.order, str(model.schema.conventions.target)}
     drop: list[str] = []

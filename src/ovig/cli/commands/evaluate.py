@@ -9,8 +9,12 @@ from ovig.cli.options.model_options import add_model_options, new_model
 from ovig.cli.options.output_options import add_json_option
 from ovig.cli.options.reading_options import FILE_HELP, add_reading_options, open_input
 from ovig.cli.options.value_types import at_least
+from ovig.cli.output.evaluation_text import order_hint, print_evaluation, print_probabilities
 from ovig.cli.output.printing import print_json
 from ovig.errors import SettingError
+from ovig.evaluation.measuring.from_files import cross_validate_files, prequential_files
+from ovig.evaluation.measuring.metrics import with_positive
+from ovig.evaluation.reports.plot import check_plot, plot_error
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,11 +35,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print the measures, with a hint if the order of the rows makes them misleading."""
-    from ovig.cli.output.evaluation_text import order_hint, print_evaluation, print_probabilities
-    from ovig.evaluation.measuring.from_files import cross_validate_files, prequential_files
-    from ovig.evaluation.measuring.metrics import with_positive
-    from ovig.evaluation.reports.plot import check_plot, plot_error
-
     if args.folds and (args.delay or args.plot):
         raise SettingError("--delay and --plot follow the rows in order, which --folds does not")
     if args.plot:

@@ -5,6 +5,8 @@ from typing import Any
 
 from ovig.cli.options.output_options import add_json_option
 from ovig.cli.output.printing import print_json, print_listing, print_rows
+from ovig.evaluation.inspection import describe
+from ovig.storage.model_file import load_model
 from ovig.wording import counted
 
 
@@ -16,9 +18,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print the facts about the model, as JSON or as text."""
-    from ovig.evaluation.inspection import describe
-    from ovig.storage.model_file import load_model
-
     facts = describe(load_model(args.model))
     if args.json:
         print_json(facts)

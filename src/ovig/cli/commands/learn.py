@@ -3,7 +3,6 @@
 import argparse
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ovig.cli.options.model_options import add_model_options, new_model, resumed_model
 from ovig.cli.options.output_options import add_output_options, save_output
@@ -14,10 +13,13 @@ from ovig.cli.options.reading_options import (
     open_input,
 )
 from ovig.cli.options.value_types import at_least
+from ovig.cluster.files import learn_on_workers
 from ovig.errors import DataError, SettingError
-
-if TYPE_CHECKING:
-    from ovig.model.model import Model
+from ovig.evaluation.columns.identifiers import warn_of_identifiers
+from ovig.jobs.learning import learn_files
+from ovig.labelling.self_training import drop_unlabelled, learn_unlabelled
+from ovig.model.model import Model
+from ovig.reading.paths import expand_pattern
 
 _log = logging.getLogger("ovig")
 
@@ -60,12 +62,8 @@ def run(args: argparse.Namespace) -> None:
     save_output(args, lambda: _learn(args), afresh=not args.resume)
 
 
-def _learn(args: argparse.Namespace) -> "Model":
+def _learn(args: argparse.Namespace) -> Model:
     """Return the model that the options ask for, with the labelled and then the unlabelled rows."""
-    from ovig.evaluation.columns.identifiers import warn_of_identifiers
-    from ovig.labelling.self_training import drop_unlabelled, learn_unlabelled
-    from ovig.reading.paths import expand_pattern
-
     for pattern in set(args.unlabelled or ()) - {"-"}:
         expand_pattern(pattern)  # A missing file stops the work before it starts.
     resuming = args.resume and (Path(args.output).exists() or not args.files)
@@ -87,14 +85,10 @@ def _learn(args: argparse.Namespace) -> "Model":
     return model
 
 
-def _learn_files(model: "Model", args: argparse.Namespace) -> str:
+def _learn_files(model: Model, args: argparse.Namespace) -> str:
     """Learn the files, here or on workers, and return what messages call them."""
-    from ovig.jobs.learning import learn_files
-
     reader = open_input(args.files, args, model)
     if args.scheduler or args.jobs > 1:
-        from ovig.cluster.files import learn_on_workers
-
         learn_on_workers(model, reader, once=args.once, jobs=args.jobs, scheduler=args.scheduler)
     else:
         learn_files(model, reader, once=args.once)

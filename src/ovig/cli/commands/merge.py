@@ -3,6 +3,7 @@
 import argparse
 
 from ovig.cli.options.output_options import add_output_options, save_output
+from ovig.jobs.merging import merge_files
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +18,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Save the sum of the models."""
-    from ovig.jobs.merging import merge_files
-
     save_output(args, lambda: merge_files(args.models, once=args.once))

@@ -11,6 +11,8 @@ from ovig.cli.options.decision_options import add_decision_options, deciding_mod
 from ovig.cli.options.model_options import add_encoder_option
 from ovig.cli.options.reading_options import FILE_HELP, add_reading_options, open_input
 from ovig.cli.options.value_types import at_least, probability
+from ovig.cli.output.answer_columns import Answers
+from ovig.cli.output.answer_files import write_answers
 from ovig.errors import SettingError
 
 _PARQUET = (".parquet", ".pq", ".parq")
@@ -55,9 +57,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Write the answers, in the format that --json or the name of the output asks for."""
-    from ovig.cli.output.answer_columns import Answers
-    from ovig.cli.output.answer_files import write_answers
-
     suffix = Path(args.output or "").suffix.lower()
     if suffix in _OTHER_FORMATS or (args.json and suffix in _PARQUET):
         kinds = "JSON Lines with --json" if args.json else "CSV, JSON Lines or Parquet"

@@ -11,6 +11,8 @@ from pathlib import Path
 from ovig.cli.options.study_options import add_study_options, run_study
 from ovig.cli.options.value_types import at_least
 from ovig.errors import DataError, MissingExtraError, Option
+from ovig.paper.study import design, published
+from ovig.paper.study.folder import check_ready
 
 _OURS = ("gaussian", "lossless")
 
@@ -26,9 +28,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Run the paper's study on the data sets that can be found, and write the output folder."""
-    from ovig.paper.study import design, published
-    from ovig.paper.study.folder import check_ready
-
     notes, models = [], args.models or [*published.METHODS, *_OURS]
     try:
         check_ready(models)

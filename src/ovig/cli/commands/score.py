@@ -9,8 +9,11 @@ import argparse
 from ovig.cli.options.decision_options import add_decision_options, deciding_model
 from ovig.cli.options.held_out_options import add_held_out_options, rows_from
 from ovig.cli.options.reading_options import add_reading_options, open_input
+from ovig.cli.output.evaluation_text import print_score
 from ovig.cli.output.printing import print_json
 from ovig.errors import SettingError
+from ovig.evaluation.reports.judging import score_rows
+from ovig.jobs.progress import batches_with_progress
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,10 +26,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print the model's measures on the rows."""
-    from ovig.cli.output.evaluation_text import print_score
-    from ovig.evaluation.reports.judging import score_rows
-    from ovig.jobs.progress import batches_with_progress
-
     model = deciding_model(args)
     reader = open_input(args.files, args, model, keep=[args.by] if args.by else [])
     if len(reader.kept) > 1:

@@ -6,6 +6,8 @@ It gives the model that the remaining rows would give, or else it refuses.
 import argparse
 
 from ovig.cli.options.output_options import add_output_options, save_output
+from ovig.jobs.merging import subtract_files
+from ovig.storage.lock import remove_stale_drafts
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +21,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Save the model without the parts."""
-    from ovig.jobs.merging import subtract_files
-    from ovig.storage.lock import remove_stale_drafts
-
     save_output(args, lambda: subtract_files(args.model, args.parts, once=args.once))
     remove_stale_drafts(args.model)

@@ -12,6 +12,8 @@ from ovig.cli.options.decision_options import add_decision_options, deciding_mod
 from ovig.cli.options.model_options import add_encoder_option
 from ovig.cli.options.reading_options import add_reading_options, input_batches
 from ovig.cli.options.value_types import at_least
+from ovig.cli.output.label_sheet import extra_columns, label_sheet, with_empty_columns
+from ovig.labelling.suggestions import suggest
 from ovig.wording import counted
 
 
@@ -36,9 +38,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print the chosen rows as CSV."""
-    from ovig.cli.output.label_sheet import extra_columns, label_sheet, with_empty_columns
-    from ovig.labelling.suggestions import suggest
-
     model, log = deciding_model(args), logging.getLogger("ovig")
     batches = input_batches([args.pool], args, model, labelled=False, keep=args.keep or ())
     pool = (with_empty_columns(batch, model.schema) for batch in batches)

@@ -8,9 +8,9 @@ import argparse
 import logging
 
 from ovig.cli.options.model_options import add_encoder_option
-from ovig.cli.options.output_options import add_output_options
+from ovig.cli.options.output_options import add_output_options, report_saved
 from ovig.cli.options.reading_options import FILE_HELP, add_reading_options, open_input
-from ovig.cli.output.printing import report_saved
+from ovig.jobs.erasure import Eraser, add_files
 from ovig.wording import counted, listed
 
 
@@ -32,8 +32,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Erase the rows, and report how many went and from where."""
-    from ovig.jobs.erasure import Eraser, add_files
-
     eraser = Eraser(
         args.model, args.output, args.receipt, args.encoder, args.force, args.min_class_rows
     )

@@ -4,12 +4,11 @@ import argparse
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ovig.cli.options.value_types import number, probability
-
-if TYPE_CHECKING:
-    from ovig.model.model import Model
+from ovig.model.model import Model
+from ovig.storage.model_file import load_model
 
 
 def add_decision_options(parser: argparse.ArgumentParser) -> None:
@@ -47,16 +46,14 @@ def add_positive_option(parser: argparse._ActionsContainer) -> None:
     )
 
 
-def deciding_model(args: argparse.Namespace) -> "Model":
+def deciding_model(args: argparse.Namespace) -> Model:
     """Load the file MODEL, with any --encoder, and apply the options for deciding to it."""
-    from ovig.storage.model_file import load_model
-
     model = load_model(args.model, args.encoder)
     apply_decision(model, args)
     return model
 
 
-def apply_decision(model: "Model", args: argparse.Namespace) -> None:
+def apply_decision(model: Model, args: argparse.Namespace) -> None:
     """Override the model's way of deciding with the given options, and check the result."""
     given = {name: getattr(args, name) for name in vars(model.decision)}
     given = {name: value for name, value in given.items() if value is not None}

@@ -1,14 +1,13 @@
 """The options that choose a model and its settings."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ovig.errors import SettingError
+from ovig.model.model import Model
 from ovig.recipes.registry import DEFAULT, MODELS
 from ovig.recipes.settings import assignment
-
-if TYPE_CHECKING:
-    from ovig.model.model import Model
+from ovig.storage.model_file import load_model
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +36,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add_set_option(group, "a parameter of the model, named as in Python: --set update=always")
 
 
-def add_set_option(parser: "argparse._ActionsContainer", about: str) -> None:
+def add_set_option(parser: argparse._ActionsContainer, about: str) -> None:
     """Add `--set`, which gathers (name, value) pairs. `about` is its help."""
     parser.add_argument(
         "--set", metavar="NAME=VALUE", type=_setting, action="append", default=[], help=about
@@ -59,17 +58,13 @@ def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     return dict(args.set) | {name: value for name, value in named.items() if value is not None}
 
 
-def new_model(args: argparse.Namespace) -> "Model":
+def new_model(args: argparse.Namespace) -> Model:
     """Return an empty model of the kind, and with the settings, that the options ask for."""
-    from ovig.model.model import Model
-
     return Model.new(args.model or DEFAULT, **given_settings(args))
 
 
-def resumed_model(path: str, args: argparse.Namespace) -> "Model":
+def resumed_model(path: str, args: argparse.Namespace) -> Model:
     """Load a model. The options may repeat its kind and settings, but must not contradict them."""
-    from ovig.storage.model_file import load_model
-
     model = load_model(path, given_settings(args).get("encoder"))
     if args.model not in (None, model.name):
         raise SettingError(f"{path} holds a {model.name} model, not {args.model}: drop --model")

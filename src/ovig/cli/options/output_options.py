@@ -1,14 +1,15 @@
 """The options of the commands that write a model, and --json."""
 
 import argparse
+import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any
 
 from ovig.cli.options.value_types import at_least
-from ovig.cli.output.printing import report_saved
-
-if TYPE_CHECKING:
-    from ovig.model.model import Model
+from ovig.cli.output.printing import discard_stdout, print_json
+from ovig.jobs.overwriting import write_model
+from ovig.model.model import Model
+from ovig.wording import counted
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -37,11 +38,32 @@ def add_output_options(parser: argparse.ArgumentParser, *, in_place: bool = Fals
     add_json_option(parser)
 
 
-def save_output(
-    args: argparse.Namespace, make: "Callable[[], Model]", afresh: bool = False
-) -> None:
+def save_output(args: argparse.Namespace, make: Callable[[], Model], afresh: bool = False) -> None:
     """Save the model that `make` returns, as the options and `write_model` say, and report it."""
-    from ovig.jobs.overwriting import write_model
-
     model = write_model(args.output, make, args.force, args.min_class_rows, afresh)
     report_saved(args.output, model, as_json=args.json)
+
+
+def report_saved(
+    path: str, model: Model | None, *, as_json: bool, verb: str = "saved", **more: Any
+) -> None:
+    """Log a line about the model at `path`, and with `as_json`, print its facts along with `more`.
+
+    `model` is None if the path is a folder of models.
+    """
+    log = logging.getLogger("ovig")
+    facts: dict[str, Any] = {"file": path}
+    if model is not None:
+        rows, classes = counted(model.rows, "row"), counted(len(model.labels), "class", "es")
+        columns = counted(len(model.order), "column")
+        log.info("%s %s: %s, %s, %s, %s", verb, path, model.name, rows, classes, columns)
+        facts |= {"model": model.name, "rows": model.rows, "classes": model.labels}
+    if not as_json:
+        return
+    try:
+        print_json(facts | more)
+    except OSError as error:
+        # A failure's status would say that nothing has changed, and a retry would count rows twice.
+        discard_stdout()
+        message = "warning: %s is saved, but the summary cannot be written: %s"
+        log.warning(message, path, error.strerror)

@@ -3,18 +3,16 @@
 import argparse
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import fields
+from typing import Any
 
 from ovig.errors import SettingError
+from ovig.jobs.progress import batches_with_progress
+from ovig.model.model import Model
+from ovig.reading import Batch, Options, Reader, read
 
-if TYPE_CHECKING:
-    from ovig.model.model import Model
-    from ovig.reading import Batch, Reader
-
-_OPTIONS = (
-    *("target", "ignore", "categorical", "missing", "header", "format", "delimiter"),
-    *("encoding", "decimal", "dates", "sheet", "on_error", "sql"),
-)
+# --keep is each command's own, and need not apply to all the files that the command reads.
+_OPTIONS = [field.name for field in fields(Options) if field.name != "keep"]
 FILE_HELP = "a file, a folder, a quoted glob, a URL with --sql, or - for standard input"
 
 
@@ -52,21 +50,15 @@ def reading_options(args: argparse.Namespace) -> dict[str, Any]:
     return given
 
 
-def open_input(
-    paths: Sequence[str], args: argparse.Namespace, model: "Model", **more: Any
-) -> "Reader":
+def open_input(paths: Sequence[str], args: argparse.Namespace, model: Model, **more: Any) -> Reader:
     """Open files as the options say, and as the model's own were read. `more` goes to `read`."""
-    from ovig.reading import read
-
     if "-" in paths and sys.stdin.isatty():
         raise SettingError("- stands for standard input, but nothing is piped in")
     return read(paths, like=model, **(reading_options(args) | more))
 
 
 def input_batches(
-    paths: Sequence[str], args: argparse.Namespace, model: "Model", **more: Any
-) -> Iterator["Batch"]:
+    paths: Sequence[str], args: argparse.Namespace, model: Model, **more: Any
+) -> Iterator[Batch]:
     """Open files as `open_input` does, and return their batches, which report progress."""
-    from ovig.jobs.progress import batches_with_progress
-
     return batches_with_progress(open_input(paths, args, model, **more))

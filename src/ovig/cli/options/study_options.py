@@ -4,15 +4,15 @@ import argparse
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ovig.cli.options.value_types import at_least
 from ovig.cli.output.printing import print_rows
 from ovig.errors import DataError
-
-if TYPE_CHECKING:
-    from ovig.paper.study.design import Study
-    from ovig.paper.study.outcomes import ResultTable
+from ovig.evaluation.reports.page import as_text
+from ovig.paper.study.design import Study
+from ovig.paper.study.folder import REPORT, RESULTS, conduct
+from ovig.paper.study.outcomes import ResultTable
+from ovig.paper.study.runs import Failure
 
 
 def add_study_options(parser: argparse.ArgumentParser, default_models: str) -> None:
@@ -37,15 +37,11 @@ def _model_list(text: str) -> list[str]:
     return models
 
 
-def run_study(study: "Study", args: argparse.Namespace, title: str, notes: Sequence[str]) -> None:
+def run_study(study: Study, args: argparse.Namespace, title: str, notes: Sequence[str]) -> None:
     """Conduct the study in the output folder, and print each model's mean errors.
 
     `title` and `notes` head the report. Raises `DataError` if every run failed.
     """
-    from ovig.paper.study.folder import REPORT, RESULTS, conduct
-    from ovig.paper.study.outcomes import ResultTable
-    from ovig.paper.study.runs import Failure
-
     outcomes = conduct(study, args.output, title, notes, args.jobs)
     _print_errors(ResultTable(study.shuffles or study.movie, outcomes))
     logging.getLogger("ovig").info("wrote %s and %s", args.output / RESULTS, args.output / REPORT)
@@ -53,9 +49,8 @@ def run_study(study: "Study", args: argparse.Namespace, title: str, notes: Seque
         raise DataError("every run failed")
 
 
-def _print_errors(table: "ResultTable") -> None:
+def _print_errors(table: ResultTable) -> None:
     """Print each model's mean error on each data set, and over the sets that all completed."""
-    from ovig.evaluation.reports.page import as_text
 
     def row(label: str, sets: Sequence[str]) -> list[str]:
         errors = [as_text(table.ours(model, *sets).error) or "failed" for model in table.models]

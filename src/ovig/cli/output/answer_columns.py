@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ovig.arrays import Flags
+from ovig.arrays import Flags, pick
 from ovig.evaluation.explaining.explanation import Explainer
 from ovig.kernels.threads import slices
 from ovig.model.decisions import top_classes
@@ -90,13 +90,10 @@ class Answers:
 
 def _spread(column: Column, places: Flags) -> Column:
     """Return a longer column that has these cells where `places` is true, and gaps elsewhere."""
+    sources = np.where(places, places.cumsum() - 1, -1)
     if isinstance(column, Coded):
-        codes = np.full(len(places), GAP)
-        codes[places] = column.codes
-        return Coded(codes, column.values)
-    numbers = np.full(len(places), np.nan)
-    numbers[places] = column
-    return numbers
+        return Coded(pick(column.codes, sources, 0, fill=GAP), column.values)
+    return pick(column, sources, 0, fill=np.nan)
 
 
 def json_lines(names: Sequence[str], columns: Sequence[Column]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ovig.cli.output.printing import print_listing, print_rows
-from ovig.evaluation.measuring.metrics import Evaluation, stretches
+from ovig.evaluation.measuring.metrics import Evaluation, group_figures, stretches
 from ovig.evaluation.measuring.row_order import Sign
 from ovig.model.model import Model
 from ovig.wording import counted, shown
@@ -58,13 +58,7 @@ def print_score(model: str, result: Evaluation, by: str | None) -> None:
     _print_figures(model, result, unanswered=unanswered)
     _print_classes(result)
     print_probabilities(result)
-    groups = []
-    for name, group in result.groups.items():
-        own = next((row for row in group.per_class if row["class"] == result.positive), {})
-        figures = {key: getattr(group, key) for key in ("rows", "error", "log_loss", "auc")}
-        figures |= {measure: own[measure] for measure in ("precision", "recall") if own}
-        groups.append({f"by {by}": "(gap)" if name is None else name} | figures)
-    _print_records(groups)
+    _print_records({f"by {by}": name} | figures for name, figures in group_figures(result))
 
 
 def print_probabilities(result: Evaluation) -> None:

@@ -12,7 +12,7 @@ from ovig.tables.cell_text import name_key, text_of
 from ovig.tables.csv_writing import Column, csv_line, csv_lines, is_formula
 from ovig.tables.raw import coded, recode
 from ovig.tables.schema import Schema
-from ovig.tables.table import Coded, Table
+from ovig.tables.table import Table
 from ovig.tables.types import NUMBER, ColumnType
 
 # A spreadsheet takes what follows this for text, as it does after a quote. But ovig's reader trims
@@ -62,16 +62,13 @@ def _cells(table: Table, types: Mapping[str, ColumnType]) -> dict[str, Column]:
     """Return the table's columns by name, each in a form that reads back as the same values."""
     numbers = zip(table.columns.numbers, table.dense().T, strict=True)
     cells = {name: _written(values, types.get(name, NUMBER)) for name, values in numbers}
-    return cells | dict(zip(table.columns.strings, map(_as_text, table.strings), strict=True))
+    strings = zip(table.columns.strings, table.strings, strict=True)
+    return cells | {name: recode(column, _guarded) for name, column in strings}
 
 
 def _guarded(text: str) -> str:
     """Return the text in a form that no spreadsheet runs as a formula."""
     return _ZERO_WIDTH_SPACE + text if is_formula(text) else text
-
-
-def _as_text(column: Coded) -> Coded:
-    return Coded(column.codes, [*map(_guarded, column.values)])
 
 
 def _written(values: Floats, kind: ColumnType) -> Column:

@@ -1,16 +1,10 @@
-"""Printing results on standard output: as JSON, as aligned tables, or after saving a model."""
+"""Printing results on standard output: as JSON or as aligned tables."""
 
 import json
-import logging
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
-
-from ovig.wording import counted
-
-if TYPE_CHECKING:
-    from ovig.model.model import Model
+from typing import Any
 
 _MOST_LINES = 30
 
@@ -40,31 +34,6 @@ def print_listing(
     print_rows([header, *rows[:_MOST_LINES]], numeric_from=numeric_from)
     if len(rows) > _MOST_LINES:
         print(f"and {len(rows) - _MOST_LINES:,} more, which --json lists")
-
-
-def report_saved(
-    path: str, model: "Model | None", *, as_json: bool, verb: str = "saved", **more: Any
-) -> None:
-    """Log a line about the model at `path`, and with `as_json`, print its facts along with `more`.
-
-    `model` is None if the path is a folder of models.
-    """
-    log = logging.getLogger("ovig")
-    facts: dict[str, Any] = {"file": path}
-    if model is not None:
-        rows, classes = counted(model.rows, "row"), counted(len(model.labels), "class", "es")
-        columns = counted(len(model.order), "column")
-        log.info("%s %s: %s, %s, %s, %s", verb, path, model.name, rows, classes, columns)
-        facts |= {"model": model.name, "rows": model.rows, "classes": model.labels}
-    if not as_json:
-        return
-    try:
-        print_json(facts | more)
-    except OSError as error:
-        # A failure's status would say that nothing has changed, and a retry would count rows twice.
-        discard_stdout()
-        message = "warning: %s is saved, but the summary cannot be written: %s"
-        log.warning(message, path, error.strerror)
 
 
 def discard_stdout() -> None:
