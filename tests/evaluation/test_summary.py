@@ -14,12 +14,12 @@ def test_number_columns_are_described_over_all_classes(name):
     X, y = table(name, 0)
     X = X[["length", "price", "visits"]]
     described = memory(estimator(name).fit(X, y)).describe()
-    overall = described.numbers.overall
-    assert described.rows == described.class_weights.sum() == len(X)
+    overall = described["numbers"].overall
+    assert described["rows"] == described["class_weights"].sum() == len(X)
     np.testing.assert_array_equal(overall.present, X.count())
     np.testing.assert_allclose(overall.mean, X.mean())
     np.testing.assert_allclose(overall.variance, X.var(ddof=0))
-    np.testing.assert_allclose(described.numbers.class_means, X.groupby(y).mean())
+    np.testing.assert_allclose(described["numbers"].class_means, X.groupby(y).mean())
     kurtosis = np.nan if name == "vig" else stats.kurtosis(X, fisher=False, nan_policy="omit")
     np.testing.assert_allclose(overall.kurtosis, kurtosis)
 
@@ -28,13 +28,13 @@ def test_number_columns_are_described_over_all_classes(name):
 def test_every_string_cell_is_among_the_categories_even_if_it_is_prose(name):
     X, y = table(name, 0)
     described = memory(estimator(name).fit(X, y)).describe()
-    cells = {column: counts.weights.sum() for column, counts in described.categories.items()}
+    cells = {column: counts.weights.sum() for column, counts in described["categories"].items()}
     assert cells == X[["colour", "id", "note"]].count().to_dict()
-    assert (described.texts is not None) == (name == "lossless")
+    assert ("texts" in described) == (name == "lossless")
 
 
 def test_projected_columns_are_not_described():
-    assert memory(estimator("rpvi", members=2).fit(*table("rpvi", 0))).describe().numbers is None
+    assert memory(estimator("rpvi", members=2).fit(*table("rpvi", 0))).describe()["numbers"] is None
 
 
 def test_a_new_kind_of_sum_only_has_to_describe_itself():

@@ -103,8 +103,7 @@ def reachable(root):
 def test_a_loaded_predictor_gives_the_same_answers_and_holds_no_sums(name, more, seed):
     settings = {"text": "code"} if seed and name != "gaussian" else {}
     again = assert_stands_alone(*learned(name, seed, more, **settings))
-    held = [thing for thing in reachable(again) if isinstance(thing, Memory | Counts)]
-    assert not any(thing.nbytes for thing in held)
+    assert not any(isinstance(thing, Memory | Counts) for thing in reachable(again))
 
 
 @pytest.mark.parametrize("name", ["lossless", "gaussian", "boosted"])

@@ -7,6 +7,10 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
+
+from ovig.arrays import Floats
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -96,3 +100,22 @@ def background_jobs(*, worthwhile: bool) -> Iterator[Callable[[Callable[[], None
 def slices(rows: int, size: int) -> list[slice]:
     """Return consecutive slices of at most `size` that together cover `range(rows)`."""
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def blockwise(
+    function: Callable[..., Floats], size: int, *inputs: Any, threads: bool = False
+) -> Floats:
+    """Return `function(*inputs)`, by calling it on blocks of at most `size` rows at a time.
+
+    The inputs are arrays or tables of the same rows, and the function answers each row by itself.
+    With `threads`, the blocks are shared out by `map_threads`.
+    """
+    if len(inputs[0]) <= size:
+        return function(*inputs)
+    blocks, run = slices(len(inputs[0]), size), map_threads if threads else map
+    parts = run(lambda rows: function(*(whole[rows] for whole in inputs)), blocks)
+    for rows, part in zip(blocks, parts, strict=True):
+        if not rows.start:
+            answers = np.empty((len(inputs[0]), *part.shape[1:]))
+        answers[rows] = part
+    return answers

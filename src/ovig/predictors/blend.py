@@ -6,21 +6,13 @@ import numpy as np
 
 from ovig.arrays import Floats, Ints
 from ovig.kernels.scores import normalise
-from ovig.kernels.threads import map_threads, slices
+from ovig.kernels.threads import blockwise
 from ovig.predictors.calibration import Calibration, calibrate
 from ovig.predictors.cell_head import CellHead
 from ovig.predictors.gaps import NO_COLUMN, Gaps
 from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.predictors.predictor import Surrogate
-from ovig.predictors.stored import (
-    CLASS,
-    Storable,
-    lazily,
-    stored,
-    stored_list,
-    stored_part,
-    stored_tuple,
-)
+from ovig.predictors.stored import CLASS, Storable, lazily, stored, stored_list, stored_part
 from ovig.predictors.text_head import TextPredictor
 from ovig.predictors.wave_head import WaveHead
 from ovig.predictors.words import TextEvidence
@@ -38,18 +30,7 @@ class _Variant(Storable):
     waves: WaveHead = stored_part(WaveHead)
     trust: Floats = stored(GRIDS)
     """The weight of each grid of cells."""
-    calibration: Calibration = stored_tuple(
-        Calibration,
-        widths=stored("seen"),
-        prior_votes=stored("seen"),
-        log_shares=stored("seen"),
-        offsets=stored("seen"),
-        weights=stored(5),
-        discriminant_softness=stored(),
-        gaussian_softness=stored(),
-        gaussian_share=stored(),
-        tails=stored(),
-    )
+    calibration: Calibration = stored_part(Calibration)
 
 
 class BlendedPredictor(TextPredictor):
@@ -93,7 +74,7 @@ class BlendedPredictor(TextPredictor):
             self._solved[left_out] = _Variant(waves, trust, calibration)
         return self._solved[left_out]
 
-    @lazily(stored_list("variant", stored_part(_Variant)))
+    @lazily(stored_list("variant", _Variant))
     def _variants(self) -> list[_Variant]:
         """Every variant that a row can ever need, in the order of `Gaps.choices`."""
         return [self._variant(left_out) for left_out in self._gaps.choices()]
@@ -106,11 +87,7 @@ class BlendedPredictor(TextPredictor):
         return Surrogate(TextPredictor(self.gaussian, self.text), self._gaps.present)
 
     def _head_scores(self, table: Table) -> Floats:
-        if len(table) <= SLAB_ROWS:
-            scores = self._seen_scores(table)
-        else:
-            parts = [table[slab] for slab in slices(len(table), SLAB_ROWS)]
-            scores = np.concatenate([*map_threads(self._seen_scores, parts)])
+        scores = blockwise(self._seen_scores, SLAB_ROWS, table, threads=True)
         classes = len(self.gaussian.log_priors)
         if len(self._seen) == classes:
             return scores

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ovig.arrays import Floats, Ints
 from ovig.kernels.scores import normalise
-from ovig.kernels.threads import map_threads, slices
+from ovig.kernels.threads import blockwise
 from ovig.predictors.features import Features
 from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.predictors.stored import CLASS, Storable, stored, stored_list, stored_part
 from ovig.predictors.text_head import TextPredictor
-from ovig.predictors.trees import STORED_FOREST, Forest
+from ovig.predictors.trees import Forest
 from ovig.predictors.words import TextEvidence
 from ovig.sums.base import Layout
 from ovig.sums.grid import column_order, keys_of
@@ -42,7 +43,7 @@ class BoostedTrees(Storable):
     gaps, the last pair decides."""
     rows: float = stored()
     """About how many rows were learned, whatever their weights."""
-    forests: list[Forest] = stored_list("forest", STORED_FOREST)
+    forests: list[Forest] = stored_list("forest", Forest)
     """The main forest, and then the spare ones, for gaps where the main one expects none."""
     features: Features | None = stored_part(Features, only_with="forest")
     """None, with no forest either, if there is only one class or no column."""
@@ -51,11 +52,10 @@ class BoostedTrees(Storable):
         self._prepare(self.layout)
 
     def _prepare(self, layout: Layout) -> None:
+        """Order the columns, and check the forests, whether they were just grown or loaded."""
         self._order = column_order(layout.columns)
         self._class_bases = np.full(layout.classes, -np.inf)
         self._class_bases[self.classes] = self.base
-
-    def _check(self, layout: Layout) -> None:
         bounds = len(layout.columns.names), len(self.forests)
         rows_fit = self.rows > 0 if len(self.classes) else not self.forests
         if not (rows_fit and ((self.spares >= 0) & (self.spares < bounds)).all()):
@@ -68,10 +68,8 @@ class BoostedTrees(Storable):
         """Return log probabilities, up to a constant for each row, as (rows, classes)."""
         scores = np.tile(self._class_bases, (len(table), 1))
         if self.forests:
-            blocks = slices(len(table), _BLOCK_ROWS)
-            parts = [table] if len(blocks) == 1 else [table[rows] for rows in blocks]
-            votes = map_threads(lambda part: self._ask_forests(Forest.scores, part), parts)
-            scores[:, self.classes] += np.concatenate(list(votes))
+            ask = partial(self._ask_forests, Forest.scores)
+            scores[:, self.classes] += blockwise(ask, _BLOCK_ROWS, table, threads=True)
         return scores
 
     def contributions(self, table: Table) -> Floats:

@@ -4,6 +4,7 @@ The formulas' constants are in `BlendConstants`. `benchmarks/tuning.py` fits the
 docs/lossless.md says on which data.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from ovig.arrays import Floats
 from ovig.kernels.votes import add_softened, blend_heads
 from ovig.predictors.gaussian_head import GaussianPredictor
+from ovig.predictors.stored import Storable, stored
 from ovig.predictors.student import TAILS
 from ovig.predictors.wave_head import WaveHead
 from ovig.sums.wave_map import FEATURES
@@ -101,25 +103,26 @@ class BlendConstants(NamedTuple):
 _FITTED = BlendConstants()
 
 
-class Calibration(NamedTuple):
+@dataclass(eq=False)
+class Calibration(Storable):
     """The weights of one model's heads. Each array has an entry for each class that has rows."""
 
-    widths: Floats
+    widths: Floats = stored("seen")
     """How far from 0 the ridge's estimate must be to differ from it."""
-    prior_votes: Floats
+    prior_votes: Floats = stored("seen")
     """What is added to each estimate once it is positive."""
-    log_shares: Floats
+    log_shares: Floats = stored("seen")
     """The logarithm of the class's share of the rows."""
-    offsets: Floats
+    offsets: Floats = stored("seen")
     """What is added to the class's score."""
-    weights: Floats
-    """(5,) the weight of the cells in the vote; then those of the vote, the discriminant, the
+    weights: Floats = stored(5)
+    """The weight of the cells in the vote; then those of the vote, the discriminant, the
     Gaussian numbers and the Gaussian categories in the score."""
-    discriminant_softness: float
-    gaussian_softness: float
-    gaussian_share: float
+    discriminant_softness: float = stored()
+    gaussian_softness: float = stored()
+    gaussian_share: float = stored()
     """How far the Gaussian head's own scores replace the blend, from 0 to 1."""
-    tails: float
+    tails: float = stored()
     """The degrees of freedom with which the Gaussian head is to score the numbers."""
 
     def blend(self, votes: Floats, waves: Floats, numbers: Floats, categories: Floats) -> None:

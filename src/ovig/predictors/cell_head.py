@@ -22,9 +22,9 @@ class CellHead(Storable):
     Bucket b has the `_votes` from `_starts[b]` up to `_starts[b + 1]`, for the `_classes` there.
     """
 
-    _starts: NDArray[Any] = stored((GRIDS << BUCKET_BITS) + 1, dtype=np.int32, splits="vote")
     _classes: Ints = stored("vote", dtype=np.int64, below="seen")
     _votes: Floats = stored("vote")
+    _starts: NDArray[Any] = stored((GRIDS << BUCKET_BITS) + 1, dtype=np.int32, splits="vote")
 
     def __init__(self, cells: CellCounts, counts: Floats) -> None:
         _, buckets, classes, weights = cells.counts.entries

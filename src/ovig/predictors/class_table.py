@@ -16,22 +16,19 @@ class ClassTable(Storable):
     places, and 0 for every other class.
     """
 
-    starts: Ints = stored(lambda lengths: lengths["row"] + 1, dtype=np.int64, splits="entry")
     classes: Shorts = stored("entry", dtype=np.uint16, below=CLASS)
     values: Floats = stored("entry")
+    starts: Ints = stored(lambda lengths: lengths["row"] + 1, dtype=np.int64, splits="entry")
 
     def __init__(self, rows: Ints, classes: Shorts, values: Floats, layout: Layout) -> None:
         """Take each entry's row, class and value. The rows must be in rising order."""
         self.starts = np.searchsorted(rows, np.arange(rows.max(initial=-1) + 2))
-        self.classes, self.values = classes, values
-        self._prepare(layout)
-
-    def _prepare(self, layout: Layout) -> None:
-        self._shape = len(self.starts) - 1, layout.classes
+        self.classes, self.values, self.layout = classes, values, layout
 
     @cached_property
     def matrix(self) -> Matrix:
         """The table as a SciPy CSR array."""
         from scipy.sparse import csr_array
 
-        return csr_array((self.values, self.classes, self.starts), self._shape)
+        shape = len(self.starts) - 1, self.layout.classes
+        return csr_array((self.values, self.classes, self.starts), shape)

@@ -52,7 +52,7 @@ class Features(Storable):
         """The bins that the stand-ins were made of."""
         return Grid(self.edges, self.starts, self.levels)
 
-    def _check(self, layout: Layout) -> None:
+    def _prepare(self, layout: Layout) -> None:
         width, slots = len(self.levels), self.slots
         self.grid.check(width)
         sound = (

@@ -6,7 +6,6 @@ has one.
 """
 
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -69,13 +68,9 @@ class Gaps(Storable):
         width = len(gaussian.columns.numbers)
         self._seldom_empty[width:] &= ~self._recurring[width:]
 
-    @cached_property
-    def _any_seldom_filled(self) -> bool:
-        return bool(self._seldom_filled.any())
-
     def without_rare_values(self, table: Table) -> Table:
         """Return the table with gaps for its unfamiliar values, or itself if it has none."""
-        if not self._any_seldom_filled:
+        if not np.count_nonzero(self._seldom_filled):
             return table
         width, numbers = len(table.columns.numbers), table.dense()
         rare, gaps = self._seldom_filled, np.full(len(table), GAP)

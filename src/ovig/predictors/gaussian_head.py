@@ -1,8 +1,11 @@
 """The Gaussian head: a Student-t for each class's numbers, and naive Bayes for the categories."""
 
+from functools import partial
+
 import numpy as np
 
 from ovig.arrays import Floats
+from ovig.kernels.threads import blockwise
 from ovig.predictors.category_head import CategoryClasses
 from ovig.predictors.novelty import NumberNovelty
 from ovig.predictors.predictor import Predictor
@@ -12,6 +15,9 @@ from ovig.sums.base import Layout
 from ovig.sums.categories import CategoryCounts
 from ovig.sums.numbers import NumberSums, dense_blocks, is_hashed
 from ovig.tables.table import Table
+
+# Novelty is judged for this many rows at a time, which bounds the memory of their distances.
+_NOVELTY_ROWS = 4096
 
 
 class GaussianPredictor(Storable, Predictor):
@@ -70,7 +76,8 @@ class GaussianPredictor(Storable, Predictor):
     def novelty(self, table: Table) -> Floats:
         """Return each row's p-value, from its distance to the classes and its rarest category."""
         blocks = dense_blocks(table.numbers, self.columns)
-        chances = np.concatenate([self._novelty.chances(self.numbers, b) for _, b in blocks])
+        judge = partial(self._novelty.chances, self.numbers)
+        chances = np.concatenate([blockwise(judge, _NOVELTY_ROWS, block) for _, block in blocks])
         if self.categories is None:
             return chances
         # Bonferroni's correction holds however the columns depend on each other.

@@ -3,7 +3,6 @@
 import numpy as np
 
 from ovig.arrays import Floats, Ints
-from ovig.kernels.threads import slices
 from ovig.predictors.stored import CLASS, NUMBER, Storable, stored
 from ovig.predictors.student import StudentClasses
 from ovig.sums.moments import Moments
@@ -14,7 +13,6 @@ _MIN_TAILS = 4.0
 # Each column's excess kurtosis is capped, so that one column with outliers cannot give a whole
 # class the heaviest tails.
 _MAX_EXCESS = 30.0
-_BLOCK_ROWS = 4096
 # A value differs from a constant if it is this share of the constant away, which is past rounding.
 _TOLERANCE = 1e-9
 
@@ -51,10 +49,6 @@ class NumberNovelty(Storable):
 
     def chances(self, classes: StudentClasses, rows: Floats) -> Floats:
         """Return each row's chance that a row of a known class has numbers at least as strange."""
-        blocks = slices(len(rows), _BLOCK_ROWS)
-        return np.concatenate([self._chances(classes, rows[block]) for block in blocks])
-
-    def _chances(self, classes: StudentClasses, rows: Floats) -> Floats:
         from scipy.special import fdtrc
 
         squared, columns, _ = classes.distances(rows)

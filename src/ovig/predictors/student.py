@@ -1,7 +1,7 @@
 """A Student-t density for each class, over the number columns."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from ovig.arrays import Flags, Floats, Ints
 from ovig.hashing import mix, normal
 from ovig.kernels import mahalanobis as kernels
 from ovig.kernels.scores import normalise
-from ovig.kernels.threads import map_threads, slices
+from ovig.kernels.threads import blockwise
 from ovig.predictors.covariances import Spread, class_covariances, inverse_factors, overall_spread
 from ovig.predictors.stored import CLASS, Storable, stored, stored_part
 from ovig.sums.base import Layout
@@ -50,9 +50,9 @@ class StudentClasses(Storable):
     the sums, so they are not available after loading.
     """
 
-    spread: Spread = stored_part(Spread)
     covariances: Floats = stored("group", "used", "used")
     """In standard units. There is one for each class, or only one if the classes share it."""
+    spread: Spread = stored_part(Spread)
     shares: Floats = stored(CLASS)
     """Each class's share of the rows."""
     stretch: Floats = stored(CLASS)
@@ -65,13 +65,11 @@ class StudentClasses(Storable):
         self.stretch = 1 + 1 / np.maximum(moments.count, 1)
         self._prepare(moments.layout)
 
-    def _check(self, layout: Layout) -> None:
-        if len(self.covariances) not in (1, layout.classes):
-            raise ValueError("the predictor's covariances do not fit the classes")
-
     def _prepare(self, layout: Layout) -> None:
         """Factor the covariances. One that is not positive definite raises a `ValueError`."""
         spread, classes = self.spread, layout.classes
+        if len(self.covariances) not in (1, classes):
+            raise ValueError("the predictor's covariances do not fit the classes")
         self.width = len(spread.used)
         # Shaped as one row of scores, because NumPy is slow to broadcast.
         self._steepness = 1 / ((TAILS - 2) * self.stretch[None])
@@ -99,13 +97,7 @@ class StudentClasses(Storable):
         Gaps are integrated out. With degrees of freedom other than `TAILS`, the result is off by a
         constant for each row.
         """
-        if len(rows) <= self._slab:
-            return self._log_densities(rows, tails)
-        scores, slabs = np.empty((len(rows), len(self.stretch))), slices(len(rows), self._slab)
-        parts = map_threads(lambda slab: self._log_densities(rows[slab], tails), slabs)
-        for slab, part in zip(slabs, parts, strict=True):
-            scores[slab] = part
-        return scores
+        return blockwise(partial(self._log_densities, tails=tails), self._slab, rows, threads=True)
 
     def _log_densities(self, rows: Floats, tails: float) -> Floats:
         scores, columns, log_peaks = self.distances(rows)

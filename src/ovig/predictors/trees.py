@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,9 @@ from numpy.typing import NDArray
 from ovig.arrays import Flags, Floats, Ints, Singles, sum_by
 from ovig.kernels.tree_shapley import add_contributions
 from ovig.kernels.tree_walk import BOTH, LEFT, RIGHT, add_tree_scores
-from ovig.predictors.stored import stored, stored_tuple
+from ovig.predictors.stored import Storable, stored
+
+_Ints32: TypeAlias = NDArray[np.int32]
 
 # Shapley values are exact for paths of up to twice this many features, and within rounding beyond.
 _MAX_POINTS = 16
@@ -21,38 +24,43 @@ _CHANCE_GAIN = 2
 _FEW_GAPS, _FEW_GAPS_SHARE = 20, 0.02
 
 
-class Forest(NamedTuple):
+@dataclass(eq=False)
+class Forest(Storable):
     """Trees, with all their nodes in one set of arrays.
 
     Tree t has the nodes `roots[t]:roots[t + 1]`, and adds to the score of the class `outputs[t]`.
-    The other arrays have an entry for each node.
+    The other arrays have an entry for each node. Model files hold these arrays, so their names and
+    order must not change. Whatever loads a forest must have the axis "output", and call `check`.
     """
 
-    roots: Ints
-    outputs: Ints
-    features: NDArray[np.int32]
+    roots: Ints = stored("root", dtype=np.int64)
+    outputs: Ints = stored(lambda lengths: lengths["root"] - 1, dtype=np.int64, below="output")
+    features: _Ints32 = stored("node", dtype=np.int32)
     """The feature that the node splits on."""
-    children: NDArray[np.int32]
+    children: _Ints32 = stored("node", dtype=np.int32)
     """The left child, counted from the tree's root, or 0 for a leaf. The right one follows it."""
-    values: Floats
+    values: Floats = stored("node")
     """A leaf's score, or the greatest value that goes left."""
-    gaps: NDArray[np.uint8]
+    gaps: NDArray[np.uint8] = stored("node", dtype=np.uint8, below=BOTH + 1)
     """Where a gap goes: `LEFT`, `RIGHT`, or `BOTH` in proportion to the children's covers."""
-    covers: Singles
+    covers: Singles = stored("node", dtype=np.float32)
     """How many stand-ins reached the node."""
+
+    def _contents(self) -> tuple[Ints, _Ints32, _Ints32, Floats, NDArray[np.uint8], Singles]:
+        """Return the arrays after `roots`, in the order in which the kernels take them."""
+        return self.outputs, self.features, self.children, self.values, self.gaps, self.covers
 
     def scores(self, features: Floats, classes: int) -> Floats:
         """Return the sums of the leaves that the rows of `features` reach, as (rows, classes)."""
         scores = np.zeros((len(features), classes))
-        add_tree_scores(*self, features, scores)
+        add_tree_scores(self.roots, *self._contents(), features, scores)
         return scores
 
     @classmethod
     def mean(cls, forests: Sequence["Forest"]) -> "Forest":
         """Return the forest whose scores are the mean of these forests' scores."""
         roots = np.cumsum([0, *(size for forest in forests for size in np.diff(forest.roots))])
-        parts = (np.concatenate(part) for part in list(zip(*forests, strict=True))[1:])
-        joined = cls(roots, *parts)
+        joined = cls(roots, *map(np.concatenate, zip(*map(cls._contents, forests), strict=True)))
         joined.values[joined.children == 0] /= len(forests)
         return joined
 
@@ -62,7 +70,8 @@ class Forest(NamedTuple):
         The shape is (rows, classes, features + 1), where the last feature holds the mean score.
         """
         out = np.zeros((classes, features.shape[1] + 1, len(features)))
-        add_contributions(*self, np.ascontiguousarray(features.T), _quadrature_rules(), out)
+        columns = np.ascontiguousarray(features.T)
+        add_contributions(self.roots, *self._contents(), columns, _quadrature_rules(), out)
         return out.transpose(2, 0, 1)
 
     def gains(self, features: int) -> Floats:
@@ -85,32 +94,21 @@ class Forest(NamedTuple):
         return inner, tree, self.roots[tree] + self.children[inner]
 
     def check(self, features: int) -> None:
-        """Raise `ValueError` if arrays that fit `STORED_FOREST` could still lead a walk astray."""
+        """Raise `ValueError` if arrays that fit their declarations could lead a walk astray."""
+        roots = self.roots
+        if roots[0] != 0 or roots[-1] != len(self.values) or (roots[1:] <= roots[:-1]).any():
+            raise ValueError("the trees' roots do not fit their nodes")
         inner, tree, left = self._splits()
         sound = (
-            (np.diff(self.roots) > 0).all()
-            and ((self.features >= 0) & (self.features < features)).all()
+            ((self.features >= 0) & (self.features < features)).all()
             and ((self.covers > 0) & (self.covers < 1e30)).all()
             and (np.abs(self.values[self.children == 0]) < 1e30).all()
             # Children follow their parent and have only that one, so every walk is short.
-            and ((left > inner) & (left + 1 < self.roots[tree + 1])).all()
+            and ((left > inner) & (left + 1 < roots[tree + 1])).all()
             and np.bincount(np.append(left, left + 1)).max(initial=0) <= 1
         )
         if not sound:
             raise ValueError("a tree's nodes do not fit together")
-
-
-STORED_FOREST = stored_tuple(
-    Forest,
-    roots=stored(lambda lengths: lengths["tree"] + 1, dtype=np.int64, splits="node"),
-    outputs=stored("tree", dtype=np.int64, below="output"),
-    features=stored("node", dtype=np.int32),
-    children=stored("node", dtype=np.int32),
-    values=stored("node"),
-    gaps=stored("node", dtype=np.uint8, below=BOTH + 1),
-    covers=stored("node", dtype=np.float32),
-)
-"""The declaration of a forest. Its owner must have the axis "output", and call `Forest.check`."""
 
 
 @cache

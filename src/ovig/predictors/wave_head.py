@@ -3,7 +3,7 @@
 import numpy as np
 
 from ovig.arrays import Floats, Ints
-from ovig.kernels.threads import ONE_BLAS_THREAD, slices
+from ovig.kernels.threads import ONE_BLAS_THREAD, blockwise
 from ovig.predictors import ridge
 from ovig.predictors.gaps import NO_COLUMN
 from ovig.predictors.stored import Storable, stored
@@ -66,15 +66,8 @@ class WaveHead(Storable):
         Then come the discriminant's log likelihoods, up to a constant for each row. `categories`
         are the rows' `category_keys`.
         """
-        count, classes = len(numbers), len(self._offsets) // 2
-        if count <= TILE_ROWS:
-            both: Floats = self._map.features(numbers, categories) @ self._slopes
-        else:
-            both, features = np.empty((count, 2 * classes)), np.empty((TILE_ROWS, FEATURES))
-            for tile in slices(count, TILE_ROWS):
-                buffer = features[: tile.stop - tile.start]
-                self._map.features(numbers[tile], categories[tile], buffer)
-                np.matmul(buffer, self._slopes, out=both[tile])
+        features, slopes = self._map.features, self._slopes
+        both = blockwise(lambda *tile: features(*tile) @ slopes, TILE_ROWS, numbers, categories)
         both += self._offsets
         return both
 

@@ -7,7 +7,7 @@ Gaussian model keeps, with a gap counted as its column's mean.
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints
-from ovig.kernels.threads import slices
+from ovig.kernels.threads import blockwise
 from ovig.predictors.category_head import CategoryClasses
 from ovig.predictors.covariances import likeliest, overall_spread, ridge_path
 from ovig.predictors.gaussian_head import GaussianPredictor
@@ -65,7 +65,7 @@ class Discriminant(Storable):
             self._slopes = slopes * (gains / spread.deviation)[:, None]
         self.apart = 2 * float(self._shares @ self._offsets)
 
-    def _check(self, layout: Layout) -> None:
+    def _prepare(self, layout: Layout) -> None:
         if np.count_nonzero(self.seen) != len(self._shares):
             raise ValueError("the predictor's discriminant does not fit the classes")
 
@@ -107,9 +107,9 @@ class WidePredictor(TextPredictor):
         return GaussianPredictor(*self._sums)
 
     def _head_scores(self, table: Table) -> Floats:
-        blocks = (block for _, block in dense_blocks(table.numbers, self._columns))
-        parts = (block[rows] for block in blocks for rows in slices(len(block), _BLOCK_ROWS))
-        chances = np.concatenate([self._probabilities(part) for part in parts])
+        blocks = dense_blocks(table.numbers, self._columns)
+        parts = [blockwise(self._probabilities, _BLOCK_ROWS, block) for _, block in blocks]
+        chances = np.concatenate(parts)
         scores: Floats = np.where(self._discriminant.seen, np.log(chances + 1e-300), -np.inf)
         if self._categories is not None:
             self._categories.add_log_likelihoods(table.strings, scores)

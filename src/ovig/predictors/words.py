@@ -11,6 +11,7 @@ The functions at the end take arrays with an entry for each (token, class) pair 
 classes, and `share` the class's share of all tokens.
 """
 
+from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from ovig.predictors.class_table import ClassTable
 from ovig.predictors.stored import CLASS, STRING, Storable, lazily, stored, stored_list, stored_part
 from ovig.sums.base import Layout
 from ovig.sums.counts import Counts
-from ovig.sums.text import TextCounts
+from ovig.sums.text import TextCounts, without_prose
 from ovig.sums.tokens import BUCKETS, cell_buckets, has_words, in_groups, is_prose, token_buckets
 from ovig.tables.table import GAP, Coded, Table
 
@@ -118,7 +119,7 @@ class ColumnEvidence(Storable):
 
     def __init__(self, counts: Counts, layout: Layout, forced: bool) -> None:
         split = np.searchsorted(counts.buckets, BUCKETS)
-        self._token_counts, self._cell_counts = counts[:split], counts[split:]
+        self.layout, self._token_counts, self._cell_counts = layout, counts[:split], counts[split:]
         self._cells, places = runs(self._cell_counts.buckets)
         repeats = np.append(sum_by(places, self._cell_counts.weights), 0.0)
         self.forced, self.freedom = forced, 1.0 if forced else _freedom(repeats)
@@ -126,7 +127,6 @@ class ColumnEvidence(Storable):
         self._prepare(layout)
 
     def _prepare(self, layout: Layout) -> None:
-        self._layout = layout
         self._silent: set[str] = set()
         """Cells that were found to add nothing. Remembering them only saves time."""
 
@@ -153,7 +153,7 @@ class ColumnEvidence(Storable):
             self._silent.update(compress(values, as_text + as_category == 0))
 
         # The last row stays empty, for gaps.
-        sums, wholes = np.zeros((2, len(values) + 1, self._layout.classes))
+        sums, wholes = np.zeros((2, len(values) + 1, self.layout.classes))
         lengths = np.zeros(len(values) + 1)
         wanted = np.flatnonzero(as_text)
         cells = list(compress(values, as_text))
@@ -168,14 +168,14 @@ class ColumnEvidence(Storable):
 
     @lazily(stored_part(TokenWeights))
     def _token_weights(self) -> TokenWeights:
-        return TokenWeights(self._token_counts, self._layout)
+        return TokenWeights(self._token_counts, self.layout)
 
     @lazily(stored_part(ClassTable, row="cell"))
     def _cell_weights(self) -> ClassTable:
         """The evidence of each whole cell, as a category, for the classes that have had it."""
         counts = self._cell_counts
         lift = np.log1p(counts.weights / (_CELL_PRIOR * _class_shares(counts)))
-        return ClassTable(runs(counts.buckets)[1], counts.classes, lift, self._layout)
+        return ClassTable(runs(counts.buckets)[1], counts.classes, lift, self.layout)
 
 
 class TextEvidence(Storable):
@@ -183,7 +183,7 @@ class TextEvidence(Storable):
 
     _shares: Floats = stored(CLASS)
     """Each class's share of the rows."""
-    _columns: list[ColumnEvidence] = stored_list(STRING, stored_part(ColumnEvidence))
+    _columns: list[ColumnEvidence] = stored_list(STRING, ColumnEvidence)
 
     def __init__(self, counts: TextCounts, class_weights: Floats) -> None:
         self._shares, names = class_weights / class_weights.sum(), counts.layout.columns.strings
@@ -200,8 +200,8 @@ class TextEvidence(Storable):
         freedom = min((column.freedom for column in self._columns), default=0.0)
         self._trust = 1.0 if layout.columns.numbers else 1 - freedom
         forced = {*compress(self._names, (column.forced for column in self._columns))}
-        self.without_prose = TextCounts(forced).without_prose
-        """Returns a table as the other heads learned it. The rule needs none of the counts."""
+        self.without_prose = partial(without_prose, forced=forced)
+        """Returns a table as the other heads learned it."""
 
     def add_to(self, scores: Floats, table: Table) -> Floats:
         """Return the other heads' log probabilities, moved by what the table's words say."""

@@ -84,11 +84,11 @@ class Memory:
     def describe(self) -> Description:
         """Return what this memory and those inside it know about each column.
 
-        A subclass fills in the fields that it knows. Where two parts know one, the first decides.
+        A subclass gives the keys that it knows. Where two parts know one, the first decides.
         """
         description = Description()
         for part in self.contents().values():
-            description = description.filled_from(part.describe())
+            description = part.describe() | description
         return description
 
     def _held(self) -> Iterator[tuple[str, Dense | Sparse, Any]]:
@@ -300,7 +300,7 @@ class Sums(Sum):
         self.count(rows)
 
     def describe(self) -> Description:
-        return super().describe()._replace(rows=float(self.rows))
+        return super().describe() | Description(rows=float(self.rows))
 
     def count(self, rows: Rows) -> None:
         """Add the rows to `counts` and `rows`, and to no part."""

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ovig.arrays import Flags, Floats, Ints, sum_by
+from ovig.arrays import Flags, Floats, Ints, runs, sum_by
 from ovig.errors import DataError
 from ovig.kernels.count_loops import Entries, merge_counts
 
@@ -128,6 +128,11 @@ class Counts:
     def by_name(self, names: Sequence[str]) -> dict[str, "Counts"]:
         """Return the counts of each column under its name, given the names of all the columns."""
         return dict(zip(names, self.by_column(len(names)), strict=True))
+
+    def by_bucket(self) -> tuple[Ints, Floats]:
+        """Return the sorted buckets of one column's counts, and the total weight of each."""
+        buckets, places = runs(self.buckets)
+        return buckets, sum_by(places, self.weights)
 
     def by_class(self, classes: int) -> Floats:
         """Return the total weight of each of so many `classes`."""

@@ -111,14 +111,24 @@ class Moments(Sum):
 
     def column_moments(self) -> ColumnMoments:
         """Return the moments of each column over all classes together."""
-        return ColumnMoments.of_classes(self.present, self.mean, self.squares(), self.powers)
+        weights, squares, present = self.present, self.squares(), self.present.sum(axis=0)
+        # Measuring from one class's mean gives a constant column a variance of exactly zero.
+        origin = self.mean[weights.argmax(axis=0), np.arange(self.width)]
+        cubes, fourths = (np.nan, np.nan) if self.powers is None else self.powers.swapaxes(0, 1)
+        with np.errstate(all="ignore"):
+            shift = np.nan_to_num((weights * (self.mean - origin)).sum(axis=0) / present)
+            step = (self.mean - origin - shift) * (weights > 0)
+            variance = np.nan_to_num((squares + weights * step**2).sum(axis=0) / present)
+            third = cubes + step * (3 * squares + weights * step**2)
+            fourth = fourths + step * (4 * cubes + step * (6 * squares + weights * step**2))
+            skewness = third.sum(axis=0) / present / variance**1.5
+            kurtosis = fourth.sum(axis=0) / present / variance / variance
+        return ColumnMoments(present, origin + shift, variance, skewness, kurtosis)
 
     def describe(self) -> Description:
-        if not self.layout.named:
-            return Description(class_weights=self.count)
         scatter = None if self.diagonal else self.scatter
         numbers = NumberColumns(self.column_moments(), self.present, self.mean, scatter)
-        return Description(class_weights=self.count, numbers=numbers)
+        return Description(class_weights=self.count, numbers=numbers if self.layout.named else None)
 
     def empty_like(self, layout: Layout | None = None) -> "Moments":
         """Return empty sums with the same options, and by default the same layout.

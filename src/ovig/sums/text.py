@@ -9,10 +9,14 @@ from ovig.arrays import Floats
 from ovig.sums import categories
 from ovig.sums.base import Sum, Sums
 from ovig.sums.counts import Counts
-from ovig.sums.description import Description, TextColumn
+from ovig.sums.description import Description
 from ovig.sums.fields import STRING, sparse
 from ovig.sums.tokens import BUCKETS, cell_buckets, has_words, in_groups, is_prose, token_buckets
 from ovig.tables.table import GAP, Coded, Rows, Table
+
+# In free text, this share of the cells come only once, and the average cell has this many tokens,
+# which is more than a single word gives.
+_LEAST_UNIQUE_SHARE, _LEAST_TOKENS = 0.2, 4
 
 
 class TextCounts(Sum):
@@ -42,12 +46,21 @@ class TextCounts(Sum):
             buckets = np.append(buckets, cell_buckets(texts[group]))
             self.counts += Counts.of(entries.columns, buckets, entries.classes, entries.weights)
 
-    def describe(self) -> Description:
+    def free_text(self, row_weight: float) -> dict[str, Counts]:
+        """Return the counts of the tokens in each column of free text, or that was named as text.
+
+        `row_weight` is the weight of an average row.
+        """
         texts = {}
         for name, counts in self.counts.by_name(self.layout.columns.strings).items():
-            is_token = counts.buckets < BUCKETS
-            texts[name] = TextColumn(counts[is_token], counts[~is_token], name in self.forced)
-        return Description(texts=texts)
+            tokens, cells = counts[counts.buckets < BUCKETS], counts[counts.buckets >= BUCKETS]
+            rows = cells.by_bucket()[1] / row_weight
+            # With millions of rows, several cells that came only once share a bucket.
+            unique = rows[rows < 1.5 + 4 * rows.sum() / BUCKETS].sum()
+            is_long = tokens.weights.sum() >= _LEAST_TOKENS * cells.weights.sum()
+            if name in self.forced or (is_long and unique > _LEAST_UNIQUE_SHARE * rows.sum()):
+                texts[name] = tokens
+        return texts
 
     def check_column_weights(self, counts: Floats, slack: float) -> None:
         self.counts[self.counts.buckets >= BUCKETS].check_within(counts, slack)
@@ -55,15 +68,16 @@ class TextCounts(Sum):
     def has_string(self, column: int, text: str) -> bool:
         return self.counts.has(column, int(cell_buckets([text])[0]))
 
-    def without_prose(self, table: Table) -> Table:
-        """Return the table with a gap for each cell of prose, or the same table if it has none.
 
-        As a category, a sentence would be only noise.
-        """
-        both = zip(table.columns.strings, table.strings, strict=True)
-        rest = tuple(_without_prose(column, name in self.forced) for name, column in both)
-        same = all(a is b for a, b in zip(rest, table.strings, strict=True))
-        return table if same else replace(table, strings=rest)
+def without_prose(table: Table, forced: Collection[str]) -> Table:
+    """Return the table with a gap for each cell of prose, or the same table if it has none.
+
+    As a category, a sentence would be only noise. Every cell of the `forced` columns is prose.
+    """
+    both = zip(table.columns.strings, table.strings, strict=True)
+    rest = tuple(_without_prose(column, name in forced) for name, column in both)
+    same = all(a is b for a, b in zip(rest, table.strings, strict=True))
+    return table if same else replace(table, strings=rest)
 
 
 def _without_prose(column: Coded, forced: bool) -> Coded:
@@ -87,7 +101,7 @@ class SumsWithText(Sums):
     """Sums in which only the part named "text" reads prose. To all the other parts it is a gap."""
 
     def learn(self, rows: Rows) -> None:
-        rest = rows._replace(table=self["text"].without_prose(rows.table))
+        rest = rows._replace(table=without_prose(rows.table, self["text"].forced))
         for name, part in self.parts.items():
             part.learn(rows if name == "text" else rest)
         self.count(rows)
@@ -95,7 +109,9 @@ class SumsWithText(Sums):
     def describe(self) -> Description:
         """Count each cell of prose as a category too, although only the text has learned it."""
         cells = self["categories"].counts + prose_counts(self["text"], self["categories"])
-        return super().describe()._replace(categories=cells.by_name(self.layout.columns.strings))
+        texts = self["text"].free_text(self.counts.sum() / max(float(self.rows), 1) or 1)
+        by_column = cells.by_name(self.layout.columns.strings)
+        return super().describe() | Description(categories=by_column, texts=texts)
 
     def mixed_columns(self) -> set[str]:
         """Leave out the columns of nothing but prose, which only the text has read."""

@@ -13,7 +13,7 @@ from ovig.encoder.embedding import text_column
 from ovig.errors import DataError, SettingError
 from ovig.evaluation.columns import effects
 from ovig.evaluation.columns.effects import Effect, NumberSample
-from ovig.evaluation.columns.summary import Summary, bucket_totals
+from ovig.evaluation.columns.summary import Summary
 from ovig.model.admission import conform
 from ovig.model.model import Model
 from ovig.sums import categories, tokens
@@ -308,8 +308,8 @@ class DriftWatch:
     def _test_strings(self, name: str, found: _Findings) -> None:
         """Test a string column's gaps, and then its words if it is text, or else its categories."""
         strings = self._strings[name]
-        old_buckets, old_weights = bucket_totals(self._learned.categories[name])
-        old, (new_buckets, new) = old_weights / self._learned.unit, bucket_totals(strings.cells)
+        old_buckets, old_weights = self._learned.categories[name].by_bucket()
+        old, (new_buckets, new) = old_weights / self._learned.unit, strings.cells.by_bucket()
         old_rows, new_rows = float(old.sum()), float(new.sum())
         self._test_gaps(old_rows, new_rows, found)
         if not (old_rows and new_rows):
@@ -358,7 +358,7 @@ class DriftWatch:
         words = np.array(list(strings.names), np.int64)
 
         def shares(counts: Counts, total: float) -> Floats:
-            buckets, weights = bucket_totals(counts)
+            buckets, weights = counts.by_bucket()
             return pick(weights / total, find(buckets, words), 0)
 
         old = shares(self._learned.texts[name], old_rows * self._learned.unit)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ovig.errors import DataWarning, Option
-from ovig.evaluation.columns.summary import Summary, bucket_totals
+from ovig.evaluation.columns.summary import Summary
 from ovig.model.model import Model
 from ovig.sums.categories import BUCKETS
 from ovig.wording import listed
@@ -45,7 +45,7 @@ def find_identifiers(model: Model) -> list[str]:
 def _string_identifiers(summary: Summary) -> Iterator[str]:
     """Yield the string columns whose cells are nearly all distinct, but are not free text."""
     for name, cells in summary.categories.items():
-        rows = bucket_totals(cells)[1] / summary.unit
+        rows = cells.by_bucket()[1] / summary.unit
         total = float(rows.sum())
         # This counts the pairs of rows in one bucket, less those expected from hash collisions.
         repeats = rows @ (rows - 1) - total * (total - 1) / BUCKETS
