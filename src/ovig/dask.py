@@ -7,7 +7,7 @@ import numpy as np
 
 from ovig.adapters.estimator import Estimator
 from ovig.adapters.partitions import E, blank_of, fitted_to, frozen, learn_partition
-from ovig.cluster.pairing import by_index, is_frame, paired, partitions, with_column
+from ovig.cluster.dask_collections import by_index, is_frame, paired, partitions, with_column
 from ovig.cluster.reduction import Shard, merged_in_tree
 from ovig.errors import SettingError
 from ovig.extras import require

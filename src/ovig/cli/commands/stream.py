@@ -38,8 +38,8 @@ def run(args: argparse.Namespace) -> None:
     from ovig.reading.options import Options
     from ovig.serving.live_columns import with_id
     from ovig.serving.stream.pipe import open_pipe
-    from ovig.serving.stream.progress import Progress
     from ovig.serving.stream.replay import Replay
+    from ovig.serving.stream.running_error import Progress
     from ovig.serving.stream.session import Session
 
     if sys.stdin is None or sys.stdout is None:

@@ -32,7 +32,9 @@ class GaussianBayes(Predictor):
         has been scored.
         """
         moments = self.moments
-        return gaussian_scores(table.dense(), classes, weights, moments.floor, moments.kernel_sums())
+        return gaussian_scores(
+            table.dense(), classes, weights, moments.floor, moments.kernel_sums()
+        )
 
 
 @dataclass(slots=True)

@@ -27,7 +27,7 @@ from ovig.serving.stream.csv_rows import DelimitedParser
 from ovig.serving.stream.json_rows import JsonParser
 from ovig.serving.stream.parsing import HeaderError, LineParser
 from ovig.serving.stream.pipe import TOO_LONG
-from ovig.serving.stream.progress import Progress
+from ovig.serving.stream.running_error import Progress
 from ovig.tables.cell_text import name_key
 from ovig.tables.labels import Label, match_labels
 from ovig.tables.table import Coded

@@ -10,8 +10,8 @@ from ovig.serving.service import Service
 from ovig.serving.solver import Replica
 from ovig.serving.stream.lines import AnswerWriter, LineAnswerer
 from ovig.serving.stream.pipe import Overdue, Pipe
-from ovig.serving.stream.progress import Progress
 from ovig.serving.stream.replay import Replay, advance
+from ovig.serving.stream.running_error import Progress
 
 # Slow rows can keep the loop from its other work for this long.
 _SLICE_SECONDS = 0.1
