@@ -154,8 +154,10 @@ class Intake:
         if match.likeness is Likeness.NAMESAKE:
             return DataError(
                 f"{path} has the name and size of a source that the model has, and since an "
-                "erasure it cannot tell whether the rows are the same: name only new files, "
-                "leave out the option 'once' if these rows are new, or learn the model afresh"
+                "erasure it cannot tell whether the rows are the same",
+                "name only new files",
+                "leave out the option 'once' if these rows are new",
+                "learn the model afresh",
             )
         origin = shown(match.held.name) if match.held.name else "Python, a stream or a server"
         cause = f"{path} overlaps the rows that the model has from {origin}, but is not the same"

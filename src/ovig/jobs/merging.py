@@ -46,7 +46,9 @@ def subtracted(model: Model, part: Model, name: str, *, once: bool, own_file: st
             if has_unnamed and not len(model.ledger.without(part.ledger.all_sources).absent):
                 raise DataError(
                     f"{cause}, but has rows of no listed source, so it cannot tell whether to "
-                    "subtract: leave out the option 'once', or merge it afresh from its parts"
+                    "subtract",
+                    "leave out the option 'once'",
+                    "merge it afresh from its parts",
                 )
             warnings.warn(f"{cause}, so that is skipped", DataWarning, stacklevel=2)
             return model.snapshot()

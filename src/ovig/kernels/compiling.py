@@ -44,6 +44,7 @@ def strict_kernel(function: Function) -> Function:
 
 
 def _compiled(function: Function, fastmath: set[str] | bool, **more: bool) -> Function:
+    """Compile a function, and cache its code if that is possible. `more` are numba's options."""
     options = {"nogil": True, "fastmath": fastmath, **_OPTIONS, **more}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))

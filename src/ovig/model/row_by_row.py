@@ -109,7 +109,8 @@ class RowByRow:
             self.model.decision.check(self.model.labels, self.model.counts)
         except SettingError as error:
             if not self._warned:
-                warnings.warn(f"no prediction for now: {error}", DataWarning, stacklevel=2)
+                warning = DataWarning(error.cause, *error.remedies).at("no prediction for now")
+                warnings.warn(warning, stacklevel=2)
             self._warned = True
             return False
         self._warned = False

@@ -25,6 +25,7 @@ def grade(answer: Answer, label: Label) -> Grade:
 
 
 def _tally(grades: Sequence[Grade]) -> Tally:
+    """Add up some grades, as `Tally` describes."""
     mistakes = baseline = scored = unknown = 0
     loss = 0.0
     for label, answer, previous, log in grades:
@@ -40,6 +41,7 @@ def _tally(grades: Sequence[Grade]) -> Tally:
 
 
 def _rates(tally: Tally) -> Json:
+    """Return the rows, error, baseline's error and log loss. A rate of no rows is None."""
     rows, mistakes, baseline, scored, loss, unknown = tally
     return {
         "rows": rows,
@@ -50,6 +52,7 @@ def _rates(tally: Tally) -> Json:
 
 
 def _total(*tallies: Tally) -> Tally:
+    """Return the sum of any number of tallies, even none."""
     return [sum(column) for column in zip(_tally(()), *tallies, strict=True)]
 
 

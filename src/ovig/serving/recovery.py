@@ -120,6 +120,7 @@ def _has_lost_class(service: Service, store: Store) -> bool:
 
 
 def _another_model(path: Location) -> ModelFileError:
+    """Return the error for a log whose changes were not made to the model at `path`."""
     name = store_path(path).name
     return ModelFileError(
         f"{name} has changes to another model than {path}",

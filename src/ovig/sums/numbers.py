@@ -71,6 +71,7 @@ def dense_blocks(numbers: Matrix, columns: Columns) -> Iterable[tuple[slice, Flo
 
 
 def _copied_blocks(numbers: Matrix, columns: Columns) -> Iterator[tuple[slice, Floats]]:
+    """Yield slices of the rows with a dense copy of each, hashed to fewer columns if need be."""
     dense, hashed = isinstance(numbers, np.ndarray), is_hashed(columns)
     width = numbers.shape[1] if dense else min(numbers.shape[1], BUCKETS)
     for rows in slices(numbers.shape[0], max(1, _BLOCK_CELLS // max(1, width))):

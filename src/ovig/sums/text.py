@@ -81,6 +81,7 @@ def without_prose(table: Table, forced: Collection[str]) -> Table:
 
 
 def _without_prose(column: Coded, forced: bool) -> Coded:
+    """Return the column with a gap for each cell of free text, or if `forced`, for every cell."""
     values = column.values
     # A slice of a table may list far more strings than it uses.
     used = set(column.codes.tolist()) - {GAP} if len(values) > len(column.codes) else None

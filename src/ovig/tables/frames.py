@@ -122,6 +122,7 @@ def to_labels(y: Any) -> Coded:
 
 
 def _check_labels(labels: Coded) -> None:
+    """Raise `DataError` unless the labels are all strings, or all whole numbers."""
     texts = sum(isinstance(label, str) for label in labels.values)
     for code, label in enumerate(labels.values):
         if isinstance(label, str):
@@ -144,6 +145,7 @@ def _is_instance(value: object, module: str, *names: str) -> bool:
 
 
 def _is_gap(cell: object) -> bool:
+    """Return whether a cell is None, NaN, NaT, pandas' NA or an empty string."""
     if isinstance(cell, str):
         return not cell
     if isinstance(cell, float | np.floating | np.datetime64 | np.timedelta64):
@@ -173,6 +175,7 @@ def _as_array(values: Any, name: str) -> Any:
 
 
 def _check_shape(X: Any) -> None:
+    """Raise `DataError` unless an array has two dimensions, and no complex numbers."""
     # scikit-learn's users, and its checks, know these by their first words.
     if len(X.shape) != 2:
         raise DataError(
@@ -191,6 +194,7 @@ def _has_long_integers(array: Any) -> bool:
 
 
 def _from_sparse(X: Any) -> Table:
+    """Return a SciPy sparse matrix as a table, adding up any entries for the same cell."""
     from scipy.sparse import csr_array
 
     _check_shape(X)
@@ -202,6 +206,7 @@ def _from_sparse(X: Any) -> Table:
 
 
 def _from_pandas(frame: Any) -> Table:
+    """Return a pandas frame as a table. Columns that are called 0, 1, ... count as unnamed."""
     names: Sequence[str] = tuple(map(str, frame.columns))
     unnamed = list(frame.columns) == list(range(len(names)))
     names = numbered(len(names)) if unnamed else _check_distinct(names)

@@ -12,12 +12,14 @@ from ovig.cli.options.live_options import add_live_options, in_service
 from ovig.cli.options.reading_options import reading_options
 from ovig.errors import SettingError
 from ovig.extras import require
+from ovig.reading.options import Options
 
 _HOST = "the address to listen on; any but loopback needs a token (default: 127.0.0.1)"
 _TOKEN = "what requests must send as a bearer token; OVIG_TOKEN keeps it off the command line"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     add = parser.add_argument_group("listening").add_argument
     add("--host", metavar="H", default="127.0.0.1", help=_HOST)
     add("--port", metavar="P", type=_port, default=8000, help="0 picks one (default: 8000)")
@@ -32,16 +34,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _port(text: str) -> int:
+    """Parse the number of a port."""
     if not text.isdecimal() or int(text) > 65535:
         raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
     return int(text)
 
 
 def run(args: argparse.Namespace) -> None:
+    """Answer requests until a signal says stop."""
     for module in ("fastapi", "fastapi_offline", "prometheus_client", "uvicorn"):
         require(module, "serve")
-    from ovig.evaluation.inspection import describe
-    from ovig.reading.options import Options
+    # These import the packages of the extra, so they must wait for the check above.
     from ovig.serving.web.running import listen, serve
     from ovig.serving.web.server import Server
 
@@ -53,6 +56,6 @@ def run(args: argparse.Namespace) -> None:
         listen(args.host, args.port, token) as listener,
         in_service(args, durable=True) as (service, replica),
     ):
-        stopped_by = serve(Server(service, replica, options, args.id, describe), listener, token)
+        stopped_by = serve(Server(service, replica, options, args.id), listener, token)
     if stopped_by == signal.SIGINT:
         raise KeyboardInterrupt

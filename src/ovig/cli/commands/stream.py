@@ -13,6 +13,13 @@ from ovig.cli.options.live_options import add_live_options, in_service, seconds
 from ovig.cli.options.reading_options import add_reading_options, reading_options
 from ovig.cli.options.value_types import at_least
 from ovig.errors import SettingError
+from ovig.reading.options import Options
+from ovig.serving.live_columns import with_id
+from ovig.serving.stream.answer_lines import StreamAnswers
+from ovig.serving.stream.pipe import open_pipe
+from ovig.serving.stream.replay import Replay
+from ovig.serving.stream.running_error import Progress
+from ovig.serving.stream.session import Session
 
 _MULTILINE = "quoted CSV cells may hold line breaks: wait for each closing quote"
 _REPORT = "how often to report counts and the error on standard error (default: 10)"
@@ -20,6 +27,7 @@ _REPLAY = "the input starts over: pass over the rows that MODEL has taken in"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument("--multiline", action="store_true", help=_MULTILINE)
     add = parser.add_argument_group("output").add_argument
     add("--proba", action="store_true", help="add probabilities, an object with every class")
@@ -34,14 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ovig.cli.output.stream_answers import StreamAnswers
-    from ovig.reading.options import Options
-    from ovig.serving.live_columns import with_id
-    from ovig.serving.stream.pipe import open_pipe
-    from ovig.serving.stream.replay import Replay
-    from ovig.serving.stream.running_error import Progress
-    from ovig.serving.stream.session import Session
-
+    """Answer the lines of standard input until it ends, the output closes or a signal comes."""
     if sys.stdin is None or sys.stdout is None:
         raise SettingError("standard input and output must be open")
     if args.read_only and args.replay_from:

@@ -1,21 +1,22 @@
 """What `ovig stream` and `ovig serve` share: their options, and how they take up a model."""
 
 import argparse
+import csv
 import logging
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ovig.cli.options.decision_options import add_decision_options, apply_decision
 from ovig.cli.options.model_options import add_model_options, new_model, resumed_model
 from ovig.cli.options.value_types import at_least, number
-
-if TYPE_CHECKING:
-    from ovig.model.model import Model
-    from ovig.serving.service import Service
-    from ovig.serving.solver import Replica
+from ovig.model.model import Model
+from ovig.serving.policy import Policy
+from ovig.serving.recovery import open_service
+from ovig.serving.service import Service
+from ovig.serving.solver import Replica, repeating
+from ovig.storage.lock import writing
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -63,8 +64,6 @@ def _duration(text: str) -> float:
 
 def _labels(text: str) -> list[str]:
     """Parse labels as a line of CSV, so that one with a comma can be quoted."""
-    import csv
-
     if not (labels := [label for label in next(csv.reader([text]), ()) if label.strip()]):
         raise argparse.ArgumentTypeError("it names no label")
     return labels
@@ -73,22 +72,17 @@ def _labels(text: str) -> list[str]:
 @contextmanager
 def in_service(
     args: argparse.Namespace, *, durable: bool
-) -> "Iterator[tuple[Service, Replica | None]]":
+) -> Iterator[tuple[Service, Replica | None]]:
     """Load or make the model, and give its service while holding the lock on its file.
 
     A read-only service takes no lock, and comes with a replica that follows the file. `durable` is
     as in `Policy`.
     """
-    from ovig.serving.policy import Policy
-    from ovig.serving.recovery import open_service
-    from ovig.serving.solver import Replica, repeating
-    from ovig.storage.lock import writing
-
     limits = args.window, args.checkpoint_rows, args.checkpoint_seconds, args.pending
     ids, classes = args.id is not None, args.classes or ()
     policy = Policy(*limits, classes, ids, durable, args.read_only, options=vars(args))
 
-    def load(*, is_new: bool = False) -> "Model":
+    def load(*, is_new: bool = False) -> Model:
         model = new_model(args) if is_new else resumed_model(args.path, args)
         apply_decision(model, args)
         return model

@@ -7,11 +7,10 @@ every row gets the answer that it would have got if they had all come one by one
 
 import time
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints
+from ovig.arrays import Floats
 from ovig.errors import DataError, Option, SettingError
 from ovig.limits import MAX_LINE_BYTES
 from ovig.model.decisions import ABSTAIN, Prediction
@@ -23,34 +22,24 @@ from ovig.serving.measures import grade
 from ovig.serving.pairing import is_reference
 from ovig.serving.records import Answer, Cell, Record
 from ovig.serving.service import Service
+from ovig.serving.stream.answer_lines import StreamAnswers
 from ovig.serving.stream.csv_rows import DelimitedParser
 from ovig.serving.stream.json_rows import JsonParser
 from ovig.serving.stream.parsing import HeaderError, LineParser
 from ovig.serving.stream.pipe import TOO_LONG
 from ovig.serving.stream.running_error import Progress
 from ovig.tables.cell_text import name_key
-from ovig.tables.labels import Label, match_labels
+from ovig.tables.labels import match_labels
 from ovig.tables.table import Coded
 
 _LONGEST_RUN = 512
-
-
-class AnswerWriter(Protocol):
-    """Words the answers, and holds them until `drain`. `StreamAnswers` documents the methods."""
-
-    def begin(self, json: bool, header: bool, kept_names: Sequence[str]) -> None: ...
-    def add(
-        self, row: int, labels: Sequence[Label], p: Floats, chosen: Ints, records: Sequence[Record]
-    ) -> None: ...
-    def add_none(self, row: int, error: str | None, kept: Sequence[Cell]) -> None: ...
-    def drain(self) -> str: ...
 
 
 class LineAnswerer:
     """Answers and learns the lines of one stream. Rows are numbered from 1, without the header."""
 
     def __init__(
-        self, service: Service, options: Options, answers: AnswerWriter, progress: Progress
+        self, service: Service, options: Options, answers: StreamAnswers, progress: Progress
     ) -> None:
         self._service, self._options, self._model = service, options, service.model
         self._answers, self._progress = answers, progress

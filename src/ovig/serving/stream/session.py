@@ -8,7 +8,8 @@ from ovig.serving.checkpoints import SWEEP_SECONDS
 from ovig.serving.log import log, warn_of
 from ovig.serving.service import Service
 from ovig.serving.solver import Replica
-from ovig.serving.stream.lines import AnswerWriter, LineAnswerer
+from ovig.serving.stream.answer_lines import StreamAnswers
+from ovig.serving.stream.lines import LineAnswerer
 from ovig.serving.stream.pipe import Overdue, Pipe
 from ovig.serving.stream.replay import Replay, advance
 from ovig.serving.stream.running_error import Progress
@@ -24,7 +25,7 @@ class Session:
         self,
         service: Service,
         options: Options,
-        answers: AnswerWriter,
+        answers: StreamAnswers,
         progress: Progress,
         replica: Replica | None,
     ) -> None:

@@ -10,6 +10,7 @@ from ovig.errors import DataError
 from ovig.evaluation.explaining.explanation import Explainer
 from ovig.model.decisions import ABSTAIN
 from ovig.model.model import Model
+from ovig.model.solved import SolvedModel
 from ovig.reading.options import Options
 from ovig.serving.decoder import Decoder
 from ovig.serving.records import Answer, Json, Record
@@ -68,8 +69,8 @@ class Answerer:
         """Return the answers to a table of `count` rows. If there is none, they predict nothing."""
         if table is None:
             return [Answer(None, previous)] * count
-        model = self.model
-        prediction = model.prediction(model.recipe.ask(model.solved().predictor.scores, table))
+        solved = self._solved
+        prediction = solved.prediction(solved.recipe.ask(solved.predictor.scores, table))
         return Answer.for_rows(prediction, prediction.decided()[1].tolist(), previous)
 
     def reply(self, question: Question, answers: Sequence[Answer], table: Table | None) -> Json:
@@ -93,6 +94,11 @@ class Answerer:
         if unknown and self._rows.ready:
             return {"answers": sent, "unknown_columns": sorted(unknown)}
         return {"answers": sent}
+
+    @cached_property
+    def _solved(self) -> SolvedModel:
+        """The model's predictor. It is not asked for while the model has no rows."""
+        return self.model.solved()
 
     @cached_property
     def _explainer(self) -> Explainer | None:

@@ -83,6 +83,7 @@ def _refusal(kind: type[Body], error: ValidationError) -> OvigError:
 
 
 def _is_too_deep(row: Json) -> bool:
+    """Return whether a row has objects or arrays nested more than `MAX_DEPTH` deep."""
     level: list[Any] = [row]
     for _ in range(MAX_DEPTH):
         contents = (nested.values() if type(nested) is dict else nested for nested in level)

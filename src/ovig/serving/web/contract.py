@@ -24,11 +24,15 @@ Scalar: TypeAlias = str | int | FiniteFloat | bool
 
 
 class Body(BaseModel, extra="forbid", strict=True):
+    """The base of every request's body, which refuses a field that it does not declare."""
+
     items_key: ClassVar[str] = "rows"
     """The field that has the body's list."""
 
 
 class RowsBody(Body):
+    """Rows, each of which is an object with a key for each column."""
+
     # With `InstanceOf`, pydantic does not copy each row, during which no other thread could run.
     rows: list[InstanceOf[dict[str, Any]]] = Field(
         max_length=MAX_ROWS, examples=[[{"size": 1.5, "colour": "red", "kind": "small"}]]
@@ -36,16 +40,22 @@ class RowsBody(Body):
 
 
 class PredictBody(RowsBody):
+    """Rows to answer, and what to give with each answer."""
+
     probabilities: bool = Field(True, description="Whether to give those of every class.")
     reasons: int = Field(0, ge=0, description="How many of the strongest reasons to give.")
 
 
 class LateLabel(BaseModel, strict=True):
+    """The label of a row that was predicted earlier, under this ID."""
+
     id: Scalar
     label: Scalar
 
 
 class LabelsBody(Body):
+    """Labels for rows that wait for them."""
+
     items_key = "labels"
     labels: list[LateLabel] = Field(
         max_length=MAX_ROWS,
@@ -56,11 +66,15 @@ class LabelsBody(Body):
 
 
 class Reason(BaseModel):
+    """A column, or a word of a text, that speaks for an answer."""
+
     column: str
     log_odds: float = Field(description="What it adds to those of the prediction.")
 
 
 class RowAnswer(BaseModel):
+    """The answer to one row."""
+
     id: Scalar | None = Field(None, description="With --id.")
     prediction: Scalar | None = Field(description="Null before any row, or to abstain.")
     probability: float | None
@@ -69,17 +83,23 @@ class RowAnswer(BaseModel):
 
 
 class PredictReply(BaseModel):
+    """An answer for each row, in the order of the request."""
+
     answers: list[RowAnswer]
     unknown_columns: list[str] = Field([], description="Keys that the model has never learned.")
     warnings: list[str] = []
 
 
 class ChangeReply(BaseModel):
+    """What every reply to a change of the model has."""
+
     rows: float = Field(description="All that the model now holds.")
     warnings: list[str] = []
 
 
 class LearnReply(ChangeReply):
+    """What became of the labelled rows of a request."""
+
     learned: int
     repeated: int = Field(description="Rows whose ID has had this label before.")
     unknown: list[Scalar] = Field(description="IDs under which no row waits.")
@@ -87,6 +107,8 @@ class LearnReply(ChangeReply):
 
 
 class UnlearnReply(ChangeReply):
+    """How many rows have left, and whether anything of them remains."""
+
     unlearned: int
     erased: int = Field(description="Rows that were still waiting for a label.")
     unchecked: int = Field(0, description="Rows that the model could not show that it held.")
@@ -95,6 +117,8 @@ class UnlearnReply(ChangeReply):
 
 
 class ErrorReply(BaseModel):
+    """Why a request was refused. A refused request changes nothing."""
+
     error: str
 
 

@@ -1,13 +1,14 @@
 """What the routes that change no model do, apart from HTTP, and the work in the background."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 
 from ovig.errors import SettingError
+from ovig.evaluation.inspection import describe
 from ovig.model.model import Model
 from ovig.reading.options import Options
 from ovig.serving.decoder import named_target
@@ -26,18 +27,10 @@ _MOST_COLUMNS_SHOWN = 200
 
 
 class Server:
-    """Predicts from a solved copy of a service's model, or from a `replica` if it is read-only.
-
-    `describe` gives the facts that `ovig inspect` prints of a model.
-    """
+    """Predicts from a solved copy of a service's model, or from a `replica` if it is read-only."""
 
     def __init__(
-        self,
-        service: Service,
-        replica: Replica | None,
-        options: Options,
-        id_name: str | None,
-        describe: Callable[[Model], Json],
+        self, service: Service, replica: Replica | None, options: Options, id_name: str | None
     ) -> None:
         model = service.model
         if options.target is not None and name_key(str(options.target)) in model.schema.name_keys:
