@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from ovig import OVIG, DataError, SettingError
+from ovig import OVIG, DataError, GaussianClassifier, SettingError
 
 _WEIGHTS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 
@@ -71,7 +71,7 @@ def test_dates_are_days():
     np.testing.assert_allclose(OVIG().fit(dates, [0, 0, 1]).m_, OVIG().fit(days, [0, 0, 1]).m_)
 
 
-def test_a_setting_cannot_change_half_way():
-    model = OVIG().fit([[0], [1]], [0, 1]).set_params(beta0=2)
-    with pytest.raises(SettingError, match="beta0"):
+def test_a_setting_of_the_sums_cannot_change_half_way():
+    model = GaussianClassifier().fit([[0], [1]], [0, 1]).set_params(half_life=2)
+    with pytest.raises(SettingError, match="half_life"):
         model.partial_fit([[2]], [1])

@@ -40,6 +40,7 @@ def test_no_package_uses_a_private_member_of_another():
     for path, node in nodes(ast.Attribute):
         if isinstance(node.ctx, ast.Store):
             owners[node.attr].add(path.parts[0])
+    owners["_fields"].clear()  # That of a named tuple is public.
     used = [(path, node.attr) for path, node in nodes(ast.Attribute)]
     used += [(path, node.name) for path, node in nodes(ast.alias)]
     private = [(path, name) for path, name in used if re.match("_[a-z]", name) and owners[name]]

@@ -117,7 +117,8 @@ def test_packing_and_pipes_change_nothing(columns, form, packing):
     table = files.random_table(0)
     content = WRITERS[form](table)
     packed = PACKERS[packing](content.encode() if isinstance(content, str) else content)
-    guess = "guessed to be cp1252" if form == "cp1252" else None
+    # The table's few accented letters are the same in cp1250, so either guess is right.
+    guess = "which gives 'é'" if form == "cp1252" else None
     assert columns(packed, warns=guess) == files.as_read(table)
     assert columns(io.BytesIO(packed), warns=guess) == files.as_read(table)
 

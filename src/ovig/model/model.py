@@ -258,7 +258,10 @@ class Model:
             self._commit(RowBuffer(self._buffer.flushed([rows])), rows.classes)
 
     def _try_buffer(self, rows: Rows) -> bool:
-        """Let a block of rows wait, unless the buffer is full or one is the first of its class."""
+        """Append the rows to the buffer, and return whether that was possible.
+
+        It is not if the buffer has no room for them, or if one is the first row of its class.
+        """
         buffer, classes = self._buffer, rows.classes
         seen = buffer.counted[0] if self._lagging is None else self._lagging.seen
         known = seen.item(classes.item()) if len(classes) == 1 else seen[classes].all()
@@ -307,7 +310,10 @@ class Model:
         return not state.recipe.lag and state.guesses is None
 
     def _row_by_row(self, rows: Rows) -> Floats:
-        """Let the recipe's own loop test and train on a working copy of the sums."""
+        """Score and then learn each row, by the recipe's own loop on a working copy of the sums.
+
+        Return the scores, of shape (rows, classes).
+        """
         buffer = self._buffer
         memory = buffer.take_working_copy()
         scores = self.recipe.test_then_train_memory(memory, rows)
@@ -319,7 +325,11 @@ class Model:
         return scores
 
     def _in_stretches(self, rows: Rows) -> Floats:
-        """Answer and then learn the rows in stretches, each as long as one predictor lasts."""
+        """Score and then learn the rows, in blocks that end where a new solve falls due.
+
+        Return the scores, of shape (rows, classes). The model's first row scores -inf throughout,
+        since there is no predictor yet.
+        """
         scores, start = np.full((len(rows.classes), len(self.labels)), -np.inf), 0
         while start < len(scores):
             lagging = self._usable_lagging() if self.has_rows else None
@@ -424,7 +434,10 @@ class Model:
         return state.recipe.ask(self._usable_lagging().scores, table)
 
     def _live_scores(self, table: Table, exact: bool = False) -> Floats:
-        """Solve the buffer's working copy and ask that, so that the buffer need not be emptied."""
+        """Return scores from a predictor of the buffer's working copy of the sums.
+
+        So the buffer need not be emptied. `exact` is passed on to `Recipe.unfaded`.
+        """
         buffer = self._buffer
         recipe, memory = buffer.state.recipe, buffer.take_working_copy()
         scores = recipe.ask(recipe.solve(recipe.unfaded(memory, exact=exact)).scores, table)

@@ -31,6 +31,10 @@ class Schema:
     """The labels in sorted order. A label's index is its class number."""
     conventions: Conventions = field(default_factory=Conventions)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # Without its cache, a schema has the same pickle whatever has been asked of it.
+        return Schema, (self.columns, self.order, self.labels, self.conventions)
+
     @cached_property
     def name_keys(self) -> frozenset[str]:
         """The `name_key` of every column, which tells a new column from a respelled one."""
