@@ -1,4 +1,4 @@
-"""The default model's predictor for tables that are not wide: its heads, and how they vote."""
+"""The default model's predictor for tables of at most 256 number columns: a blend of heads."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ from ovig.tables.table import Table
 
 @dataclass(eq=False)
 class _Variant(Storable):
-    """The part of the blend that is solved again to do without a column."""
+    """The wave head, grid weights and calibration, fitted on every column or on all but one."""
 
     waves: WaveHead = stored_part(WaveHead)
     trust: Floats = stored(GRIDS)
@@ -34,7 +34,10 @@ class _Variant(Storable):
 
 
 class BlendedPredictor(TextPredictor):
-    """The waves and cells vote, and the Gaussian head adds its evidence.
+    """Combines the class scores of three heads.
+
+    They are a ridge regression on random features (waves), class counts in random grids (cells),
+    and the Gaussian model.
 
     docs/lossless.md describes the heads, and what is done about unfamiliar gaps.
     """
@@ -66,7 +69,10 @@ class BlendedPredictor(TextPredictor):
         self._solved = dict(zip(choices, self._variants, strict=True))
 
     def _variant(self, left_out: int) -> _Variant:
-        """Return the variant that does without one column. The first call for it solves it."""
+        """Return the wave head, grid weights and calibration fitted without column `left_out`.
+
+        With `NO_COLUMN` they use every column. The result is cached.
+        """
         if left_out not in self._solved:
             waves = WaveHead(self._wave_sums, self._counts, left_out)
             calibration = calibrate(waves, self.gaussian, self._counts[self._seen])
@@ -131,7 +137,12 @@ class BlendedPredictor(TextPredictor):
         return mixed
 
     def _blend(self, numbers: Floats, categories: Ints, gaussian: Floats, left_out: int) -> Floats:
-        """Ask the waves and cells without one column, and blend in the `gaussian` scores."""
+        """Return the blended scores, (rows, seen classes), of the classes that have rows.
+
+        The wave and cell heads ignore column `left_out`, or none if that is `NO_COLUMN`.
+        `categories` are the rows' `category_keys`. `gaussian` is (2, rows, seen classes): the
+        Gaussian head's scores for the numbers, and then for the categories.
+        """
         variant, votes = self._variant(left_out), np.zeros(gaussian.shape[1:])
         self._cells.add_votes(numbers, categories, variant.trust, votes)
         answers = variant.waves.answers(numbers, categories)

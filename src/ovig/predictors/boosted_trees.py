@@ -73,7 +73,10 @@ class BoostedTrees(Storable):
         return scores
 
     def contributions(self, table: Table) -> Floats:
-        """Return the Shapley values of `scores`, as `Predictor.contributions` describes them."""
+        """Return the Shapley values of `scores`, as (rows, columns + 1, classes).
+
+        The last column is the base score, so the sum over the columns is the row's scores.
+        """
         by_feature = self._ask_forests(Forest.contributions, table)
         by_column = by_feature[..., :-1] @ self._columns_of_features()
         out = np.zeros((len(table), len(self._class_bases), len(self._order) + 1))
@@ -93,7 +96,11 @@ class BoostedTrees(Storable):
         return (columns[self.features.first] + columns[self.features.second]) / 2
 
     def _ask_forests(self, ask: Callable[[Forest, Floats, int], Floats], table: Table) -> Floats:
-        """Call a method of the main forest, and mix in a spare's answer where a gap needs one."""
+        """Return `ask(forest, features, outputs)` for the main forest and the table's rows.
+
+        For a row with a gap in a column of `spares`, the answer is mixed with that of the spare
+        forest, which was trained with gaps in that column.
+        """
         assert self.features is not None
         features = self.features.of_keys(keys_of(table, self._order))
         answers = ask(self.forests[0], features, len(self.classes))
@@ -128,7 +135,10 @@ class BoostedPredictor(TextPredictor):
         return self._averaged(self.trees.scores(table), table)
 
     def _averaged(self, tree_scores: Floats, table: Table) -> Floats:
-        """Return the log of the weighted sum of both heads' probabilities. It changes its input."""
+        """Return the log of the weighted sum of the trees' and the Gaussian head's probabilities.
+
+        `tree_scores` are the trees' scores for the table, and are overwritten.
+        """
         both = tree_scores, self.gaussian.scores(table)
         weights = self.trees.rows, _GAUSSIAN_ROWS * len(self.trees.classes)
         for scores, weight in zip(both, weights, strict=True):

@@ -2,6 +2,10 @@
 
 Work is counted in rough nanoseconds of one core. No clock is read, or results would differ.
 The constants were tuned on the sets that benchmarks/boosted.py marks as tuned.
+
+A *stand-in* is a synthetic row that is sampled to match the histograms, and a *draw* is one whole
+set of them. The *pilot* is the first forest, which sets the size of the others. A *spare* forest is
+trained with gaps in columns that had too few gaps to learn from.
 """
 
 import logging
@@ -98,7 +102,12 @@ def _grow_pilot(standins: StandIns, advance: Callable[[float], object]) -> Pilot
 def _grow_forests(
     standins: StandIns, pilot: Pilot, advance: Callable[[float], object]
 ) -> tuple[list[Forest], Ints]:
-    """Grow the other forests, and return `BoostedTrees.forests` and `BoostedTrees.spares`."""
+    """Grow the forests that follow the pilot. Return them, and the spare for each column.
+
+    The first forest is the mean of the pilot and of one forest for each further draw. The rest are
+    spares. The array is (pairs, 2): a column, and the index of the spare for gaps in it. `advance`
+    is called with each share of the work as it is done.
+    """
     y, features, growth, harms = standins.y, pilot.features, pilot.growth, pilot.harms
     most = min(_MAX_DRAWS, 1 + len(y) // 100)
     draws = int(np.clip(_DRAWS_WORK / (pilot.work + standins.work), 1, most))
@@ -130,7 +139,12 @@ def _grow_forests(
 
 
 def _harms(forest: Forest, features: Features, rows: Floats, y: Ints, columns: Flags) -> Floats:
-    """Return by how much a gap in each flagged column raises the Brier score of these rows."""
+    """Return, for each column, by how much a gap in it raises the forest's Brier score.
+
+    The score is measured on `rows`, which are (rows, features) and have the classes `y`. Only the
+    flagged `columns` are tried, and the others get 0. With under 30 rows or only one column, every
+    column gets 0.
+    """
     harms, step, classes = np.zeros(len(columns)), len(y) // 1000 + 1, int(forest.outputs.max()) + 1
     if len(y) < 30 or len(columns) < 2:
         return harms
@@ -148,7 +162,11 @@ def _harms(forest: Forest, features: Features, rows: Floats, y: Ints, columns: F
 
 
 def _spare_groups(harms: Floats, most: int) -> list[list[int]]:
-    """Return the columns that need a spare forest, in at most `most` groups of about equal harm."""
+    """Group the columns that need a forest trained with gaps, and return each group's columns.
+
+    There are at most `most` groups, with about equal totals of `harms`. `harms[j]` is how much a
+    gap in column j raises the Brier score.
+    """
     groups: list[list[int]] = [[] for _ in range(most)]
     # Stand-ins can understate a harm, so lesser ones take any groups that are left over.
     needy, doubtful = (np.count_nonzero(harms > least) for least in (_MIN_HARM, _MIN_HARM / 3))

@@ -126,7 +126,11 @@ class Calibration(Storable):
     """The degrees of freedom with which the Gaussian head is to score the numbers."""
 
     def blend(self, votes: Floats, waves: Floats, numbers: Floats, categories: Floats) -> None:
-        """Overwrite the cells' `votes` with the model's scores. See `blend_heads` for the rest."""
+        """Overwrite the cell head's `votes`, (rows, classes), with the model's blended scores.
+
+        `waves` is from `WaveHead.answers`. `numbers` and `categories` are the Gaussian head's log
+        p(numbers, class) and log p(categories | class), each shaped as `votes`.
+        """
         blend_heads(
             votes,
             waves,

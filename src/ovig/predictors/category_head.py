@@ -1,4 +1,4 @@
-"""Naive Bayes for the string columns: the paper's eq. 8, smoothed as far as the evidence says."""
+"""Naive Bayes for the string columns (the paper's eq. 8), smoothed by marginal likelihood."""
 
 from collections.abc import Sequence
 from itertools import pairwise

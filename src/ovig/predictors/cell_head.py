@@ -27,6 +27,7 @@ class CellHead(Storable):
     _starts: NDArray[Any] = stored((GRIDS << BUCKET_BITS) + 1, dtype=np.int32, splits="vote")
 
     def __init__(self, cells: CellCounts, counts: Floats) -> None:
+        """Turn the cells' class counts into votes. `counts` is the total weight of each class."""
         _, buckets, classes, weights = cells.counts.entries
         self._starts, self._votes, self._agreement = summarise_buckets(buckets, weights, GRIDS)
         self._classes = np.maximum(np.cumsum(counts > 0) - 1, 0)[classes]
@@ -36,7 +37,9 @@ class CellHead(Storable):
         self._grids = grids_of(layout.columns)
 
     def trust(self, loss: float, left_out: int) -> Floats:
-        """Solve the weight of each grid, which is 0 for those that take the column `left_out`.
+        """Return the weight of each grid's votes, as (GRIDS,).
+
+        Grids that use column `left_out` get 0, and `NO_COLUMN` keeps them all.
 
         `loss` is the waves' Brier score. If the waves knew all that there is to know, two rows of
         one cell would have the same class with the chance 1 - `loss`. A grid is trusted as far as
@@ -51,6 +54,10 @@ class CellHead(Storable):
         return trust
 
     def add_votes(self, numbers: Floats, categories: Ints, trust: Floats, out: Floats) -> None:
-        """Add the votes, weighted by the `trust` in their grids, to `out`, (rows, classes)."""
+        """Add the votes of each row's cells to `out`, which is (rows, classes that have rows).
+
+        `numbers` is (rows, number columns), `categories` are the rows' `category_keys`, and `trust`
+        is the weight of each grid.
+        """
         buckets = self._grids.buckets(numbers, categories)
         add_votes(buckets, self._starts, self._classes, self._votes, trust, out)

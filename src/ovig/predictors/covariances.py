@@ -50,8 +50,8 @@ class Spread(Storable):
 def likeliest(strengths: Floats, evidence: Floats) -> float:
     """Return the geometric mean of the candidate `strengths` under their posterior.
 
-    `evidence` is the log posterior of each, up to a constant. Unlike the best candidate, this mean
-    cannot jump because of rounding.
+    A strength is a prior's weight or a penalty. `evidence` is the log posterior of each, up to a
+    constant. Unlike the best candidate, this mean cannot jump because of rounding.
     """
     posterior = np.exp(evidence - evidence.max())
     return float(np.exp(posterior @ np.log(strengths) / posterior.sum()))
@@ -115,8 +115,8 @@ def overall_spread(moments: Moments | PooledMoments) -> Spread:
 def class_covariances(moments: Moments | PooledMoments, spread: Spread) -> Floats:
     """Return the covariance of each class in standard units, as (classes, used, used).
 
-    Each is shrunk towards the pooled covariance, as far as the evidence says. If the moments are
-    pooled, there is only that one, as (1, used, used).
+    Each is shrunk towards the pooled covariance, with a strength chosen by marginal likelihood. If
+    the moments are pooled, there is only that one, as (1, used, used).
     """
     if not len(spread.used):
         return np.ones((len(moments.count), 0, 0))

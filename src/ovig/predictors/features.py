@@ -84,6 +84,8 @@ class Features(Storable):
         """Return the features of a draw of stand-ins, as (rows, features).
 
         In a column of many categories, a row's rates leave out its own fold.
+
+        `bins` is the draw, as `StandIns.draw` returns it.
         """
         numbers = (numbers_of(self.grid.column(j))[column] for j, column in enumerate(bins))
         rates = {}
@@ -100,7 +102,11 @@ class Features(Storable):
         return self._assembled(bins.shape[1], numbers, rates)
 
     def _assembled(self, rows: int, numbers: Iterable[Floats], rates: dict[int, Floats]) -> Floats:
-        """Return the features, given every column's numbers and the string columns' rates."""
+        """Return the features of so many `rows`, as (rows, features).
+
+        `numbers` yields each column's values. `rates` maps the index of each string column to its
+        rows' entries of `Features.rates`, as (rows, slots).
+        """
         features = np.zeros((rows, len(self.slots)))
         for j, column in enumerate(numbers):
             features[:, j] = column
@@ -152,7 +158,11 @@ def _counts(standins: StandIns, j: int) -> Floats:
 
 
 def _rates(counts: Floats, left_out: Ints | int) -> Floats:
-    """Return one column's part of `Features.rates`, for the classes that it tells most about.
+    """Return one string column's class rates, as (categories, rated classes + 1).
+
+    A rate is how far a class's share in the category is above its overall share. Only the classes
+    that the column tells most about get one, and the last slot has the category's number of rows.
+    `counts` is (categories, classes), and `left_out` is 0 or one fold's counts.
 
     The shares are those of `counts` less `left_out`. They shrink by as much as chance explains
     their spread, under a beta-binomial model that is fitted by its moments.
@@ -174,6 +184,9 @@ def _related_pairs(numbers: list[Floats], y: Ints) -> list[tuple[int, int, float
 
     The slope is that of the pair's main axis. Trees need many splits to follow a narrow diagonal,
     but only one to cut across it.
+
+    `numbers` has the values of each column, and `y` the class of each row. The result lists (a, b,
+    slope), where a and b index `numbers`.
     """
     centred, spans = np.zeros((len(numbers), len(y))), np.ones(len(numbers))
     for j, column in enumerate(numbers):

@@ -53,6 +53,7 @@ class Gaps(Storable):
     """The columns in which a gap is unfamiliar."""
 
     def __init__(self, gaussian: GaussianPredictor, counts: Floats) -> None:
+        """Find the columns that seldom have a gap or a value. `counts` is each class's weight."""
         self._gaussian, self.present, rows = gaussian, gaussian.present(), float(counts.sum())
         present, shares = self.present[counts > 0], counts[counts > 0, None] / rows
         values = present.sum(axis=0)
@@ -109,7 +110,7 @@ class Gaps(Storable):
 
     @lazily(stored(COLUMN))
     def _importances(self) -> Floats:
-        """How much each column matters: its separation, and a little more."""
+        """How well each column alone tells the classes apart, plus a little so that none is 0."""
         columns, separation = self._gaussian.columns, self._gaussian.separation()
         weights: Floats = np.array([separation[name] for name in columns.names])
         # A column may matter only together with others. Names break ties, since order must not.

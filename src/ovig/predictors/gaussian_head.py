@@ -47,7 +47,11 @@ class GaussianPredictor(Storable, Predictor):
         return scores
 
     def number_scores(self, table: Table, tails: float = TAILS) -> Floats:
-        """Return log p(the row's numbers, class). See `StudentClasses.log_densities` on `tails`."""
+        """Return log p(the row's numbers, class), as (rows, classes).
+
+        `tails` is the Student-t's degrees of freedom. With any but the default, the result is off
+        by a constant for each row.
+        """
         blocks = dense_blocks(table.numbers, self.columns)
         parts = [self.numbers.log_densities(block, tails) for _, block in blocks]
         scores = parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -87,7 +91,10 @@ class GaussianPredictor(Storable, Predictor):
         return either
 
     def separation(self) -> dict[str, float]:
-        """Return each column's separation, except for number columns that were hashed."""
+        """Return how well each column alone tells the classes apart, from 0 to 1, by its name.
+
+        Number columns are left out if they were hashed into buckets.
+        """
         shares: dict[str, float] = {}
         if not is_hashed(self.columns):
             numbers = np.zeros(len(self.columns.numbers))

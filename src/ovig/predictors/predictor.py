@@ -72,7 +72,10 @@ class Predictor:
         raise NotImplementedError
 
     def scores_given(self, table: Table, contributed: Floats) -> Floats:
-        """Return what `scores` would be if that head answered `contributed`, which is changed."""
+        """Return what `scores` would be if the head with contributions answered `contributed`.
+
+        `contributed` is (rows, classes), and may be overwritten.
+        """
         raise NotImplementedError
 
     def gains(self) -> Floats | None:

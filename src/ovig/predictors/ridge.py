@@ -43,8 +43,8 @@ class Ridge(NamedTuple):
 def fit(products: Floats, totals: Floats, counts: Floats, waves: Flags) -> Ridge:
     """Fit the ridge on the chosen `waves`, with the penalty that the sums favour.
 
-    `products` and `totals` are those of `WaveSums`, and `counts` is the weight of each class. Every
-    class must have a row.
+    `waves` has a flag for each wave, and the others get slopes of 0. `products` and `totals` are
+    those of `WaveSums`, and `counts` is the weight of each class. Every class must have a row.
     """
     used = np.flatnonzero(np.tile(waves, 2))
     rows = float(counts.sum())
@@ -88,7 +88,10 @@ def _priors(variances: Floats, between: Floats) -> Floats:
 
 
 def _likeliest_penalty(scatter: Floats, targets: Floats, rows: float, baseline: float) -> float:
-    """Choose the penalty by the marginal likelihood of the pilot features.
+    """Return the ridge penalty that the marginal likelihood of a quarter of the waves favours.
+
+    `scatter` and `targets` are XᵀX and XᵀY of those waves' features, and `rows` is the total
+    weight.
 
     Cross-validation would be misled by rare classes and repeated rows. `baseline` is the sum of the
     squared errors of always answering with the classes' shares.
@@ -108,6 +111,9 @@ def _cross_validate(
 
     With R the low-rank root of the scatter, `gram` is RᵀR and `within` is Rᵀ times the targets.
     `target_squares` is the sum of the squares of the targets themselves.
+
+    `rows` is the total weight, and `baseline` is the sum of the squared errors of always answering
+    with the classes' shares.
     """
     penalties = _PENALTIES[2:] + _MIN_PENALTY * rows
     values, fits, sizes = ridge_path(gram, within, penalties)
@@ -119,13 +125,20 @@ def _cross_validate(
 
 
 def inflation(freedom: Floats | float, rows: float) -> Floats:
-    """Return the factor by which squared errors are larger on new rows than on those learned."""
+    """Return the factor by which squared errors are larger on new rows than on those learned.
+
+    `freedom` is the fit's effective number of parameters, and `rows` the weight of its rows.
+    """
     factor: Floats = np.maximum(1 - (1 + freedom) / rows, 0.01) ** -2
     return factor
 
 
 def _solution(scatter: Floats, targets: Floats, penalty: float) -> tuple[Floats, float]:
-    """Return the slopes and about how many effective parameters they have. Overwrites `scatter`."""
+    """Return the slopes and about how many effective parameters they have. Overwrites `scatter`.
+
+    `scatter` is XᵀX and `targets` is XᵀY. Raises `LinAlgError` if the scatter plus the penalty is
+    not positive definite.
+    """
     from scipy.linalg import lapack, solve_triangular
 
     np.einsum("ii->i", scatter)[:] += penalty
@@ -145,6 +158,9 @@ def _low_rank_solution(
     """Return the slopes, the penalty and the effective number of parameters, for few rows.
 
     It uses Woodbury's identity, and overwrites `scatter`.
+
+    `scatter` is XᵀX, `targets` is XᵀY, and `rows` is the total weight. `baseline` is the sum of the
+    squared errors of always answering with the classes' shares.
     """
     from scipy.linalg import lapack
 

@@ -75,6 +75,8 @@ def _shared_out(rows: Floats, most: int) -> Ints:
     """Return how many stand-ins each class gets: one for each row, but about `most` in all.
 
     The excess is taken from the largest classes, so that rare ones keep theirs.
+
+    `rows` has the number of rows in each class.
     """
     rising = np.sort(rows)
     levels = (most - (rising.cumsum() - rising)) / np.arange(len(rows), 0, -1)
@@ -159,5 +161,8 @@ class StandIns:
         return np.hstack(list(map_threads(one_class, range(len(self.classes)))))
 
     def keys(self, bins: Shorts, j: int) -> Floats:
-        """Return column j of a draw as keys, which are the edges of its bins."""
+        """Return column j of the draw `bins` as the edges of its bins, one for each stand-in.
+
+        An edge is a key: a number's signed fourth root, a category's hash, or `GAP_KEY`.
+        """
         return np.asarray(self.grid.column(j)[bins[j]])

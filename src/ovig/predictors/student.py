@@ -96,10 +96,13 @@ class StudentClasses(Storable):
 
         Gaps are integrated out. With degrees of freedom other than `TAILS`, the result is off by a
         constant for each row.
+
+        `rows` is (rows, number columns), and `tails` is the Student-t's degrees of freedom.
         """
         return blockwise(partial(self._log_densities, tails=tails), self._slab, rows, threads=True)
 
     def _log_densities(self, rows: Floats, tails: float) -> Floats:
+        """Return each row's Student-t log density in each class, for `tails` degrees of freedom."""
         scores, columns, log_peaks = self.distances(rows)
         scores *= self._steepness if tails == TAILS else 1 / ((tails - 2) * self.stretch)
         np.log1p(scores, out=scores)

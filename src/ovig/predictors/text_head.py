@@ -1,4 +1,4 @@
-"""How the evidence of words joins the heads that read numbers and categories."""
+"""Combining the class scores of words with those of the heads for numbers and categories."""
 
 from ovig.arrays import Floats
 from ovig.errors import SettingError
@@ -60,6 +60,9 @@ class TextPredictor(Storable, Predictor):
         return any(is_text) and not any(varied)
 
     def separation(self) -> dict[str, float]:
-        """Return the Gaussian head's figures, but for free text, which that head cannot judge."""
+        """Return how well each column alone tells the classes apart, from 0 to 1, by its name.
+
+        Columns of free text are left out, since the Gaussian head cannot judge them.
+        """
         shares, free = self.gaussian.separation(), self.text.free_columns()
         return {name: share for name, share in shares.items() if name not in free}

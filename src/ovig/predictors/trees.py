@@ -75,7 +75,11 @@ class Forest(Storable):
         return out.transpose(2, 0, 1)
 
     def gains(self, features: int) -> Floats:
-        """Return, for each feature, the variance of the scores that its splits bring about."""
+        """Return, for each feature, the variance of the scores that its splits bring about.
+
+        `features` is the number of features. The gain that chance would give is taken off each
+        split.
+        """
         inner, _, left = self._splits()
         a, b = self.covers[left].astype(float), self.covers[left + 1].astype(float)
         means, before = np.where(self.children, 0, self.values), np.zeros(0)
@@ -94,7 +98,10 @@ class Forest(Storable):
         return inner, tree, self.roots[tree] + self.children[inner]
 
     def check(self, features: int) -> None:
-        """Raise `ValueError` if arrays that fit their declarations could lead a walk astray."""
+        """Raise `ValueError` if arrays that fit their declarations could lead a walk astray.
+
+        `features` is the number of features that the trees may split on.
+        """
         roots = self.roots
         if roots[0] != 0 or roots[-1] != len(self.values) or (roots[1:] <= roots[:-1]).any():
             raise ValueError("the trees' roots do not fit their nodes")
@@ -145,8 +152,8 @@ def grow(
 ) -> tuple[Forest, int]:
     """Fit LightGBM to the classes `y`, and return the trees and their number of rounds.
 
-    Rows that are `held_out` are not learned, but decide when to stop. `each_round` is called after
-    each round, to show progress.
+    `features` is (rows, features). Rows that are `held_out` are not learned, but decide when to
+    stop. `each_round` is called after each round, to show progress.
     """
     import lightgbm
 

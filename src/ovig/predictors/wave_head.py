@@ -16,16 +16,19 @@ _MIN_RESIDUAL = 2e-3
 
 
 class WaveHead(Storable):
-    """Answers for the classes that have rows, from the waves that do not take one column.
+    """Scores the classes that have rows by a ridge regression on random features (waves).
 
-    `counts` is the weight of every class, and `left_out` is the column, or `NO_COLUMN`. The public
-    attributes serve to solve the weights of the heads, and are not stored.
+    The public attributes serve to solve the weights of the heads, and are not stored.
     """
 
     _slopes: Floats = stored(FEATURES, lambda lengths: 2 * lengths["seen"])
     _offsets: Floats = stored(lambda lengths: 2 * lengths["seen"])
 
     def __init__(self, sums: WaveSums, counts: Floats, left_out: int) -> None:
+        """Fit the head from `sums` and from `counts`, the weight of each class.
+
+        Features that use column `left_out` are dropped, and `NO_COLUMN` keeps them all.
+        """
         self._prepare(sums.layout)
         rows, seen = float(counts.sum()), counts > 0
         shares = counts[seen] / rows
@@ -81,6 +84,9 @@ def _discriminant(
     taken to be Gaussian in those estimates, and as wide as they will be on new rows. Along a
     direction that leaves the share r unexplained, a class with the code θ has estimates with the
     mean (1 - r)θ and the variance r(1 - r).
+
+    `shares` has each class's share of the total weight, `rows`. `inflation` is the factor by which
+    squared errors are larger on new rows than on those learned.
     """
     roots = np.sqrt(shares)
     slopes, credit = fit.slopes / roots, fit.credit / roots

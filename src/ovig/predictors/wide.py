@@ -1,4 +1,4 @@
-"""The default model's head for wide rows: a linear discriminant, shrunk by the evidence.
+"""The default model's head for over 256 number columns: a regularised linear discriminant.
 
 It needs no sums of its own. It is solved from the class means and the overall scatter that the
 Gaussian model keeps, with a gap counted as its column's mean.
@@ -34,7 +34,7 @@ _BLOCK_ROWS = 4096
 
 
 class Discriminant(Storable):
-    """A linear discriminant whose covariance is shrunk as far as the evidence says."""
+    """A linear discriminant with a ridge penalty chosen by marginal likelihood."""
 
     seen: Flags = stored(CLASS, dtype=bool)
     """Whether each class has rows. The other arrays have only the classes that do."""
@@ -127,7 +127,11 @@ class WidePredictor(TextPredictor):
 
 
 def _tempered(logits: Floats, apart: float) -> Floats:
-    """Return a softmax with heavy tails, which is the flatter the further apart the classes are."""
+    """Return a softmax with heavy tails, which is the flatter the further apart the classes are.
+
+    `logits` is (rows, classes), and `apart` is the mean squared Mahalanobis distance of the classes
+    from their centre.
+    """
     behind = (logits.max(axis=1, keepdims=True) - logits) / np.sqrt(1 + apart / _FAR_APART)
     return _normalised((1 + behind / _TAILS) ** -_TAILS)
 
@@ -140,7 +144,8 @@ def _normalised(chances: Floats) -> Floats:
 def _gains(deviation: Floats, sums: Floats, counts: Floats) -> Floats:
     """Return how large each standardised column's slope is expected to be, with a mean square of 1.
 
-    `sums` has each class's sum of the column, as (columns, classes).
+    `deviation` has each column's standard deviation, and `counts` each class's weight. `sums` has
+    each class's sum of the standardised column, as (columns, classes).
     """
     logs = np.log(deviation)
     relative = np.clip(np.exp(logs - np.median(logs)), 1 / _SPREAD_RANGE, _SPREAD_RANGE)
@@ -152,7 +157,9 @@ def _gains(deviation: Floats, sums: Floats, counts: Floats) -> Floats:
 def _slopes(scatter: Floats, sums: Floats, counts: Floats) -> Floats:
     """Return the class means times the inverse of the shrunk covariance within classes.
 
-    `scatter` is about the overall mean, and is overwritten.
+    `scatter` is about the overall mean, and is overwritten. `sums` has each class's sum of the
+    centred columns, and has the shape of the result, (columns, classes). `counts` is the weight of
+    each class.
     """
     from scipy.linalg import cho_factor, cho_solve
 
@@ -166,7 +173,10 @@ def _slopes(scatter: Floats, sums: Floats, counts: Floats) -> Floats:
 
 
 def _likeliest_penalty(scatter: Floats, sums: Floats, counts: Floats) -> float:
-    """Choose the penalty by the marginal likelihood of a ridge regression of one-hot classes."""
+    """Return the penalty that the marginal likelihood of a ridge on one-hot classes favours.
+
+    `scatter` is XᵀX and `sums` is XᵀY, for centred X. `counts` is the weight of each class.
+    """
     rows, width = counts.sum(), len(scatter)
     if width == 1:
         return float(rows * _PENALTIES[0])

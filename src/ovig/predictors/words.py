@@ -1,10 +1,10 @@
 """What the words of a row say about its class.
 
-A token's evidence for class k is log(0.7·p(k | token)/p(k) + 0.3). That is multinomial naive Bayes
-with each class's words mixed with everyone's, so that no single word can veto a class. A row's
-evidence is the sum over its tokens, divided by the root of their number because they repeat each
-other, and multiplied by a slope. The slope is fitted by leaving out each occurrence of a token in
-turn.
+In this module, *evidence* is a log score for each class. A token's evidence for class k is
+log(0.7·p(k | token)/p(k) + 0.3). That is multinomial naive Bayes with each class's words mixed with
+everyone's, so that no single word can veto a class. A row's evidence is the sum over its tokens,
+divided by the root of their number because they repeat each other, and multiplied by a slope. The
+slope is fitted by leaving out each occurrence of a token in turn.
 
 The functions at the end take arrays with an entry for each (token, class) pair that has occurred:
 `token` is the token's place, `count` the pair's weight, `total` the token's weight over all
@@ -101,7 +101,7 @@ class TokenWeights(Storable):
 
 
 class ColumnEvidence(Storable):
-    """Reads one string column.
+    """Scores the classes from the words and the whole cells of one string column.
 
     A cell that has been seen before is a category, so its words count only as far as the column is
     free text. A cell that has never been seen is always judged by its words.
@@ -204,7 +204,11 @@ class TextEvidence(Storable):
         """Returns a table as the other heads learned it."""
 
     def add_to(self, scores: Floats, table: Table) -> Floats:
-        """Return the other heads' log probabilities, moved by what the table's words say."""
+        """Return the other heads' log probabilities, moved by what the table's words say.
+
+        `scores` is (rows, classes), and is not changed. If the words are known to add nothing, the
+        result is that same array.
+        """
         columns = zip(self._columns, table.strings, strict=True)
         readings = [found for evidence, column in columns if (found := evidence.read(column))]
         if not readings:
@@ -257,7 +261,9 @@ def _focus(token: Ints, count: Floats, total: Floats, share: Floats) -> Floats:
 
 
 def _freedom(repeats: Floats) -> float:
-    """Return how far a column is free text, from 0 to 1, given how often each cell has come.
+    """Return how far a column is free text, from 0 to 1.
+
+    `repeats` is each distinct cell's weight.
 
     It is the Good-Turing chance that the next cell is new, stretched to reach both ends.
     """
