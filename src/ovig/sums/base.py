@@ -134,6 +134,7 @@ class Memory:
         self._reindex_arrays(layout, indices)
 
     def _reindex_arrays(self, layout: Layout, indices: Indices) -> None:
+        """Rearrange this object's own arrays by `indices`, and adopt `layout`."""
         lengths = self.lengths(self.layout)
         for name, declared, array in self._held():
             setattr(self, name, declared.reindexed(array, lengths, indices))
@@ -165,10 +166,12 @@ class Memory:
         return set()
 
     def try_rename(self, empty: Self) -> bool:
-        """Rearrange the arrays in place as those of `empty` are, whose columns have other names.
+        """Reorder the arrays in place to match `empty`, and return whether that was possible.
 
-        Return False, perhaps half way, if that cannot be done exactly. Most arrays do not depend on
-        the names, and so need no change.
+        `empty` is a memory of the same kind with no rows, and with the columns' new names.
+
+        After False, some parts may already have been changed. Most arrays do not depend on the
+        names, and so need no change.
         """
         return all(part.try_rename(empty[name]) for name, part in self.parts.items())
 
@@ -248,10 +251,15 @@ class Sum(Memory):
         """Correct, in place, those of `numbers` that are rounded copies of values this sum holds.
 
         A row that is to be erased may have lost digits on its way through a text file.
+
+        `numbers` is (rows, number columns), and `classes` has each row's class index.
         """
 
     def check_column_weights(self, counts: Floats, slack: float) -> None:
-        """Raise `DataError` if a column has more values in a class than `counts` gives it rows."""
+        """Raise `DataError` if a column has more values in a class than `counts` gives it rows.
+
+        `counts` is the weight of each class, and `slack` is the rounding error that it may have.
+        """
 
     def why_unlike_a_refit(self) -> str | None:
         """Say why learning the same rows afresh would give other answers, if it would."""

@@ -136,14 +136,21 @@ def finish_subtraction(moments: MomentArrays, before: MomentsBefore) -> None:
 
 
 def check_precision(layout: Layout, rough: Flags) -> None:
-    """Raise `PrecisionError` for the first column that is `rough`, (K, D), in any class."""
+    """Raise `PrecisionError` for the first column that has lost too many digits in any class.
+
+    `rough`, (K, D), flags where that has happened. `layout` gives the columns' names.
+    """
     if rough.any():
         name = layout.columns.numbers[int(rough.any(axis=0).argmax())]
         raise PrecisionError.of(name if layout.named else None)
 
 
 def _check_possible(moments: MomentArrays, slack: Floats, touched: Flags) -> None:
-    """Raise `DataError` for a negative variance, in a column or in any other direction."""
+    """Raise `DataError` for a negative variance, in a column or in any other direction.
+
+    `slack` is how far below zero rounding may push each sum of squares. Other directions are
+    checked only in the classes that have lost values, which `touched` flags.
+    """
     if (moments.squares() < -slack).any():
         raise never_learned("a negative variance")
     if moments.diagonal:
@@ -180,7 +187,7 @@ def exact_constants(moments: MomentArrays) -> Floats:
 
 
 def _has_fingerprint(values: Floats, marks: Floats) -> Flags:
-    """Return where each value's fingerprint is its mark, to within rounding."""
+    """Return where the fingerprints of `values` equal `marks`, to within rounding."""
     return np.abs(fingerprints_of(values) - marks) < 2.0**-26
 
 

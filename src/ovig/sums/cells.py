@@ -1,6 +1,9 @@
 """Class counts in the cells of random grids over the logarithms of the values.
 
 Saved models depend on every constant here.
+
+Here a *grid* is a random partition of the space of rows, and a *cell* is one of its boxes. The
+cells of each grid are hashed into a fixed number of *buckets*, which hold the counts.
 """
 
 from functools import lru_cache

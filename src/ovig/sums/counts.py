@@ -79,9 +79,10 @@ class Counts:
     def _summed(
         cls, columns: _Keys | int, buckets: Ints, classes: _Keys, weights: Floats
     ) -> "Counts":
-        """Do the work of `of` for small buckets, by sorting one integer that holds all three keys.
+        """Build a table from unsorted entries with small buckets, adding up those with one key.
 
-        That is several times as fast as sorting by three keys.
+        It sorts one integer that holds the column, bucket and class, which is several times as fast
+        as sorting by three keys.
         """
         class_bits, bucket_bits = (int(keys.max()).bit_length() for keys in (classes, buckets))
         keys = (((np.asarray(columns, np.int64) << bucket_bits) + buckets) << class_bits) + classes
@@ -143,7 +144,10 @@ class Counts:
         return bool(((self.columns == column) & (self.buckets == bucket)).any())
 
     def check_within(self, totals: Floats, slack: float) -> None:
-        """Raise `DataError` if a column has more weight in some class than the class's total."""
+        """Raise `DataError` if a column has more weight in some class than the class's total.
+
+        `totals` is the weight of each class, and `slack` is the rounding error that it may have.
+        """
         size = (int(self.columns.max(initial=0)) + 1) * len(totals)
         places = self.columns.astype(np.int64) * len(totals) + self.classes
         remaining(totals, sum_by(places, self.weights, size).reshape(-1, len(totals)), slack)
@@ -154,7 +158,11 @@ class Counts:
         return Counts(*merge_counts(self.entries, other.entries))
 
     def without(self, other: "Counts", slack: float) -> "Counts":
-        """Return these counts less those of `other`, by the rules of `remaining`."""
+        """Return these counts less those of `other`, dropping each entry that reaches zero.
+
+        `slack` is the rounding error that the counts may have. Raises `DataError` if a count would
+        be negative.
+        """
         if not len(other):
             return self
         # Merging with zeros lines up each side's weights with the keys of both.

@@ -98,18 +98,27 @@ class ErasableMoments(Moments):
             self._choose_far()
 
     def _are_fences_stale(self, weights: Floats) -> bool:
-        """Return whether there are no fences, or these rows outweigh those that set them."""
+        """Return whether there are no bounds for outliers yet, or they were set from too few rows.
+
+        That is so if the new rows, which have these `weights`, outweigh the rows that set them.
+        """
         return self._fences is None or bool(self._chosen_at < weights.sum())
 
     def _outside(self, rows: Floats) -> Flags:
-        """Return where the values lie outside the fences. With no fences, every value does."""
+        """Return where the values lie outside `_fences`, and so may be outliers.
+
+        While those bounds are unknown, every value that is not a gap counts as outside.
+        """
         if self._fences is None:
             return ~np.isnan(rows)
         outside: Flags = (rows < self._fences[0]) | (rows > self._fences[1])
         return outside
 
     def _screen(self, rows: Floats, weights: Floats) -> bool:
-        """Return whether any value is `_outside`, and add the rows to `in_float32`."""
+        """Return whether any value may be an outlier, because it lies outside `_fences`.
+
+        It also adds to `in_float32` the weight of the values that a float32 holds exactly.
+        """
         fences = np.full((2, self.width), np.inf) if self._fences is None else self._fences
         if rows.size <= _SCREENED_CELLS:
             return screen(rows, weights, fences, self.in_float32)
@@ -171,7 +180,7 @@ class ErasableMoments(Moments):
         )
 
     def prepare_to_leave(self, whole: Self) -> None:
-        """Keep apart the same octaves as `whole` does, whatever rows come."""
+        """Keep apart the same ranges of outliers (octaves) as `whole` does, whatever rows come."""
         self._is_leaving = True
         self.apart = whole.apart and SplitMoments(_NO_KEYS, self).regrouped(whole.apart.keys)
 

@@ -85,7 +85,10 @@ class ValueGroups(NamedTuple):
 def _pool_groups(
     places: Ints, size: int, weights: Floats, means: Floats, squares: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """Return the weight, mean and squares at each of `size` places, pooling the groups there."""
+    """Return the weight, mean and squares at each of `size` places, pooling the groups there.
+
+    Group i has `weights[i]`, `means[i]` and the centred `squares[i]`, and goes to `places[i]`.
+    """
     total = sum_by(places, weights, size)
     mean = sum_by(places, weights * means, size) / np.where(total > 0, total, 1)
     return total, mean, sum_by(places, squares + weights * (means - mean[places]) ** 2, size)
@@ -193,7 +196,10 @@ class SplitMoments(NamedTuple):
         return wide
 
     def regrouped(self, keys: Ints) -> "SplitMoments":
-        """Return new sums of the same rows, in which exactly these octaves are kept apart."""
+        """Return new sums of the same rows, in which exactly these octaves are kept apart.
+
+        `keys` are the octaves' keys, in ascending order.
+        """
         groups, width = self.groups(), self.width
         places = np.where(groups.mixed, -1, find(keys, groups.keys))
         targets = np.where(places < 0, self.owners, width + places)

@@ -94,12 +94,18 @@ class Dense:
         return np.zeros(self.shape(lengths), self.dtype)
 
     def bytes_needed(self, array: Any, lengths: Lengths) -> int:
+        """Return the size at these axis lengths, at 8 bytes an element. `array` is not used."""
         return 8 * math.prod(self.shape(lengths))
 
     def copy(self, array: Any) -> Any:
         return np.array(array)
 
     def reindexed(self, array: Any, lengths: Lengths, indices: Indices) -> Any:
+        """Return the array with its axes rearranged. The result may be `array` itself.
+
+        `indices[axis][i]` is the old position of new position i, or -1 for a new one, which gets
+        zeros. `lengths` is not used.
+        """
         for place, axis in enumerate(self.axes):
             if isinstance(axis, str) and axis in indices:
                 array = pick(array, indices[axis], place)
@@ -113,15 +119,24 @@ class Dense:
         return np.asarray(array.any(axis=others))
 
     def plus(self, array: Any, other: Any) -> Any:
+        """Add `other` to `array` in place, and return it.
+
+        Rounding errors add as the root of the sum of their squares.
+        """
         return (np.hypot if self.kind == "error" else np.add)(array, other, out=array)
 
     def minus(self, array: Any, other: Any, slack: float) -> Any:
-        """Subtract `other`. `slack` is the rounding error that a count may have."""
+        """Return `array` less `other`. Unless it is a count, `array` is overwritten.
+
+        `slack` is the rounding error that a count may have. Raises `DataError` if a count would be
+        negative. Rounding errors grow, as they do in adding.
+        """
         if self.kind == "count":
             return remaining(array, other, slack)
         return (np.hypot if self.kind == "error" else np.subtract)(array, other, out=array)
 
     def times(self, array: Any, factor: float) -> Any:
+        """Multiply the array by `factor` in place, and return it. A mean is left as it is."""
         return array if self.kind == "mean" else np.multiply(array, factor, out=array)
 
     def differences(self, array: Any, other: Any, scale: Floats | None, lengths: Lengths) -> Floats:
@@ -131,6 +146,7 @@ class Dense:
         return relative_differences(array, other, scale)
 
     def saved(self, name: str, array: Any, lengths: Lengths) -> Arrays:
+        """Return `{name: array}` for the model file, with only the lower triangle if `half`."""
         return {name: pack(array) if self.half else array}
 
     def restored(self, name: str, saved: Arrays, lengths: Lengths) -> Any:
@@ -165,12 +181,18 @@ class Sparse:
         return Counts()
 
     def bytes_needed(self, counts: Counts, lengths: Lengths) -> int:
+        """Return the present size of the counts, which does not depend on `lengths`."""
         return counts.nbytes
 
     def copy(self, counts: Counts) -> Counts:
+        """Return the same counts, which can be shared because they never change."""
         return counts
 
     def reindexed(self, counts: Counts, lengths: Lengths, indices: Indices) -> Counts:
+        """Return the counts with their classes and columns moved as `indices` says.
+
+        `lengths` has the axes' lengths before the change.
+        """
         columns, classes = (
             destinations(indices[axis], lengths[axis]) if axis and axis in indices else None
             for axis in (self.columns, CLASS)
@@ -178,6 +200,7 @@ class Sparse:
         return counts.moved(columns, classes) if len(counts) else counts
 
     def used(self, counts: Counts, axis: str, lengths: Lengths) -> Flags | None:
+        """Return whether each column has any count, or None if `axis` is not the column axis."""
         if axis != self.columns:
             return None
         return np.bincount(counts.columns, minlength=lengths[axis]) > 0
@@ -186,6 +209,7 @@ class Sparse:
         return counts + other
 
     def minus(self, counts: Counts, other: Counts, slack: float) -> Counts:
+        """Return `counts` less `other`, or raise `DataError` if any is negative beyond `slack`."""
         return counts.without(other, slack)
 
     def times(self, counts: Counts, factor: float) -> Counts:
@@ -210,6 +234,10 @@ class Sparse:
         return nest(name, {part: narrowest(array) for part, array in arrays.items()})
 
     def restored(self, name: str, saved: Arrays, lengths: Lengths) -> Counts:
+        """Rebuild the counts from the arrays that were `saved` under `name`.
+
+        Raises `ValueError` if they are inconsistent, and `KeyError` if one is absent.
+        """
         weights = saved[f"{name}.weights"].astype(np.float64).reshape(-1)
         sizes = saved[f"{name}.sizes"].astype(np.int64).reshape(self._width(lengths))
         buckets = saved[f"{name}.steps"].astype(np.int64).reshape(len(weights)).cumsum()

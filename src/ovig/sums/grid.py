@@ -116,7 +116,10 @@ class Grid(NamedTuple):
         return np.concatenate([np.zeros(0, np.int64), *found])
 
     def coarsened(self, rooms: Ints, levels: Ints) -> "Grid":
-        """Return the finest grid that fits `rooms`, and is no finer than this one or `levels`."""
+        """Return the finest grid in which column j has at most `rooms[j]` bins.
+
+        No column's level is lower, and so finer, than in this grid or in `levels`.
+        """
         levels = np.maximum(self.levels, levels)
         return Grid(*kernels.coarsen(self.edges, self.starts, levels, rooms))
 
@@ -124,6 +127,8 @@ class Grid(NamedTuple):
         """Return a grid at the same levels that has bins for more keys of each column.
 
         The result may have more bins than a column has room for.
+
+        `keys[j]` has the keys to add to column j.
         """
         columns = self.columns()
         for j, more in enumerate(keys):

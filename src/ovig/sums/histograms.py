@@ -1,7 +1,9 @@
 """Each class's histograms of every column, every pair of columns, and some triples.
 
-Counts are whole numbers, so they are the same to the last bit however the rows arrive.
-`grid.py` says what a key, a level and a room are. Saved models depend on the constants here.
+Counts are whole numbers, so they are the same to the last bit however the rows arrive. The
+*singles*, *pairs* and *triples* are the histograms of one, two and three columns. A column's *room*
+is the most bins that it may have in one of those kinds. `grid.py` says what a key and a level are.
+Saved models depend on the constants here.
 """
 
 import math
@@ -157,15 +159,19 @@ class Histograms(Sum):
         return 8 * classes * (cells + min(math.comb(width, 3), _MOST_TRIPLES) * limits.triples**3)
 
     def _rooms(self, classes: int) -> list[Ints]:
-        """Return the room of each column: in the singles, in the pairs, and in the triples."""
+        """Return three arrays, with the most bins that each column may have for so many `classes`.
+
+        They are for the histograms of one, two and three columns.
+        """
         limits, width = BinLimits.of(classes, len(self.order), self.budget), len(self.order)
         singles = np.where(self.is_category, limits.categories, limits.numbers)
         return [singles, np.full(width, limits.pairs), np.full(width, limits.triples or _ROOMS[0])]
 
     def _choose_triples(self, columns: Columns, classes: int) -> Ints:
-        """Return the axes of the triples to count, which are those whose names hash lowest.
+        """Return the sets of three columns that get a joint histogram, as (sets, 3).
 
-        So a triple that is chosen from more columns is also chosen from any fewer that include it.
+        They are the sets whose names hash lowest. So a triple that is chosen from more columns is
+        also chosen from any fewer that include it.
         """
         keys = np.sort(columns.all_keys)
         if not BinLimits.of(classes, len(keys), self.budget).triples:
@@ -178,6 +184,8 @@ class Histograms(Sum):
 
         No grid is finer than the present one or than those of `others`, and only the histograms
         that all of them have are kept.
+
+        `rooms` has the most bins for each column in the singles, the pairs and the triples.
         """
         moved, grid = [], finest
         for n, room in enumerate(rooms, 1):
@@ -290,7 +298,10 @@ class Histograms(Sum):
             marginals.learn(bins, amounts, runs)
 
     def _combine(self, other: Self, operation: np.ufunc) -> None:
-        """Add or subtract the counts of `other` in place, on grids that suit the rows of both."""
+        """Add or subtract the counts of `other` in place, on grids that suit the rows of both.
+
+        `operation` is `np.add` or `np.subtract`.
+        """
         mine, theirs = self.marginals[1].grid, other.marginals[1].grid
         finest, rooms = mine.with_keys(theirs.columns()), self._rooms(len(self.totals))
         addends = other._regridded(finest, rooms, self)
@@ -327,11 +338,12 @@ class Histograms(Sum):
         self._drop_empty_bins()
 
     def _drop_empty_bins(self) -> None:
+        """Remove the bins in which no class has any count."""
         singles = self.marginals[1]
         self._regrid(singles.grid.keep_edges(singles.counts.sum(axis=0) > 0), len(self.totals))
 
     def _used_rooms(self, rows: float = math.inf) -> list[Ints]:
-        """Return the rooms that a solve uses, in the form of `_rooms`.
+        """Return the most bins that a solve uses for each column in the singles, pairs and triples.
 
         They are smaller than those that are kept. They are smaller still for few rows, whose bins
         are the soonest emptied. `rows` caps the number of rows that the counts are taken to stand
@@ -357,7 +369,7 @@ class Histograms(Sum):
         return coarser
 
     def why_unlike_a_refit(self) -> str | None:
-        """Name the columns that a solve sees more coarsely than if only these rows had come."""
+        """Return a message naming the columns whose bins a fresh fit would make finer, or None."""
         if not self.totals.any():
             return None
         grid, rooms = self.marginals[1].grid, self._used_rooms()
@@ -377,7 +389,10 @@ class Histograms(Sum):
         return None
 
     def differences(self, other: Self) -> Iterator[ArrayDifference]:
-        """Compare them as a solve sees them, since unlearning may leave detail that is not used."""
+        """Yield where the histograms of `other` differ from these, on the grids that a solve uses.
+
+        Unlearning may leave finer detail than that, which no prediction depends on.
+        """
         one, other = self.for_solving(), other.for_solving()
         names = [self.layout.columns.names[j] for j in self.order.tolist()]
         for ours, theirs in zip(one.marginals[1:], other.marginals[1:], strict=True):
@@ -403,7 +418,11 @@ class Histograms(Sum):
                 return
 
     def try_rename(self, empty: Self) -> bool:
-        """Put the histograms in the order of the new names, unless those choose other triples."""
+        """Reorder the histograms in place to match `empty`, an empty sum with the new column names.
+
+        Return whether that was possible. The three-column histograms are chosen by hashing names,
+        so new names may need one that was never counted. Then nothing changes.
+        """
         source, moved = np.append(np.argsort(self.order)[empty.order], NO_AXIS), []
         for held, wanted in zip(self.marginals, empty.marginals, strict=True):
             axes = source[wanted.axes]

@@ -75,7 +75,11 @@ class Marginals(NamedTuple):
         return find(held, wanted)
 
     def learn(self, bins: Shorts, weights: Ints, runs: Ints) -> None:
-        """Add rows to the counts. `histogram_loops.count_rows` describes the arguments."""
+        """Add rows, which are sorted by class, to the counts in place.
+
+        `bins` is (columns + 1, rows): each value's bin, and a last line of zeros. `weights` are the
+        rows' weights as whole counts. Class k has the rows `runs[k]:runs[k + 1]`.
+        """
         layout, size = (self.axes, self.shapes, self.offsets), len(self.axes)
         threads = thread_count() if size * len(weights) > _WORTH_THREADS else 1
 

@@ -184,7 +184,10 @@ class Moments(Sum):
         return self.count, self.present, self.mean, self.scatter, self.fingerprints
 
     def _add_slab(self, rows: Floats, classes: Ints, weights: Floats) -> None:
-        """Add many rows: by `add_tiles` as far as that can take them, and the rest through BLAS."""
+        """Add a large block of rows: by the kernel `add_tiles` where it applies, or else by BLAS.
+
+        That kernel needs a full scatter, fewer than `_WIDE` columns, and no gaps.
+        """
         if self.pairs is None and not self.diagonal and 0 < self.width < _WIDE:
             order, starts = group_by_class(classes, len(self.count))
             # One compiled form serves sums with and without powers.
@@ -248,7 +251,10 @@ class Moments(Sum):
         self.drop_needless_pairs(slack)
 
     def drop_needless_pairs(self, slack: float) -> None:
-        """Go back to the form without gaps, if the rows that are left have none."""
+        """Set `pairs` back to None if no row that is left has a gap.
+
+        `slack` is the rounding error that the counts may have.
+        """
         count = self.count[:, None]
         if np.allclose(self.present, count, rtol=1e-11, atol=slack):
             self.present, self.pairs = np.repeat(count, self.width, axis=1), None
@@ -327,7 +333,11 @@ class Moments(Sum):
 
     @np.errstate(over="ignore", invalid="ignore")
     def comparable(self, name: str, other: Self) -> tuple[Any, Any, Floats | None]:
-        """Judge by each column's deviation, so that its unit and its offset do not count."""
+        """Return both sums' arrays called `name`, and the scale for their difference.
+
+        For the centred sums and the means, the scale comes from each column's standard deviation,
+        so that units and offsets do not matter. For other arrays it is None.
+        """
         ours, theirs, scale = super().comparable(name, other)
         if ours is None and theirs is None:
             return ours, theirs, scale

@@ -21,7 +21,10 @@ _ALLOWED = 1e-8
 
 
 class PooledMoments(Sum):
-    """`count`, `present` and `mean` as in `Moments`, and the `total` moments of all the rows."""
+    """Each class's weight and column means, with the `total` moments of all the rows together.
+
+    `count`, `present` and `mean` have the same meanings as in `Moments`.
+    """
 
     count: Floats = dense(CLASS, kind="count")
     present: Floats = dense(CLASS, NUMBER, kind="count")
@@ -137,7 +140,10 @@ class PooledMoments(Sum):
         remaining(self.count[:, None], self.present, slack)
 
     def comparable(self, name: str, other: Self) -> tuple[Any, Any, Floats | None]:
-        """Judge the means by each column's deviation, as `Moments` does."""
+        """Return both sums' arrays called `name`, and the scale for their difference.
+
+        For the means, that is each column's standard deviation. For other arrays it is None.
+        """
         if name != "mean":
             return super().comparable(name, other)
         means = np.array([self.mean, other.mean])

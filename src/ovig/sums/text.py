@@ -108,14 +108,17 @@ class SumsWithText(Sums):
         self.count(rows)
 
     def describe(self) -> Description:
-        """Count each cell of prose as a category too, although only the text has learned it."""
+        """Return what the parts know of each column, counting prose cells as categories too."""
         cells = self["categories"].counts + prose_counts(self["text"], self["categories"])
         texts = self["text"].free_text(self.counts.sum() / max(float(self.rows), 1) or 1)
         by_column = cells.by_name(self.layout.columns.strings)
         return super().describe() | Description(categories=by_column, texts=texts)
 
     def mixed_columns(self) -> set[str]:
-        """Leave out the columns of nothing but prose, which only the text has read."""
+        """Return the columns that random features have mixed, except those that hold only prose.
+
+        Only the part named "text" has read those.
+        """
         used = zip(self.layout.columns.strings, self["categories"].used(STRING), strict=True)
         return super().mixed_columns() - {name for name, is_used in used if not is_used}
 

@@ -1,4 +1,4 @@
-"""The sums of the wave features."""
+"""The sums of the waves, which are the random cosine and sine features of `wave_map.py`."""
 
 from typing import Self
 
