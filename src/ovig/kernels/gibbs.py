@@ -48,14 +48,20 @@ class TargetHistograms(NamedTuple):
 
 @strict_kernel
 def _random(state: Keys) -> int:
-    """Return 32 random bits, from a linear congruential generator."""
+    """Return 32 random bits, from a linear congruential generator.
+
+    `state[0]` is the generator's state, and is advanced in place.
+    """
     state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return int(state[0] >> np.uint64(32))
 
 
 @strict_kernel
 def _permutation(size: int, state: Keys) -> Ints:
-    """Return `range(size)` in a random order."""
+    """Return `range(size)` in a random order.
+
+    `state` is the random generator's state, and is advanced in place.
+    """
     order = np.arange(size)
     for i in range(1, size):
         other = _random(state) * (i + 1) >> 32
@@ -168,7 +174,9 @@ def _resample_column(
 ) -> None:
     """Draw column j of each row anew, given its other columns that are `placed`.
 
-    A bin's chance is in proportion to mass · exp(-coldness · energy).
+    A bin's chance is in proportion to mass · exp(-coldness · energy), so `coldness` is the inverse
+    temperature. `noise` holds Gumbel noise that was drawn beforehand. `state` is the random
+    generator's state, and is advanced in place.
 
     placed : (columns + 1,), 1 for each column that has been given bins.
     bins : the rows' bins on the grids of the pairs and of the triples, each (columns + 1, rows).
@@ -221,9 +229,10 @@ def _deal_bins(weights: Floats, groups: Ints, members: Shorts, state: Keys) -> S
     """Return a bin for each row, from among those of its group, in proportion to `weights`.
 
     This is systematic sampling over the rows in a random order, so each bin gets its share to
-    within a row.
+    within a row. The result indexes `weights`. `state` is the random generator's state, and is
+    advanced in place.
 
-    weights, groups : (bins,), the weight of each bin, and the rising number of its group.
+    weights, groups : (bins,), the weight of each bin, and its group's number, in ascending order.
     members : (rows,), the group of each row.
     """
     count = groups[-1] + 1
@@ -262,7 +271,7 @@ def draw_rows(
     `schedule` has the coldness (inverse temperature) of each sweep over the columns. The first
     sweep places the columns one by one, each given those before it. After the last, each bin on the
     grid of the pairs is split among the finer ones that it holds. `noise` is `NOISE_LENGTH` draws
-    of Gumbel noise.
+    of Gumbel noise. `state` is the random generator's state, and is advanced in place.
     """
     width, rows = out.shape
     fine, coarse = np.zeros((width + 1, rows), np.uint16), np.zeros((width + 1, rows), np.uint16)

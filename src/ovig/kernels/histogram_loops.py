@@ -27,6 +27,8 @@ def _edge(key: float, step: float, inverse: float, halfway: bool) -> float:
     """Return the key, rounded away from zero to a multiple of `step`.
 
     At a `halfway` level, every other pair of neighbouring bins is already joined.
+
+    `inverse` is 1 / `step`.
     """
     cell = np.ceil(abs(key) * inverse)
     pair = np.ceil(cell / 2)

@@ -19,6 +19,7 @@ _BLOCK_ROWS = 64
 
 @inlined
 def _z_score(value: float, centre: float, scale: float) -> float:
+    """Return `(value - centre) * scale`, clipped to ±`_FARTHEST`, or 0 for a gap."""
     return 0.0 if np.isnan(value) else min(max((value - centre) * scale, -_FARTHEST), _FARTHEST)
 
 
@@ -47,7 +48,8 @@ def pack_factors(inverses: Floats, origins: Floats) -> Floats:
     """Return each W of `inverses`, (G, D, D), flat and in the order that `whitened_lengths` reads.
 
     W is cut into bands of four rows. A band holds its four entries of -W·origin, and then its
-    columns up to the diagonal, one after another. `origins` is (G, D).
+    columns up to the diagonal, one after another. `origins`, (G, D), has the points from which
+    distances are to be measured.
     """
     groups, width = origins.shape
     size = (width + 3) // 4 * 4
@@ -65,7 +67,8 @@ def whitened_lengths(
 ) -> tuple[Floats, bool]:
     """Return |W(x - origin)|² for each row and covariance, (rows, G), and whether there was a gap.
 
-    x is the row in standard units, with 0 for a gap. `factors` is from `pack_factors`.
+    x is the row in standard units, with 0 for a gap. `factors` is from `pack_factors`, and holds
+    each W with its origin, the point from which distances are measured.
     """
     groups, size = len(factors), (len(used) + 3) // 4 * 4
     lengths, gaps = np.empty((len(rows), groups)), False

@@ -1,6 +1,8 @@
 """The `adaptive` model's class counts: overall, after each label, and for each recent category.
 
 Each count is kept at several half-lives, and each half-life makes an expert of its own.
+
+*Evidence* here is an expert's log score for each class.
 """
 
 import numpy as np

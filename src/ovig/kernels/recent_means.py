@@ -69,6 +69,9 @@ def _column_score(
 
     Each column is a Student-t of 4 degrees of freedom with the class's own variance. Where the
     class has had no value, its mean is taken to be `origin`.
+
+    `deviations` are pooled over the classes, and are 0 for a constant column. `held`, `mean` and
+    `squares` are the class's weight, mean and centred sum of squares in each column.
     """
     logs, product = 0.0, 1.0
     for j in range(len(row)):
@@ -102,6 +105,11 @@ def _learn_row(
 
     The class's sums are first multiplied by `fade`. The arrays from `level` on are updated in
     place. `scatter` is (D, D), or (1, D) for only its diagonal.
+
+    `known` is positive where the row has a value. `held` is the weight behind each column's `mean`,
+    and `squares` is the centred sum of squares. `gain` is the rate at which `level` follows the
+    row's difference from that mean. `scatter` sums the products of those differences, and `misses`
+    their weights.
     """
     miss = np.zeros(len(row))
     for j in range(len(row)):
@@ -134,6 +142,9 @@ def _set_deviations(scatter: Floats, misses: Floats, overall: Floats, deviations
     """Write each column's deviation within the classes to `deviations`, or 0 if it is constant.
 
     Return how many columns vary. Entries of `scatter` that have faded to almost nothing are zeroed.
+
+    `scatter` has the faded sums of the misses' products, and `misses` their weight. `overall` is
+    (4, D), with the rows that are described at `WEIGHT`.
     """
     for j in range(len(scatter)):
         for i in range(len(misses)):

@@ -49,6 +49,8 @@ def _sum_values(tile: Floats, weights: Floats, marks: Floats, sums: Floats) -> N
 
     They are of the values less the column's first, of their fingerprints, and of the fingerprints'
     squares. `marks` is scratch space for one panel.
+
+    `weights` has the weight of each of the tile's rows.
     """
     size = sums.shape[1]
     for first in range(0, size, PANEL):

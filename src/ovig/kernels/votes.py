@@ -1,4 +1,7 @@
-"""Blending the answers of the default model's heads into one score for each class."""
+"""Blending the answers of the default model's heads into one score for each class.
+
+A *head* is one of the methods whose scores are combined: the cells, the waves or the Gaussian.
+"""
 
 import numpy as np
 

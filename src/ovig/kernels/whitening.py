@@ -16,7 +16,10 @@ _LEAST_VARIANCE = 1e-12
 
 @kernel
 def whiten(values: Floats, known: Floats, origin: Floats, factor: Floats, out: Floats) -> None:
-    """Write `(values - origin) @ factor` to `out`, leaving out the gaps. The vectors are (D,)."""
+    """Write `(values - origin) @ factor` to `out`, leaving out the gaps. The vectors are (D,).
+
+    `origin` is the point that is to become zero, such as the columns' overall means.
+    """
     out[:] = 0.0
     for j in range(len(values)):
         if known[j] > 0:

@@ -70,6 +70,10 @@ class Recipe:
     """The names of the simpler models whose sums are among this one's, and can be taken out."""
 
     def __init__(self, settings: Mapping[str, Any], version: int | None = None) -> None:
+        """Take the model's `settings`, and raise `SettingError` for one that it does not have.
+
+        `version` is that of a loaded file, or None for the current one.
+        """
         self.parameters = self.with_defaults(settings)
         """Every setting as a JSON value, including the half-life."""
         own = dict(self.parameters)
@@ -83,7 +87,10 @@ class Recipe:
 
     @classmethod
     def with_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Return every setting: the `given` ones as JSON values, and the defaults of the rest."""
+        """Return every setting: the `given` ones as JSON values, and the defaults of the rest.
+
+        Raises `SettingError` if the model has no setting of a given name.
+        """
         settings = plain(asdict(cls.Settings())) | ({"half_life": None} if cls.additive else {})
         for name in given:
             if name not in settings:
@@ -133,11 +140,17 @@ class Recipe:
         raise ValueError("this model saves no solution")
 
     def test_then_train(self, sums: Any, rows: Rows) -> Floats:
-        """Score each row and then learn it, in place. Before any row, every class scores -inf."""
+        """Score each row and then learn it into `sums`. Return the scores, (rows, classes).
+
+        Before any row has been learned, every class scores -inf.
+        """
         raise NotImplementedError
 
     def test_then_train_memory(self, memory: Memory, rows: Rows) -> Floats:
-        """Run `test_then_train` on a memory from `new_memory`, fading it under a half-life."""
+        """Score each row and then learn it into `memory`. Return the scores, (rows, classes).
+
+        `memory` is from `new_memory`. With a half-life, it fades as the rows are learned.
+        """
         if isinstance(memory, Fading):
             return np.concatenate(memory.in_steps(rows, self.test_then_train))
         return self.test_then_train(memory, rows)
@@ -221,18 +234,25 @@ class Recipe:
         return (rows.part(run)._replace(table=table) for run, table in self._converted(rows.table))
 
     def row_keys(self, rows: Rows, labels: Sequence[Label]) -> Ints:
-        """Return the key by which a model knows each of these rows. `labels` are its classes."""
+        """Return the hash by which a model recognises each row. `labels` are its classes."""
         if rows.keys is not None:
             return rows.keys
         zeros = self.numbers_only or rows.table.columns.sparse
         return row_keys(rows, labels, absent_is_zero=zeros)
 
     def tables(self, table: Table) -> Iterable[Table]:
-        """Return a table that has at least one row as a predictor takes it, in such blocks."""
+        """Return a non-empty table as the blocks that a predictor takes.
+
+        Their text is embedded, or their numbers are made dense, if the model needs that.
+        """
         return (table,) if self.takes(table) else (block for _, block in self._converted(table))
 
     def ask(self, question: Callable[[Table], Floats], table: Table) -> Floats:
-        """Call a predictor's method, such as `scores`, on each of `tables`, and join the rows."""
+        """Return `question(table)`, where `question` is a predictor's method such as `scores`.
+
+        A table that must first be embedded or made dense is asked in blocks, whose answers are
+        joined.
+        """
         if self.takes(table):
             return question(table)
         return np.concatenate([*map(question, self.tables(table))])

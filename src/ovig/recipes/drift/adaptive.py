@@ -62,13 +62,19 @@ class Experts(Memory):
         return max(1, _BLOCK_CELLS // (len(_START) * self.layout.classes))
 
     def _blend(self, rows: Rows) -> Floats:
-        """Do `test_then_train` for one block of rows."""
+        """Score each row with every expert, and then learn it.
+
+        Return the blended scores, (rows, classes). If `rows.classes` is empty, nothing is learned.
+        """
         evidence = np.hstack([part.score_and_learn(rows) for part in self.parts.values()])
         return blend_experts(evidence, rows.classes, rows.weights, _START, self.trust, self.doubt)
 
 
 class Adaptive(LearnerRecipe):
-    """The blend of `Experts`. It has no settings."""
+    """The recipe that blends experts of several half-lives by their recent loss.
+
+    It has no settings.
+    """
 
     name = "adaptive"
     takes_sparse = True
