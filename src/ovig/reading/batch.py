@@ -105,6 +105,10 @@ def join(batches: Sequence[Batch]) -> Batch:
 
 
 def _describe_joined(files: Sequence[Callable[[int], str]], origin: int) -> str:
-    """Describe a joined row's origin, whose high bits number its file and the rest its line."""
+    """Return words such as "iris.csv, line 12" for a row of batches that were joined.
+
+    The high bits of `origin` are an index into `files`, and the rest are the row's line or row
+    number. Each of `files` puts such a number into words.
+    """
     file, line = divmod(origin, 1 << _LINE_BITS)
     return files[file](line)

@@ -118,6 +118,8 @@ class Text:
         """Cut the stream into chunks at line ends.
 
         Unless it is stated, their encoding is unknown.
+
+        With `peek`, the stream is not used up. Otherwise each chunk has about `size` bytes.
         """
         pieces: Iterator[bytes] = self.stream.pieces(peek=peek)
         if self._stated not in (None, "utf-8"):
@@ -175,6 +177,8 @@ class Text:
         """Return whole lines, the first of which is number `line`, as valid UTF-8.
 
         The first lines that are not ASCII settle the encoding of the file.
+
+        Raises `DataError` if the lines do not fit that encoding.
         """
         try:
             if self._stated or self.encoding in (None, "utf-8"):
@@ -190,7 +194,11 @@ class Text:
         return self._as_utf8(data, line)
 
     def _guess(self, data: bytes, line: int) -> str:
-        """Return the code page of lines that are not UTF-8, and show some words in a warning."""
+        """Return the code page of lines that are not UTF-8, and show some words in a warning.
+
+        `line` is the number of the line to name in messages. Raises `DataError` if the text is
+        damaged UTF-8, or if chardetng is not installed.
+        """
         as_utf8 = data.decode(errors="replace")
         if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) >= 2 * as_utf8.count("\ufffd"):
             raise self._undecodable(line)  # Damaged UTF-8, which any code page would garble.
@@ -213,6 +221,7 @@ class Text:
         return b"".join(chunk.data for chunk in islice(chunks, _CHUNKS_TO_GUESS_FROM))
 
     def _undecodable(self, line: int) -> DataError:
+        """Return the error for a line that does not fit the file's encoding."""
         return DataError(
             f"{self.name}, line {line}: this is not {self.encoding or 'utf-8'} text",
             Option("encoding", None, "with its encoding, such as cp1251 or shift-jis"),

@@ -84,6 +84,7 @@ class FileReader:
         return Converter(columns, file.schema.conventions, source, self._read_ahead)
 
     def _is_settled(self) -> bool:
+        """Return whether the type of every feature is known."""
         return all(title in self._converter.types for title in self._roles.features.values())
 
     def _declared_type(self, name: str) -> ColumnType | None:
@@ -93,6 +94,7 @@ class FileReader:
         return TEXT if name in self._roles.categorical and not is_string else stated
 
     def _wants(self, name: str) -> bool:
+        """Return whether a column is needed: as a feature, as the label, or to be kept."""
         is_label = name == self._roles.target and self.options.labelled
         return name in self._roles.features or is_label or name in self._roles.kept
 
@@ -307,6 +309,11 @@ class FileReader:
         return unreadable
 
     def _note_passed_over(self, block: Block) -> None:
+        """Record the block's rows that hold no data, for a later warning.
+
+        A blank row counts only when reading without labels, and only if data follow it in the
+        block.
+        """
         last = block.origins[-1] if len(block.origins) else 0
         for origin, what in block.passed_over.items():
             # A blank row matters only where it would shift the predictions below it.

@@ -10,9 +10,9 @@ from ovig.wording import counted, shown
 
 @dataclass(frozen=True)
 class Place:
-    """Describes a row's origin, as in "iris.csv, line 12", where the `unit` is "line".
+    """Puts a row's number in its file into words, such as "iris.csv, line 12".
 
-    It is a class rather than a closure, so that tables can be pickled.
+    `unit` is "line" or "row". It is a class rather than a closure, so that tables can be pickled.
     """
 
     file: str
@@ -38,13 +38,20 @@ class LeftOut:
     """For each kind of row that is no data, the origin of the first and how many there were."""
 
     def skip(self, origin: int, fault: Fault, count: int = 1) -> None:
-        """Count `count` skipped rows, of which the first is at `origin` and has this fault."""
+        """Record `count` rows that were skipped as faulty.
+
+        `origin` is the line or row number of the first, and `fault` is what was wrong with it.
+        """
         if self.first_fault is None or origin < self.first_fault[0]:
             self.first_fault = origin, fault
         self.skipped += count
 
     def pass_over(self, what: str, origin: int, count: int = 1) -> None:
-        """Count `count` rows that are no data, such as "a row of totals", from `origin` on."""
+        """Record `count` rows that were ignored because they hold no data.
+
+        `what` describes them, as in "a row of totals". `origin` is the line or row number of the
+        first.
+        """
         first, before = self.passed_over.get(what, (origin, 0))
         self.passed_over[what] = min(first, origin), before + count
 

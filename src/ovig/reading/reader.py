@@ -29,6 +29,11 @@ class Reader:
     """
 
     def __init__(self, sources: Sequence[PathOrStream], options: Options, like: object) -> None:
+        """Find the files that `sources` stand for, and open the first.
+
+        `like` is a model, an estimator, a reader or a schema by which to read the columns, or None.
+        Raises `SettingError` if it is anything else, or if there is no source.
+        """
         model = getattr(like, "__ovig_model__", like)  # An estimator stands for its model.
         given = Schema() if like is None else getattr(model, "schema", model)
         if not isinstance(given, Schema):

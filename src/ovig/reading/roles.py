@@ -71,7 +71,7 @@ class Roles:
         return self.features.get(name) or self._titles.get(name, name)
 
     def admit(self, names: Iterable[str]) -> None:
-        """Give a role to each of these columns that has none yet."""
+        """Decide whether each column not met before is a feature, is ignored, or is unknown."""
         for name in names:
             if name in self._admitted:
                 continue
@@ -250,7 +250,11 @@ class Roles:
         return list(dict.fromkeys(found))
 
     def _resolve(self, reference: str | int, lists: bool) -> list[str] | None:
-        """Return the names of the columns that one reference stands for, or else None."""
+        """Return the names of the columns that one reference stands for, or else None.
+
+        `reference` is a name or a position from 1. With `lists`, it may also be a range such as
+        "3-7", or the name of a whole vector.
+        """
         names = self._file.names
         if isinstance(reference, str):
             if name := self._by_name(reference):

@@ -84,6 +84,7 @@ class LabelWatch:
         )
 
     def _warn(self, topic: str, cause: str, *remedies: Option) -> None:
+        """Give a warning about the target, unless one has been given on this `topic`."""
         if topic not in self._warned:
             self._warned.add(topic)
             warnings.warn(DataWarning(cause, *remedies).at(self._place), stacklevel=2)

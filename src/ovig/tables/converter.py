@@ -223,6 +223,8 @@ class Converter:
         """Guess a column's type from its cells, with a warning if they leave a doubt.
 
         `numeric` says that the model has numbers in this column, so it cannot be a string column.
+
+        The result is None if the cells so far are all gaps.
         """
         texts = self._text_counts(cells)
         stored = {*map(type, cells.values)} if isinstance(cells, Coded) else {float}
@@ -280,7 +282,11 @@ class Converter:
         return text
 
     def _category_of_format_1(self, name: str, given: str) -> str | None:
-        """Return a cell's category by version 1 of the cleaning, which `CLEANING` describes."""
+        """Return a cell's category, or None for a gap, in a model first saved in format 1.
+
+        Such a model respells nothing, takes Python's strings as they are, and takes marks such as
+        NA in any file for gaps.
+        """
         text = clean(given)
         if self._source.kind == "python":
             if text != given and self._learned.header is not None:
@@ -291,7 +297,11 @@ class Converter:
         return None if not text or text in self.missing else text
 
     def _numbers(self, name: str, cells: Cells, faults: Faults) -> Floats:
-        """Convert a block of a column of numbers, flags or dates, and add to `faults`."""
+        """Return a column of numbers, flags or dates as floats.
+
+        Gaps, the user's marks for a gap, and bad or out-of-range cells become NaN. Each bad cell is
+        recorded in `faults`, under its row's index.
+        """
         kind = self.types[name]
         if kind.kind == "number" and kind.decimal is None:
             self._update_type(name, decimal=self._fixed_decimal or self._shown_decimal(cells))
@@ -313,7 +323,10 @@ class Converter:
         return (self.decimal or ".") if fractions else None
 
     def _parse_coded(self, name: str, cells: Coded, faults: Faults) -> Floats:
-        """Parse each distinct cell once, and return the number in each row."""
+        """Parse each distinct cell once, and return the number in each row.
+
+        A cell that does not fit gives NaN, and its row is added to `faults`.
+        """
         cells = cells.compact()
         if self.types[name].kind == "date":
             if not self.missing and (days := iso_days(cells.values)) is not None:

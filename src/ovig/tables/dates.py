@@ -121,7 +121,10 @@ def _seconds(clock: re.Match[str]) -> float:
 
 
 def _days(year: int, month: int, day: int, seconds: float) -> float | None:
-    """Return the days since 1970, or None if there is no such date."""
+    """Return the days since 1970, or None if there is no such date.
+
+    `seconds` is the time since midnight, which becomes a fraction of a day.
+    """
     try:
         return ((date(year, month, day).toordinal() - _EPOCH) * _DAY + seconds) / _DAY
     except ValueError:

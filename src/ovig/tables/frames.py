@@ -317,7 +317,11 @@ def _check_distinct(names: Sequence[str]) -> Sequence[str]:
 
 
 def _assemble(rows: int, columns: Iterable[Declared], order: Sequence[str] | None = None) -> Table:
-    """Build a raw table of `rows` rows, whose conventions hold any unusual declared types."""
+    """Build a raw table of `rows` rows, whose conventions hold any unusual declared types.
+
+    `columns` has each column's name, cells and type. `order` lists the names, and by default is
+    taken from `columns`, in which case a repeated name raises `DataError`.
+    """
     columns = list(columns)
     usual = {True: STRING, False: NUMBER}
     types = {n: kind for n, cells, kind in columns if kind is not usual[isinstance(cells, Coded)]}

@@ -69,7 +69,11 @@ class Schema:
         return table
 
     def _convert(self, table: Table, source: InputConventions, learning: bool) -> Table:
-        """Put every column but those of plain numbers through a `Converter`."""
+        """Return the table with every column but those of plain numbers converted.
+
+        Columns that the schema lacks are converted only for `learning`. Raises `DataError` at the
+        first row with a cell that does not fit its column.
+        """
         known, stated = self.conventions, table.conventions
         converter = Converter(self.columns, known, source, learning=learning)
         given: dict[str, Cells] = dict(zip(table.columns.strings, table.strings, strict=True))
@@ -100,7 +104,7 @@ class Schema:
         return replace(table.with_columns(converted), conventions=found)
 
     def with_known_names(self, table: Table) -> Table:
-        """Return the table with its columns renamed to their `known_spellings`."""
+        """Return the table with its columns renamed to the schema's spellings of their names."""
         titles = self.known_spellings(table)
         return table.renamed(tuple(titles.get(n, n) for n in table.names)) if titles else table
 

@@ -71,6 +71,11 @@ class ColumnType:
         return value
 
     def _parse_number(self, text: str) -> float:
+        """Return the number in the text, read with the column's decimal mark.
+
+        Raises `AmbiguousCellError` if the mark is unknown and matters, and `CellError` if the text
+        or its unit does not fit.
+        """
         written = parse_number(text)
         if written is None:
             raise CellError(f"is not {'true or false' if self.kind == 'flag' else 'a number'}")
@@ -92,6 +97,11 @@ class ColumnType:
         return value
 
     def _parse_date(self, text: str) -> float:
+        """Return the date in the text, as days since 1970.
+
+        Raises `AmbiguousCellError` if the order of day and month is unknown and matters, and
+        `CellError` if the text does not fit.
+        """
         dated = parse_date(text)
         if dated is None:
             hint = " (a spreadsheet's serial number? format it as a date)"
@@ -180,7 +190,8 @@ def doubt_about(
 ) -> DataWarning | None:
     """Return a warning if the texts from which a type was guessed may mean something else.
 
-    `counts` and `quoted` are as for `guess_type`. The warning does not name the column.
+    `counts` has the count of each clean text. `quoted` says that the texts come from a format that
+    could have stored numbers as numbers. The warning does not name the column.
     """
     if guess.kind == "number":
         if code := next(filter(PADDED_CODE.fullmatch, counts), None):
@@ -217,6 +228,7 @@ def _are_strays(others: list[int], cells: int, distinct_numbers: int) -> bool:
     """Return whether the texts among a column's numbers are slips, rather than categories.
 
     `others` has the count of each such text, and `cells` is the number of cells that are not gaps.
+    `distinct_numbers` is how many different numbers or dates the column has.
     """
     count = sum(others)
     if count <= 1:

@@ -47,7 +47,7 @@ class Arff(Format):
         self._take_roles()
 
     def _take_roles(self) -> None:
-        """Take the target and the unused columns from KEEL's lists, and warn of several labels."""
+        """Set `target` and `unused` from KEEL's @inputs and @outputs. Warn of several labels."""
         header, named = self._header, {name_key(name): name for name in self.names}
         inputs, outputs = (
             [named[key] for key in map(name_key, listed) if key in named]

@@ -132,9 +132,9 @@ class ChunkParser:
         )
 
     def plan(self, request: ColumnRequest) -> ParsePlan:
-        """Return the plan that meets a request at this moment.
+        """Return which columns to parse, which to keep as text, and which chunks of the file.
 
-        The last column is always wanted, because it shows which rows may be no data.
+        The last column is always parsed, as it helps to detect rows that hold no data.
         """
         names, last = self.names, len(self.names) - 1
         wanted = tuple(at for at, name in enumerate(names) if at == last or request.wants(name))

@@ -174,6 +174,8 @@ class Delimited(Format):
         """Return whether a chunk may hold totals, a repeated header or a row of empty cells.
 
         Only `_parse_by_row` sorts those out. For speed, this looks at one column where it can.
+
+        `data` is the chunk's text, and `columns` are the cells that pyarrow parsed from it.
         """
         mark, last = self._separator, columns[self.names[-1]]
         last_line = data[data.rfind(b"\n", 0, -1) + 1 : -1].decode()

@@ -123,7 +123,10 @@ def guess_delimiter(lines: Sequence[str]) -> str | None:
 
 
 def _ends(line: str) -> str:
-    """Return a line, or only the two ends of a huge one, since guessing splits it many times."""
+    """Return the line, or if it is huge, only its start and its end joined together.
+
+    Guessing the delimiter splits each line many times.
+    """
     keep = _ENDS_TO_GUESS_FROM
     return line if len(line) <= 2 * keep else line[:keep] + line[-keep:]
 

@@ -27,6 +27,7 @@ def is_rule(row: list[str]) -> bool:
 
 
 def _distinct_names(row: list[str]) -> int:
+    """Return the number of distinct cells in a row that are neither empty nor only dashes."""
     return len({cell for cell in row if not _DASHES.fullmatch(cell)})
 
 
@@ -97,6 +98,7 @@ class FirstRows:
         return not self._count_recurring(row) and self._count_recurring(self.rows[index + 1]) > 0
 
     def _has_known_name(self, row: list[str]) -> bool:
+        """Return whether any cell is the name of a column that the model or an option names."""
         return not self._known.isdisjoint(map(name_key, row))
 
     def _header_rank(self, row: list[str]) -> tuple[bool, int, bool]:
@@ -104,7 +106,11 @@ class FirstRows:
         return self._has_known_name(row), _distinct_names(row), not any(map(is_value, row))
 
     def _header_below_details(self, wide: list[int]) -> int | None:
-        """Return the first of the `wide` rows that has over two filled cells, if it is a header."""
+        """Return the index of a header that stands below lines such as "Rows,150", or else None.
+
+        `wide` has the indexes of the rows that are not titles. Only the first of them with over two
+        filled cells is considered.
+        """
         for index in wide:
             row = self.rows[index]
             if sum(map(bool, row)) > 2:

@@ -33,6 +33,11 @@ class TableLayout:
         delimiter: str = "",
         below_blanks: Collection[int] = (),
     ) -> None:
+        """Find the layout of the sample `rows`.
+
+        `schema` is the model's, whose names help to recognise a header. `delimiter` is the one
+        between the cells of a text file, or "" for a sheet.
+        """
         cleaned = [[clean(cell) for cell in row] for row in rows]
         sample = FirstRows(cleaned, options, schema)
         header, start = sample.find_header(below_blanks)

@@ -70,7 +70,11 @@ class Libsvm(Format):
                 )
 
     def _block(self, chunk: Chunk) -> Block:
-        """Parse a chunk, and widen the range of indices to cover it."""
+        """Return a chunk's rows as a block, and widen the range of indices to cover them.
+
+        A malformed row gets a fault. Raises `DataError` for an index past `MAX_COLUMNS`, or for the
+        index 0 if the model's columns count from 1.
+        """
         origins, labels, rows = _split(chunk)
         faults = {
             row: Fault(f"{shown(label)} is several labels, and ovig learns one for each row")

@@ -53,6 +53,7 @@ def _is_empty(cell: RawCell) -> bool:
 
 
 def _repeats_header(cells: Sequence[RawCell], names: list[str]) -> bool:
+    """Return whether a row's cells are the columns' `names` once more."""
     last = cells[-1]
     return isinstance(last, str) and names[-1] in last and column_names(map(str, cells)) == names
 

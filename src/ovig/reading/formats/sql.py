@@ -184,7 +184,11 @@ class Query(Format):
 
 
 def _url(source: PathOrStream) -> Any:
-    """Return SQLAlchemy's URL for a source. A path is a SQLite file, which is opened read-only."""
+    """Return SQLAlchemy's URL for a source. A path is a SQLite file, which is opened read-only.
+
+    Raises `SettingError` if the source is neither a valid URL nor an existing file, and `DataError`
+    if a SQLite URL names no file.
+    """
     sqlalchemy = require("sqlalchemy", "sql")
     text = os.fspath(source) if isinstance(source, os.PathLike) else source
     if not isinstance(text, str) or not (is_url(text) or Path(text).is_file()):

@@ -1,4 +1,8 @@
-"""The interface between the reader and the file formats."""
+"""The interface between the reader and the file formats.
+
+A row's *origin* is its line or row number in the file, counted from 1. A *fault* is a reason why a
+row cannot be read, and a *share* is the part of a file that one worker reads.
+"""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -174,9 +178,9 @@ class Format(ABC):
             raise DataError(f"{self.stream.name} is past {limit}", "write it as LIBSVM")
 
     def adopt(self, layout: TableLayout, origins: Sequence[int]) -> None:
-        """Take the names from a layout, and warn of its doubts.
+        """Take the column names from `layout`, and give its warnings about doubtful rows.
 
-        `origins` has the origin of each row from which the layout was found.
+        `origins` has the line or row number of each row from which the layout was inferred.
         """
         self.names, self.named = layout.names, layout.named
         if layout.titles:
@@ -186,14 +190,17 @@ class Format(ABC):
             self.warn(doubt, origin=origins[index])
 
     def warn(self, cause: str, *remedies: str | Option, origin: int | None = None) -> None:
-        """Warn, once for each cause, naming the file and the row at `origin` if that is given."""
+        """Warn once for each `cause`, naming the file.
+
+        The warning also names the line or row number `origin`, if that is given.
+        """
         if cause not in self._warned:
             self._warned.add(cause)
             row = "" if origin is None else f", {self.place} {origin}"
             warnings.warn(DataWarning(cause, *remedies).at(self.stream.name + row), stacklevel=2)
 
     def report_share_read(self, share: float) -> None:
-        """Set the progress to a fraction of the file, for a format that seeks in it."""
+        """Record that the fraction `share` of the file has been read, in a format that seeks."""
         self.stream.bytes_read = int(min(share, 1) * (self.stream.size or 0))
 
 

@@ -188,11 +188,13 @@ def _archive_matches(archive: zipfile.ZipFile, parts: str, pattern: re.Pattern[b
 
 
 def _no_result(name: str) -> Fault:
+    """Return the fault of a row whose formula in column `name` has no saved result."""
     cause = f"the formula in {shown(name)} has no saved result"
     return Fault(cause, remedies=("open the workbook and save it again",))
 
 
 def _failed(name: str, error: RawCell) -> Fault:
+    """Return the fault of a row whose formula in column `name` gave an `error` such as #REF!."""
     as_gap = Option("missing", None, "if that marks a gap")
     return Fault(f"{shown(error)} is a formula's error", name, ("mend it", as_gap))
 
@@ -242,6 +244,7 @@ def _as_time(cell: Any) -> datetime.datetime | None:
 
 
 def _filled_positions(cells: list[RawCell]) -> list[int]:
+    """Return the indexes of the cells that hold a number, or text that is not blank."""
     return [at for at, cell in enumerate(cells) if not isinstance(cell, str) or clean(cell)]
 
 
