@@ -126,6 +126,7 @@ class _Findings:
     new: dict[str, Any] = field(default_factory=dict)
 
     def add(self, change: str, effect: Effect, phrase: str) -> None:
+        """Record a test of the kind `change`, with its result and the change in words."""
         self.tests.append(_Test(change, effect, phrase))
 
 
@@ -242,6 +243,7 @@ class DriftWatch:
         return Drift(self.rows, columns)
 
     def _kind(self, name: str) -> str:
+        """Return "text", "category", "date" or "number" for the column."""
         if name in self._learned.texts or name in self._learned.encoded:
             return "text"
         if name in self._strings:
@@ -250,7 +252,7 @@ class DriftWatch:
         return "date" if stated is not None and stated.kind == "date" else "number"
 
     def _verdict(self, name: str, found: _Findings, test_count: int) -> ColumnDrift:
-        """Decide whether a column drifted, given that the table had `test_count` tests in all."""
+        """Return a column's result, with its p-value corrected for `test_count` tests in all."""
         drifts = [
             test
             for test in sorted(found.tests, key=lambda test: -test.effect.size)
@@ -264,7 +266,10 @@ class DriftWatch:
         return ColumnDrift(name, self._kind(name), *verdict, found.learned, found.new)
 
     def _test_gaps(self, old_filled: float, new_filled: float, found: _Findings) -> None:
-        """Test the share of gaps, given how many learned and how many new rows have a value."""
+        """Test the share of gaps, given how many learned and how many new rows have a value.
+
+        The test, and both shares of gaps, are added to `found`.
+        """
         # Rounding removes the error of dividing weights, and adding 0 turns -0.0 into 0.0.
         old = round(1 - old_filled / self._learned.rows, 12) + 0.0
         new = 1 - new_filled / self.rows
@@ -273,7 +278,10 @@ class DriftWatch:
         found.add("gaps", effect, f"gaps {old:.1%} to {new:.1%}")
 
     def _test_numbers(self, found: dict[str, _Findings]) -> None:
-        """Test every number column of the sums. An encoder turns one text column into many."""
+        """Test every number column of the sums. An encoder turns one text column into many.
+
+        The results are added to `found`, under the name of the table's column.
+        """
         for column, old, new, clipped, outliers in zip(
             self._learned.columns.numbers,
             _samples(self._learned_moments, self._learned.unit),
@@ -306,7 +314,10 @@ class DriftWatch:
             findings.add("range", effect, f"{far:.1%} far out of range")
 
     def _test_strings(self, name: str, found: _Findings) -> None:
-        """Test a string column's gaps, and then its words if it is text, or else its categories."""
+        """Test a string column's gaps, and then its words if it is text, or else its categories.
+
+        The results are added to `found`.
+        """
         strings = self._strings[name]
         old_buckets, old_weights = self._learned.categories[name].by_bucket()
         old, (new_buckets, new) = old_weights / self._learned.unit, strings.cells.by_bucket()
@@ -353,7 +364,11 @@ class DriftWatch:
         return singletons / rows
 
     def _test_words(self, name: str, old_rows: float, new_rows: float, found: _Findings) -> None:
-        """Test the word whose share of the texts has changed most clearly, if any is common."""
+        """Test the word whose share of the texts has changed most clearly, if any is common.
+
+        `old_rows` and `new_rows` count the learned and the new rows that have a text in the column.
+        The result is added to `found`.
+        """
         strings = self._strings[name]
         words = np.array(list(strings.names), np.int64)
 

@@ -212,7 +212,11 @@ class Explainer:
         return Explanation(np.array(schema.labels)[classes], base, values, schema.order, words)
 
     def _values(self, table: Table, classes: Ints) -> tuple[_Players, Floats, Floats]:
-        """Return the players, the value of each for its row's class, and each row's base."""
+        """Return the rows' players (their cells and words), their Shapley values, and the bases.
+
+        The values explain the log-odds of each row's class in `classes`. A row's base is the part
+        of those log-odds that no player accounts for.
+        """
         contributions, telling = None, np.zeros((1, len(self._keys)), bool)
         if self._predictor.has_contributions():
             contributions = self._solved.recipe.ask(self._contributions, table)
@@ -242,7 +246,13 @@ class Explainer:
         predictor: Predictor,
         make_design: Callable[[int], Design],
     ) -> tuple[Floats, Floats]:
-        """Return each player's value, and the worth of the design's first coalition in each row."""
+        """Return each player's value, and the worth of the design's first coalition in each row.
+
+        A coalition's worth is the log-odds that `predictor` gives to the row's class in `classes`,
+        when the row has only the coalition's cells and words. `make_design(n)` gives the coalitions
+        for rows with n players. `contributions` is None unless the predictor has exact ones. The
+        results have the shapes (players,) and (rows,).
+        """
         sizes = np.bincount(players.rows, minlength=len(table))
         values, first, starts = np.zeros(sizes.sum()), np.zeros(len(table)), sizes.cumsum() - sizes
         width = len(self._absent) if isinstance(table.numbers, np.ndarray) else 0
@@ -278,7 +288,10 @@ class Explainer:
         return summed
 
     def _scores_given(self, table: Table, contributed: Floats) -> Floats:
-        """Call the predictor's `scores_given` on each block that the recipe makes of the table."""
+        """Return the table's scores if the head with exact contributions answered `contributed`.
+
+        `contributed` is (rows, classes), and may be overwritten.
+        """
         parts = []
         for block in self._solved.recipe.tables(table):
             own, contributed = np.split(contributed, [len(block)])
@@ -302,6 +315,9 @@ class Explainer:
         """Return the cells that are filled or `telling`, with a player for each word of a text.
 
         They come row by row. Within a row, their order depends only on the columns' names.
+
+        `telling` is (rows, columns) or (1, columns), and flags the cells that count even as a gap
+        or a zero.
         """
         numbers = table.dense() if self._predictor.has_contributions() else table.numbers
         absent = self._absent
@@ -350,7 +366,7 @@ class Explainer:
     def _words(
         self, table: Table, players: _Players, values: Floats
     ) -> list[dict[str, dict[str, float]]]:
-        """Return `Explanation.words`, given the value of each player."""
+        """Return `{column: {word: value}}` for each row, given the Shapley value of each player."""
         by_row: list[dict[str, dict[str, float]]] = [{} for _ in range(len(table))]
         for j in self._texts:
             column = table.strings[j - len(self._absent)]
@@ -362,7 +378,10 @@ class Explainer:
 
 
 def _contributed(contributions: Floats, players: _Players, members: Flags) -> Floats:
-    """Return the base plus the members' contributions, for each row of `Explainer._coalitions`."""
+    """Return the base plus the members' contributions, as (coalitions · rows, classes).
+
+    `contributions` is (rows, columns + 1, classes), and `members` is (coalitions, players).
+    """
     rows = np.arange(len(contributions))[:, None]
     # The words of a text share their column's contribution equally.
     sharers = (players.columns[:, :, None] == players.columns[:, None]).sum(axis=2, keepdims=True)
@@ -371,7 +390,10 @@ def _contributed(contributions: Floats, players: _Players, members: Flags) -> Fl
 
 
 def _with_words(column: Coded, players: _Players, j: int, members: Flags) -> Coded:
-    """Return column j of `Explainer._coalitions`, with only the words that are members."""
+    """Return the text column j with only those words of each cell that are in the coalition.
+
+    The result has every row for each coalition in turn. `members` is (coalitions, players).
+    """
     codes, known = np.full((len(members), len(players.rows)), GAP), dict[str, int]()
     for t, own in enumerate((players.columns == j) & (players.cells != GAP)):
         if own.any():

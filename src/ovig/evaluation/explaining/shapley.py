@@ -1,4 +1,8 @@
-"""Which coalitions of players to evaluate, and how their worths combine into Shapley values."""
+"""Which coalitions of players to evaluate, and how their worths combine into Shapley values.
+
+A *player* is a cell or a word of one row, and a *coalition* is a subset of the players. Its *worth*
+is the model's log-odds for the row with only those players.
+"""
 
 import math
 from functools import lru_cache

@@ -3,6 +3,9 @@
 Some predictors read several gaps as a row unlike any that they have learned, and a game of gaps
 would credit that to innocent columns. So the game is played with a simpler predictor, which
 integrates a gap out exactly, and its values are then moved to fit the whole model's answers.
+
+A gap is *telling* if gaps in its column were more common in some classes than in others.
+`explanation.py` describes the game and its players.
 """
 
 import numpy as np

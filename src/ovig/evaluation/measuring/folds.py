@@ -29,6 +29,9 @@ def cross_validate(
 
     `model` gives the settings, and must be empty. `to_learn` and `to_test` must give the same rows
     in the same order. They are separate so that a file can be read twice rather than held.
+
+    `top_k` is the largest k for the top-k errors. Raises `DataError` if there are fewer rows than
+    `folds`.
     """
     start = time.perf_counter()
     can_merge = model.recipe.additive and not model.recipe.half_life
@@ -88,7 +91,10 @@ def _by_merging(model: Model, batches: Iterable[Labelled], folds: int) -> tuple[
 
 
 def _by_training(model: Model, batches: Iterable[Labelled], folds: int) -> tuple[list[Model], int]:
-    """Do as `_by_merging` for a model that cannot merge, by training each model in full."""
+    """Return, for each fold, a model trained on all the other folds, and also the number of rows.
+
+    This is for models that cannot merge.
+    """
     models, seen = [model.empty_like() for _ in range(folds)], 0
     for table, labels in batches:
         numbers = fold_numbers(seen, len(table), folds)

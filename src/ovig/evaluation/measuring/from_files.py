@@ -17,7 +17,11 @@ from ovig.reading.batch import join
 def cross_validate_files(
     model: Model, reader: Reader, seed: int | None, folds: int, top_k: int
 ) -> tuple[Evaluation, list[float]]:
-    """Return what `cross_validate` does. Files are read twice, but a pipe or a shuffle is held."""
+    """Cross-validate on the reader's rows. Return the overall figures, and each fold's error.
+
+    A `seed` shuffles the rows first. Files are read twice, but piped, queried or shuffled rows are
+    kept in memory instead. `top_k` is the largest k for the top-k errors.
+    """
     if reader.size is not None and seed is None:
         return cross_validate(model, _rows(reader, None), _rows_again(reader), folds, top_k=top_k)
     rows = list(_rows(reader, seed))
@@ -27,7 +31,11 @@ def cross_validate_files(
 def prequential_files(
     model: Model, reader: Reader, seed: int | None, delay: int, top_k: int
 ) -> tuple[Evaluation, Sign | None]:
-    """Test and then train on each row. Also return any sign that the rows are sorted or drift."""
+    """Predict and then learn each row. Return the evaluation, and any sign of sorting or drift.
+
+    A `seed` shuffles the rows first, and then the sign is None. Each row is learned only after
+    `delay` more have been predicted. `top_k` is the largest k for the top-k errors.
+    """
     order, rows = OrderWatch(), _rows(reader, seed)
     watched = order.watch(rows) if seed is None else rows
     result = run_prequential(model, watched, top_k=top_k, delay=delay, curves=True)

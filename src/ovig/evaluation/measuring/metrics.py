@@ -275,7 +275,10 @@ class Scorecard:
         self._mistakes += np.bincount(rows // self._stretch, minlength=_CURVE_POINTS)
 
     def result(self, seconds: float) -> Evaluation:
-        """Return the figures of the rows so far, of which there must be at least one."""
+        """Return the figures of the rows so far, of which there must be at least one.
+
+        `seconds` is the time that the evaluation took, which is only recorded.
+        """
         rows, totals = self.rows, self._confusion.sum(axis=1)
         confusion = self._confusion[:, :-1].copy()
         misses = (rows - np.cumsum(self._ranks[:-1])) / rows

@@ -36,6 +36,8 @@ def run_prequential(
 
     With a `delay`, a row is learned only after that many more rows have been predicted. With
     `curves`, the result also has the AUC, calibration and thresholds, which takes longer.
+
+    `top_k` is the largest k for the top-k errors. Raises `DataError` if there is no row.
     """
     for name, value, least in (("top_k", top_k, 1), ("delay", delay, 0)):
         if not isinstance(value, int | np.integer) or value < least:

@@ -70,7 +70,10 @@ class Ranking(NamedTuple):
     false: Digest = Digest()
 
     def with_rows(self, chances: Floats, truth: Flags, step: float | None) -> "Ranking":
-        """Return the ranking with more rows. With a `step` it is thinned, and otherwise exact."""
+        """Return the ranking with more rows. With a `step` it is thinned, and otherwise exact.
+
+        `chances` has each row's probability of the event, and `truth` says whether it came true.
+        """
         digests = []
         for held, values in zip(self, (chances[truth], chances[~truth]), strict=True):
             values.sort()
@@ -102,7 +105,10 @@ class Ranking(NamedTuple):
         }
 
     def thresholds(self) -> list[dict[str, Any]]:
-        """Return the records of `Evaluation.thresholds`, one for each of `THRESHOLDS`."""
+        """Return a record of the rows flagged, precision, recall and so on at each threshold.
+
+        The thresholds are `THRESHOLDS`, and `Evaluation.thresholds` lists the keys.
+        """
         true, false = (counts.tolist() for counts in self.counts(np.append(THRESHOLDS, 0)))
         positives, negatives = true.pop(), false.pop()
         return [
@@ -118,7 +124,10 @@ class Ranking(NamedTuple):
         ]
 
     def calibration(self) -> list[dict[str, Any]]:
-        """Return the records of `Evaluation.calibration`."""
+        """Return a record for each tenth of probability that has rows.
+
+        It has the tenth's lower edge, its rows, and their mean predicted and observed rates.
+        """
         values, weights = map(np.concatenate, zip(*self, strict=True))
         tenths = np.searchsorted(_CALIBRATION_EDGES, values, "right")
         truth = np.arange(len(values)) < len(self.true.values)
@@ -172,7 +181,10 @@ class Rankings:
         return self._rankings
 
     def _flush(self, *, thin: bool) -> None:
-        """Move the buffered rows into the rankings, leaving out any that had no prediction."""
+        """Move the buffered rows into the rankings, leaving out any that had no prediction.
+
+        With `thin`, the rankings are then summarised to bound their size, and are no longer exact.
+        """
         if not self._buffer:
             return
         logs, classes = map(np.concatenate, zip(*self._buffer, strict=True))

@@ -61,6 +61,10 @@ class OrderWatch:
             yield table, labels
 
     def _add(self, table: Table, classes: Ints) -> None:
+        """Update the class totals, the count of repeated labels, and the sample of the numbers.
+
+        A label is repeated if the row before had it too. The sample stays evenly spaced.
+        """
         totals = np.bincount(classes, minlength=len(self._class_numbers))
         totals[: len(self._class_rows)] += self._class_rows
         self._repeats += int(np.count_nonzero(np.diff(classes, prepend=self._last_class) == 0))

@@ -66,7 +66,11 @@ class Scorer:
                 self._add_to_groups(groups[rows], logs, classes[rows], chosen)
 
     def _add_to_groups(self, groups: Coded, logs: Floats, classes: Ints, chosen: Ints) -> None:
-        """Add each row to its group's scorecard. The other arguments are as for `Scorecard.add`."""
+        """Add each row to its group's scorecard, or raise `DataError` if there are too many.
+
+        `logs` has the log probabilities, (rows, classes). `classes` has each row's true class, and
+        `chosen` its answer, or -1 for none.
+        """
         names = [*groups.values, None]
         for code in np.unique(groups.codes).tolist():
             if names[code] not in self._groups:

@@ -26,8 +26,9 @@ def score_rows(
 ) -> Evaluation:
     """Grade a model on batches, each of which is a table, its labels, and its groups or None.
 
-    If `report` is a path, also write an HTML page there, which shows any drift too. `rows_from` is
-    a phrase for that page, such as " from 'new.csv'".
+    `positive` overrides the model's positive class. If `report` is a path, also write an HTML page
+    there, which shows any drift too. `rows_from` is a phrase for that page that says where the rows
+    came from, such as " from 'new.csv'".
     """
     scorer, watch = Scorer(model, positive), None
     if report is not None:
@@ -49,7 +50,8 @@ def detect_drift(
 ) -> Drift:
     """Compare the readable rows of the batches with those that the model learned.
 
-    `report` and `rows_from` are as for `score_rows`.
+    If `report` is a path, also write an HTML page there. `rows_from` is a phrase for that page,
+    such as " from 'new.csv'".
     """
     if report is not None:
         check_report(report)

@@ -193,11 +193,12 @@ def _eliminate(matrix: Floats, at: int, size: int, first: int, row: int, multipl
 def absorb_block(
     live: Floats, k: int, width: int, padded: Floats, weights: Floats, beta0: float, scratch: Floats
 ) -> bool:
-    """Do what `absorb` does for many padded rows at once, and update HALF_LOG_DET too.
+    """Add many padded rows to class k's live factor in place, and update HALF_LOG_DET too.
 
-    If the rows lie too far out for that to be accurate, it changes nothing and returns False. With
-    Z = U·(the rows about the new mean), it factors diag(1/p) + ZZᵀ = L·diag(1/p')·Lᵀ, and the new U
-    is L⁻¹U. `scratch` must have room for size·(size + rows + 6) numbers.
+    If the rows lie too far out for that to be accurate, it changes nothing and returns False, and
+    otherwise it returns True. With Z = U·(the rows about the new mean), it factors diag(1/p) + ZZᵀ
+    = L·diag(1/p')·Lᵀ, and the new U is L⁻¹U. `scratch` must have room for size·(size + rows + 6)
+    numbers.
     """
     size, count, weight = live.shape[2], len(weights), 0.0
     base = k * (size + 3) * size

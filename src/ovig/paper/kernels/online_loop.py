@@ -115,7 +115,10 @@ def _score_tile(
 def _score_single_row(
     factors: Floats, k: int, width: int, row: Floats, work: Floats, densities: Floats
 ) -> None:
-    """Do what `_score_tile` does for one padded row, which would leave the other lanes idle."""
+    """Write class k's log density of one padded row to its first lane in `densities`.
+
+    It spares the work of a whole tile, whose other lanes would be idle. `work` is scratch space.
+    """
     size = factors.shape[2]
     whiten(factors, k, width, row, 0, work)
     distance = 0.0

@@ -57,7 +57,10 @@ class Effort:
         models: Sequence[str],
         noise_levels: Sequence[float | None] = (None,),
     ) -> list[Run]:
-        """Return the runs, grouped by data set so that a worker reads each set only once."""
+        """Return the runs, grouped by data set so that a worker reads each set only once.
+
+        Each of `noise_levels` is a share of wrong training labels, or None for test-then-train.
+        """
         return [
             Run(dataset, model, seed, self.rows, noise)
             for dataset in datasets
@@ -79,7 +82,11 @@ _QUICK = (
 def comparison_study(
     datasets: Sequence[Dataset], models: Sequence[str], shuffles: int, rows: int | None, noise: bool
 ) -> Study:
-    """Return a study of the user's data sets, which has the label-noise part if `noise` is true."""
+    """Return a study of the user's data sets, which has the label-noise part if `noise` is true.
+
+    Each model runs on `shuffles` shuffles of each data set, with at most `rows` rows, or all if
+    that is None.
+    """
     noisy_runs = Effort(FOLDS, rows).runs(datasets, models, NOISE_LEVELS) if noise else ()
     return Study(Effort(shuffles, rows).runs(datasets, models), noisy_runs)
 
@@ -94,9 +101,10 @@ def paper_study(
 ) -> Study:
     """Return the paper's study, on those of its data sets that were `found`.
 
-    `quick` chooses the short version, which leaves out the slowest models unless
-    `keep_slow_models` is true. `shuffles`, if given, applies to every model alike.
-    Raises `DataError` if that leaves no run.
+    `quick` chooses the short version, which leaves out the slowest models unless `keep_slow_models`
+    is true. `shuffles`, if given, is the number of shuffled repeats for each data set and model. It
+    overrides the smaller numbers for slow models, and does not affect the label-noise part. Raises
+    `DataError` if that leaves no run.
     """
 
     def available(names: Iterable[str]) -> list[Dataset]:

@@ -73,7 +73,7 @@ class ResultTable:
         return _average(by_set)
 
     def papers(self, model: str, *sets: str) -> Figures:
-        """Return the paper's figures for a model, averaged likewise, or NaNs if it has none."""
+        """Return the paper's figures for a model, averaged over these data sets, or else NaNs."""
         if not self.in_paper(model):
             return Figures()
         return _average([published.FIGURES[name, model] for name in sets])
@@ -101,7 +101,10 @@ class ResultTable:
         return max((len(self.cells.get((name, model), ())) for name in self.sets), default=0)
 
     def duel(self, name: str, control: str, rival: str) -> Duel | None:
-        """Return Wilcoxon's test on the shuffles that both models ran, or None if too few."""
+        """Return Wilcoxon's test on the shuffles that both models ran, or None if too few.
+
+        The verdict is for the model `control`, against `rival`, on the data set `name`.
+        """
         ours, theirs = (self.cells.get((name, model), {}) for model in (control, rival))
         seeds = sorted(ours.keys() & theirs.keys())
         if control == rival or len(seeds) < FEWEST_SHUFFLES:

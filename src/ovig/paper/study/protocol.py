@@ -77,7 +77,10 @@ def _data_warnings() -> Iterator[list[str]]:
 
 
 def _test_then_train(run: Run, model: Model, table: Table, labels: Coded) -> Result:
-    """Predict each row and then learn it, in order."""
+    """Predict each row and then learn it, in order. Return the errors, time and learning curve.
+
+    `run` is not used. It is there so that both protocols take the same arguments.
+    """
     with _Stopwatch().running() as stopwatch:
         graded = run_prequential(model, [(table, labels)])
     class_sizes = np.sort(np.bincount(labels.codes))[::-1]
@@ -96,7 +99,11 @@ def _test_then_train(run: Run, model: Model, table: Table, labels: Coded) -> Res
 
 
 def _noisy_fold(run: Run, model: Model, table: Table, labels: Coded) -> Result:
-    """Learn nine folds in order with some labels wrong, then test on the clean tenth."""
+    """Learn nine folds with some labels wrong, and return the result on the clean tenth.
+
+    `run.seed` is the fold to test on, and `run.noise` the share of wrong labels. Raises `DataError`
+    if there are fewer than ten rows or two classes.
+    """
     if len(table) < FOLDS or len(labels.values) < 2:
         raise DataError(f"the noise study needs at least {FOLDS} rows and 2 classes")
     held_out = np.arange(len(table)) % FOLDS == run.seed

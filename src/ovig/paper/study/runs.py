@@ -27,7 +27,11 @@ class Dataset:
 
     @classmethod
     def of(cls, name: str, path: Path | str, options: dict[str, Any]) -> "Dataset":
-        """Return the data set at `path`, which is read to compute its digest."""
+        """Return the data set at `path`, which is read to compute its digest.
+
+        `path` is a `Path` for a file or a folder, or a str for a database's URL. `options` are
+        keyword arguments of `ovig.read`, and are hashed too.
+        """
         if isinstance(path, Path) and not path.is_dir():
             with path.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256")

@@ -37,7 +37,10 @@ class Duel(NamedTuple):
 
 
 def verdict(p: float, lead: float) -> Verdict:
-    """Return "win" or "loss", by the sign of `lead`, if p is significant, and otherwise "draw"."""
+    """Return "win" or "loss", by the sign of `lead`, if p is significant, and otherwise "draw".
+
+    `lead` is positive if the first model did better than the second.
+    """
     if not p <= LEVEL or lead == 0:
         return "draw"
     return "win" if lead > 0 else "loss"
@@ -96,6 +99,7 @@ class Friedman:
         return math.erfc(distance / self._standard_error / math.sqrt(2))
 
     def _unadjusted_pairs(self) -> dict[tuple[str, str], float]:
+        """Return the p-value of every pair of models, with no correction for multiple tests."""
         return {pair: self.unadjusted(*pair) for pair in combinations(self.ranks, 2)}
 
     def hommel(self, control: str) -> dict[str, float]:

@@ -1,4 +1,7 @@
-"""The sections that set models side by side: Tables 1-3 and A2, Figures 1 and 3, and the curves."""
+"""The sections that set models side by side: Tables 1-3 and A2, Figures 1 and 3, and the curves.
+
+The *control* is a study's first model, and the *rivals* are the others, against which it is tested.
+"""
 
 from dataclasses import replace
 

@@ -53,6 +53,7 @@ def _published_duel(name: str, rival: str) -> Duel:
 
 
 def _duel_text(duel: Duel | None) -> str:
+    """Return a test's verdict and p-value, such as "win 0.002", or "" if there was no test."""
     return f"{duel.verdict} {duel.p:.3f}" if duel else ""
 
 
@@ -63,6 +64,7 @@ def _tally(duels: Iterable[Duel | None]) -> list[int]:
 
 
 def _tally_text(duels: Iterable[Duel | None]) -> str:
+    """Return the numbers of wins, draws and losses, such as "12 / 3 / 5"."""
     return " / ".join(map(str, _tally(duels)))
 
 
@@ -84,7 +86,11 @@ def ranks_sections(table: ResultTable) -> list[Section]:
 def _ranks(
     table: ResultTable, models: Sequence[str], heading: str, filename: str, beside_paper: bool
 ) -> Section:
-    """Return a section with Friedman's test of these models, and the tests that follow from it."""
+    """Return a section with Friedman's test of these models, and the tests that follow from it.
+
+    `filename` is that of the section's drawing. With `beside_paper`, the paper's figures are shown
+    too.
+    """
     sets = table.complete_sets(models)
     if len(models) < 2 or len(sets) < 2:
         return Section(heading, ["Ranking needs two models that both ran on two sets or more."])
