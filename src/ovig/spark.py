@@ -151,7 +151,11 @@ def _features(estimator: Estimator, names: list[str]) -> dict[int, str]:
 def _learn(
     blank: Estimator, names: list[str], target: str, weights: str | None, batches: Iterator[Any]
 ) -> Iterator[pa.RecordBatch]:
-    """Learn one partition, whose columns have these `names`, and yield its outcome as a row."""
+    """Learn one partition, whose columns have these `names`, and yield its outcome as a row.
+
+    `blank` is an estimator with no rows. `target` and `weights` name the columns that hold the
+    labels and the rows' weights. A partition with no rows and no error yields nothing.
+    """
     index = require("pyspark", "spark").TaskContext.get().partitionId()
     aside = [name for name in (target, weights) if name is not None]
     tables = (pa.table(batch.columns, names) for batch in batches)

@@ -14,13 +14,17 @@ E = TypeVar("E", bound=Estimator)
 
 
 def blank_of(estimator: Estimator) -> Estimator:
-    """Return an estimator with the same parameters and no rows. It must be able to merge."""
+    """Return an estimator with the same parameters and no rows, or raise if it cannot merge."""
     algebra.check_additive(ovig_estimator(estimator)._new_model().recipe)
     return type(estimator)(**estimator.get_params())
 
 
 def learn_partition(blank: Estimator, index: int, batches: Iterable[tuple[Any, Any, Any]]) -> Shard:
-    """Learn the (X, y, weights) batches of one partition, and return its model."""
+    """Learn the (X, y, weights) batches of one partition, and return its model.
+
+    `blank` is an estimator with no rows, and is not changed. `index` is the partition's number, by
+    which errors name it.
+    """
     name, estimator, done = f"partition {index}", copy.copy(blank), 0
     try:
         for X, y, weights in batches:
@@ -32,7 +36,10 @@ def learn_partition(blank: Estimator, index: int, batches: Iterable[tuple[Any, A
 
 
 def fitted_to(estimator: E, total: Shard | None) -> E:
-    """Give the estimator the merged model of all the partitions, and return it."""
+    """Set the estimator's model to that of `total`, the merge of all partitions.
+
+    Return the estimator. Raises `DataError` if `total` is None or has no rows.
+    """
     if total is None or not total.model.rows:
         raise DataError("there is nothing to learn: X has no row, or every weight is zero")
     estimator._model = total.model

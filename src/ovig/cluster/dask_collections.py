@@ -70,7 +70,10 @@ def paired(X: Any, name: str, values: Any) -> list[Any]:
 
 
 def by_index(X: Any, values: Any) -> Any:
-    """Return a partition's series in the order of its frame. Anything else is returned as it is."""
+    """Return a partition's series in the order of its frame. Anything else is returned as it is.
+
+    Raises `DataError` if the two indexes differ in more than their order.
+    """
     if not (hasattr(X, "iloc") and hasattr(values, "iloc")) or X.index.equals(values.index):
         return values
     if not _same_labels(X.index, values.index):
@@ -84,7 +87,11 @@ def _same_labels(one: Any, other: Any) -> bool:
 
 
 def _from_series(X: Any, name: str, series: Any, advice: str) -> list[Any]:
-    """Cut a pandas series by the index of each partition of `X`, which costs a pass over `X`."""
+    """Cut a pandas series by the index of each partition of `X`, which costs a pass over `X`.
+
+    If the indexes cannot be matched, this raises `DataError`, whose message has the argument's
+    `name` and ends with `advice`.
+    """
     indexes = _dask.compute(*(part.index for part in partitions(X)))
     whole = indexes[0].append(list(indexes[1:]))
     if _same_labels(whole, series.index):
@@ -97,7 +104,10 @@ def _from_series(X: Any, name: str, series: Any, advice: str) -> list[Any]:
 
 
 def _by_order(X: Any, name: str, values: Any) -> list[Any]:
-    """Cut `values` by position into delayed pieces as long as the partitions of `X`."""
+    """Cut `values` by position into delayed pieces as long as the partitions of `X`.
+
+    Raises `DataError`, with the argument's `name`, if the numbers of rows differ.
+    """
     if is_frame(values):
         values = values.to_dask_array(lengths=True, optimize=False)
     elif not hasattr(values, "dask"):

@@ -46,7 +46,12 @@ class _PartReport(NamedTuple):
 def learn_on_workers(
     model: Model, reader: Reader, *, once: bool, jobs: int, scheduler: str | None
 ) -> None:
-    """Do as `learn_files` does, on the Dask cluster at `scheduler` or in `jobs` local processes."""
+    """Learn the reader's files into `model`, on several workers.
+
+    The workers are those of the Dask cluster at `scheduler`, or else `jobs` local processes. With
+    `once`, a file that the model has already learned is skipped, and one that it has in part raises
+    `DataError`. Raises `SettingError` for a pipe or a query, which cannot be shared out.
+    """
     algebra.check_additive(model.recipe)
     if reader.size is None:
         raise SettingError("workers cannot share a pipe or a query: learn it in one process")
@@ -135,7 +140,11 @@ class _Job(NamedTuple):
         return parts
 
     def _learn_part(self, part: _Part) -> tuple[Shard, _PartReport]:
-        """Learn one part into a new model. This is the task that runs on a worker."""
+        """Learn one part into a new model. This is the task that runs on a worker.
+
+        Return the model as a `Shard`, and a report of each file's source, its left-out rows, and
+        the warnings that were raised.
+        """
         model, shares, reported = self.blank.empty_like(), [], set[str]()
         model.use_ledger(None)
         with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:

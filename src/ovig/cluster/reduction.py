@@ -16,7 +16,10 @@ class Shard(NamedTuple):
 
 
 def added(one: Shard, other: Shard) -> Shard:
-    """Return the shard of both. Neither changes, so a task that is retried counts no row twice."""
+    """Return a shard with the merged model of both, or raise `DataError` if they do not fit.
+
+    Neither changes, so a task that is retried counts no row twice.
+    """
     try:
         return Shard(one.model.merge(other.model), one.name)
     except DataError as error:

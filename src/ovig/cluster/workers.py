@@ -36,7 +36,8 @@ class LocalWorkers:
     def total(self, tasks: Sequence[Task[R]], on_report: Callable[[R], None]) -> Shard:
         """Run the tasks, and return the sum of their shards. `on_report` gets each report in order.
 
-        If a worker dies, the tasks that have not yet been added start again in a new pool.
+        If a worker dies, the tasks that have not yet been added start again in a new pool. After
+        three attempts, this raises `OvigError`.
         """
         total: Shard | None = None
         done = 0
@@ -84,7 +85,10 @@ class DaskWorkers:
         self._client, self.count = client, max(1, sum(client.nthreads().values()))
 
     def total(self, tasks: Sequence[Task[R]], on_report: Callable[[R], None]) -> Shard:
-        """Run the tasks, and return the sum of their shards, as `LocalWorkers.total` does."""
+        """Run the tasks, and return their merged model. `on_report` gets each report in order.
+
+        Raises `OvigError` if workers keep dying on one task.
+        """
         distributed, delayed = require("distributed", "dask"), require("dask", "dask").delayed
         shards, reports = zip(*(delayed(task, nout=2)() for task in tasks), strict=True)
         total, *futures = self._client.compute([merged_in_tree(shards), *reports])
