@@ -159,6 +159,9 @@ def _read_pooling(path: Path) -> str:
     """Return the pooling that a sentence-transformers file states, or "mean" if there is no file.
 
     The file has a flag for each mode or, in later versions of that library, the modes' names.
+
+    Several modes are joined with "+". Raises `OvigError` if the file is unreadable or names an
+    unknown mode.
     """
     if not path.is_file():
         return "mean"

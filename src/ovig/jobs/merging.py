@@ -65,9 +65,10 @@ def subtracted(model: Model, part: Model, name: str, *, once: bool, own_file: st
 
 
 def merge_files(patterns: Sequence[str], *, once: bool) -> Model:
-    """Return the sum of the models in these files, folders or globs, adding each as `merged` does.
+    """Return the merge of the models in these files, folders or globs.
 
-    It warns of columns that only some of the models have.
+    With `once`, a model is skipped if the earlier ones have all its rows, and raises `DataError` if
+    they have only some. It warns of columns that only some of the models have.
     """
     total: Model | None = None
     columns: dict[str, set[str]] = {}

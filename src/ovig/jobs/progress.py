@@ -60,6 +60,6 @@ def files_with_progress(
 
 
 def batches_with_progress(reader: Reader) -> Iterator[Batch]:
-    """Yield all the reader's batches, reporting progress as `files_with_progress` does."""
+    """Yield all the reader's batches, reporting progress and logging how files are understood."""
     for _, batches in files_with_progress(reader):
         yield from batches

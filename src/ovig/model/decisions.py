@@ -73,7 +73,12 @@ class Decision:
         return np.asarray(chosen, np.int64)
 
     def _by_threshold(self, probabilities: Floats, labels: Sequence[Label], counts: Floats) -> Ints:
-        """Choose the positive class from the threshold up, and otherwise the likeliest other."""
+        """Return each row's class index, chosen by the threshold.
+
+        It is the positive class if its probability is at least the threshold, and otherwise the
+        likeliest other class. Classes whose `counts` are 0 are passed over. Raises `SettingError`
+        if costs are set too, or if there is no positive class.
+        """
         if self.costs is not None:
             raise SettingError("costs and threshold both choose the answer: give one of them")
         if (k := positive_class(self.positive, labels)) is None:

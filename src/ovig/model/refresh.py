@@ -63,7 +63,10 @@ class LaggingPredictor(NamedTuple):
         return scores if self.classes is None else pick(scores, self.classes, 1, fill=-np.inf)
 
     def widened(self, recipe: Recipe, old: Schema, new: Schema, clock: int) -> "LaggingPredictor":
-        """Return what follows when the model's schema gains classes or columns."""
+        """Return this predictor adapted to a schema that has grown from `old` to `new`.
+
+        New columns bring its next solve forward. `clock` is the number of rows learned so far.
+        """
         lagging, columns = self, recipe.columns_of(old.columns)
         if new.columns is not old.columns and recipe.columns_of(new.columns) != columns:
             due = min(self.due, clock + grace_rows(len(columns.numbers) + len(columns.strings)))

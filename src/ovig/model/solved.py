@@ -59,6 +59,10 @@ class SolvedModel(NamedTuple):
         return {name: sum(values) / len(values) for name, values in shares.items()}
 
     def _ask(self, question: Callable[[Table], Floats], table: Table, *shape: int) -> Floats:
-        """Put a question to the predictor. `shape` is that of the answer for one row."""
+        """Match the table's columns to the schema's, and return `question(table)`.
+
+        `question` is a predictor's method, such as `scores`. `shape` is the shape of one row's
+        answer, and is used only for an empty table.
+        """
         table = conform(self.recipe, self.schema, table)
         return self.recipe.ask(question, table) if len(table) else np.zeros((0, *shape))

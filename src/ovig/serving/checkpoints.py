@@ -116,7 +116,10 @@ class Checkpoints:
             self.sweep()
 
     def finish(self, *, solve: bool) -> None:
-        """Make the last checkpoint, or raise `ModelFileError`. `solve` is as for `save`."""
+        """Make the last checkpoint, or raise `ModelFileError`.
+
+        With `solve`, a model that is slow to solve is saved with its predictor.
+        """
         has_changed = self._model.position != self.first_position
         if self.has_unsaved or (solve and has_changed and self._model.recipe.slow_to_solve):
             self.save(solve=solve)

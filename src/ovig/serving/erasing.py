@@ -33,6 +33,9 @@ def erase(
     A row that still waits for its label needs only its ID. The caller holds the lock of the
     checkpoints, and then the model's. The new file is drafted before anything is logged, so a disk
     that has no room for it raises `StoreError` and changes nothing.
+
+    `notation` says how the records' cells are written, and `place` puts a record's index into words
+    for errors. `on_commit` is given the counts of the change, inside the store's transaction.
     """
     store, model, checkpoints = service.store, service.model, service.checkpoints
     assert store is not None

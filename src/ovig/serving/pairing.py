@@ -50,6 +50,10 @@ def pair(
 
     A row may have waited with a cell for the `target`, if that was not known then. The cell is
     dropped. Raise `DataError` for a record that has no features and finds none.
+
+    The result says which records to learn, with the answers that they were served, and which are
+    unknown, repeated or conflicting. Earlier answers come from `store` for a row with an ID, and
+    otherwise from `recent`. `place` puts a record's index into words for errors.
     """
     pairing = Pairing()
     labelled_here: dict[str, StoredRow] = {}

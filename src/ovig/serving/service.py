@@ -123,7 +123,11 @@ class Service:
         labels: Sequence[str],
         place: Place = this_row,
     ) -> None:
-        """Give rows to the model, without pairing, grading or logging them."""
+        """Give rows to the model, without pairing, grading or logging them.
+
+        `rows` converts the features `xs`, whose cells are written in `notation`, and learns them.
+        `place` puts a row's index into words for errors.
+        """
         if xs:
             rows.learn_many(xs, labels, place, as_table=notation != self._noted)
             self._noted = notation

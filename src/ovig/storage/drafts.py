@@ -120,7 +120,10 @@ def replacing(path: Location) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def output(path: Location) -> Iterator[IO[bytes]]:
-    """Do as `replacing` does, and report a failure of the disk as an `OvigError`."""
+    """Open a file that takes the place of `path` when the block ends, if it ends without error.
+
+    A failure of the disk is raised as an `OvigError`.
+    """
     try:
         with replacing(path) as file:
             yield file

@@ -205,6 +205,7 @@ def _names_to_json(names: Sequence[str]) -> list[str] | dict[str, int]:
 
 
 def _names_from_json(names: Any) -> Sequence[str]:
+    """Return column names from a header, which has a list of them or a `Numbered` range."""
     if isinstance(names, dict):
         return Numbered(range(names["first"], names["first"] + names["count"]))
     return tuple(names)

@@ -60,5 +60,8 @@ def open_input(paths: Sequence[str], args: argparse.Namespace, model: Model, **m
 def input_batches(
     paths: Sequence[str], args: argparse.Namespace, model: Model, **more: Any
 ) -> Iterator[Batch]:
-    """Open files as `open_input` does, and return their batches, which report progress."""
+    """Return the batches of files that are read by the options and by the model's schema.
+
+    They report progress as they are read. `more` has further keyword arguments of `read`.
+    """
     return batches_with_progress(open_input(paths, args, model, **more))

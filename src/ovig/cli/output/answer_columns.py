@@ -104,6 +104,7 @@ def json_lines(names: Sequence[str], columns: Sequence[Column]) -> str:
 
 
 def _json_values(column: Column) -> list[object]:
+    """Return a column's values as a list, with None for a gap or a number that is not finite."""
     if isinstance(column, Coded):
         values = [*column.values, None]
         return [values[code] for code in column.codes.tolist()]

@@ -90,6 +90,7 @@ class LineAnswerer:
         return parser
 
     def _text(self, line: bytes) -> str:
+        """Return a line's text, or raise `DataError` if it is too long or cannot be decoded."""
         if line is TOO_LONG:
             raise DataError(f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
         try:
@@ -234,6 +235,10 @@ class LineAnswerer:
         return pairing.served.get(0)
 
     def _refuse(self, row: int, error: DataError, kept: Sequence[Cell]) -> None:
+        """Output the error's message and the `kept` cells in place of an answer to this row.
+
+        The row is also recorded as refused.
+        """
         message = self._service.policy.word(error).removeprefix("this row, ")
         self._answers.add_none(row, message.removeprefix("this row: "), kept)
         self._progress.refuse(row)

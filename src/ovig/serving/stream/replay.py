@@ -43,6 +43,7 @@ class Replay:
             raise self._other_input(f"it ends after row {self._rows - self._left:,}")
 
     def _other_input(self, reason: str) -> DataError:
+        """Return the error for a replay whose input is not what the model has taken in."""
         return DataError(
             f"this is not the input of which the model has taken in {self._rows:,} rows, "
             f"as {reason}",

@@ -55,6 +55,7 @@ class Session:
         checkpoints.finish(solve=pipe.ended and not pipe.signal)
 
     def _save_and_report(self) -> None:
+        """Make a checkpoint, and report progress, each only if it is due."""
         self._service.checkpoints.step()
         if self._progress.seconds_left <= 0:
             self._progress.report()
