@@ -69,6 +69,13 @@ def test_a_threshold_gives_the_answers_that_its_line_promises(ovig, files, posit
     assert line["false_positive_rate"] == near(flagged[~truth].mean())
 
 
+def test_a_tie_is_right_only_for_the_class_that_is_predicted():
+    X, y = np.zeros((30, 1)), np.tile(["a", "b", "c"], 10)
+    result = score(estimator("gaussian").fit(X, y), X, y)
+    assert result.error == near(2 / 3)
+    assert result.calibration_error == near(0)
+
+
 def test_each_group_is_scored_as_if_alone(ovig, files):
     (X, y), model = files, load("m.ovig")
     told = json.loads(ovig("score", "m.ovig", "new.csv", "--by", "colour", "--json").out)["groups"]

@@ -200,5 +200,5 @@ class Rankings:
         step = min(_FINEST * max(len(chances) / _FINE_CLASSES, 1), _COARSEST) if thin else None
         *by_class, likeliest = self._rankings
         by_class = [old.with_rows(chances[k], classes == k, step) for k, old in enumerate(by_class)]
-        right = chances[classes, np.arange(len(classes))] == best
+        right = chances.argmax(axis=0) == classes  # A tie goes to the first class, as in `predict`.
         self._rankings = [*by_class, likeliest.with_rows(best, right, step)]
