@@ -9,40 +9,60 @@ import numpy as np
 
 from ovig.arrays import Floats, Shorts
 from ovig.kernels.compiling import helper, kernel
+from ovig.kernels.lanes import (
+    LINE,
+    aligned_zeros,
+    load,
+    multiply_add,
+    peek,
+    poke,
+    store,
+    total,
+    zeros,
+)
 
 # Whole counts below this are tallied, so that each has its log Γ worked out only once.
 _TALLIED = 64
 
 
 @helper
-def _reflect(matrix: Floats, i: int, image: Floats) -> float:
+def _reflect(work: Floats, stride: int, i: int) -> float:
     """Apply the Householder reflection that zeroes row i left of its subdiagonal entry.
 
-    Return the square of the subdiagonal entry that results. Only the leading (i, i) block of the
-    symmetric `matrix` is updated, and that part of row i is overwritten by the reflection's normal.
-    `image`, (D,), is scratch space for the normal's image under the matrix.
+    Return the square of the subdiagonal entry that results. Only the leading (i, i) block is
+    updated. `work` is a flat (stride + 2, stride) array: the symmetric matrix, and then two scratch
+    rows for the reflection's normal and for its image under the matrix.
     """
-    normal, square = matrix[i], 0.0
-    for j in range(i):
-        square += normal[j] ** 2
+    row, normal, image, square = i * stride, stride * stride, (stride + 1) * stride, 0.0
+    for j in range(stride):
+        entry = peek(work, row + j) if j < i else 0.0
+        poke(work, normal + j, entry)
+        square += entry * entry
     if i < 2 or square < 1e-200:
         return square
-    last = normal[i - 1]
+    last = peek(work, normal + i - 1)
     length = copysign(sqrt(square), last)
-    normal[i - 1] += length
-    scale, along = 1 / (square + last * length), 0.0
+    poke(work, normal + i - 1, last + length)
+    scale, along = 1 / (square + last * length), zeros(LINE)
+    for j in range(0, i, LINE):
+        even, odd = zeros(LINE), zeros(LINE)
+        for r in range(i):
+            more = multiply_add(peek(work, normal + r), load(work, r * stride + j, LINE), even)
+            even, odd = odd, more
+        even = multiply_add(-scale, multiply_add(1.0, even, odd), 0.0)
+        store(work, image + j, even)
+        along = multiply_add(even, load(work, normal + j, LINE), along)
+    excess = -0.5 * scale * total(along)
+    for j in range(0, i, LINE):
+        moved = multiply_add(excess, load(work, normal + j, LINE), load(work, image + j, LINE))
+        store(work, image + j, moved)
     for r in range(i):
-        total = 0.0
-        for j in range(i):
-            total += matrix[r, j] * normal[j]
-        image[r] = -scale * total
-        along += image[r] * normal[r]
-    for j in range(i):
-        image[j] -= 0.5 * scale * along * normal[j]
-    for r in range(i):
-        row, of_normal, of_image = matrix[r], normal[r], image[r]
-        for j in range(i):
-            row[j] += of_normal * image[j] + of_image * normal[j]
+        of_normal, of_image = peek(work, normal + r), peek(work, image + r)
+        for j in range(0, i, LINE):
+            entries = load(work, r * stride + j, LINE)
+            entries = multiply_add(of_normal, load(work, image + j, LINE), entries)
+            entries = multiply_add(of_image, load(work, normal + j, LINE), entries)
+            store(work, r * stride + j, entries)
     return square
 
 
@@ -67,17 +87,21 @@ def wishart_evidence(scatters: Floats, freedom: Floats, strengths: Floats) -> Fl
     freedom : (classes,), the degrees of freedom of each scatter.
     """
     (classes, width, _), candidates = scatters.shape, len(strengths)
-    off_diagonal, image, evidence = np.empty(width), np.empty(width), np.empty(candidates)
+    stride = -(-width // LINE) * LINE
+    work = aligned_zeros((stride + 2) * stride)
+    off_diagonal, evidence = np.empty(width), np.empty(candidates)
     for s in range(candidates):
         evidence[s] = -classes * _log_gammas(1 + strengths[s] / 2, width)
     for k in range(classes):
-        matrix = scatters[k].copy()
+        for i in range(width):
+            for j in range(width):
+                poke(work, i * stride + j, peek(scatters, (k * width + i) * width + j))
         for i in range(width - 1, -1, -1):
-            off_diagonal[i] = _reflect(matrix, i, image)
+            off_diagonal[i] = _reflect(work, stride, i)
         for s in range(candidates):
             strength, pivot, product, log_determinant = strengths[s], 1.0, 1.0, 0.0
             for i in range(width):
-                rest = matrix[i, i] - off_diagonal[i] / (strength * pivot)
+                rest = peek(work, i * stride + i) - off_diagonal[i] / (strength * pivot)
                 pivot = 1 + (rest / strength if rest > 0 else 0.0)
                 product *= pivot
                 # Multiplying the pivots first saves most logarithms.

@@ -134,7 +134,7 @@ def add_tiles(
     """Add the rows to the sums in place, a tile at a time. Return the numbers of the rows left out.
 
     A tile that has any gap is left out whole. `order` and `starts` are from
-    `sums.counts.group_by_class`. The other arguments are as in `moment_loops`, with a full scatter,
+    `count_loops.group_by_class`. The other arguments are as in `moment_loops`, with a full scatter,
     and the sums must not have had a gap.
     """
     count, present, mean, scatter, fingerprints = moments

@@ -12,8 +12,14 @@ _NEGLIGIBLE = -37.0
 @in_place
 def all_within(values: Floats, limit: float, allow_gaps: bool) -> bool:
     """Return whether no value of a flat array exceeds `limit` in size, or is a forbidden NaN."""
-    outside, missing = 0, 0
-    for value in values:
+    outside, missing, quarter = 0, 0, len(values) // 4
+    # One core reads memory faster from four places at once than from one.
+    a, b, c, d = values, values[quarter:], values[2 * quarter :], values[3 * quarter :]
+    for i in range(quarter):
+        outside += (abs(a[i]) > limit) | (abs(b[i]) > limit)
+        outside += (abs(c[i]) > limit) | (abs(d[i]) > limit)
+        missing += np.isnan(a[i] + b[i] + c[i] + d[i])
+    for value in d[quarter:]:
         outside += abs(value) > limit
         missing += np.isnan(value)
     return outside == 0 and (allow_gaps or missing == 0)

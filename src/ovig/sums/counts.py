@@ -37,16 +37,6 @@ def remaining(held: Floats, taken: Floats, slack: float | Floats = 0) -> Floats:
     return left
 
 
-def group_by_class(classes: Ints, class_count: int) -> tuple[Ints, Ints]:
-    """Return the rows' numbers, stably sorted by class, and where each class starts among them.
-
-    The starts end with the number of rows.
-    """
-    # NumPy sorts 16-bit numbers in linear time.
-    order = np.argsort(classes.astype(np.uint16), kind="stable")
-    return order, np.append(0, np.bincount(classes, minlength=class_count).cumsum())
-
-
 @dataclass(frozen=True, slots=True)
 class Counts:
     """An immutable sparse table of weights, by column, bucket and class.

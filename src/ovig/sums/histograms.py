@@ -17,9 +17,10 @@ import numpy as np
 from ovig.arrays import Arrays, Flags, Floats, Ints, nest, pick, unnest
 from ovig.errors import DataError, DataWarning
 from ovig.hashing import mix
+from ovig.kernels.count_loops import group_by_class
 from ovig.kernels.threads import slices
 from ovig.sums.base import ArrayDifference, Layout, Sum
-from ovig.sums.counts import group_by_class, never_learned
+from ovig.sums.counts import never_learned
 from ovig.sums.fields import CLASS, NUMBER, STRING, Indices
 from ovig.sums.grid import GAP_KEY, Grid, column_order, keys_of
 from ovig.sums.marginals import NO_AXIS, Marginals

@@ -8,11 +8,12 @@ import numpy as np
 from ovig.arrays import Arrays, Flags, Floats, Ints
 from ovig.errors import DataWarning
 from ovig.kernels import moment_loops as kernels
+from ovig.kernels.count_loops import group_by_class
 from ovig.kernels.scatter import add_tiles
 from ovig.kernels.threads import map_threads, slices, thread_count
 from ovig.sums import cancellation
 from ovig.sums.base import Layout, Sum
-from ovig.sums.counts import group_by_class, remaining
+from ovig.sums.counts import remaining
 from ovig.sums.description import ColumnMoments, Description, NumberColumns
 from ovig.sums.fields import CLASS, NUMBER, Indices, dense
 from ovig.tables.table import Rows
