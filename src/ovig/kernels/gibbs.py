@@ -9,13 +9,16 @@ order, and the random numbers come from a generator of its own, whose `state` is
 integer that each draw updates.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from ovig.arrays import Floats, Ints, Keys, Shorts, Singles
 from ovig.kernels.compiling import strict_kernel
-from ovig.kernels.lanes import add, load, store
 
 NOISE_LENGTH = 2**16 + 2**9
 """The length of the table of Gumbel noise. A draw reads a value for each bin, from any of 2**16
@@ -44,6 +47,35 @@ class TargetHistograms(NamedTuple):
     """Where each column starts among the bins of all columns, and where the last ends."""
     moves: Ints
     """For each of those bins, the bin of its column that holds it in the next coarser grid."""
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _add_lines(_: Any, cells: Any, lines: Any, at: Any, out: Any) -> Any:
+    """Set `out[at + a]` to Σ `cells[line + at + a]` over the `lines`, for each a below `_LANES`.
+
+    This is one of numba's intrinsics, like those of `lanes.py`. It keeps the float32 sums in
+    registers, and checks no index.
+    """
+
+    def build(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+        source, starts, target = (
+            context.make_array(kinds.args[n])(context, builder, values[n]) for n in (0, 1, 3)
+        )
+        vector = ir.VectorType(ir.FloatType(), _LANES)
+
+        def address(array: Any, offset: Any) -> Any:
+            start = builder.gep(array.data, [builder.add(offset, values[2])])
+            return builder.bitcast(start, vector.as_pointer())
+
+        total = cgutils.alloca_once_value(builder, ir.Constant(vector, None))
+        with cgutils.for_range(builder, starts.nitems) as loop:
+            line = builder.load(builder.gep(starts.data, [loop.index]))
+            more = builder.load(address(source, line), align=4)
+            builder.store(builder.fadd(builder.load(total), more), total)
+        builder.store(builder.load(total), address(target, values[2].type(0)), align=4)
+        return context.get_dummy_value()
+
+    return types.none(cells, lines, types.intp, out), build
 
 
 @strict_kernel
@@ -141,10 +173,7 @@ def _bin_costs(
     written, so `out` needs `_LANES` spare entries.
     """
     for at in range(0, size, _LANES):
-        total = load(costs, len(slopes), _LANES)  # The zeros that follow the last cell.
-        for line in lines:
-            total = add(total, load(costs, line + at, _LANES))
-        store(out, at, total)
+        _add_lines(costs, lines, at, out)
     own = np.float32(0)
     for line in lines:
         own += slopes[np.uint64(line + old)]

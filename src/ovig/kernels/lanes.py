@@ -1,9 +1,9 @@
-"""Short SIMD vectors of floats that stay in registers, for kernels. A lane is one element.
+"""Short SIMD vectors of float64 that stay in registers, for kernels. A lane is one element.
 
 numba vectorises one loop at a time, so it cannot keep a block of sums in registers across a loop,
 which is where a small matrix product gets its speed. These few operations can. LLVM maps them to
 whatever vector unit the machine has. Offsets count numbers from the start of a C-ordered array,
-and are not checked. `load`, `store` and `add` take float32 too, and the rest only float64.
+and are not checked.
 """
 
 from typing import Any
@@ -37,12 +37,12 @@ def aligned_zeros(size: int) -> Floats:
 
 
 class Lanes(types.Type):  # type: ignore[misc]
-    """numba's type for a vector of `width` floats, which have 64 or 32 `bits` each."""
+    """numba's type for a vector of `width` float64."""
 
-    def __init__(self, width: int, bits: int = 64) -> None:
+    def __init__(self, width: int) -> None:
         self.width = width
-        self.vector = ir.VectorType(ir.DoubleType() if bits == 64 else ir.FloatType(), width)
-        super().__init__(name=f"ovig.Lanes({width}, {bits})")
+        self.vector = ir.VectorType(ir.DoubleType(), width)
+        super().__init__(name=f"ovig.Lanes({width})")
 
 
 @register_model(Lanes)
@@ -87,11 +87,11 @@ def _zeros(_: Any, width: Any) -> Any:
 
 def _load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     """Return the vector of `width` numbers from `offset` on. The width must be a constant."""
-    lanes = Lanes(width.literal_value, array.dtype.bitwidth)
+    lanes = Lanes(width.literal_value)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         first = _address(context, builder, signature, values)
-        return builder.load(builder.bitcast(first, lanes.vector.as_pointer()), align=4)
+        return builder.load(builder.bitcast(first, lanes.vector.as_pointer()), align=8)
 
     return lanes(array, types.intp, width), build
 
@@ -101,7 +101,7 @@ def _store(_: Any, array: Any, offset: Any, lanes: Lanes) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         first = _address(context, builder, signature, values)
-        builder.store(values[2], builder.bitcast(first, lanes.vector.as_pointer()), align=4)
+        builder.store(values[2], builder.bitcast(first, lanes.vector.as_pointer()), align=8)
 
     return types.none(array, types.intp, lanes), build
 
@@ -144,11 +144,6 @@ def _prefetch(_: Any, array: Any, offset: Any) -> Any:
     return types.none(array, types.intp), build
 
 
-def _add(_: Any, a: Lanes, b: Lanes) -> Any:
-    """Return the sum of two vectors of the same type."""
-    return a(a, b), lambda context, builder, signature, values: builder.fadd(*values)
-
-
 def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Return the vector a·b + c. One or two of them may be a plain float."""
     lanes = next(kind for kind in (a, b, c) if isinstance(kind, Lanes))
@@ -177,6 +172,5 @@ peek = intrinsic(_peek)
 peek_scalar = intrinsic(_peek_scalar)
 poke = intrinsic(_poke)
 prefetch = intrinsic(_prefetch)
-add = intrinsic(_add)
 multiply_add = intrinsic(_multiply_add)
 total = intrinsic(_total)

@@ -114,11 +114,11 @@ class OVIGSums(Sum):
         moments, X = self.parts["moments"], rows.table.numbers
         prior, factors = moments.prior, (self._live_factors(), self.published_factors())
         arguments = X, rows.classes, rows.weights, *factors, prior.beta0, prior.v0, self._always
-        row_loop = partial(kernels.test_then_train, *arguments, scores)
         if X.size + _ROW_COST * len(X) < _WORTH_A_THREAD:
-            row_loop()
+            kernels.test_then_train(*arguments, scores)
             moments.learn(rows)
         else:  # The row loop and the moments share no array, so they can run at once.
+            row_loop = partial(kernels.test_then_train, *arguments, scores)
             list(map_threads(operator.call, [row_loop, partial(moments.learn, rows)]))
         return scores
 

@@ -66,7 +66,7 @@ class Experts(Memory):
 
         Return the blended scores, (rows, classes). If `rows.classes` is empty, nothing is learned.
         """
-        evidence = np.hstack([part.score_and_learn(rows) for part in self.parts.values()])
+        evidence = np.concatenate([part.score_and_learn(rows) for part in self.parts.values()], 1)
         return blend_experts(evidence, rows.classes, rows.weights, _START, self.trust, self.doubt)
 
 
