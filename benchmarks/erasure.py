@@ -38,7 +38,7 @@ def learning_ratio(kind: type, X, y) -> list[float]:
 
     runs = []
     with (
-        mock.patch.object(State, "listing", timed(State.listing)),
+        mock.patch.object(State, "ledger_with", timed(State.ledger_with)),
         mock.patch.object(ErasableMoments, "add_rows", timed(ErasableMoments.add_rows)),
         mock.patch.object(Moments, "add_rows", timed(Moments.add_rows, -1)),
     ):

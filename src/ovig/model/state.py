@@ -123,12 +123,16 @@ class State(NamedTuple):
     def with_rows(self, rows: Rows, memory: Memory) -> "State":
         """Return a state that also counts and lists `rows`, given sums that already hold them."""
         counts = self.counts + np.bincount(rows.classes, rows.weights, len(self.counts))
-        ledger = self.ledger
-        if ledger is not None and self.recipe.can_unlearn:
-            ledger = ledger.learned(self.recipe.row_keys(rows, self.schema.labels), rows.weights)
-        elif ledger is not None:  # Rows that can never be unlearned need no keys.
-            ledger = ledger.learned(np.zeros(0, np.int64), np.zeros(0))
+        ledger = self.ledger_with(rows)
         return self._replace(memory=memory, counts=counts, ledger=ledger, predictor=None)
+
+    def ledger_with(self, rows: Rows) -> Ledger | None:
+        """Return the ledger that also lists `rows`, or None if this state keeps no ledger."""
+        if self.ledger is None:
+            return None
+        if not self.recipe.can_unlearn:  # Rows that can never be unlearned need no keys.
+            return self.ledger.learned(np.zeros(0, np.int64), np.zeros(0))
+        return self.ledger.learned(self.recipe.row_keys(rows, self.schema.labels), rows.weights)
 
     def sums(self) -> Memory:
         """Return what the predictor is solved from: the sums, with any model-labelled rows."""
