@@ -14,6 +14,9 @@ from ovig.sums.cells import GRIDS, CellCounts, grids_of
 
 # A grid's agreement is judged as if this many more rows had shown nothing.
 _DOUBT_ROWS = 20.0
+# The logarithm of a grid's weight is linear in its gain in agreement over the waves, with a steeper
+# slope where that gain is negative.
+_LOG_TRUST, _GAIN_SLOPE, _EXTRA_LOSS_SLOPE = 1.7, 2.2, 1.4
 
 
 class CellHead(Storable):
@@ -48,7 +51,8 @@ class CellHead(Storable):
         rows, agreeing, others = self._agreement
         gain = np.clip((agreeing - rows * (1 - loss)) / (rows + _DOUBT_ROWS) / loss, -3, 1)
         crowd = (others + 1) / (rows + 1)
-        trust: Floats = np.exp(1.7 + 2.2 * gain + 1.4 * np.minimum(gain, 0)) / np.sqrt(crowd + 0.1)
+        log_trust = _LOG_TRUST + _GAIN_SLOPE * gain + _EXTRA_LOSS_SLOPE * np.minimum(gain, 0)
+        trust: Floats = np.exp(log_trust) / np.sqrt(crowd + 0.1)
         used = ~self._grids.taken[left_out] if left_out != NO_COLUMN else np.ones(GRIDS, bool)
         trust *= used * rows / (rows + _DOUBT_ROWS) / max(used.sum(), 1)
         return trust
