@@ -75,7 +75,9 @@ class Encoder:
     def _find(self) -> tuple[tuple[Path, Path], str | None]:
         """Return the paths of the weights and the tokenizer, and their folder if it is local.
 
-        A folder called `name` comes first, then the remembered `folder`, and then Hugging Face.
+        A folder called `name` is tried first, and then the remembered `folder`. Hugging Face is
+        used only if no folder is remembered and `name` can be a repository's name. Otherwise this
+        raises `OvigError`.
         """
         for place in filter(None, (self.name, self.folder)):
             with suppress(OSError, RuntimeError):  # The name is too long, or its ~user is unknown.

@@ -146,7 +146,10 @@ class Dense:
         return relative_differences(array, other, scale)
 
     def saved(self, name: str, array: Any, lengths: Lengths) -> Arrays:
-        """Return `{name: array}` for the model file, with only the lower triangle if `half`."""
+        """Return `{name: array}` for the model file, with only the lower triangle if `half`.
+
+        `half` is set for symmetric or triangular matrices. `lengths` is not used.
+        """
         return {name: pack(array) if self.half else array}
 
     def restored(self, name: str, saved: Arrays, lengths: Lengths) -> Any:

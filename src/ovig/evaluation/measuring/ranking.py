@@ -70,9 +70,11 @@ class Ranking(NamedTuple):
     false: Digest = Digest()
 
     def with_rows(self, chances: Floats, truth: Flags, step: float | None) -> "Ranking":
-        """Return the ranking with more rows. With a `step` it is thinned, and otherwise exact.
+        """Return a new ranking that also has these rows.
 
         `chances` has each row's probability of the event, and `truth` says whether it came true.
+        With a `step` of None, every probability is kept. Otherwise neighbouring ones are merged, so
+        that each stands for about the fraction `step` of the rows between it and the nearer end.
         """
         digests = []
         for held, values in zip(self, (chances[truth], chances[~truth]), strict=True):
