@@ -10,7 +10,12 @@ from ovig.serving.records import Features, Notation
 
 
 class Change(NamedTuple):
-    """Everything that it takes to make a change again after a crash."""
+    """One batch of rows that was learned or unlearned, as logged for replay after a crash.
+
+    `xs` has the rows' features, and `notation` says how their cells are written. `time` is a Unix
+    time. `served` and `tested` are the grades that the batch added to the two kinds of
+    `Scoreboard.measures`.
+    """
 
     unlearn: bool
     notation: Notation

@@ -18,7 +18,11 @@ SWEEP_SECONDS = 1.0
 
 
 class Checkpoints:
-    """Saves a model after so many rows, or so many seconds after the first row that is unsaved."""
+    """Saves a model after so many rows, or so many seconds after the first row that is unsaved.
+
+    `policy` gives both limits. If there is a `store`, each save also writes the scoreboard `board`
+    to it, and drops the logged changes that the model file then holds.
+    """
 
     def __init__(
         self, model: Model, path: Location, policy: Policy, store: Store | None, board: Scoreboard
@@ -97,7 +101,10 @@ class Checkpoints:
             warn_of(error, "will try again")
 
     def sweep(self) -> None:
-        """Expire old rows and wipe deleted ones. If the disk allows neither, a later call will."""
+        """Delete the store's expired rows, and wipe what has been deleted from its files.
+
+        A failure of the disk is not raised, since a later call tries again.
+        """
         self._swept = time.monotonic()
         try:
             if self._store:

@@ -47,11 +47,12 @@ class _Reading:
 
 
 class Decoder:
-    """Decodes JSON objects for a model, in one thread at a time.
+    """Decodes JSON objects into records for a model. Use it in one thread at a time.
 
     Call `flatten` on each object, `begin` once for those that are to be read as one file, and then
-    `record` on each. With `ids`, the first key that the options keep is the row's ID. A pipe must
-    begin with some of the model's columns, as a file must, but `requests` need not.
+    `record` on each. With `ids`, the first column in `options.keep` holds the row's ID. `requests`
+    is True for HTTP requests, which may lack all the model's columns. A pipe must begin with some
+    of them, as a file must.
     """
 
     def __init__(
@@ -65,7 +66,7 @@ class Decoder:
         self.follow(schema)
 
     def follow(self, schema: Schema) -> None:
-        """Take up the model's present columns. This is for a pipe, whose roles stay as they are."""
+        """Switch to a newer schema of the model, without changing the roles that `begin` gave."""
         self.schema = schema
         self._titles = {name_key(name): name for name in schema.order}
         self._columns = {*schema.order}
@@ -74,10 +75,11 @@ class Decoder:
         """The length of each vector whose items are among the model's columns."""
 
     def flatten(self, row: Json, lengths: dict[str, int], place: str) -> Features:
-        """Return an object with a key for each field of its objects and each item of its vectors.
+        """Return the object with a key for each nested field and each item of a vector.
 
-        `lengths` starts as a copy of the attribute, and gains each new vector's. Raise `DataError`
-        at `place` for a vector of another length, or for an ID that is nested or infinite.
+        `lengths` maps each vector's name to its length. Pass a copy of `self.lengths`, since new
+        vectors are added to it. A vector of another length, or an ID that is nested or infinite,
+        raises a `DataError` that begins with `place`, such as "rows[3]".
         """
         flat = flatten_record(row, lengths)
         if isinstance(flat, str):
@@ -132,7 +134,10 @@ class Decoder:
         return Notation(input_conventions(options, None), noted, tuple(_split(options.categorical)))
 
     def _new_reading(self, keys: Keys, guess_target: bool) -> _Reading:
-        """Return the roles of the columns of rows whose first has these keys."""
+        """Return the options and column roles for input whose first row has these `keys`.
+
+        `guess_target` is as for `begin`.
+        """
         schema, target = self.schema, named_target(self._options, self.schema)
         names = self._names(keys, target)
         options = self._by_name(names, target, guess_target)
@@ -198,7 +203,10 @@ class Decoder:
         return names
 
     def _plan(self, keys: Keys) -> tuple[CellPlaces, str | None]:
-        """Return where the cells stand in a row that has these keys, and any warning for it."""
+        """Return the positions of the cells in a row that has these keys, and a warning or None.
+
+        The warning is for a feature or target that holds an object or a vector in this row.
+        """
         roles, plans = self._reading.roles, self._reading.plans
         if plan := plans.get(keys):
             return plan
@@ -228,7 +236,10 @@ def named_target(options: Options, schema: Schema) -> str | None:
 
 
 def encodable(text: str) -> str:
-    """Return JSON with no escape for half an emoji, which could be neither hashed nor printed."""
+    """Return JSON text in which no escape stands for an unpaired Unicode surrogate.
+
+    A string with such a surrogate could be neither hashed nor printed.
+    """
     if "\\u" not in text:
         return text
     return without_lone_surrogates(Chunk(text.encode(), 0, 1)).data.decode()

@@ -86,10 +86,10 @@ def erase(
 
 
 def scrub(store: Store, model: Model, keys: Ints) -> None:
-    """Delete from the store whatever tells of rows that have been erased from the model.
+    """Delete from the store everything that could reveal rows which were erased from the model.
 
-    `keys` are the distinct row keys that may have been erased. The IDs of those that the model
-    still lists stay.
+    `keys` are the sorted, distinct keys of the rows that may have been erased. An ID is kept if the
+    model's ledger still lists its row, and its label is still a class.
     """
     lost_labels = [label for label in store.labels() if not is_class(model, label)]
     store.scrub(keys[model.ledger.weights_of(keys) == 0], lost_labels, model.labels)
@@ -103,7 +103,12 @@ def is_class(model: Model, label: Label) -> bool:
 
 
 def _learned_among(store: Store, records: Sequence[Record], place: Place) -> list[int]:
-    """Return the indices of the records that are to leave the model. One with an ID leaves once."""
+    """Return the indices of the records that are to be unlearned from the model.
+
+    A record that still waits for its label is left out, as is one that repeats an earlier record
+    with the same ID. Raise `DataError` for one that lacks its features or label, or whose ID was
+    learned with another label.
+    """
     seen, chosen = dict[str | None, Record](), []
     for at, record in enumerate(records):
         known = store.find(record.id) if record.id else None

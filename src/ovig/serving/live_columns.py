@@ -16,7 +16,7 @@ from ovig.tables.schema import Schema
 
 
 def with_id(options: Options, id_name: str | None, schema: Schema) -> Options:
-    """Return the options with the column of IDs as the first that is kept.
+    """Return the options with the ID column `id_name` first in `keep`, unless that is None.
 
     Unless the model has it as a feature, it is also ignored, so it is never taken for the target.
     """
@@ -87,7 +87,11 @@ class CellPlaces:
     def __init__(
         self, names: Sequence[str], roles: Roles, kept: Sequence[int | None], ids: bool
     ) -> None:
-        """`kept` has each kept column's place, or None. With `ids`, the first is the ID's."""
+        """Find the positions among `names`, which are the row's columns in order.
+
+        `kept` has the position of each column that is copied into the answer, or None if the row
+        lacks it. With `ids`, the first of those columns holds the row's ID.
+        """
         self.kept, self._ids = kept, ids
         self.target = names.index(roles.target) if roles.target in names else None
         self.features = {roles.features[n]: at for at, n in enumerate(names) if n in roles.features}

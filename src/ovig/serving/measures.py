@@ -104,7 +104,12 @@ class Measures:
         return _rates(_tally([*self._recent]))
 
     def summary(self) -> Json:
-        """Return the rates in all, in the window and by stretch, and the window's confusion."""
+        """Return the measures as JSON values, under four keys.
+
+        "total" has the number of rows, the error, the baseline's error and the log loss. "recent"
+        has the same for the window, and "history" for each stretch of rows. "confusion" has a
+        [label, prediction, rows] triple for each pair that occurs in the window.
+        """
         stretches = [*self._stretches]
         confusion = Counter((label, answer) for label, answer, _, _ in [*self._recent])
         return {

@@ -68,7 +68,10 @@ class Answer(NamedTuple):
     def for_rows(
         cls, prediction: Prediction, chosen: list[int], previous: Label | None
     ) -> list[Self]:
-        """Return an answer for each row of a prediction, given each row's `chosen` class number."""
+        """Return an answer for each row of a prediction, given each row's `chosen` class number.
+
+        `previous` is the latest label so far, which every answer records as the baseline's.
+        """
         labels = prediction.labels
         return [
             cls(None if k == ABSTAIN else labels[k], previous, labels, logs.tobytes())
@@ -152,7 +155,7 @@ class Notation:
         return replace(Table.of(len(xs), cells, order), conventions=conventions)
 
     def row_by_row(self, model: Model) -> RowByRow:
-        """Return a driver that gives rows in this notation to a model."""
+        """Return a `RowByRow` that converts rows in this notation for the model."""
         return RowByRow(model, self.table, self.source)
 
     def to_json(self) -> list[Any]:

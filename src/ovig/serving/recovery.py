@@ -51,7 +51,11 @@ def open_service(model: Model, path: Location, policy: Policy) -> Iterator[Servi
 
 
 def _recover(service: Service, store: Store, path: Location) -> None:
-    """Apply the log, follow any erasure by another program, and bind the store to the file."""
+    """Replay the logged changes, and record in the store which model file it belongs to.
+
+    If another program has erased rows from the file, their traces are deleted from the store. Raise
+    `ModelFileError` if the log belongs to another model.
+    """
     model, checkpoints = service.model, service.checkpoints
     checksum, changes_in_file = file_checksum(path), model.position.changes
     # A warning may quote a cell, and has already been given to whoever sent the row.

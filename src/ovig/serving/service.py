@@ -76,7 +76,11 @@ class Service:
                     self.board.recent_answers.keep(record.fingerprint, answer)
 
     def safe_to_keep(self, answers: Sequence[Answer], by: Model) -> Sequence[Answer]:
-        """Return the answers, without probabilities if their model still held erased rows."""
+        """Return answers that may be stored, given the copy of the model `by` which they were made.
+
+        If that copy is older than the latest erasure, they are reduced by `Answer.after_erasure`.
+        Otherwise they are returned as they are.
+        """
         if by.position.changes >= self.erased_at:
             return answers
         return [answer.after_erasure(self.model.labels) for answer in answers]
@@ -90,11 +94,14 @@ class Service:
         place: Place = this_row,
         on_commit: OnCommit = lambda _: None,
     ) -> Pairing:
-        """Learn labelled records, each ID once, and grade their answers.
+        """Learn labelled records, each ID only once, and return what became of each.
 
-        `rows` drives the model in this `notation`. `fresh` is empty, or has an answer made just now
-        for each record, which is graded if the row was not served one earlier. If a record is bad
-        or the change cannot be logged, the error is raised and nothing changes.
+        `rows` converts the records, whose cells are written in `notation`. Each is graded by the
+        answer that it was served earlier, or else by its entry in `fresh`, which is empty or has an
+        answer made just now for each record. `place` names a record by its index, for errors.
+        `on_commit` is given the counts inside the store's transaction, if there is one.
+
+        If a record is bad or the change cannot be logged, the error is raised and nothing changes.
         """
         model, board = self.model, self.board
         with model.lock:

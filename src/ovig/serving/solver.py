@@ -112,9 +112,10 @@ class Solver:
         return model.is_solve_due() or not (current.has_rows and reads_alike)
 
     def changed(self, *, urgent: bool = False) -> None:
-        """After a change, start a solve if one is due or `urgent`, and wait a little for it.
+        """After a change, start a solve if one is due or `urgent`, and wait briefly for it.
 
-        There is no wait if a slow solve is under way, and no limit to it for a model's first.
+        It does not wait if a slow solve is already under way. While `current` has no rows, it waits
+        for as long as the solve takes.
         """
         if urgent or self._is_due():
             began = self._began or time.monotonic()
@@ -122,7 +123,11 @@ class Solver:
             self.catch_up(seconds if self.current.has_rows else None)
 
     def catch_up(self, seconds: float | None = None) -> Model:
-        """Return `current` once it has every change so far, or else after `seconds`."""
+        """Ask for a solve of every change so far, wait for it, and return `current`.
+
+        The wait lasts at most `seconds`, or has no limit if that is None. The result may lack some
+        changes if the time ran out, the solve failed or `release` was called.
+        """
         with self._swapped:
             self._wanted = wanted = max(self._wanted, self._model.position.changes)
             self.wake.set()
@@ -137,7 +142,11 @@ class Solver:
 
 
 class Replica:
-    """Keeps `current`, a solved model from a file that another process may replace."""
+    """Keeps `current`, a solved model from a file that another process may replace.
+
+    `load` reads the model at `path`. It is called once at first, and again by `step` whenever the
+    file has changed.
+    """
 
     def __init__(self, path: Location, load: Callable[[], Model]) -> None:
         self._path, self._load = Path(path), load

@@ -262,7 +262,7 @@ class Store:
         run_many("REPLACE INTO rows (id, time, label, key) VALUES (?, ?, ?, ?)", rows)
 
     def count_ids(self, keys: Ints) -> Counter[int]:
-        """Return, for each of these row keys, how many IDs have had a label for such a row."""
+        """Return, for each of these row keys, how many stored IDs were learned with it."""
         query = "SELECT key FROM rows WHERE key IN (SELECT value FROM json_each(?))"
         with self._locked():
             return Counter(key for (key,) in self._db.execute(query, [json.dumps(keys.tolist())]))
@@ -313,7 +313,11 @@ class Store:
         return StoredReply(found[0], found[1], json.loads(found[2])) if found else None
 
     def keep_reply(self, key: str, stored: StoredReply, *, is_erasure: bool) -> None:
-        """Keep a request's reply. The checksum of an erasure stays in memory."""
+        """Store a request's reply under its Idempotency-Key, `key`.
+
+        With `is_erasure`, the request's checksum is kept only in memory, since it could confirm a
+        guess at an erased row.
+        """
         checksum, shape, reply = stored
         if is_erasure:
             self._run("REPLACE INTO requests VALUES (?, ?)", _hashed(key), checksum)

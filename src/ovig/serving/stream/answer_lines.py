@@ -38,7 +38,12 @@ class StreamAnswers:
             self._template = ",".join(["%s"] * len(self._names)) + "\n"
 
     def begin(self, json: bool, header: bool, kept_names: Sequence[str]) -> None:
-        """Take up the input's format. A CSV header is written only if the input has a `header`."""
+        """Set the output's format and columns, once the input's first line has been read.
+
+        `json` and `header` say whether the input is JSON Lines and whether it has a header. JSON
+        input gets JSON answers, and a CSV header is written only if the input has one. `kept_names`
+        are the input's columns that are copied into each answer.
+        """
         self._json |= json
         self._lay_out(kept_names)
         if header and not self._json:
@@ -68,7 +73,11 @@ class StreamAnswers:
         self._lines += map(self._template.__mod__, zip(*columns, strict=True))
 
     def add_none(self, row: int, error: str | None, kept: Sequence[Cell]) -> None:
-        """Add a line with no prediction, for a row that was refused or came before any label."""
+        """Add a line with no prediction, for a row that was refused or came before any label.
+
+        `row` is the row's number, `error` is the reason for a refusal, and `kept` has the cells to
+        copy from the input.
+        """
         blanks = [None] * (len(self._names) - len(kept) - 2)
         values = [*kept, *blanks, row, error]
         self._lines.append(self._template % tuple(map(self._cell, values)))

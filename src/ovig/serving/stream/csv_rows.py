@@ -22,10 +22,11 @@ _MULTILINE = Option("multiline", True, "if cells have line breaks")
 
 
 class DelimitedParser(LineParser):
-    """Reads lines that are laid out like the `first`. With `ids`, the first kept column is the ID.
+    """Parses lines of CSV into records. The line `first` shows the delimiter and the columns.
 
-    The constructor raises `HeaderError` for a header that will not do, and `DataError` for a bad
-    first row, after which the next line can be tried.
+    With `ids`, the first column in `options.keep` holds the row's ID. The constructor raises
+    `HeaderError` for a header that cannot be used, and `DataError` for a bad first row, after which
+    the next line can be tried.
     """
 
     def __init__(self, model: Model, options: Options, first: str, ids: bool) -> None:
@@ -128,7 +129,10 @@ class DelimitedParser(LineParser):
         return fingerprint(self._places.x(self._cells))
 
     def salvage(self, text: str) -> list[Cell]:
-        """Return the kept cells. The last is counted from the end, in case of a cell too many."""
+        """Return the cells to copy into the answer to a line that `parse` refused.
+
+        The table's last column is taken from the end of the line, in case it has a cell too many.
+        """
         cells = split_line(text, self._delimiter)
         cells = text.split(self._delimiter.strip(" ") or None) if isinstance(cells, str) else cells
         places = (-1 if at == len(self._names) - 1 else at for at in self._places.kept)

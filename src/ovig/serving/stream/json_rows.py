@@ -19,10 +19,11 @@ _PAIR = re.compile(r'"[^"\\]{1,200}"\s*:\s*(?:"(?:[^"\\]|\\.){0,200}"|-?[0-9.]+(
 
 
 class JsonParser(LineParser):
-    """Gives each line to a `Decoder`. With `ids`, the first kept key is the row's ID.
+    """Parses JSON Lines into records, by giving each line to a `Decoder`.
 
-    The first line gives the keys their roles. If no target is known, each line does so afresh, and
-    guesses the target, until one of them has been learned.
+    With `ids`, the first column in `options.keep` holds the row's ID. The first line decides which
+    keys are the target, the features and the ignored columns. If no target is known, each line
+    decides that afresh, and guesses the target, until one of them has been learned.
     """
 
     def __init__(self, model: Model, options: Options, ids: bool) -> None:
@@ -50,7 +51,11 @@ class JsonParser(LineParser):
         self._decoder.follow(self._model.schema)
 
     def salvage(self, text: str) -> list[Cell]:
-        """Return the kept cells. If the line is not JSON, each is its key's first plain value."""
+        """Return the cells to copy into the answer to a line that `parse` refused.
+
+        If the line is not valid JSON, each cell is the first string or number that follows its key.
+        A cell that cannot be found is None.
+        """
         text = encodable(text[:_SALVAGED_CHARACTERS])
         row = parse_record(text)
         if isinstance(row, str):

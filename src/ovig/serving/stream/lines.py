@@ -78,7 +78,10 @@ class LineAnswerer:
         return not parser.has_header
 
     def use(self, model: Model) -> LineParser:
-        """Read and answer the lines from now on with this model. An error changes nothing."""
+        """Read and answer later lines with this model, and return the new parser for them.
+
+        If the stream's first line does not suit the model, it raises and changes nothing.
+        """
         options, first, ids = self._options, self._first_line, self._service.policy.ids
         guess = "jsonl" if first.lstrip().startswith("{") and not options.delimiter else "csv"
         if (options.format or guess) == "jsonl":
@@ -99,9 +102,11 @@ class LineAnswerer:
             raise DataError(f"this is not {self._encoding} text", Option("encoding")) from None
 
     def answer(self, first_row: int, lines: list[bytes], until: float) -> int:
-        """Answer lines from the first on, and return how many were answered.
+        """Answer the lines in order, learn those with labels, and return how many were answered.
 
-        That is all of them, unless `time.monotonic` passes `until`, and it is at least one.
+        `first_row` is the row number of `lines[0]`. It may stop early once `time.monotonic()` has
+        passed `until`, but always answers at least one line. If `start` could not tell the format,
+        it only refuses the first line.
         """
         parser, board, row = self.parser, self._service.board, first_row
         if parser is None:
@@ -206,7 +211,10 @@ class LineAnswerer:
         return Answer.for_rows(prediction, chosen.tolist(), previous)[0], probabilities
 
     def _grade_without_learning(self, record: Record, text: str, fresh: Answer) -> None:
-        """Grade a row whose label is `text`, as a replica does."""
+        """Grade a row whose label is `text`, in a read-only stream.
+
+        The answer that the row was served earlier is graded if there is one, and otherwise `fresh`.
+        """
         if not record.x:
             raise DataError("a read-only stream takes no label for an earlier row")
         board, label = self._service.board, match_labels(self._model.labels, [text])[0]

@@ -50,7 +50,7 @@ class LineParser(ABC):
 
     @abstractmethod
     def _follow_model(self) -> None:
-        """Take up the columns that the model has gained."""
+        """Update the parser for the columns that the model has gained."""
 
     def fingerprint(self, record: Record) -> int:
         """Return the fingerprint of the record that `parse` has just given."""
@@ -105,7 +105,10 @@ class LineParser(ABC):
         self._announced = message
 
     def note_learned(self, before: Schema) -> None:
-        """Log and take up the columns that a learned row has added to the schema `before` it."""
+        """Log the columns that a learned row has added, and update the parser for them.
+
+        `before` is the model's schema from before that row.
+        """
         schema, chosen = self._model.schema, {*map(name_key, self.notation.categorical)}
         new: dict[str, list[str]] = {}
         for name, kind in schema.columns.kinds.items():

@@ -29,7 +29,8 @@ class Pipe:
     """Reads lines from the file descriptor `source`, and writes to `sink`. `open_pipe` makes one.
 
     A signal makes `alarm` readable, which ends any wait. Nothing is read ahead, so a stop loses no
-    whole line that was read.
+    whole line that was read. With `multiline`, a CSV row continues over further lines while a quote
+    is open.
     """
 
     def __init__(self, source: int, sink: int, alarm: int, multiline: bool) -> None:
@@ -52,13 +53,13 @@ class Pipe:
         return not (self.ended or self.signal or self.error)
 
     def note_signal(self, number: int, _: object) -> None:
-        """Handle a signal that says stop, by starting the time of grace."""
+        """Record the first signal to stop, and start the grace period for finishing the work."""
         if not self.signal:
             self.signal = number
             signal.setitimer(signal.ITIMER_REAL, _GRACE_SECONDS)
 
     def note_time(self, *_: object) -> None:
-        """Handle the end of the time of grace."""
+        """Handle the end of the grace period, by raising `Overdue` in an `interruptible` block."""
         self._overdue = True
         if self._working:
             raise Overdue

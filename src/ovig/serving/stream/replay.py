@@ -13,9 +13,11 @@ def advance(model: Model, lines: list[bytes]) -> None:
 
 
 class Replay:
-    """Passes over the rows that the model has taken in, in input that starts at `first_row`.
+    """Skips the rows that the model has already read, when its input is sent again.
 
-    If `first_row` is None, the input is all new, and nothing is passed over.
+    `first_row` is the number, counted from 1, of the row with which this input starts. If it is
+    None, the input is all new, and nothing is skipped. Raise `SettingError` if starting there would
+    leave rows out.
     """
 
     def __init__(self, model: Model, first_row: int | None) -> None:
@@ -30,7 +32,10 @@ class Replay:
             )
 
     def skip(self, lines: list[bytes]) -> list[bytes]:
-        """Return the new lines. Raise `DataError` if the last old one is not the model's."""
+        """Return those of the next lines that the model has not read before.
+
+        Raise `DataError` if the last line to be skipped differs from the last that the model read.
+        """
         old, new = lines[: self._left], lines[self._left :]
         self._left -= len(old)
         if old and not self._left and self._last_checksum not in (None, _checksum(old[-1])):

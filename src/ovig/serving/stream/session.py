@@ -19,7 +19,10 @@ _SLICE_SECONDS = 0.1
 
 
 class Session:
-    """One run of a model over one input. With a `replica`, the model is whichever that has."""
+    """One run of `ovig stream` over one input.
+
+    `replica` is given for a read-only stream, which then answers from its latest model.
+    """
 
     def __init__(
         self,

@@ -47,9 +47,10 @@ class Answerer:
         return Question(asked, row_records(self._decoder, asked.rows, guess_target=False))
 
     def table(self, records: Sequence[Record], *, one_request: bool = True) -> Table | None:
-        """Return the rows with the model's columns, or None if the model cannot answer yet.
+        """Return the rows with the model's columns, or None if there are none or it cannot answer.
 
-        The rows of several requests also give None if one of them could change how another is read.
+        Pass `one_request=False` for the rows of several requests together. The result is then also
+        None if one of them could change how another is read.
         """
         if not (records and self._rows.ready):
             return None
@@ -66,7 +67,11 @@ class Answerer:
         return self._rows.fast_table(xs)
 
     def answers(self, table: Table | None, count: int, previous: Label | None) -> list[Answer]:
-        """Return the answers to a table of `count` rows. If there is none, they predict nothing."""
+        """Return an answer for each of the `count` rows of `table`.
+
+        If `table` is None, the answers have no prediction. `previous` is the latest label so far,
+        which every answer records as the baseline's.
+        """
         if table is None:
             return [Answer(None, previous)] * count
         solved = self._solved

@@ -45,7 +45,10 @@ class RequestError(OvigError):
 
 
 def parse_body(kind: type[B], body: bytes) -> B:
-    """Return a body as a model of the contract, or raise an error that quotes none of its cells."""
+    """Parse a JSON body, and return it validated as the pydantic model `kind`.
+
+    A bad body raises `DataError` or `RequestError`, whose message quotes none of its cells.
+    """
     try:
         found = _from_json(encodable(body.decode().removeprefix("\ufeff")))
         checked = kind.model_validate(found)
@@ -94,7 +97,10 @@ def _is_too_deep(row: Json) -> bool:
 
 
 def check_cells(rows: int, width: int) -> None:
-    """Refuse several rows whose table, of columns or of classes, would have too many cells."""
+    """Raise `RequestError` if `rows` times `width` is over the limit. One row always passes.
+
+    `width` is the number of columns, or of classes.
+    """
     if rows > 1 and rows * width > MAX_CELLS:
         raise RequestError(
             413,
@@ -115,7 +121,10 @@ def in_labels(at: int) -> str:
 
 
 def row_records(decoder: Decoder, rows: Sequence[Json], *, guess_target: bool) -> list[Record]:
-    """Decode the rows of one request. Afterwards the decoder has their notation."""
+    """Return a record for each row of one request. `guess_target` is as for `Decoder.begin`.
+
+    Afterwards, `decoder.notation` describes these rows.
+    """
     flat_rows, lengths, keys = [], decoder.lengths.copy(), set[str]()
     known = len(decoder.schema.order)
     for at, row in enumerate(rows):

@@ -27,7 +27,10 @@ _MOST_COLUMNS_SHOWN = 200
 
 
 class Server:
-    """Predicts from a solved copy of a service's model, or from a `replica` if it is read-only."""
+    """Predicts from a solved copy of a service's model, or from a `replica` if it is read-only.
+
+    `options` say how to read the rows of requests, and `id_name` is the column of IDs, if any.
+    """
 
     def __init__(
         self, service: Service, replica: Replica | None, options: Options, id_name: str | None
@@ -99,7 +102,11 @@ class Server:
         return not (slow or (self.service.policy.ids and store and store.busy))
 
     def predict(self, *bodies: bytes) -> list[Json]:
-        """Return the reply to each body, or no reply if several cannot be answered together."""
+        """Return the reply to each body of a request to /predict, and keep the answers for grading.
+
+        If several bodies cannot be answered together, the list is empty, and the caller must pass
+        each alone.
+        """
         answerer, service = self.answerer(), self.service
         questions = [*map(answerer.question, bodies)]
         records = [record for question in questions for record in question.records]

@@ -44,9 +44,11 @@ class Writer:
         self._decoder: Decoder | None = None
 
     def change(self, route: str, body: bytes, key: str | None) -> tuple[Json, bool]:
-        """Return the reply to a request, and whether an earlier one with its `key` had that reply.
+        """Apply a request, and return its reply and whether that is a stored one being repeated.
 
-        `route` is "learn", "labels" or "unlearn".
+        `route` is "learn", "labels" or "unlearn", and `key` is the request's Idempotency-Key, if it
+        has one. A retry with the same key changes nothing and gets the stored reply. A different
+        request with that key raises `DataError`.
         """
         service, store, solver = self._service, self._service.store, self._server.solver
         if store is None or solver is None:
