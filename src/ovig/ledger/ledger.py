@@ -76,7 +76,7 @@ class Ledger(NamedTuple):
         return self._replace(sources=tuple(sources), loose=RowList())
 
     def learned(self, keys: Ints, weights: Floats) -> "Ledger":
-        """Return the ledger with these rows added to its loose rows."""
+        """Return the ledger with more `loose` rows, given the key and the weight of each."""
         ledger, start = self._replace(revised=self.revised or self.reopened), 0
         while start < len(keys):
             # A small room is soon outgrown, and from then on few of the keys need sorting.
@@ -108,7 +108,10 @@ class Ledger(NamedTuple):
         return self._replace(sources=tuple(sources), loose=self.loose.trimmed(size))
 
     def with_sources(self, more: Iterable[Source]) -> "Ledger":
-        """Return the ledger with more sources. Past the limit, the oldest merge, nameless."""
+        """Return the ledger with more sources.
+
+        Beyond `limits.MAX_SOURCES`, the oldest sources are merged into one that has no name.
+        """
         sources = (*self.sources, *more)
         if (extra := len(sources) - limits.MAX_SOURCES) > 0:
             oldest = reduce(RowList.joined, (source.rows for source in sources[:extra]))
@@ -139,10 +142,12 @@ class Ledger(NamedTuple):
         return min(source.rows.limit for source in self._slots)
 
     def without(self, parts: Sequence[Source], erased: int = 0) -> Removal:
-        """Take out the rows of `parts`, which have themselves lost `erased` rows to erasures.
+        """Return a `Removal` with the ledger that is left once the rows of `parts` are taken out.
 
         A part that is one of the ledger's own sources removes that whole source. The rows of the
-        other parts are looked up one by one, and count as erased.
+        other parts are looked up one by one, and count as erased. `erased` is the number of rows
+        that had been erased from the parts themselves, by which their sizes may differ from those
+        of the ledger's sources.
         """
         held, single_rows = list(self.trimmed()._slots), RowList()
         for part in parts:
@@ -183,7 +188,10 @@ class Ledger(NamedTuple):
 
     @classmethod
     def restored(cls, room: int, fields: dict[str, Any], arrays: Arrays) -> "Ledger":
-        """Rebuild a ledger from what `saved` returned. Raise `ValueError` if that is damaged."""
+        """Rebuild a ledger from what `saved` returned. Raise `ValueError` if that is damaged.
+
+        `room` is the most distinct rows that it is to list in full, which is not saved.
+        """
         slots = [*fields["sources"], fields["loose"]]
         *cuts, total = np.cumsum([int(slot["listed"]) for slot in slots])
         steps = np.split(arrays["steps"].astype(np.int64).reshape(total), cuts)
@@ -223,7 +231,10 @@ def holders_first(keys: Ints, sources: Sequence[Source]) -> list[int]:
 
 
 def _without_rows(held: Sequence[Source], rows: RowList) -> tuple[list[Source], Ints, float]:
-    """Return the sources without the rows, and `absent` and `unchecked` as in a `Removal`."""
+    """Take `rows` out of the `held` sources, and return (sources, absent, unchecked).
+
+    The sources keep their positions. The other two results are as in `Removal`.
+    """
     # If `rows` is only a sample, the rest of them cannot be found here, and must not stay listed.
     # So unless a source that could hold them is sampled as thinly, every source becomes so.
     if all(source.rows.level < rows.level for source in held):

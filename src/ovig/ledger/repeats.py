@@ -183,7 +183,7 @@ def _agree_too_well(a: Floats, b: Floats) -> bool:
     """Return whether two tables' counts of each row are 8 times closer than two samples' would be.
 
     This finds a table that has grown a little, even if it has so few distinct rows that every day
-    has them all.
+    has them all. `a` and `b` are the tables' counts of each distinct row.
     """
     expected = math.sqrt(2 / math.pi) * np.sqrt(a + b).sum()
     return len(a) >= _FEWEST_DISTINCT_ROWS and bool(np.abs(a - b).sum() <= expected / 8)

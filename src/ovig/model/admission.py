@@ -38,7 +38,8 @@ def admit(
 
     The rows then have the schema's columns and class numbers, and those of weight 0 are left out.
     `declare` names further classes to make room for. If nothing is new, `schema` itself is
-    returned. Bad rows raise `DataError`.
+    returned. Bad rows raise `DataError`. `weights` is one weight for each row, one number for them
+    all, or None for weights of 1.
     """
     check_labels(table, labels)
     if weights is None:
@@ -201,7 +202,10 @@ def checked_weights(table: Table, weights: ArrayLike) -> Floats:
 
 
 def check_size(model: str, memory: Memory, layout: Layout) -> None:
-    """Refuse a layout at which the memory would be past the limits, before it is allocated."""
+    """Raise `DataError` if the sums would be too large with the classes and columns of `layout`.
+
+    Call it before allocating them. `model` is the name that the error gives the model.
+    """
     classes, columns = layout.classes, layout.columns
     if classes > limits.MAX_CLASSES:
         raise DataError(

@@ -78,8 +78,8 @@ def _ledger_as_in(one: State, other: State) -> Ledger:
 def subtracted(one: State, other: State) -> State:
     """Return the state of the rows of `one` that are not in `other`.
 
-    It raises `DataError` if `one` lacks some of those rows, or if the result would not be a
-    refit's.
+    It raises `DataError` if `one` lacks some of those rows, or if the result would differ from a
+    model that had learned only the remaining rows.
     """
     # Models of different kinds are refused as such, before their rows are compared.
     _shared_recipe(one.recipe, other.recipe)
@@ -150,7 +150,11 @@ def without_sums(one: State, other: State, ledger: Ledger) -> State:
 
 
 def _counts_left(rest: State, taken: State) -> tuple[Floats, Floats]:
-    """Return each class's weight after the subtraction, and the rounding error it may have."""
+    """Return each class's weight in `rest` less that in `taken`, and its possible rounding error.
+
+    Raise `DataError` if `taken` has more of a class, and `PrecisionError` if the error is too
+    large.
+    """
     held, less = rest.counts, taken.counts
     inexact = (less > 0) & ((held % 1 + less % 1 > 0) | (held > _LARGEST_EXACT))
     error = np.hypot(np.hypot(rest.rounding, taken.rounding), _ROUNDING * held * inexact)

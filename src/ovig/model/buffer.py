@@ -84,7 +84,10 @@ class RowBuffer:
         return wider
 
     def first(self, length: int) -> "RowBuffer":
-        """Return a new buffer with the first `length` entries. No later one may be `counted`."""
+        """Return a new buffer with only the first `length` entries.
+
+        The class weights in `counted` must not yet include any later entry.
+        """
         shorter = copy.copy(self)
         shorter.entries, shorter._working_copy = self.entries[:length], None
         return shorter

@@ -36,9 +36,10 @@ class Decision:
     def prediction(
         self, scores: Floats, labels: list[Label], counts: Floats, weights: Floats
     ) -> "Prediction":
-        """Turn a predictor's scores, which may be overwritten, into log probabilities.
+        """Return the `Prediction` for a predictor's scores, which may be overwritten.
 
-        `counts` shows which classes have rows, and `weights` is what each has in the scores.
+        `counts` has each class's total weight, and only shows which classes have rows. `weights`
+        has the class weights that the scores already reflect, which `priors` replace if set.
         """
         logs = np.ascontiguousarray(self.reweigh(scores, labels, weights))
         normalise(logs)

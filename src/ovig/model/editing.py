@@ -39,9 +39,13 @@ def edit(
 ) -> Model:
     """Return a new model with these changes. Columns and classes go by their old names.
 
-    `kind` names a simpler model to take out of this one first, and `settings` are new values for
-    its solver's settings. A change that would give a sound model, but not the one that learning
-    the rows afresh would give, raises `DataError` unless `inexact` accepts it.
+    `rename` maps old names of columns, or of the target, to new ones. `merge_classes` maps old
+    labels to new ones, and classes that end with the same label become one. `drop` names the
+    columns to remove. `kind` names a simpler model to take out of this one first, and `settings`
+    are new values for its solver's settings.
+
+    A change that would give a sound model, but not the one that learning the rows afresh would
+    give, raises `DataError` unless `inexact` accepts it.
     """
     state, decision = model.state.with_guesses(None), model.decision
     try:
@@ -80,15 +84,20 @@ def _column(name: str, schema: Schema) -> str:
 
 
 def _refuse_unless(inexact: bool, cause: str, purpose: str) -> None:
-    """Refuse a change that gives a sound model but not a refit's, unless `inexact` accepts that."""
+    """Raise `DataError` with the message `cause`, unless `inexact` is set.
+
+    `purpose` ends the remedy that suggests that option, as in "to keep these".
+    """
     if not inexact:
         raise DataError(cause, _AGAIN, Option("inexact", True, purpose))
 
 
 def _check_smaller(state: State, change: str, inexact: bool) -> None:
-    """Check a state that has lost columns or classes against what a refit of that size keeps.
+    """Refuse an edit if learning the rows afresh, at the smaller size, would keep other sums.
 
-    A smaller model may keep finer sums than a larger one, or sums that the larger did without.
+    `state` has lost columns or classes, and `change` names the edit for the error. A smaller model
+    may keep finer sums than a larger one, which `inexact` accepts, or sums that the larger did
+    without, which is always refused.
     """
     if state.why_unlike_a_refit():
         cause = f"cannot {change} exactly: a model of that size would keep finer histograms"
@@ -103,7 +112,10 @@ def _check_smaller(state: State, change: str, inexact: bool) -> None:
 
 
 def _check_mistakes(recipe: Recipe, change: str, inexact: bool) -> None:
-    """Refuse to change the sums under a predictor that was renewed only after its mistakes."""
+    """Unless `inexact`, refuse to edit a model whose predictor is renewed only after mistakes.
+
+    `change` names the edit for the error, as in "merge classes".
+    """
     if recipe.follows_mistakes:
         cause = f"cannot {change} exactly: {recipe.name} would have made other mistakes"
         _refuse_unless(inexact, cause, "for the exact sums with a predictor that is up to date")

@@ -295,9 +295,10 @@ class Model:
         self._buffer, self._lagging, self.clock = buffer, lagging, self.clock + len(classes)
 
     def test_then_train(self, rows: Rows) -> Floats:
-        """Score each of the rows from `admit` and then learn it, and return the scores.
+        """Score each of the rows from `admit` and then learn it.
 
-        They are the same however the rows are split between calls.
+        Return the scores, of shape (rows, classes). They are the same however the rows are split
+        between calls.
         """
         with self.lock:
             step = self._row_by_row if self._moves_with_every_row() else self._in_stretches
@@ -353,14 +354,21 @@ class Model:
         return Model(rest, self.decision, self.position._replace(checksum=None))
 
     def unlearn(self, table: Table, labels: Coded, weights: ArrayLike | None = None) -> Erasure:
-        """Take these rows out, so as to become the model that never learned them."""
+        """Take these rows out, so as to become the model that never learned them.
+
+        Return the counts of what was removed. A row that the model is known not to hold raises
+        `DataError`, and then nothing changes.
+        """
         with self.lock:
             request = ErasureRequest(self.state)
             request.add(table, labels, weights)
             return self.erase(request)
 
     def erase(self, request: ErasureRequest) -> Erasure:
-        """Take out the rows of a request that was made from the model's present state."""
+        """Take out the rows of a request that was made from the model's present state.
+
+        Return the counts of what was removed, as `unlearn` does.
+        """
         with self.lock:
             rest, outcome = request.apply()
             # A stream's last line, of which the position has a checksum, may be among the rows.
@@ -369,7 +377,10 @@ class Model:
         return outcome
 
     def solved(self) -> SolvedModel:
-        """Return what answers for all the rows so far, solving first if that is needed."""
+        """Return a `SolvedModel` of all the rows so far, solving first if that is needed.
+
+        Raise `DataError` if the model has learned no row.
+        """
         buffer = self._buffer
         if buffer.entries or buffer.state.predictor is None:
             with self.lock:
@@ -413,7 +424,11 @@ class Model:
         return self._lagging
 
     def predict(self, table: Table, *, lagging: bool = False) -> Prediction:
-        """Return the rows' probabilities. With `lagging`, the predictor may be a little behind."""
+        """Return the rows' log probabilities, as a `Prediction`.
+
+        By default they reflect every row learned so far. With `lagging`, an earlier predictor is
+        used until a solve is due, by the rule in `model/refresh.py`.
+        """
         is_live = self._buffer.entries and len(table) <= _FEW_ROWS and self._moves_with_every_row()
         if not (len(table) and (lagging or is_live)):
             return self.solved().predict(table)

@@ -22,9 +22,10 @@ from ovig.tables.table import Table
 
 
 def grace_rows(count: int) -> int:
-    """Return how many rows a predictor of `count` classes, or columns, may ignore a new one for.
+    """Return how many more rows may be learned before a new class or column forces a solve.
 
-    A solve's cost grows with the count, so this keeps the cost of each row within bounds.
+    `count` is the number of classes, or of columns, that the predictor has. A solve's cost grows
+    with it, so this keeps the cost of each row within bounds.
     """
     return max(0, count - 64)
 
@@ -79,7 +80,11 @@ class LaggingPredictor(NamedTuple):
         return lagging
 
     def after(self, classes: Ints, clock: int) -> "LaggingPredictor":
-        """Return what follows when rows of these classes are learned, starting at `clock`."""
+        """Return this predictor with `seen` and `due` updated for rows that have been learned.
+
+        `classes` has the rows' class numbers, and `clock` is the reading before the first of them.
+        The first row of a class brings the next solve forward.
+        """
         known = self.seen[classes]
         if known.all():
             return self

@@ -209,7 +209,10 @@ class RowByRow:
         return self._joined(run) if len(run) == len(xs) else None  # type: ignore[arg-type]
 
     def table(self, xs: Sequence[Row], place: Place, *, learning: bool) -> Table:
-        """Return the rows with the model's columns, and if `learning` with any new ones too."""
+        """Return the rows with the model's columns, and if `learning` with any new ones too.
+
+        `place` names a row by its index, for errors.
+        """
         model, table = self.model, self.fast_table(xs)
         if table is not None:
             return table
@@ -267,9 +270,10 @@ class RowByRow:
     def learn_many(
         self, xs: Sequence[Row], labels: Sequence[str], place: Place, *, as_table: bool
     ) -> None:
-        """Learn several rows, all or none.
+        """Learn several rows, all or none. `place` names a row by its index, for errors.
 
-        `as_table` forces the slow path, by which the model takes up the conventions of `to_table`.
+        `as_table` forces the slow path, by which the model records the conventions of the table
+        that `to_table` makes, such as the target's name.
         """
         with self.model.lock:
             table = None if as_table else self.fast_table(xs)
@@ -319,9 +323,10 @@ class RowByRow:
         return None if prediction is None or chosen == ABSTAIN else prediction.labels[chosen]
 
     def answer_run(self, run: Sequence[Values], classes: Sequence[int] | None) -> Prediction:
-        """Answer rows from `values` as if they came one by one. The model must be `ready`.
+        """Return one `Prediction` for several rows, each answered as if it had come alone.
 
-        If their `classes` are given, each row is learned right after it is answered.
+        `run` has the rows as `values` converted them, and the model must be `ready`. If `classes`
+        has their class numbers, each row is learned right after it is answered.
         """
         model = self.model
         if len(run) > 1 and classes and model.decision.priors is not None:

@@ -150,7 +150,10 @@ class State(NamedTuple):
         return {} if self.predictor is None else self.recipe.solution(self.predictor)
 
     def with_solution(self, arrays: Arrays) -> "State":
-        """Return the state with the predictor that gave this `solution`, if it is not empty."""
+        """Return the state with its predictor rebuilt from the `arrays` that `solution` gave.
+
+        If there are no arrays, the state is returned as it is.
+        """
         if not arrays:
             return self
         return self._replace(predictor=self.recipe.from_solution(self.sums(), arrays))
@@ -166,7 +169,7 @@ class State(NamedTuple):
         return counts if self.guesses is None else counts + self.guesses.counts
 
     def solved_model(self, decision: Decision) -> SolvedModel:
-        """Return what answers for this state, which must have been `solved`."""
+        """Return a `SolvedModel` with this decision. The state must have come from `solved`."""
         assert self.predictor is not None
         weights = self.class_weights(self.counts, self.memory)
         return SolvedModel(self.recipe, self.schema, self.predictor, self.counts, weights, decision)

@@ -17,9 +17,10 @@ from ovig.tables.types import ColumnType
 
 
 def without_traces(state: State, gone: Flags, ledger: Ledger) -> Schema:
-    """Return the schema for a state whose sums have just lost rows, but whose ledger has not.
+    """Return the schema without the classes, columns and notes that only erased rows caused.
 
-    `gone` marks the classes whose last rows have left, and `ledger` is the one to come.
+    The sums of `state` have already lost the rows, but its ledger still lists them. `ledger` is the
+    one without them, and `gone` marks the classes whose last rows have left.
     """
     old, empty = state.schema, _empty_columns(state)
     schema = old.without(empty) if empty else old

@@ -64,7 +64,7 @@ class Erasure:
 class RequestedRows(ABC):
     """Collects the rows that are to be erased, in any number of batches, and lists them by file.
 
-    The lists are samples at `level`, as in a `RowList`.
+    `level` is the sampling level of those lists, as in `RowList`. At 0, every row is listed.
     """
 
     def __init__(self, level: int = 0) -> None:
@@ -151,7 +151,10 @@ class ErasureRequest(RequestedRows):
             self._taken = self._taken.learned(chain.from_iterable(map(self._as_learned, blocks)))
 
     def _as_learned(self, rows: Rows) -> Iterator[Rows]:
-        """Yield the rows in blocks, with the digits restored that a trip through text has cost."""
+        """Yield the rows in blocks, with rounded numbers restored to those learned where possible.
+
+        Numbers may have lost digits by being written as text, as in an exported CSV file.
+        """
         columns, width = rows.table.columns, rows.table.numbers.shape[1]
         if not 0 < width <= _WIDEST:
             yield rows
