@@ -72,7 +72,11 @@ class Eraser:
             raise SettingError(f"a receipt needs a file of its own, so it cannot be {self.receipt}")
 
     def run(self, fill: Fill) -> Erasure:
-        """Erase the rows that `fill` gives. If anything is refused, no file has changed."""
+        """Erase the rows, replace the files, and return the counts of what was removed.
+
+        `fill(request, model)` must add the rows to `request`, reading them by the columns of
+        `model`. If anything is refused, no file has changed.
+        """
         # Each lock is taken before its file is read, and is held until all files are replaced.
         with self._locks, saving(self._output), self._drafts:
             locked = Path(self.path, COMMIT) if self._is_folder else self._output
@@ -92,7 +96,7 @@ class Eraser:
         return erasure
 
     def _from_file(self, fill: Fill) -> Erasure:
-        """Draft the model without the rows."""
+        """Write the model without the rows to a temporary file, and return the erasure's counts."""
         if self._in_place:  # Before a row that is only in the log is called one that is not held.
             overwriting.check_no_log(self.path)
         self.model = model = load_model(self.path, self.encoder)

@@ -108,9 +108,10 @@ class Intake:
         return is_known
 
     def try_add(self, source: Source, path: str) -> bool:
-        """Record a source that has been read from `path`, or return False if it is to be skipped.
+        """Record a source that has been read from `path`, and return whether to keep its rows.
 
-        Raise `DataError` if it can be neither learned nor skipped safely.
+        False means that the model had them already, so the caller must undo learning them. Raise
+        `DataError` if the source can be neither learned nor skipped safely.
         """
         if not source.rows.weight:
             return True

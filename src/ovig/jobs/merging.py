@@ -84,7 +84,10 @@ def merge_files(patterns: Sequence[str], *, once: bool) -> Model:
 
 
 def subtract_files(path: str, patterns: Sequence[str], *, once: bool) -> Model:
-    """Return the model at `path` without the models in these files, folders or globs."""
+    """Return the model at `path` without the models in these files, folders or globs.
+
+    With `once`, a model that has already been subtracted is skipped with a warning.
+    """
     model = load_model(path)
     for part_path in _model_paths(patterns):
         part = _load_with_name(part_path)

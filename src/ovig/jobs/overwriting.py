@@ -24,8 +24,10 @@ def write_model(
 ) -> Model:
     """Save the model that `make` returns, if it passes this module's checks, and return it.
 
-    The file is locked first, because `make` may read it. `force` skips `check_replacing`, to which
-    `afresh` is passed. A model with a class of fewer than `min_class_rows` rows is refused.
+    The file is locked first, because `make` may read it. `afresh` says that the model was learned
+    from nothing, rather than made from saved models. `force` skips `check_replacing`, which guards
+    the model already at `path`. A model with a class of fewer than `min_class_rows` rows is
+    refused.
     """
     check_output(path)
     with writing(path):

@@ -116,7 +116,10 @@ class ReceiptFile:
             file.write(json.dumps(receipt, indent=2).encode() + b"\n")
 
     def _location(self, model: str) -> str:
-        """Return a hash of the path from this file to a model, which may name private folders."""
+        """Return a hash of the relative path from this file's folder to `model`.
+
+        The path itself is not stored, since it may name private folders.
+        """
         way = os.path.relpath(os.path.realpath(model), os.path.realpath(self._path.parent))
         return hashlib.sha256(os.fsencode(way)).hexdigest()[:16]
 

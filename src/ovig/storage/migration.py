@@ -33,7 +33,10 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 def upgraded(header: Header, arrays: Arrays, path: Location) -> tuple[Header, Arrays]:
-    """Return a model file's header and arrays as the current format would have them."""
+    """Return a model file's header and arrays as the current format would have them.
+
+    `path` is used only to name the file in a warning.
+    """
     if header["ovig_format"] == 1:
         header, arrays = _from_format_1(header, arrays)
     if header["ovig_format"] < 3:

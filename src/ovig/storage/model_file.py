@@ -101,9 +101,10 @@ def load_model(path: Location, encoder: Location | None = None) -> Model:
 
 
 def save_predictor(solved: SolvedModel, path: Location) -> None:
-    """Write what answers, without the sums, the sources or the list of rows.
+    """Write a solved model without the sums, the sources or the list of rows.
 
-    A model whose predictor is inseparable from its memory raises `SettingError`.
+    The file can predict but not learn. A model whose predictor is inseparable from its memory
+    raises `SettingError`.
     """
     header = _described(solved.recipe, solved.schema, solved.counts, solved.decision)
     arrays = nest("predictor", solved.predictor.arrays()) | {"weights": solved.weights}
@@ -178,7 +179,10 @@ def _described(recipe: Recipe, schema: Schema, counts: Floats, decision: Decisio
 
 
 def _description(header: Header, path: Location) -> tuple[Recipe, Schema, Floats, Decision]:
-    """Return what `_described` was given, after checking it."""
+    """Return the recipe, schema, class weights and decision in a header, after checking them.
+
+    This is the inverse of `_described`. `path` names the file in errors.
+    """
     kind = recipe_class(header["model"])
     if header["version"] > kind.version:
         raise ModelFileError(
