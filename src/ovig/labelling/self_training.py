@@ -36,9 +36,9 @@ _ROWS_A_COLUMN, _ENOUGH_COLUMNS = 0.1, 40
 def learn_unlabelled(model: Model, pool: Iterable[Batch]) -> int:
     """Guess the classes of a sample of `pool`, give the model those rows, and return their number.
 
-    The guesses replace any earlier ones, and are kept apart from the sums of the labelled rows.
-    Raises `SettingError` for a model that depends on row order, and `DataError` if the model or the
-    pool has no row.
+    `pool` yields batches of unlabelled rows. The guesses replace any earlier ones, and are kept
+    apart from the sums of the labelled rows. Raises `SettingError` for a model that depends on row
+    order, and `DataError` if the model or the pool has no row.
     """
     recipe = model.recipe
     if recipe.half_life is not None or not recipe.additive:

@@ -86,7 +86,11 @@ class Shortlist:
         self.ranks: Floats = np.zeros(0)
 
     def offer(self, batch: Batch, keys: Keys, ranks: Floats | None = None) -> None:
-        """Consider rows from `pool_blocks`, with their `cell_hashes`. Ranks default to 0."""
+        """Add those rows of a batch from `pool_blocks` that rank among the best so far.
+
+        `keys` are the rows' `cell_hashes`. `ranks` has a number for each row, of which lower is
+        better, and is all zeros by default.
+        """
         held = len(self.keys)  # In the arrays below, the rows from here on are the new ones.
         ranks = np.append(self.ranks, np.zeros(len(keys)) if ranks is None else ranks)
         keys = np.append(self.keys, keys)

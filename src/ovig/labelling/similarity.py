@@ -34,9 +34,11 @@ class Points(NamedTuple):
 
     @classmethod
     def of(cls, tables: Sequence[Table], typical: slice = slice(None)) -> "Points":
-        """Return the points for the rows of these tables, which come from `Recipe.tables`.
+        """Return one point for each row of `tables`, in order.
 
-        The columns' scales and the tokens' frequencies are taken from the `typical` rows.
+        The tables are consecutive blocks of rows, as `Recipe.tables` gives them. `typical` selects,
+        from all their rows together, those from which the columns' scales and the tokens'
+        frequencies are estimated.
         """
         table = Table.joined(tables)
         columns, numbers, strings = table.columns, table.numbers, table.strings

@@ -73,10 +73,11 @@ def _labels(text: str) -> list[str]:
 def in_service(
     args: argparse.Namespace, *, durable: bool
 ) -> Iterator[tuple[Service, Replica | None]]:
-    """Load or make the model, and give its service while holding the lock on its file.
+    """Load or make the model, and yield (service, replica) while holding the lock on its file.
 
-    A read-only service takes no lock, and comes with a replica that follows the file. `durable` is
-    as in `Policy`.
+    The replica is None unless the service is read-only. That takes no lock, and its replica reloads
+    the file whenever it changes. `durable` is True for a server, which logs and flushes every
+    change, and False for a pipe.
     """
     limits = args.window, args.checkpoint_rows, args.checkpoint_seconds, args.pending
     ids, classes = args.id is not None, args.classes or ()

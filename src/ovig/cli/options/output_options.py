@@ -39,7 +39,10 @@ def add_output_options(parser: argparse.ArgumentParser, *, in_place: bool = Fals
 
 
 def save_output(args: argparse.Namespace, make: Callable[[], Model], afresh: bool = False) -> None:
-    """Save the model that `make` returns, as the options and `write_model` say, and report it."""
+    """Save the model that `make` returns to --output, with `write_model`'s checks, and report it.
+
+    `afresh` says that the model was learned from nothing, rather than made from saved models.
+    """
     model = write_model(args.output, make, args.force, args.min_class_rows, afresh)
     report_saved(args.output, model, as_json=args.json)
 

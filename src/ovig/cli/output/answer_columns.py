@@ -25,7 +25,10 @@ _CELLS = 2**19
 
 @dataclass(frozen=True)
 class Answers:
-    """What is asked of a model for each row. The fields are the options of `ovig predict`."""
+    """What is asked of a model for each row. The fields are the options of `ovig predict`.
+
+    `false_alarm_rate` is the value of --novelty, and `reasons` is how many to give for each row.
+    """
 
     model: Model
     proba: bool = False
@@ -35,9 +38,9 @@ class Answers:
     reasons: int | None = None
 
     def layout(self, kept: Sequence[str]) -> tuple[list[str], list[Column]]:
-        """Return the names of the `kept` columns and the answers, and an empty column for each.
+        """Return the names of the output's columns, and an empty column of the type of each.
 
-        The empty columns show the answers' types.
+        The `kept` columns, which are copied from the input, come before the answers.
         """
         answers = self._answer(Table(Columns(), np.zeros((0, 0))))
         empty = [Coded(np.zeros(0, np.int64), ()) for _ in kept]

@@ -21,7 +21,11 @@ _FOR_DRIFT = "adaptive"
 def print_evaluation(
     model: str, result: Evaluation, fold_errors: Sequence[float] | None, delay: int = 0
 ) -> None:
-    """Print the result of `ovig evaluate`. `fold_errors` is None for test-then-train."""
+    """Print the result of `ovig evaluate` for the kind of model whose name is `model`.
+
+    `fold_errors` has each fold's error, or is None for test-then-train. `delay` is the number of
+    rows by which the labels came late.
+    """
     method = f"{len(fold_errors)}-fold cross-validation" if fold_errors else "test-then-train"
     method += f", labels {counted(delay, 'row')} late" if delay else ""
     _print_figures(f"{model}, {method}", result, fold_errors)

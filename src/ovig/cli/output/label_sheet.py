@@ -47,9 +47,10 @@ def extra_columns(batch: Batch, schema: Schema) -> list[str]:
 
 
 def with_empty_columns(batch: Batch, schema: Schema) -> Batch:
-    """Return the batch with those columns kept too that have been all gaps in the model's rows.
+    """Return the batch with the model's empty columns added to `kept`, as text.
 
-    The model ignores them in predicting, but would learn them from the sheet.
+    Those are the columns that had only gaps in the rows that the model learned. It ignores them in
+    predicting, but would learn them from the sheet.
     """
     table, kept = schema.with_known_names(batch.table), dict(batch.kept)
     for name in absent_names(schema.order, schema.columns.names):
