@@ -67,6 +67,11 @@ def test_every_guess_is_shown_and_the_named_encoding_is_exact(saved, columns, en
     assert columns(data, encoding=encoding)["place"] == [f"a {word}"]
 
 
+def test_amounts_in_pounds_are_numbers_whatever_code_page_is_guessed(columns):
+    data = 'price,y\n£765.25,a\n"£1,200",b\n-£3,a\n'.encode("cp1252")
+    assert columns(data, warns="guessed to be")["price"] == [765.25, 1200, -3]
+
+
 def test_a_long_western_text_is_read_with_a_few_of_its_words_shown(columns):
     words = [f"{word}{at}" for at in range(20) for word in ("München", "Köln", "Gießen", "Fürth")]
     data = table_of(words).encode("cp1252")
@@ -100,7 +105,7 @@ def test_a_few_rows_are_read_in_the_code_page_that_was_learned(saved, columns):
     got = columns(row.encode("cp1252"), like=learned, warns="cp1252, which gives 'niño'")
     assert got["place"] == columns(row, like=learned)["place"] == ["niño"]
     other = table_of(["Москва"]).encode("cp1251")
-    columns(other, like=learned, warns="cp1252, which gives 'Ìîñêâà'")
+    columns(other, like=learned, warns="from earlier files, to be cp1252, which gives 'Ìîñêâà'")
     assert columns(other, like=learned, encoding="cp1251")["place"] == ["Москва"]
 
 

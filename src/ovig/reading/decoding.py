@@ -210,7 +210,8 @@ class Text:
         self.guessed = codecs.lookup(_WIDER_CODECS.get(guess, guess)).name
         found = islice(_NON_ASCII_WORD.finditer(data.decode(self.guessed, "replace")), 100)
         words = [*dict.fromkeys(match[0] for match in found)]
-        cause = f"the encoding is guessed to be {self.guessed}, which gives {listed(words[:3])}"
+        how = "assumed, from earlier files," if self._earlier.guessed_encoding else "guessed"
+        cause = f"the encoding is {how} to be {self.guessed}, which gives {listed(words[:3])}"
         warning = DataWarning(cause, Option("encoding", None, "if that is wrong"))
         warnings.warn(warning.at(f"{self.name}, line {line}"), stacklevel=2)
         return self.guessed

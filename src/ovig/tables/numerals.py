@@ -16,7 +16,9 @@ _WRITTEN = re.compile(
     rf"(?P<last_sign>-?) ?(?P<after>{_CURRENCY}|{_MEASURE})?"
 )
 _BRACKETS = re.compile(rf"({_CURRENCY})? ?\((.+)\) ?({_CURRENCY}|{_MEASURE})?")
-_TYPOGRAPHY = str.maketrans("−–’", "--'")
+# The byte for £ in Western code pages is Ł in Central European ones, so a table whose only foreign
+# character is £ is usually decoded with Ł. Its amounts are numbers all the same.
+_TYPOGRAPHY = str.maketrans("−–’Ł", "--'£")
 _LONGEST = 400
 
 
