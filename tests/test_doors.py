@@ -308,6 +308,27 @@ def test_an_object_or_a_gap_is_no_label_through_any_door(learn_json, label):
     assert_same_model("requests", 3)
 
 
+@pytest.mark.filterwarnings("ignore::ovig.DataWarning")
+def test_every_part_of_an_ignored_object_stays_out_through_every_door(learn_json):
+    parts = '{"k": 1, "v": [1, 2]}', '{"k": 2}', '{"later": {"deep": 3}}'
+    learn_json(
+        [f'{{"m": {m}, {row[1:]}' for m, row in zip(parts, GOOD, strict=True)], "--ignore", "m"
+    )
+    for door in ("file", "pipe", "requests", "one request"):
+        assert load_model(f"{door}.ovig").order == ("a", "c"), door
+
+
+def test_a_nested_target_is_no_feature_of_a_row_that_waits(serve):
+    client = serve("-q", "--id", "id", "--target", "y", path="m.ovig")
+    reply = client("predict", rows=[{"id": 1, "a": 1, "y": {"name": "p"}}])
+    assert reply["warnings"] == [
+        "the target 'y' holds an object or a vector, so the row has no label"
+    ]
+    assert client("labels", labels=[{"id": 1, "label": "p"}])["learned"] == 1
+    client.stop()
+    assert load_model("m.ovig").order == ("a",)
+
+
 def learned(ovig, text, *options):
     Path("rows.csv").write_text(text, "utf-8")
     ovig("learn", "rows.csv", "-o", "m.ovig", "--model", "gaussian", *options)

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from ovig.errors import DataError, DataWarning, Option, SettingError
 from ovig.reading.formats.table_file import Format
@@ -107,12 +108,13 @@ class Roles:
         )
 
     def _is_named_in(self, name: str, references: Sequence[str | int]) -> bool:
-        """Return whether an option names a column, or the vector of which it is an item.
+        """Return whether an option names a column, or an object or vector of which it is a part.
 
         This is for formats whose later rows bring columns that `_find` could not see at the start.
         """
         wanted = {name_key(part) for given in references for part in str(given).split(",")}
-        return name_key(name) in wanted or name_key(name.rpartition(".")[0] or name) in wanted
+        wholes = accumulate(name.split("."), lambda whole, part: f"{whole}.{part}")
+        return any(name_key(whole) in wanted for whole in wholes if whole)
 
     def _in_model(self, title: str) -> str | None:
         """Return the model's spelling of a title, or None if it has no such column.
@@ -253,13 +255,13 @@ class Roles:
         """Return the names of the columns that one reference stands for, or else None.
 
         `reference` is a name or a position from 1. With `lists`, it may also be a range such as
-        "3-7", or the name of a whole vector.
+        "3-7", or the name of a whole object or vector.
         """
         names = self._file.names
         if isinstance(reference, str):
             if name := self._by_name(reference):
                 return [name]
-            items = [name for name in names if name.rpartition(".")[0] == reference]
+            items = [name for name in names if name.startswith(f"{reference}.")]
             if items and lists:
                 return items
         text = {"first": "1", "last": "-1"}.get(str(reference).strip(), str(reference).strip())

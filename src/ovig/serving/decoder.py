@@ -33,6 +33,7 @@ _POSITION = re.compile(r"first|last|-?\d{1,3}|\d{1,3}-\d+", re.ASCII)
 _ITEM = re.compile(r"(.+)\.(\d+)", re.ASCII)
 _INFINITIES = {math.inf, -math.inf}
 _NESTED = "{} holds an object or a vector, so it is read as a gap, and its parts as other columns"
+_NESTED_TARGET = "the target {} holds an object or a vector, so the row has no label"
 
 
 @dataclass
@@ -222,6 +223,10 @@ class Decoder:
         nested = {name.partition(".")[0] for name in names if name not in self._columns} - {*names}
         lost = [name for name in nested if name in self._columns or name == roles.target]
         warning = _NESTED.format(shown(min(lost))) if lost else None
+        if roles.target in lost:
+            # A row that waits for its label must not be learned with that label among its features.
+            warning, parts = _NESTED_TARGET.format(shown(roles.target)), f"{roles.target}."
+            names = ["" if n.startswith(parts) and n not in self._columns else n for n in names]
         if len(plans) == _MOST_CACHED:
             plans.clear()
         plans[keys] = CellPlaces(names, roles, kept, self._id_key is not None), warning
