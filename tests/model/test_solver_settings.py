@@ -37,7 +37,7 @@ def test_a_bad_value_or_a_setting_of_the_sums_is_refused_and_changes_nothing():
     before = model.predict_proba(X)
     with pytest.raises(SettingError, match="beta0 must be above 0"):
         model.set_params(beta0=-1).predict(X)
-    with pytest.raises(SettingError, match=r"fixed once learning has begun: update.*call fit"):
+    with pytest.raises(SettingError, match=r"update is fixed at 'conservative'.*afresh"):
         model.set_params(beta0=2, update="always").partial_fit(X, y)
     model.set_params(beta0=1.0, update="conservative")
     np.testing.assert_array_equal(model.predict_proba(X), before)
@@ -56,7 +56,7 @@ def test_the_command_line_changes_them_in_an_edit_or_a_resumed_run(ovig):
     ovig("learn", "b.csv", "--resume", "--set", "smoothing=7", "-o", "resumed.ovig")
     ovig("diff", "resumed.ovig", "wanted.ovig")
     refusal = ovig("edit", "m.ovig", "--set", "half_life=9", "-o", "no.ovig", status=2).err
-    assert "fixed once learning has begun: half_life" in refusal
+    assert "half_life is fixed at None" in refusal
 
 
 @pytest.mark.parametrize("name", EVERY)

@@ -300,10 +300,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Return the model to learn on: the one there is, or a new one that the caller may keep."""
         if not hasattr(self, "_model"):
             return self._new_model()
-        try:
-            self._model.configure(self._settings())
-        except SettingError as error:
-            raise SettingError(error.cause, *error.remedies or ["call fit"]) from None
+        self._model.configure(self._settings())
         return self._configured(self._model)
 
     def _change(self, change: Callable[[Model], T]) -> T:

@@ -64,7 +64,7 @@ class Eraser:
         """What a receipt says of each model that has been drafted, by the path of its new file."""
         if self._is_folder and not self._in_place:
             cause = f"{self.path} is a folder, whose models change in place"
-            raise SettingError(cause, "name no output")
+            raise SettingError(cause, "leave out the output file")
         if not self._in_place:
             overwriting.check_output(self._output)
         output = Path(self._output).resolve()

@@ -22,7 +22,7 @@ from ovig.model.unlearning import Erasure, ErasureRequest
 from ovig.predictors.predictor import rows_until_due
 from ovig.recipes.recipe import Recipe
 from ovig.recipes.registry import recipe_class
-from ovig.recipes.settings import differences, plain
+from ovig.recipes.settings import plain
 from ovig.tables.conventions import Conventions
 from ovig.tables.labels import Label
 from ovig.tables.schema import Schema
@@ -171,9 +171,10 @@ class Model:
         wanted = recipe.with_defaults(recipe.parameters | dict(settings))
         if recipe.embedding and wanted["encoder"] not in (None, recipe.embedding.encoder.name):
             self.use_encoder(wanted["encoder"])
-        fixed = self.recipe.sum_settings
-        if changed := differences(fixed, {name: wanted[name] for name in fixed}):
-            raise SettingError(f"these settings are fixed once learning has begun: {changed}")
+        for name, value in self.recipe.sum_settings.items():
+            if wanted[name] != value:
+                cause = f"{name} is fixed at {value!r} once learning has begun"
+                raise SettingError(cause, f"learn the rows afresh to have {wanted[name]!r}")
         if wanted != self.recipe.parameters:
             # Some sums carry such settings, as the paper's carry their prior, so they are rebuilt.
             recipe = self.recipe.with_settings(**wanted)

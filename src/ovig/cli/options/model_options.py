@@ -64,14 +64,14 @@ def new_model(args: argparse.Namespace) -> Model:
 
 
 def resumed_model(path: str, args: argparse.Namespace) -> Model:
-    """Load a model. The options may repeat its kind and settings, but must not contradict them."""
+    """Load a model. The options may change its solver settings, and must agree with the rest."""
     model = load_model(path, given_settings(args).get("encoder"))
     if args.model not in (None, model.name):
         raise SettingError(f"{path} holds a {model.name} model, not {args.model}: drop --model")
     try:
         model.configure(given_settings(args))
     except SettingError as error:
-        raise error.at(f"{path} and the command line disagree") from None
+        raise error.at(path) from None
     return model
 
 
