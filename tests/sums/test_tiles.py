@@ -6,7 +6,7 @@ from scipy import stats
 
 from ovig.sums import moments as module
 from ovig.sums.base import Layout
-from ovig.sums.moments import Moments
+from ovig.sums.moments import DiagonalMoments, Moments
 
 
 def draw(width, rows=700, gaps=0.0):
@@ -16,8 +16,8 @@ def draw(width, rows=700, gaps=0.0):
     return X, rng.integers(2, size=rows), rng.integers(1, 4, rows)
 
 
-def learned(X, y, w, chunk=10**9):
-    moments = Moments(Layout.unnamed(2, X.shape[1]), tails=True)
+def learned(X, y, w, chunk=10**9, kind=Moments):
+    moments = kind(Layout.unnamed(2, X.shape[1]), tails=True)
     for start in range(0, len(y), chunk):
         moments.add_rows(*(part[start : start + chunk] for part in (X, y, w.astype(float))))
     return moments
@@ -30,6 +30,15 @@ def assert_defined_by(moments, X, y, w):
         np.testing.assert_allclose(moments.scatter[k], centred.T @ centred, atol=1e-7)
         kurtosis = stats.kurtosis(rows, nan_policy="omit")
         np.testing.assert_allclose(moments.excess_kurtosis()[k], kurtosis, atol=1e-7)
+
+
+@pytest.mark.parametrize("chunk", [1, 20, 10**9])
+@pytest.mark.parametrize("gaps", [0, 0.02])
+def test_a_diagonal_scatter_gives_the_same_kurtosis_in_any_chunks(chunk, gaps):
+    X, y, w = draw(5, gaps=gaps)
+    wanted = stats.kurtosis(np.repeat(X, w, axis=0), fisher=False, nan_policy="omit")
+    moments = learned(X, y, w, chunk, DiagonalMoments)
+    np.testing.assert_allclose(moments.column_moments().kurtosis, wanted)
 
 
 @pytest.mark.parametrize("width", [1, 3, 8, 15, 16, 17, 37, 520])

@@ -91,11 +91,11 @@ def add_rows(
 ) -> bool:
     """Add the rows to the sums in place, one at a time, by Welford's update (eqs 20-21).
 
-    Return False, and change nothing, if a row has a gap or its class has had one. `powers` needs a
-    full scatter.
+    Return False, and change nothing, if a row has a gap or its class has had one.
     """
     count, present, mean, scatter, fingerprints = sums
     row_count, width = rows.shape
+    full = scatter.shape[1] == width  # Otherwise its only row is the diagonal.
     for t in range(row_count):
         for j in range(width):
             if np.isnan(rows[t, j]) or present[classes[t], j] != count[classes[t]]:
@@ -106,11 +106,10 @@ def add_rows(
         gain = count[k] * share
         if powers is not None:
             for j in range(width):
-                away = rows[t, j] - mean[k, j]
+                away, squares = rows[t, j] - mean[k, j], scatter[k, j if full else 0, j]
                 powers[k, 0, j], powers[k, 1, j] = _powers_with_value(
-                    count[k], scatter[k, j, j], powers[k, 0, j], powers[k, 1, j], away, weight
+                    count[k], squares, powers[k, 0, j], powers[k, 1, j], away, weight
                 )
-        full = scatter.shape[1] == width
         for i in range(width):
             step = rows[t, i] - mean[k, i]
             if full:
