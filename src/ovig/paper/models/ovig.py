@@ -40,7 +40,19 @@ class OVIGSettings(PriorSettings):
     update: str = "conservative"
 
 
-class OVIGSums(Sum):
+class SumWithPredictor(Sum):
+    """Sums that keep a predictor, which catches up with them after any merge or subtraction."""
+
+    def add(self, other: Self) -> None:
+        super().add(other)
+        self.refresh()
+
+    def subtract(self, other: Self, slack: float = 0) -> None:
+        super().subtract(other, slack)
+        self.refresh()
+
+
+class OVIGSums(SumWithPredictor):
     """The state of Algorithm 2: each class's moments, and the predictor that follows them.
 
     The moments are a sum, but the predictor is not. A class's predictor catches up with its moments
@@ -121,14 +133,6 @@ class OVIGSums(Sum):
             row_loop = partial(kernels.test_then_train, *arguments, scores)
             list(map_threads(operator.call, [row_loop, partial(moments.learn, rows)]))
         return scores
-
-    def add(self, other: Self) -> None:
-        super().add(other)
-        self.refresh()
-
-    def subtract(self, other: Self, slack: float = 0) -> None:
-        super().subtract(other, slack)
-        self.refresh()
 
     def scale(self, factor: float) -> None:
         super().scale(factor)

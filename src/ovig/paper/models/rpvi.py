@@ -20,7 +20,7 @@ from ovig import limits
 from ovig.arrays import Arrays, Floats, nest, unnest
 from ovig.kernels.scores import normalise
 from ovig.kernels.threads import map_threads, slices
-from ovig.paper.models.ovig import OVIGSettings, OVIGSums
+from ovig.paper.models.ovig import OVIGSettings, OVIGSums, SumWithPredictor
 from ovig.paper.models.projections import BandedRows
 from ovig.paper.models.wishart import WishartPredictor
 from ovig.recipes.recipe import LearnerRecipe
@@ -109,7 +109,7 @@ class _Member(Sum):
         return scores
 
 
-class Ensemble(Sum):
+class Ensemble(SumWithPredictor):
     """The members of `rpvi`, named by their numbers. Each one learns from its own mistakes."""
 
     def __init__(self, settings: RPVISettings) -> None:
@@ -179,14 +179,6 @@ class Ensemble(Sum):
         map_members = map_threads if len(table) >= _THREADED_ROWS else map
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(sum(map_members(posterior, list(self.parts.values())))))
-
-    def add(self, other: Self) -> None:
-        super().add(other)
-        self.refresh()
-
-    def subtract(self, other: Self, slack: float = 0) -> None:
-        super().subtract(other, slack)
-        self.refresh()
 
     def arrays(self) -> Arrays:
         """Return the arrays to save, with the members stacked along the first axis of each.
