@@ -282,16 +282,10 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         }
 
     def _new_model(self) -> Model:
-        return self._configured(Model.new(self._model_name, **self._settings()))
+        return self._with_decision(Model.new(self._model_name, **self._settings()))
 
-    def _configured(self, model: Model) -> Model:
-        """Give the model those of the estimator's parameters that may change after learning."""
-        recipe = model.recipe
-        settings = {name: getattr(self, name) for name in recipe.solver_settings}
-        if recipe.embedding and self.encoder is not None:
-            settings["encoder"] = self.encoder
-        if settings:
-            model.configure(settings)
+    def _with_decision(self, model: Model) -> Model:
+        """Give the model the estimator's priors, costs, threshold and so on, and return it."""
         if hasattr(self, "priors"):
             model.decision = Decision(**{name: getattr(self, name) for name in _DECISION})
         return model
@@ -301,7 +295,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not hasattr(self, "_model"):
             return self._new_model()
         self._model.configure(self._settings())
-        return self._configured(self._model)
+        return self._with_decision(self._model)
 
     def _change(self, change: Callable[[Model], T]) -> T:
         """Call `change` on the model, and return its result.
@@ -325,7 +319,14 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Return the model, ready to answer under the present parameters, if it has rows."""
         if not self._started().has_rows:
             raise NotFittedError(f"this {type(self).__name__} holds no row: call partial_fit")
-        return self._configured(self._model)
+        # The other settings shape the sums, so a change to them is refused only on learning.
+        recipe = self._model.recipe
+        settings = {name: getattr(self, name) for name in recipe.solver_settings}
+        if recipe.embedding and self.encoder is not None:
+            settings["encoder"] = self.encoder
+        if settings:
+            self._model.configure(settings)
+        return self._with_decision(self._model)
 
     def _labelled(self, model: Model, X: Any, y: Any) -> tuple[Table, Coded]:
         """Return X and y as a table and its labels, with scikit-learn's usual errors."""
