@@ -259,9 +259,9 @@ class Model:
             self._commit(RowBuffer(self._buffer.flushed([rows])), rows.classes)
 
     def _try_buffer(self, rows: Rows) -> bool:
-        """Append the rows to the buffer, and return whether that was possible.
+        """Append the rows to the buffer, and return True.
 
-        It is not if the buffer has no room for them, or if one is the first row of its class.
+        Return False instead if the buffer has no room, or if a row is the first of its class.
         """
         buffer, classes = self._buffer, rows.classes
         seen = buffer.counted[0] if self._lagging is None else self._lagging.seen
@@ -452,7 +452,8 @@ class Model:
     def _live_scores(self, table: Table, exact: bool = False) -> Floats:
         """Return scores from a predictor of the buffer's working copy of the sums.
 
-        So the buffer need not be emptied. `exact` is passed on to `Recipe.unfaded`.
+        This spares emptying the buffer. Under a half-life, `exact` rescales the faded weights
+        first, which takes a copy of the sums.
         """
         buffer = self._buffer
         recipe, memory = buffer.state.recipe, buffer.take_working_copy()

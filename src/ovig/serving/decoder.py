@@ -225,6 +225,7 @@ class Decoder:
         warning = _NESTED.format(shown(min(lost))) if lost else None
         if roles.target in lost:
             # A row that waits for its label must not be learned with that label among its features.
+            # No feature has an empty name, so `CellPlaces` skips the cells that get one here.
             warning, parts = _NESTED_TARGET.format(shown(roles.target)), f"{roles.target}."
             names = ["" if n.startswith(parts) and n not in self._columns else n for n in names]
         if len(plans) == _MOST_CACHED:
