@@ -59,10 +59,22 @@ class BoostedClassifier(GenerativeEstimator):
     Rows are counted into histograms. The first prediction or save after a change fits the trees,
     which takes seconds. The same rows give the same probabilities in any order, chunking or split.
 
+    `monotonic_cst`, `effort` and `random_state` can be changed with `set_params` at any time,
+    without the rows.
+
     Parameters
     ----------
     memory : float, default 256
         The most that the histograms may take, in MB. They coarsen to fit.
+    monotonic_cst : dict, optional
+        For two classes, maps a number column's name to 1 if the probability of `classes_[1]` may
+        never fall as that column rises, or to -1 if it may never rise. For an array, whose columns
+        have no names, it may be a list with 1, -1 or 0 for each column.
+    effort : float, default 1.0
+        Multiplies the work of fitting the trees, which takes about that much longer. More effort
+        helps most with over 100,000 rows.
+    random_state : int, default 0
+        Seeds the fitting of the trees. None means 0, so that the same rows give the same model.
     text, encoder, priors, costs, abstain, threshold, positive, half_life
         As for `LosslessClassifier`.
 
@@ -79,6 +91,9 @@ class BoostedClassifier(GenerativeEstimator):
 
     _model_name = "boosted"
     memory: float = 256
+    monotonic_cst: Any = None
+    effort: float = 1.0
+    random_state: int | None = 0
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

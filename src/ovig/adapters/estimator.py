@@ -64,6 +64,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model.learn(*self._labelled(model, X, y), sample_weight)
         if not model.rows:
             raise DataError("there is nothing to learn: X has no row, or every weight is zero")
+        model.recipe.check_layout(model.recipe.layout(model.schema), is_complete=True)
         self._model = model
         return self
 

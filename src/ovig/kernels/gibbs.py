@@ -1,8 +1,8 @@
 """Gibbs sampling of rows whose histograms match given ones. `boosted` fits its trees to such rows.
 
-The sampler lowers an energy, Σ (have − want)² / (want + ½) over the cells of the histograms of
-pairs and triples of columns. Single columns have the finest grid of bins, pairs a coarser one
-(`fine` below), and triples the coarsest (`coarse`).
+The sampler lowers an energy, Σ (have − want)² / (want + ½) over the cells of some histograms. They
+are of a few *kinds*, such as pairs and triples, and each kind has its own grid of bins. The first
+kind's grid is the finest, and a row's bin there decides its bin in the others.
 
 The sampler is chaotic: a last bit that differs gives other rows. So every sum here has a fixed
 order, and the random numbers come from a generator of its own, whose `state` is an array of one
@@ -17,65 +17,82 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ovig.arrays import Floats, Ints, Keys, Shorts, Singles
+from ovig.arrays import Bytes, Flags, Floats, Ints, Keys, Shorts, Singles
 from ovig.kernels.compiling import strict_kernel
 
-NOISE_LENGTH = 2**16 + 2**9
+MOST_BINS, MOST_CELLS = 2**8, 2**16
+"""The most bins of a column, and cells of a histogram, that the sampler's small integers hold."""
+
+NOISE_LENGTH = 2**16 + MOST_BINS
 """The length of the table of Gumbel noise. A draw reads a value for each bin, from any of 2**16
 starts."""
 
-_LANES, _ROWS_AT_ONCE = 16, 32
+# The lengths of the vectors in which the costs of few, some and many bins are added up.
+_NARROW, _MIDDLING, _WIDE = 4, 16, 64
 # Costs are compared as whole numbers of 64ths, with the bin in their lowest bits, so that one
 # minimum finds both.
-_RESOLUTION, _MOST_COST, _BIN_BITS = np.float32(64), np.float32(2**21), 9
-# The weight of the triples' energy, where that of the pairs is 1.
-_TRIPLE_WEIGHT = np.float32(0.6)
+_RESOLUTION, _MOST_COST = np.float32(64), np.float32(2**21)
 
 
-class TargetHistograms(NamedTuple):
-    """One class's histograms of single columns, pairs or triples, laid out as in `Marginals`."""
+class Shapes(NamedTuple):
+    """The histograms that the rows are to match, in the order of their kinds."""
+
+    kinds: Ints
+    """The kind of each histogram."""
+    axes: Ints
+    """(histograms, most axes) the columns of each, padded in front with -1."""
+    sizes: Ints
+    """(kinds, columns) the number of bins in each kind's grid."""
+    parents: Bytes
+    """(kinds, columns, `MOST_BINS`) the bin in each kind's grid that holds a bin of the finest."""
+
+
+class Targets(NamedTuple):
+    """The cells of those histograms that one class fills. Most are empty, and are left out."""
 
     wanted: Singles
     """How many of the drawn rows each cell should get, one histogram after another."""
-    axes: Ints
-    """(histograms, 3) the columns of each, with -1 for an axis that it lacks."""
-    shapes: Ints
-    """(histograms, 3) the number of bins along each axis."""
-    offsets: Ints
-    """Where each histogram starts in `wanted`, and where the last ends."""
     starts: Ints
-    """Where each column starts among the bins of all columns, and where the last ends."""
-    moves: Ints
-    """For each of those bins, the bin of its column that holds it in the next coarser grid."""
+    """Where each histogram starts in `wanted`, and where the last ends."""
+    bins: Bytes
+    """The bins of each cell: for each histogram in turn, an array of (its axes, its cells)."""
+    bin_starts: Ints
+    """Where each histogram starts in `bins`."""
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _add_lines(_: Any, cells: Any, lines: Any, at: Any, out: Any) -> Any:
-    """Set `out[at + a]` to Σ `cells[line + at + a]` over the `lines`, for each a below `_LANES`.
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def _add_lines(
+    _: Any, costs: Any, bases: Any, lines: Any, span: Any, row: Any, at: Any, out: Any, lanes: Any
+) -> Any:
+    """Set `out[at + a]` to Σ `costs[bases[m] + lines[m, row] + at + a]`, for each a below `lanes`.
 
-    This is one of numba's intrinsics, like those of `lanes.py`. It keeps the float32 sums in
-    registers, and checks no index.
+    The sum is over m in `range(*span)`. This is one of numba's intrinsics, like those of
+    `lanes.py`. It keeps the float32 sums in registers, and checks no index.
     """
 
     def build(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
-        source, starts, target = (
-            context.make_array(kinds.args[n])(context, builder, values[n]) for n in (0, 1, 3)
+        source, firsts, table, target = (
+            context.make_array(kinds.args[n])(context, builder, values[n]) for n in (0, 1, 2, 6)
         )
-        vector = ir.VectorType(ir.FloatType(), _LANES)
+        vector, offset = ir.VectorType(ir.FloatType(), lanes.literal_value), values[5]
+        start, stop = cgutils.unpack_tuple(builder, values[3])
+        stride = cgutils.unpack_tuple(builder, table.shape)[1]
 
-        def address(array: Any, offset: Any) -> Any:
-            start = builder.gep(array.data, [builder.add(offset, values[2])])
-            return builder.bitcast(start, vector.as_pointer())
+        def address(array: Any, place: Any) -> Any:
+            first = builder.gep(array.data, [builder.add(place, offset)])
+            return builder.bitcast(first, vector.as_pointer())
 
         total = cgutils.alloca_once_value(builder, ir.Constant(vector, None))
-        with cgutils.for_range(builder, starts.nitems) as loop:
-            line = builder.load(builder.gep(starts.data, [loop.index]))
-            more = builder.load(address(source, line), align=4)
+        with cgutils.for_range(builder, stop, start) as loop:
+            place = builder.add(builder.mul(loop.index, stride), values[4])
+            line = builder.zext(builder.load(builder.gep(table.data, [place])), offset.type)
+            base = builder.load(builder.gep(firsts.data, [loop.index]))
+            more = builder.load(address(source, builder.add(base, line)), align=4)
             builder.store(builder.fadd(builder.load(total), more), total)
-        builder.store(builder.load(total), address(target, values[2].type(0)), align=4)
+        builder.store(builder.load(total), address(target, offset.type(0)), align=4)
         return context.get_dummy_value()
 
-    return types.none(cells, lines, types.intp, out), build
+    return types.none(costs, bases, lines, span, types.intp, types.intp, out, lanes), build
 
 
 @strict_kernel
@@ -102,159 +119,7 @@ def _permutation(size: int, state: Keys) -> Ints:
 
 
 @strict_kernel
-def _cost_tables(
-    j: int, placed: Ints, bins: Shorts, target: TargetHistograms
-) -> tuple[Ints, Singles, Singles]:
-    """Tabulate the cost of one more row in each cell of the histograms that have column j.
-
-    Only histograms whose other columns are `placed` count. Each is transposed so that j is its last
-    axis, which makes the cells that a row could move between one contiguous *line*. `bins` is
-    (columns + 1, rows), the rows' present bins. Three arrays are returned:
-
-    layout : (histograms, 7). For each: its start in `costs`, one other column and its stride, the
-        second other column and its stride, its number in `target`, and which of its axes j is.
-    costs : what one more row would add to the energy in each cell, and then `_LANES` zeros.
-    slopes : by how much a cell's cost grows with each row that enters it.
-    """
-    wanted, axes, shapes, offsets, _, _ = target
-    layout, found, size = np.empty((len(axes), 7), np.int64), 0, 0
-    for h in range(len(axes)):
-        for own in range(3):
-            u, v = int(own == 0), 2 - int(own == 2)
-            if axes[h, own] == j and placed[axes[h, u]] and placed[axes[h, v]]:
-                line = shapes[h, own]
-                entry = size, axes[h, u], shapes[h, v] * line, axes[h, v], line, h, own
-                for n in range(7):
-                    layout[found, n] = entry[n]
-                found, size = found + 1, size + offsets[h + 1] - offsets[h]
-    costs, slopes = np.zeros(size + _LANES, np.float32), np.empty(size, np.float32)
-    half, mine = np.float32(0.5), bins[j]
-    for at, first, plane, second, line, h, own in layout[:found]:
-        u, v, cell = int(own == 0), 2 - int(own == 2), np.uint64(at)
-        strides = shapes[h, 1] * shapes[h, 2], shapes[h, 2], 1
-        step = strides[own]
-        for p in range(shapes[h, u]):
-            for q in range(shapes[h, v]):
-                start = offsets[h] + p * strides[u] + q * strides[v]
-                for a in range(line):
-                    costs[cell] = wanted[np.uint64(start + a * step)]
-                    cell += np.uint64(1)
-        own_costs, own_slopes = costs[at:cell], slopes[at:cell]
-        for c in range(len(own_costs)):
-            own_slopes[c] = np.float32(2) / (own_costs[c] + half)
-            own_costs[c] = (half - own_costs[c]) * own_slopes[c]
-        one, other = bins[first], bins[second]
-        for i in range(len(mine)):
-            cell = np.uint64(one[i] * plane + other[i] * line + mine[i])
-            own_costs[cell] += own_slopes[cell]
-    return layout[:found], costs, slopes
-
-
-@strict_kernel
-def _find_lines(bins: Shorts, start: int, layout: Ints, lines: Ints) -> None:
-    """Write to `lines`, (rows of a block, histograms), where each row's line starts in the costs.
-
-    The block begins at row `start`. `layout` is from `_cost_tables`.
-    """
-    for m in range(len(layout)):
-        at, plane, line = layout[m, 0], layout[m, 2], layout[m, 4]
-        one, other = bins[layout[m, 1], start:], bins[layout[m, 3], start:]
-        for i in range(min(len(lines), len(one))):
-            lines[i, m] = at + one[i] * plane + other[i] * line
-
-
-@strict_kernel
-def _bin_costs(
-    costs: Singles, slopes: Singles, lines: Ints, old: int, size: int, out: Singles
-) -> None:
-    """Write to `out` what a row would add to the energy in each of `size` bins of one column.
-
-    The row has these `lines`, and is taken to have left its bin `old` first. Whole vectors are
-    written, so `out` needs `_LANES` spare entries.
-    """
-    for at in range(0, size, _LANES):
-        _add_lines(costs, lines, at, out)
-    own = np.float32(0)
-    for line in lines:
-        own += slopes[np.uint64(line + old)]
-    out[old] -= own
-
-
-@strict_kernel
-def _move_row(costs: Singles, slopes: Singles, lines: Ints, old: int, new: int) -> None:
-    """Update `costs` for a row with these `lines` that moves from bin `old` to bin `new`."""
-    if new != old:
-        for line in lines:
-            left, entered = np.uint64(line + old), np.uint64(line + new)
-            costs[left] -= slopes[left]
-            costs[entered] += slopes[entered]
-
-
-@strict_kernel
-def _resample_column(
-    j: int,
-    placed: Ints,
-    bins: tuple[Shorts, Shorts],
-    targets: tuple[TargetHistograms, TargetHistograms],
-    mass: Floats,
-    coldness: float,
-    noise: Singles,
-    state: Keys,
-) -> None:
-    """Draw column j of each row anew, given its other columns that are `placed`.
-
-    A bin's chance is in proportion to mass · exp(-coldness · energy), so `coldness` is the inverse
-    temperature. `noise` holds Gumbel noise that was drawn beforehand. `state` is the random
-    generator's state, and is advanced in place.
-
-    placed : (columns + 1,), 1 for each column that has been given bins.
-    bins : the rows' bins on the grids of the pairs and of the triples, each (columns + 1, rows).
-        Column j of both is overwritten.
-    targets : the histograms of the pairs and of the triples.
-    mass : column j's own histogram, on the grid of the pairs.
-    """
-    (fine, coarse), (pairs, triples) = bins, targets
-    pair_layout, pair_costs, pair_slopes = _cost_tables(j, placed, fine, pairs)
-    triple_layout, triple_costs, triple_slopes = _cost_tables(j, placed, coarse, triples)
-    # For each of the column's fine bins, the coarse bin that holds it.
-    parent = pairs.moves[pairs.starts[j] : pairs.starts[j + 1]]
-    size, rows, cold = len(parent), fine.shape[1], np.float32(coldness)
-    by_pairs, by_triples = np.empty(size + _LANES, np.float32), np.empty(size + _LANES, np.float32)
-    spread, prior = np.empty(size, np.float32), np.empty(size, np.float32)
-    for a in range(size):  # Rounded, because logarithms differ in their last bit between machines.
-        prior[a] = np.rint(-64 * np.log(mass[a])) / 64
-    pair_lines = np.empty((_ROWS_AT_ONCE, len(pair_layout)), np.int64)
-    triple_lines = np.empty((_ROWS_AT_ONCE, len(triple_layout)), np.int64)
-    for start in range(0, rows, _ROWS_AT_ONCE):
-        _find_lines(fine, start, pair_layout, pair_lines)
-        _find_lines(coarse, start, triple_layout, triple_lines)
-        for r in range(min(_ROWS_AT_ONCE, rows - start)):
-            old = int(fine[j, start + r])
-            _bin_costs(pair_costs, pair_slopes, pair_lines[r], old, size, by_pairs)
-            _bin_costs(
-                triple_costs,
-                triple_slopes,
-                triple_lines[r],
-                parent[old],
-                parent[-1] + 1,
-                by_triples,
-            )
-            for a in range(size):
-                spread[a] = by_triples[np.uint64(parent[a])]
-            # The least cost after Gumbel noise is a draw in proportion to exp(-cost).
-            gumbel, best = noise[_random(state) >> 16 :], np.int32(2**31 - 1)
-            for a in range(size):
-                cost = (by_pairs[a] + _TRIPLE_WEIGHT * spread[a]) * cold + prior[a] - gumbel[a]
-                whole = np.int32(min(max(cost * _RESOLUTION, -_MOST_COST), _MOST_COST))
-                best = min(best, np.int32((whole << _BIN_BITS) + a))
-            new = int(best & (2**_BIN_BITS - 1))
-            _move_row(pair_costs, pair_slopes, pair_lines[r], old, new)
-            _move_row(triple_costs, triple_slopes, triple_lines[r], parent[old], parent[new])
-            fine[j, start + r], coarse[j, start + r] = new, parent[new]
-
-
-@strict_kernel
-def _deal_bins(weights: Floats, groups: Ints, members: Shorts, state: Keys) -> Shorts:
+def deal_bins(weights: Floats, groups: Ints, members: Bytes, state: Keys) -> Shorts:
     """Return a bin for each row, from among those of its group, in proportion to `weights`.
 
     This is systematic sampling over the rows in a random order, so each bin gets its share to
@@ -274,7 +139,7 @@ def _deal_bins(weights: Floats, groups: Ints, members: Shorts, state: Keys) -> S
     due = np.empty(count)
     for g in range(count):
         due[g] = (_random(state) + 0.5) / 2**32 * mass[g] / rows[g]
-    bins = np.empty_like(members)
+    bins = np.empty(len(members), np.uint16)
     for i in _permutation(len(members), state):
         g = members[i]
         while due[g] >= weights[at[g]] and at[g] + 1 < len(groups) and groups[at[g] + 1] == g:
@@ -286,43 +151,220 @@ def _deal_bins(weights: Floats, groups: Ints, members: Shorts, state: Keys) -> S
 
 
 @strict_kernel
-def draw_rows(
-    singles: TargetHistograms,
-    pairs: TargetHistograms,
-    triples: TargetHistograms,
-    schedule: Floats,
+def filled_cells(counts: Ints, offsets: Ints, shapes: Ints, scale: float) -> Targets:
+    """Return the targets for one class's `counts`, which are multiplied by `scale`.
+
+    The histograms start at `offsets` among the counts, and have these `shapes`, which are padded in
+    front with 0. The targets are rounded to 64ths, which hides how fractional weights were rounded.
+    """
+    starts, bin_starts = np.zeros((2, len(offsets) + 1), np.int64)
+    sizes = np.ones(len(offsets), np.int64)
+    for h in range(len(offsets)):
+        axes, filled = 0, 0
+        for length in shapes[h]:
+            axes, sizes[h] = axes + (length > 0), sizes[h] * max(length, 1)
+        for count in counts[offsets[h] : offsets[h] + sizes[h]]:
+            filled += count > 0
+        starts[h + 1], bin_starts[h + 1] = starts[h] + filled, bin_starts[h] + axes * filled
+    wanted, bins = np.empty(starts[-1], np.float32), np.empty(bin_starts[-1], np.uint8)
+    places = np.empty(MOST_CELLS + 1, np.float32)
+    for h in range(len(offsets)):
+        cells, own, filled = counts[offsets[h] :], wanted[starts[h] :], 0
+        for c in range(sizes[h]):
+            places[filled] = c
+            filled += cells[c] > 0
+        for f in range(filled):
+            own[f] = np.rint(cells[int(places[f])] * scale * 64) / 64
+        # The bins are the digits of a cell's place. Floats divide exactly here, and far faster.
+        end = bin_starts[h + 1]
+        for length in shapes[h, ::-1]:
+            if length:
+                digits, end, base = bins[end - filled : end], end - filled, np.float32(length)
+                for f in range(filled):
+                    rest = np.floor(places[f] / base)
+                    digits[f], places[f] = np.int32(places[f] - rest * base), rest
+    return Targets(wanted, starts, bins, bin_starts)
+
+
+@strict_kernel
+def _add_steps(places: Shorts, bins: Bytes, stride: int) -> None:
+    """Add `stride` times each of `bins` to `places`."""
+    step = np.uint16(stride)
+    for i in range(len(places)):
+        places[i] = np.uint16(places[i] + bins[i] * step)
+
+
+@strict_kernel
+def _tabulate(
+    j: int,
+    h: int,
+    placed: Flags,
+    bins: Bytes,
+    shapes: Shapes,
+    targets: Targets,
+    coldness: float,
+    out: tuple[Singles, Singles, Shorts, Singles],
+) -> int:
+    """Tabulate what one more row would cost in each cell of histogram h, and return their number.
+
+    The histogram is added up over the columns that are not `placed`. It is laid out with column j
+    as its last axis, so the cells that a row could move between make one contiguous *line*. If it
+    has too few placed columns to say more than a pair does, 0 is returned.
+
+    bins : (columns, rows), the rows' bins in the histogram's grid.
+    out : four arrays to write to. They get each cell's cost; how much that grows with each row
+        that enters; where each row's line starts; and added to the last, the part of each row's
+        present cost that is the row itself.
+    """
+    costs, slopes, lines, own = out
+    axes, sizes = shapes.axes[h], shapes.sizes[shapes.kinds[h]]
+    first, given = 0, 0
+    for u in axes:
+        first, given = first + (u < 0), given + (u >= 0 and u != j and placed[u])
+    if given < min(len(axes) - first - 1, 2):
+        return 0
+    wanted = targets.wanted[targets.starts[h] : targets.starts[h + 1]]
+    filled, at, size = np.zeros(len(wanted), np.uint16), targets.bin_starts[h], sizes[j]
+    lines[:] = 0
+    for u in axes[first:]:
+        if u == j:
+            _add_steps(filled, targets.bins[at:], 1)
+        elif placed[u]:
+            _add_steps(filled, targets.bins[at:], size)
+            _add_steps(lines, bins[u], size)
+            size *= sizes[u]
+        at += len(wanted)
+    mine, weight = bins[j], np.float32(2 * coldness)
+    for c in range(size):
+        costs[c], slopes[c] = 1, 0.5
+    for f in range(len(wanted)):
+        slopes[filled[f]] += wanted[f]
+    for i in range(len(lines)):
+        costs[np.uint16(lines[i] + mine[i])] += np.float32(1)
+    for c in range(size):
+        slopes[c] = weight / slopes[c]
+        costs[c] *= slopes[c]
+    for i in range(len(lines)):
+        own[i] += slopes[np.uint16(lines[i] + mine[i])]
+    return int(size)
+
+
+@strict_kernel
+def _resample_column(
+    j: int,
+    placed: Flags,
+    bins: Bytes,
+    shapes: Shapes,
+    targets: Targets,
+    mass: Floats,
+    coldness: Floats,
     noise: Singles,
     state: Keys,
-    out: Shorts,
+    space: tuple[Singles, Singles, Shorts],
 ) -> None:
-    """Fill `out`, (columns, rows), with bins on the grid of `singles` that match the histograms.
+    """Draw column j of each row anew, given its other columns that are `placed`.
 
-    `schedule` has the coldness (inverse temperature) of each sweep over the columns. The first
-    sweep places the columns one by one, each given those before it. After the last, each bin on the
-    grid of the pairs is split among the finer ones that it holds. `noise` is `NOISE_LENGTH` draws
-    of Gumbel noise. `state` is the random generator's state, and is advanced in place.
+    A bin's chance is in proportion to its `mass` times exp(-Σ coldness · energy), where the sum is
+    over the kinds. `space` is room for the costs, slopes and lines that `_tabulate` writes. The
+    other arguments are those of `sweep`.
     """
-    width, rows = out.shape
-    fine, coarse = np.zeros((width + 1, rows), np.uint16), np.zeros((width + 1, rows), np.uint16)
-    weights, masses = singles.wanted.astype(np.float64), np.zeros(pairs.starts[-1])
-    placed, order = np.zeros(width + 1, np.int64), _permutation(width, state)
-    # The extra column, which the axis -1 refers to, has every row in bin 0.
-    placed[width] = 1
-    for sweep in range(len(schedule)):
-        for j in order:
-            mass = masses[pairs.starts[j] : pairs.starts[j + 1]]
-            if not sweep:
-                for b in range(singles.starts[j], singles.starts[j + 1]):
-                    mass[singles.moves[b]] += weights[b]
-                dealt = _deal_bins(mass, np.zeros(len(mass), np.int64), fine[j], state)
+    (costs, slopes, lines), (kinds, _, rows) = space, bins.shape
+    bases, ends = np.zeros(len(lines) + 1, np.int64), np.zeros(kinds + 1, np.int64)
+    own, count = np.zeros((kinds, rows), np.float32), 0
+    for h, kind in enumerate(shapes.kinds):
+        for u in shapes.axes[h]:
+            if u == j:
+                out = costs[bases[count] :], slopes[bases[count] :], lines[count, :rows], own[kind]
+                cells = _tabulate(j, h, placed, bins[kind], shapes, targets, coldness[kind], out)
+                bases[count + 1] = bases[count] + cells
+                count += cells > 0
+                ends[kind + 1 :] = count
+    if not count:
+        return
+    parents, size = shapes.parents, shapes.sizes[0, j]
+    prior = np.empty(size, np.float32)
+    for a in range(size):  # Rounded, because logarithms differ in their last bit between machines.
+        prior[a] = np.rint(-64 * np.log(mass[a])) / 64
+    total, part = np.zeros(MOST_BINS, np.float32), np.zeros(MOST_BINS, np.float32)
+    for i in range(rows):
+        for a in range(size):
+            total[a] = prior[a]
+        for kind in range(kinds):
+            span, length = (ends[kind], ends[kind + 1]), shapes.sizes[kind, j]
+            if span[0] == span[1]:
+                continue
+            if length <= _NARROW:
+                _add_lines(costs, bases, lines, span, i, 0, part, _NARROW)
+            elif length <= 2 * _MIDDLING:
+                for at in range(0, length, _MIDDLING):
+                    _add_lines(costs, bases, lines, span, i, at, part, _MIDDLING)
+            else:
+                for at in range(0, length, _WIDE):
+                    _add_lines(costs, bases, lines, span, i, at, part, _WIDE)
+            part[bins[kind, j, i]] -= own[kind, i]
+            if length == size:
+                for a in range(size):
+                    total[a] += part[a]
+            else:
+                for a in range(size):
+                    total[a] += part[parents[kind, j, a]]
+        # The least cost after Gumbel noise is a draw in proportion to exp(-cost).
+        start, best, present = _random(state) >> 16, np.int32(2**31 - 1), total[bins[0, j, i]]
+        for a in range(size):
+            cost = (total[a] - present - noise[np.uint64(start + a)]) * _RESOLUTION
+            whole = np.int32(min(max(cost, -_MOST_COST), _MOST_COST))
+            best = min(best, np.int32(whole * MOST_BINS + a))
+        for kind in range(kinds):
+            old, new = bins[kind, j, i], parents[kind, j, best & (MOST_BINS - 1)]
+            if new != old:
+                bins[kind, j, i] = new
+                for m in range(ends[kind], ends[kind + 1]):
+                    line = bases[m] + lines[m, i]
+                    left, entered = np.uint64(line + old), np.uint64(line + new)
+                    costs[left] -= slopes[left]
+                    costs[entered] += slopes[entered]
+
+
+@strict_kernel
+def sweep(
+    bins: Bytes,
+    placed: Flags,
+    shapes: Shapes,
+    targets: Targets,
+    masses: Floats,
+    coldness: Floats,
+    noise: Singles,
+    state: Keys,
+) -> None:
+    """Draw every column of some rows anew, one column after another, to match the histograms.
+
+    bins : (kinds, columns, rows), the rows' bins in each kind's grid. They are changed in place.
+    placed : which columns have been drawn before. Any other is first dealt out at random, and is
+        marked as placed. So the first sweep draws each column given only those before it.
+    masses : (columns, `MOST_BINS`), each column's own histogram on the finest grid.
+    coldness : the inverse temperature for each kind of histogram.
+    noise : `NOISE_LENGTH` draws of Gumbel noise.
+    state : the random generator's state, which is advanced in place.
+    """
+    kinds, width, rows = bins.shape
+    cells, histograms = np.zeros((2, width), np.int64)
+    for h, kind in enumerate(shapes.kinds):
+        size = 1
+        for u in shapes.axes[h]:
+            size *= shapes.sizes[kind, u] if u >= 0 else 1
+        for u in shapes.axes[h]:
+            if u >= 0:
+                cells[u], histograms[u] = cells[u] + size, histograms[u] + 1
+    # Whole vectors are read, so the costs have spare entries. The lines are read down their
+    # columns, which would all fall in one set of the cache if their length were a power of two.
+    costs, slopes = np.zeros(cells.max() + _WIDE, np.float32), np.empty(cells.max(), np.float32)
+    space = costs, slopes, np.empty((histograms.max() + 1, rows | 32), np.uint16)
+    for j in _permutation(width, state):
+        mass = masses[j, : shapes.sizes[0, j]]
+        if not placed[j]:
+            dealt = deal_bins(mass, np.zeros(len(mass), np.int64), np.zeros(rows, np.uint8), state)
+            for kind in range(kinds):
                 for i in range(rows):
-                    fine[j, i], coarse[j, i] = dealt[i], pairs.moves[pairs.starts[j] + dealt[i]]
-            if width > 1 and (sweep or j != order[0]):
-                bins, targets = (fine, coarse), (pairs, triples)
-                _resample_column(j, placed, bins, targets, mass, schedule[sweep], noise, state)
-            placed[j] = 1
-    for j in range(width):
-        own = slice(singles.starts[j], singles.starts[j + 1])
-        dealt = _deal_bins(weights[own], singles.moves[own], fine[j], state)
-        for i in range(rows):
-            out[j, i] = dealt[i]
+                    bins[kind, j, i] = shapes.parents[kind, j, dealt[i]]
+        _resample_column(j, placed, bins, shapes, targets, mass, coldness, noise, state, space)
+        placed[j] = True

@@ -48,6 +48,19 @@ def snap_to_edges(keys: Floats, level: int) -> Floats:
 
 
 @strict_kernel
+def bin_centres(edges: Floats, level: int) -> Floats:
+    """Return the key in the middle of each bin, given the bins' edges at this level."""
+    step, inverse, halfway = _steps(level)
+    centres = edges.copy()
+    for i, edge in enumerate(edges):
+        if edge:
+            half = math.copysign(step / 2, edge)
+            is_joined = halfway and _edge(edge - 3 * half, step, inverse, halfway) == edge
+            centres[i] -= 2 * half if is_joined else half
+    return centres
+
+
+@strict_kernel
 def coarsen(edges: Floats, starts: Ints, levels: Ints, rooms: Ints) -> tuple[Floats, Ints, Ints]:
     """Raise each column's level until its bins fit its room. Return new edges, starts and levels.
 
@@ -106,7 +119,7 @@ def count_rows(
     bins : (columns + 1, rows), each cell's bin. The last line is zeros, for the axis -1.
     weights : (rows,), in whole units.
     runs : (classes + 1,). Class k has the rows `runs[k]:runs[k + 1]`.
-    axes, shapes : (histograms, 3), the columns of each histogram, and their numbers of bins.
+    axes, shapes : (histograms, a multiple of 3), the columns of each, and their numbers of bins.
     offsets : where each histogram starts among the cells.
     """
     places = np.empty(bins.shape[1], np.uint32)
@@ -116,11 +129,23 @@ def count_rows(
             continue
         amounts = weights[start:stop]
         for h in range(len(axes)):
-            a, b = bins[axes[h, 0], start:stop], bins[axes[h, 1], start:stop]
-            c, cells = bins[axes[h, 2], start:stop], counts[k, offsets[h] :]
-            plane, line = np.uint32(shapes[h, 1] * shapes[h, 2]), np.uint32(shapes[h, 2])
-            for i in range(len(amounts)):
-                places[i] = a[i] * plane + b[i] * line + c[i]
+            # Three axes are taken at once, from the last to the first, so a pair needs one pass.
+            last, stride = axes.shape[1] - 1, 1
+            for z in range(last, 0, -3):
+                if z < last and axes[h, z] < 0:
+                    break
+                a, b = bins[axes[h, z - 2], start:stop], bins[axes[h, z - 1], start:stop]
+                c, step = bins[axes[h, z], start:stop], np.uint32(stride)
+                line = np.uint32(stride * shapes[h, z])
+                plane = np.uint32(line * shapes[h, z - 1])
+                stride = plane * shapes[h, z - 2]
+                if z == last:
+                    for i in range(len(amounts)):
+                        places[i] = a[i] * plane + b[i] * line + c[i]
+                else:
+                    for i in range(len(amounts)):
+                        places[i] += np.uint32(a[i] * plane + b[i] * line + c[i] * step)
+            cells = counts[k, offsets[h] :]
             for i in range(len(amounts)):
                 cells[places[i]] += amounts[i]
 
@@ -132,30 +157,40 @@ def rebin(
     axes: Ints,
     starts: Ints,
     moves: Ints,
-    shapes: Ints,
+    strides: Ints,
     targets: Ints,
     out: Ints,
 ) -> None:
-    """Add histograms from `counts` to those in `out`, which have other bins.
+    """Add histograms from `counts` to those in `out`, which have other bins or fewer axes.
 
     counts, out : (classes, cells).
     offsets, targets : (histograms,), where each starts in `counts` and in `out`.
-    axes : (histograms, 3), the columns of each.
+    axes : (histograms, axes), the columns of each in `counts`.
     starts, moves : bin b of column j goes to bin `moves[starts[j] + b]`, or is dropped if that is
         -1.
-    shapes : (histograms, 3), the numbers of bins in `out`.
+    strides : like `axes`. The step in `out` along each axis, or 0 to add its bins together.
     """
-    for k in range(len(counts)):
-        for h in range(len(axes)):
-            x, y, z = axes[h]
-            last = moves[starts[z] : starts[z + 1]]
-            at = offsets[h]
-            for a in moves[starts[x] : starts[x + 1]]:
-                for b in moves[starts[y] : starts[y + 1]]:
-                    if a >= 0 and b >= 0:
-                        line = out[k, targets[h] + (a * shapes[h, 1] + b) * shapes[h, 2] :]
-                        cells = counts[k, at:]
-                        for c in range(len(last)):
-                            if cells[c] and last[c] >= 0:
-                                line[last[c]] += cells[c]
-                    at += len(last)
+    places = np.zeros(1, np.int64)
+    for h in range(len(axes)):
+        size = 1
+        for j in axes[h]:
+            size *= starts[j + 1] - starts[j] if j >= 0 else 1
+        if size > len(places):
+            places = np.empty(2 * size, np.int64)
+        # Each cell's place in `out` is built up from the last axis. A dropped cell's is negative.
+        places[0], done = 0, 1
+        for z in range(axes.shape[1] - 1, -1, -1):
+            j = axes[h, z]
+            if j < 0 or size == 0:
+                break
+            for b in range(starts[j + 1] - starts[j] - 1, -1, -1):
+                move = moves[starts[j] + b]
+                shift, block = move * strides[h, z] if move >= 0 else -(2**40), places[b * done :]
+                for c in range(done):
+                    block[c] = places[c] + shift
+            done *= starts[j + 1] - starts[j]
+        for k in range(len(counts)):
+            cells, into = counts[k, offsets[h] :], out[k, targets[h] :]
+            for c in range(size):
+                if cells[c] and places[c] >= 0:
+                    into[np.uint64(places[c])] += cells[c]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ovig.arrays import Floats, Ints, Singles
 from ovig.kernels.compiling import kernel
-from ovig.kernels.tree_walk import BOTH
+from ovig.kernels.tree_walk import Trees
 
 _TILE_ROWS = 64
 
@@ -45,24 +45,13 @@ def _paths(
 
 
 @kernel
-def add_contributions(
-    roots: Ints,
-    outputs: Ints,
-    features: NDArray[np.int32],
-    children: NDArray[np.int32],
-    values: Floats,
-    gaps: NDArray[np.uint8],
-    covers: Singles,
-    columns: Floats,
-    rules: Floats,
-    out: Floats,
-) -> None:
+def add_contributions(trees: Trees, columns: Floats, rules: Floats, out: Floats) -> None:
     """Add each feature's Shapley value for each row to `out`, (outputs, features + 1, rows).
 
-    The extra feature gets the trees' mean score. The first seven arguments are the fields of
-    `predictors.trees.Forest`. `columns` is (features, rows). `rules[n]` has the points and then the
-    weights of an n-point quadrature on [0, 1].
+    The extra feature gets the trees' mean score. `columns` is (features, rows). `rules[n]` has the
+    points and then the weights of an n-point quadrature on [0, 1].
     """
+    roots, outputs, features, children, values, gaps, covers = trees
     for tree in range(len(outputs)):
         own, sums = slice(roots[tree], roots[tree + 1]), out[outputs[tree]]
         splits, lefts, scores, gap_sides = features[own], children[own], values[own], gaps[own]
@@ -81,8 +70,7 @@ def add_contributions(
                 parent, before, now = parents[node], o[earlier[node]], o[node]
                 side, edge = node - lefts[parent], scores[parent]
                 xs = columns[splits[parent], start:]
-                gap_side = gap_sides[parent]
-                of_gap = shares[node] if gap_side == BOTH else 1.0 * (gap_side == side)
+                of_gap = 1.0 if gap_sides[parent] == (side == 1) else 0.0
                 for i in range(count):
                     taken = 1.0 if (xs[i] > edge) == (side == 1) else 0.0
                     now[i] = before[i] * (of_gap if np.isnan(xs[i]) else taken)

@@ -1,5 +1,6 @@
 """Adding and subtracting the states of two models."""
 
+import copy
 import warnings
 from dataclasses import replace
 
@@ -178,6 +179,7 @@ def _lined_up(one: State, other: State) -> tuple[State, State]:
     The first has its own copy of the sums, which the caller may change.
     """
     recipe, ours, theirs = _shared_recipe(one.recipe, other.recipe), one.schema, other.schema
+    one, other = _in_version_of(recipe, one), _in_version_of(recipe, other)
     check_alike(ours.conventions, ours.columns, theirs.conventions, theirs.columns)
     if recipe.numbers_only and theirs.columns.numbers:
         admission.check_same_columns(ours.columns, theirs.columns, recipe.name, learning=True)
@@ -192,16 +194,28 @@ def _lined_up(one: State, other: State) -> tuple[State, State]:
     return one.reindexed(schema), other
 
 
+def _in_version_of(recipe: Recipe, state: State) -> State:
+    """Return the state with its sums as the recipe's version keeps them, which is no later."""
+    if state.recipe.version == recipe.version:
+        return state
+    if (memory := recipe.from_later_version(state.memory)) is None:
+        raise DataError(
+            f"the models keep different sums: one is version {recipe.version} of {recipe.name} and "
+            f"the other version {state.recipe.version}; learn both with one release of ovig"
+        )
+    guesses = state.guesses
+    guesses = guesses and guesses._replace(memory=recipe.from_later_version(guesses.memory))
+    return state._replace(memory=memory, stored_guesses=guesses)
+
+
 def _shared_recipe(one: Recipe, other: Recipe) -> Recipe:
-    """Return the first recipe, after checking that both models keep the same sums."""
+    """Return the first recipe in the earlier of the two versions, if the models can be merged."""
     if one.name != other.name:
         raise DataError(f"the models differ: one is {one.name} and the other {other.name}")
     check_additive(one)
-    if one.version != other.version:
-        raise DataError(
-            f"the models keep different sums: one is version {one.version} of {one.name} and the "
-            f"other version {other.version}; learn both with one release of ovig"
-        )
+    if other.version < one.version:
+        one = copy.copy(one)
+        one.version = other.version
     if one.drawn_as != other.drawn_as:
         name = min({*one.drawn_as.items()} ^ {*other.drawn_as.items()})[0]
         raise DataError(

@@ -178,6 +178,7 @@ class Model:
         if wanted != self.recipe.parameters:
             # Some sums carry such settings, as the paper's carry their prior, so they are rebuilt.
             recipe = self.recipe.with_settings(**wanted)
+            recipe.check_layout(recipe.layout(self.schema), is_complete=self.has_rows)
             self.change(lambda state: state.with_recipe(recipe).refreshed())
 
     def refresh(self) -> None:

@@ -105,6 +105,7 @@ class State(NamedTuple):
         memory = self.memory.copy()
         if indices:
             check_size(self.recipe.name, memory, layout)
+            self.recipe.check_layout(layout, is_complete=False)
             memory.reindex(layout, indices)
             guesses = self.guesses and self.guesses.reindexed(layout, indices)
         return State(self.recipe, schema, memory, counts, rounding, self.ledger, None, guesses)

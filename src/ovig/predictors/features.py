@@ -1,17 +1,17 @@
 """What the trees split on: numbers, differences of related numbers, and categories' class rates."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, Shorts
-from ovig.kernels.histogram_loops import snap_to_edges
 from ovig.predictors.standins import StandIns
 from ovig.predictors.stored import COLUMN, Storable, stored
 from ovig.sums.base import Layout
-from ovig.sums.grid import GAP_KEY, Grid, numbers_of
+from ovig.sums.grid import GAP_KEY, Grid, category_keys, column_order
+from ovig.tables.table import Table
 
 NUMERIC = -1
 """The slot of a feature that is made of numbers, and not of a category's rates."""
@@ -31,7 +31,7 @@ class Features(Storable):
 
     Feature f comes from the columns `first[f]` and `second[f]`, which may be the same. Where
     `slots[f]` is `NUMERIC`, it is first − `slopes[f]` × second. Otherwise it is that slot of the
-    category's `rates`. The first features are the columns themselves, one for each.
+    category's `rates`. The columns are numbered in the order of `column_order`.
     """
 
     first: Ints = stored("feature", dtype=np.int64, below=COLUMN)
@@ -47,103 +47,122 @@ class Features(Storable):
     starts: Ints = stored(lambda lengths: lengths[COLUMN] + 1, dtype=np.int64, splits="bin")
     levels: Ints = stored(COLUMN, dtype=np.int64)
 
+    @classmethod
+    def none(cls, width: int) -> "Features":
+        """Return no features at all, for a table of so many columns."""
+        no_bins, empty = Grid.of([np.zeros(0)] * width, np.zeros(width, np.int64)), np.zeros(0, int)
+        no_rates, many = np.zeros((0, 0)), np.zeros(width, bool)
+        return cls(empty, empty, np.zeros(0), empty, no_rates, many, *no_bins)
+
     @cached_property
     def grid(self) -> Grid:
-        """The bins that the stand-ins were made of."""
+        """The bins of the categories. A column that has no rates has no bins."""
         return Grid(self.edges, self.starts, self.levels)
 
     def _prepare(self, layout: Layout) -> None:
-        width, slots = len(self.levels), self.slots
-        self.grid.check(width)
+        self.grid.check(len(self.levels))
+        self._order = column_order(layout.columns)
+        is_category, slots = self._order >= len(layout.columns.numbers), self.slots
         sound = (
-            np.array_equal(self.first[:width], np.arange(width))
-            and (self.grid.sizes > 0).all()
-            and ((slots >= NUMERIC) & (slots < self.rates.shape[1])).all()
-            and ((slots == NUMERIC) == (slots[self.first] == NUMERIC)).all()
+            ((slots >= NUMERIC) & (slots < self.rates.shape[1])).all()
+            and ((slots != NUMERIC) == is_category[[self.first, self.second]]).all()
+            and (self.grid.sizes[self.first[slots != NUMERIC]] > 0).all()
         )
         if not sound:
             raise ValueError("the trees' features do not fit the columns")
 
-    def of_keys(self, keys: Floats) -> Floats:
-        """Return the features of real rows, (rows, features), from their keys, (columns, rows).
+    def of_table(self, table: Table) -> Floats:
+        """Return the features of real rows, as (rows, features)."""
+        numbers = table.dense()
 
-        Numbers are rounded to their bins, as the stand-ins' were.
-        """
-        numbers, rates = np.empty_like(keys), {}
-        for j, column in enumerate(keys):
-            if self.slots[j] == NUMERIC:
-                numbers[j] = snap_to_edges(column, self.grid.levels[j])
-            else:
-                bins, new = self.grid.locate(j, column), self.many[j] & (column != GAP_KEY)
-                known = self.rates[self.grid.starts[j] + bins]
-                rates[j] = np.where(bins[:, None] >= 0, known, np.where(new, 0, np.nan)[:, None])
-                numbers[j] = 0
-        return self._assembled(numbers.shape[1], numbers_of(numbers), rates)
+        def values(j: int) -> Floats:
+            if (place := self._order[j]) < numbers.shape[1]:
+                return numbers[:, place]
+            keys = category_keys(table.strings[place - numbers.shape[1]])
+            bins, is_average = self.grid.locate(j, keys), self.many[j] & (keys != GAP_KEY)
+            known = self.rates[self.grid.starts[j] + bins]
+            return np.where(bins[:, None] >= 0, known, np.where(is_average, 0, np.nan)[:, None])
+
+        return self._assembled(len(table), values)
 
     def of_standins(self, standins: StandIns, bins: Shorts) -> Floats:
         """Return the features of a draw of stand-ins, as (rows, features).
 
         In a column of many categories, a row's rates leave out its own fold.
 
-        `bins` is the draw, as `StandIns.draw` returns it.
+        `bins` is the draw, as `StandIns.draws` returns it.
         """
-        numbers = (numbers_of(self.grid.column(j))[column] for j, column in enumerate(bins))
-        rates = {}
         folds, classes = np.arange(bins.shape[1]) % _FOLDS, len(standins.classes)
-        for j in np.flatnonzero(standins.is_category).tolist():
-            rates[j] = self.rates[self.grid.starts[j] + bins[j]]
+
+        def values(j: int) -> Floats:
+            if not standins.is_category[j]:
+                return np.asarray(standins.grid.numbers(j)[bins[j]])
+            rates: Floats = self.rates[self.grid.starts[j] + bins[j]]
             if self.many[j]:
                 counts = _counts(standins, j)
                 for fold in range(_FOLDS):
                     rows = folds == fold
                     cells = bins[j, rows].astype(np.int64) * classes + standins.y[rows]
                     own = np.bincount(cells, minlength=counts.size).reshape(counts.shape)
-                    rates[j][rows, :-1] = _rates(counts, own)[bins[j, rows], :-1]
-        return self._assembled(bins.shape[1], numbers, rates)
+                    rates[rows, :-1] = _rates(counts, own)[bins[j, rows], :-1]
+            return rates
 
-    def _assembled(self, rows: int, numbers: Iterable[Floats], rates: dict[int, Floats]) -> Floats:
+        return self._assembled(bins.shape[1], values)
+
+    def _assembled(self, rows: int, values: Callable[[int], Floats]) -> Floats:
         """Return the features of so many `rows`, as (rows, features).
 
-        `numbers` yields each column's values. `rates` maps the index of each string column to its
-        rows' entries of `Features.rates`, as (rows, slots).
+        `values(j)` gives the rows' numbers in column j, or for a string column, their entries of
+        `rates` as (rows, slots).
         """
-        features = np.zeros((rows, len(self.slots)))
-        for j, column in enumerate(numbers):
-            features[:, j] = column
-        definitions = (
-            array.tolist() for array in (self.first, self.second, self.slopes, self.slots)
-        )
-        for f, (a, b, slope, slot) in enumerate(zip(*definitions, strict=True)):
+        first, second = self.first.tolist(), self.second.tolist()
+        columns, features = {j: values(j) for j in {*first, *second}}, np.empty((len(first), rows))
+        definitions = zip(first, second, self.slopes.tolist(), self.slots.tolist(), strict=True)
+        for f, (a, b, slope, slot) in enumerate(definitions):
             if slot != NUMERIC:
-                features[:, f] = rates[a][:, slot]
-            elif f != a:
-                features[:, f] = features[:, a] - (slope * features[:, b] if slope else 0)
-        return features
+                features[f] = columns[a][:, slot]
+            else:
+                features[f] = columns[a] - slope * columns[b] if slope else columns[a]
+        return np.ascontiguousarray(features.T)
 
     def using(self, column: int) -> Flags:
-        """Return which features a gap in this column takes away."""
+        """Return which features a gap in this column takes away. The first is the column's own."""
         uses: Flags = (self.first == column) | (self.second == column)
         return uses
 
+    def shares_of_columns(self) -> Floats:
+        """Return (features, the table's columns): the share of each feature that each column has.
 
-def choose_features(standins: StandIns, bins: Shorts) -> Features:
-    """Choose the features for these counts. The draw `bins` shows which numbers are related."""
-    grid, is_category = standins.grid, standins.is_category
-    slots = _rated_classes(len(standins.classes)) + 1
-    rates = np.zeros((len(grid.edges), slots))
+        A difference belongs half to each of its columns.
+        """
+        shares = np.zeros((len(self.first), len(self._order)))
+        for columns in self.first, self.second:
+            shares[np.arange(len(columns)), self._order[columns]] += 0.5
+        return shares
+
+
+def choose_features(standins: StandIns, bins: Shorts, constrained: Flags) -> Features:
+    """Choose the features for these counts. The draw `bins` shows which numbers are related.
+
+    A column that is `constrained` to be monotonic is in no difference, which could undo that.
+    """
+    grid, is_category = standins.grid, standins.is_category & standins.columns
     definitions = [
-        (j, j, 0.0, 0 if category else NUMERIC) for j, category in enumerate(is_category)
+        (j, j, 0.0, 0 if is_category[j] else NUMERIC) for j in np.flatnonzero(standins.columns)
     ]
+    slots = _rated_classes(len(standins.classes)) + 1
+    rates = [np.zeros((0, slots))]
     for j in np.flatnonzero(is_category).tolist():
-        rates[grid.starts[j] : grid.starts[j + 1]] = _rates(_counts(standins, j), 0)
+        rates.append(_rates(_counts(standins, j), 0))
         definitions += [(j, j, 0.0, slot) for slot in range(1, slots) if grid.sizes[j] > 2]
-    varied = np.flatnonzero(~is_category & (grid.sizes > 2))
-    numbers = [numbers_of(standins.keys(bins, j)) for j in varied.tolist()]
+    varied = np.flatnonzero(standins.columns & ~is_category & ~constrained & (grid.sizes > 2))
+    numbers = [grid.numbers(j)[bins[j]] for j in varied.tolist()]
     for a, b, slope in _related_pairs(numbers, standins.y):
         definitions.append((varied[a], varied[b], slope, NUMERIC))
     many = is_category & (grid.sizes > min(_FEW_CATEGORIES, len(standins.y) / _ROWS_A_CATEGORY))
     first, second, slopes, chosen = (np.array(part) for part in zip(*definitions, strict=True))
-    return Features(first, second, slopes, chosen, rates, many, *grid)
+    categories = grid.keep_edges(np.repeat(is_category, grid.sizes))
+    return Features(first, second, slopes, chosen, np.vstack(rates), many, *categories)
 
 
 def _rated_classes(classes: int) -> int:

@@ -5,31 +5,31 @@ from functools import cache
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints, Shorts, Singles
+from ovig.arrays import Floats, Ints, Shorts, Singles, sum_by
 from ovig.hashing import mix, uniform
-from ovig.kernels import gibbs as kernels
+from ovig.kernels import gibbs
 from ovig.kernels.threads import map_threads
+from ovig.predictors.effective_rows import rows_behind
+from ovig.predictors.shortlist import Shortlist
 from ovig.sums.histograms import UNIT, Histograms
-from ovig.sums.marginals import Marginals
 
-# A draw has at most this many stand-ins, cells and scores, unless that would leave a class with
-# fewer than `_MIN_IN_CLASS` of its rows.
-_MAX_ROWS, _MAX_CELLS, _MAX_SCORES, _MIN_IN_CLASS = 100_000, 2**22, 2**20, 50
-# The sweeps of a draw take about this many nanoseconds, but their number stays in this range.
-_WORK, _SWEEPS = 3e9, (4, 20)
-# The inverse temperature of the first sweep.
-_FIRST_COLDNESS = 4.0
-# The weights of single rows show in a histogram with at least the first number of filled cells.
-# With more than the second, some cell is likely to hold only one row.
-_FEW_CELLS, _MANY_CELLS = 20, 200
-# How many of the fullest histograms are examined for that.
-_EXAMINED = 8
+# At an effort of 1, a draw has at most this many stand-ins, cells and scores, unless that would
+# leave a class with fewer than `_MIN_IN_CLASS` of its rows.
+_MAX_ROWS, _MAX_CELLS, _MAX_SCORES, _MIN_IN_CLASS = 100_000, 2**24, 2**20, 50
+# A run of the sampler takes only as many histograms as leave it work for the first number of
+# sweeps. If work is left over, it makes up to the second number.
+_SWEEPS, _MOST_SWEEPS = 5, 20
+# The inverse temperature of the sweep that places the columns, and that at which a run ends.
+_FIRST_COLDNESS, _LAST_COLDNESS = 4.0, 4.0
+# A run starts this warm, divided by the number of histograms of a kind that a column is in. Many
+# histograms at once would otherwise freeze the rows where they are.
+_WARMTH = 12.0
 
 
 @cache
 def _noise() -> Singles:
     """Return the sampler's fixed table of Gumbel noise, rounded to 256ths."""
-    gumbel = -np.log(-np.log(uniform(mix(np.arange(kernels.NOISE_LENGTH)))))
+    gumbel = -np.log(-np.log(uniform(mix(np.arange(gibbs.NOISE_LENGTH)))))
     return np.asarray(np.rint(gumbel * 256) / 256, np.float32)
 
 
@@ -37,38 +37,6 @@ def _rounded(counts: Ints, factor: float | Floats) -> Singles:
     """Scale counts and round them to 64ths, which hides how fractional weights were rounded."""
     scaled = counts * (64 * factor)
     return np.asarray(np.rint(scaled, out=scaled) / 64, np.float32)
-
-
-def _effective_rows(table: Ints) -> float:
-    """Return Kish's effective sample size, from the sparse part of a pair's histogram."""
-    filled = table > 0
-    lone = filled & (np.outer(filled.sum(axis=1), filled.sum(axis=0)) < filled.sum() / 3)
-    cells = table[lone if lone.sum() >= _FEW_CELLS else filled].tolist()
-    return float(int(table.sum()) * sum(cells) / max(sum(n * n for n in cells), 1))
-
-
-def _rows_behind(marginals: Marginals, k: int) -> tuple[float, bool]:
-    """Return about how many rows class k's counts are worth, and whether their weights were uneven.
-
-    A stand-in for each unit of a large weight would repeat rows, and the trees would trust them too
-    far. The fullest histogram, if it is mostly empty, shows what single rows weigh.
-    """
-    counts, offsets, shapes = marginals.counts[k], marginals.offsets, marginals.shapes
-    filled = np.add.reduceat(counts > 0, offsets[:-1], dtype=np.int64)
-    fullest = np.argsort(-filled, kind="stable")[:_EXAMINED]
-    tables = [counts[offsets[h] : offsets[h + 1]].reshape(shapes[h, 1:]) for h in fullest]
-    cells = np.sort(tables[0][tables[0] > 0]).tolist() or [UNIT]
-    total, light = sum(cells), cells[len(cells) // 10]
-    plain = float(max(total / UNIT, total**2 / sum(count * count for count in cells)))
-    if _FEW_CELLS <= len(cells) < tables[0].size / 2:
-        # Rows of weight 1 leave whole counts, and among many cells some hold only one.
-        weighted = len(cells) > _MANY_CELLS or any(count % UNIT for count in cells)
-        if weighted and any(count % cells[0] for count in cells):
-            # Rows that share a cell pass for one heavy row, so the highest figure is the nearest.
-            return min(plain, max(map(_effective_rows, tables))), True
-        if light > UNIT or light == cells[0]:
-            return float(total / light), False
-    return plain, False
 
 
 def _shared_out(rows: Floats, most: int) -> Ints:
@@ -84,85 +52,132 @@ def _shared_out(rows: Floats, most: int) -> Ints:
     return np.maximum(np.rint(shares), 1).astype(np.int64)
 
 
-def _sweep_work(rows: int, pairs: Marginals, triples: Marginals) -> float:
-    """Estimate the nanoseconds of one sweep. No clock is read, or results would differ."""
-    lines = sum(m.shapes.sum() / 8 + 4 * (m.axes >= 0).sum() for m in (pairs, triples))
-    row = lines + (pairs.grid.sizes + 40).sum()
-    return float(rows * row + 4 * pairs.counts.size + 6 * triples.counts.size + 1)
-
-
 class StandIns:
     """Draws rows like those that were counted. It shares no array that learning changes.
 
+    Each draw carries on from the one before, so the draws improve as they go.
+
     Attributes
     ----------
+    layout : the model's classes and columns.
     grid : the bins that stand-ins are made of.
+    columns : which columns of `grid` are drawn. A wide table's others tell nothing, and are 0.
     is_category : whether each column of `grid` holds strings.
     classes : the classes that have counts, in an order that does not depend on their labels.
     rows : about how many rows each of `classes` had, whatever their weights.
     counts : (classes, bins of `grid`): how many of those rows each bin had.
     y : each stand-in's place in `classes`. It is sorted, and the same for every draw.
     log_weights : for each of `classes`, the logarithm of the weight that one stand-in stands for.
-    work : roughly the nanoseconds of one draw.
+    pair_grid : the coarser bins to which the columns' dependence on each other is known.
     """
 
-    def __init__(self, histograms: Histograms) -> None:
+    def __init__(self, histograms: Histograms, effort: float = 1.0, seed: int = 0) -> None:
         seen = histograms.for_solving()
-        used = singles, pairs, triples = seen.marginals[1:]
+        singles, pairs = seen.marginals[1:3]
         self.grid, self.is_category = singles.grid, histograms.is_category
         present, width = np.flatnonzero(histograms.totals).tolist(), len(self.is_category)
         # The classes are ordered by a hash of which cells they fill, since neither their labels
         # nor the rounding of weights can change that.
-        detailed = pairs if width > 1 else singles
+        detailed = pairs if len(pairs.axes) else singles
         present.sort(
             key=lambda k: hashlib.sha256(np.packbits(detailed.counts[k] > 0).data).digest()
         )
         self.classes, totals = np.array(present, np.int64), histograms.totals[present]
-        behind = [_rows_behind(detailed, k) if width else (1, False) for k in present]
-        self.rows = np.array([rows for rows, _ in behind])
+        behind = [rows_behind(detailed, k) if width else (1, False) for k in present]
+        self.rows = np.array([rows for rows, _ in behind], float)
         if any(uneven for _, uneven in behind):
-            used = singles, pairs, triples = seen.for_solving(self.rows.sum()).marginals[1:]
+            seen = histograms.for_solving(self.rows.sum())
         self.counts = _rounded(singles.counts[present], (self.rows / totals)[:, None])
 
         most = min(_MAX_ROWS, _MAX_CELLS // max(width, 1), _MAX_SCORES // max(len(present), 1))
-        self._sizes = _shared_out(self.rows, most)
+        self._sizes = _shared_out(self.rows, int(most * effort))
         self.y = np.repeat(np.arange(len(present)), self._sizes)
         self.log_weights: Floats = np.log(totals / UNIT / self._sizes)
-        layouts = [
-            (m.axes, m.shapes, m.offsets, m.grid.starts, m.grid.bin_map(coarser.grid))
-            for m, coarser in zip(used, (pairs, triples, triples), strict=True)
-        ]
-        self._targets = [
-            [
-                kernels.TargetHistograms(_rounded(m.counts[k], factor), *layout)
-                for m, layout in zip(used, layouts, strict=True)
-            ]
-            for k, factor in zip(present, self._sizes / totals, strict=True)
-        ]
 
-        sweep = _sweep_work(len(self.y), pairs, triples)
-        sweeps = int(np.clip(min(_WORK / sweep, len(self.y) / 25), *_SWEEPS))
-        self.work = sweeps * sweep
-        # After the sweep that places the columns, the inverse temperature rises from 1 to 16.
-        rise = 1 + np.arange(sweeps) / (sweeps - 1)
-        self._schedule = np.append(_FIRST_COLDNESS, np.square(np.square(rise)))
+        self._joint, self.pair_grid = seen.marginals[2:], seen.marginals[2].grid
+        self._scales, self._finest_moves = self._sizes / totals, self.grid.bin_map(self.pair_grid)
+        self._shortlist = Shortlist(seen, self.classes, self.rows, len(self.y))
+        self.layout, self.columns = histograms.layout, self._shortlist.columns
+        self._states = [mix(seed, place) for place in range(len(present))]
+        self._bins = [np.zeros((len(self._joint), width, size), np.uint8) for size in self._sizes]
+        self._placed = np.zeros((len(present), width), bool)
 
-    def draw(self, seed: int) -> Shorts:
-        """Draw the stand-ins for one seed, and return their bins in `grid`, as (columns, rows)."""
+    def draws(self, work: float, count: int = 1) -> list[Shorts]:
+        """Sample for about so many nanoseconds, and return the last `count` draws.
 
-        def one_class(place: int) -> Shorts:
-            singles, pairs, triples = self._targets[place]
-            bins = np.empty((len(self.is_category), self._sizes[place]), np.uint16)
-            kernels.draw_rows(
-                singles, pairs, triples, self._schedule, _noise(), mix(seed, place), bins
-            )
-            return bins
-
-        return np.hstack(list(map_threads(one_class, range(len(self.classes)))))
-
-    def keys(self, bins: Shorts, j: int) -> Floats:
-        """Return column j of the draw `bins` as the edges of its bins, one for each stand-in.
-
-        An edge is a key: a number's signed fourth root, a category's hash, or `GAP_KEY`.
+        A draw has the stand-ins' bins in `grid`, as (columns, rows).
         """
-        return np.asarray(self.grid.column(j)[bins[j]])
+        chosen, sweep_work = self._shortlist.within(work / _SWEEPS)
+        shapes = self._shapes(chosen)
+        sweeps = int(np.clip(min(work / sweep_work, len(self.y) / 25), _SWEEPS - 2, _MOST_SWEEPS))
+        schedule = self._schedule(shapes, max(sweeps, count + 1), count)
+
+        def of_class(place: int) -> list[Shorts]:
+            targets, masses, drawn = self._targets(place, chosen), self._masses(place), []
+            rows = self._bins[place], self._placed[place]
+            for left, coldness in zip(range(len(schedule), 0, -1), schedule, strict=True):
+                gibbs.sweep(*rows, shapes, targets, masses, coldness, _noise(), self._states[place])
+                if left <= count:
+                    drawn.append(self._refined(place))
+            return drawn
+
+        by_class = map_threads(of_class, range(len(self.classes)))
+        return [np.hstack(parts) for parts in zip(*by_class, strict=True)]
+
+    def _shapes(self, chosen: list[Ints]) -> gibbs.Shapes:
+        """Describe the `chosen` pairs, triples and groups to the sampler."""
+        kinds = np.repeat(np.arange(len(chosen)), [*map(len, chosen)])
+        axes = np.full((len(kinds), max(m.axes.shape[1] for m in self._joint)), -1)
+        parents = np.zeros((len(chosen), len(self.is_category), gibbs.MOST_BINS), np.uint8)
+        is_filled = np.arange(gibbs.MOST_BINS) < self.pair_grid.sizes[:, None]
+        for kind, (marginals, own) in enumerate(zip(self._joint, chosen, strict=True)):
+            axes[kinds == kind, -marginals.axes.shape[1] :] = marginals.axes[own]
+            parents[kind, is_filled] = self.pair_grid.bin_map(marginals.grid)
+        return gibbs.Shapes(kinds, axes, np.array([m.grid.sizes for m in self._joint]), parents)
+
+    def _targets(self, place: int, chosen: list[Ints]) -> gibbs.Targets:
+        """Return the cells that one of `classes` is to fill in the `chosen` histograms."""
+        parts = []
+        for marginals, own in zip(self._joint, chosen, strict=True):
+            shapes = np.append(marginals.grid.sizes, 0)[marginals.axes[own]]
+            counts = marginals.readable_counts[self.classes[place]]
+            scale = self._scales[place]
+            parts.append(gibbs.filled_cells(counts, marginals.offsets[own], shapes, scale))
+        wanted, starts, bins, bin_starts = zip(*parts, strict=True)
+        return gibbs.Targets(
+            np.concatenate(wanted), _chained(starts), np.concatenate(bins), _chained(bin_starts)
+        )
+
+    def _masses(self, place: int) -> Floats:
+        """Return a class's histogram of each column on `pair_grid`, as (columns, most bins)."""
+        width = len(self.is_category)
+        cells = np.repeat(np.arange(width), self.grid.sizes) * gibbs.MOST_BINS + self._finest_moves
+        return sum_by(cells, self.counts[place], width * gibbs.MOST_BINS).reshape(width, -1)
+
+    def _schedule(self, shapes: gibbs.Shapes, sweeps: int, count: int) -> Floats:
+        """Return the inverse temperature of each sweep and kind. The last `count` give draws."""
+        places = np.bincount(shapes.kinds, (shapes.axes >= 0).sum(axis=1), len(shapes.sizes))
+        in_use = max(len(np.unique(shapes.axes[shapes.axes >= 0])), 1)
+        first = np.minimum(_WARMTH / np.maximum(places / in_use, 1), 1)
+        # Only squares and roots are taken, since they are rounded alike on every machine.
+        rise = np.minimum(np.arange(sweeps) / max(sweeps - (count + 1) // 2, 1), 1)[:, None]
+        low, high = np.sqrt(np.sqrt(first)), np.sqrt(np.sqrt(_LAST_COLDNESS))
+        schedule = np.square(np.square(low + rise * (high - low)))
+        if not self._placed.any():
+            schedule = np.vstack([_FIRST_COLDNESS * first, schedule[1:]])
+        return np.asarray(schedule)
+
+    def _refined(self, place: int) -> Shorts:
+        """Return a class's present rows, with each bin of `pair_grid` dealt out among `grid`'s."""
+        weights, starts = self.counts[place].astype(np.float64), self.grid.starts
+        refined = np.zeros(self._bins[place].shape[1:], np.uint16)
+        for j in np.flatnonzero(self.columns):
+            own, coarse = slice(starts[j], starts[j + 1]), self._bins[place][0, j]
+            moves, state = self._finest_moves[own], self._states[place]
+            refined[j] = gibbs.deal_bins(weights[own], moves, coarse, state)
+        return refined
+
+
+def _chained(starts: tuple[Ints, ...]) -> Ints:
+    """Join several arrays of starts, each from 0 to its total, into one."""
+    return np.append(0, np.concatenate([*map(np.diff, starts)]).cumsum())

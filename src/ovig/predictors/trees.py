@@ -1,17 +1,16 @@
-"""Boosted trees as plain arrays: grown by LightGBM, but checked and walked without it."""
+"""Decision trees as plain arrays, which are checked, walked and explained without LightGBM."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ovig.arrays import Flags, Floats, Ints, Singles, sum_by
 from ovig.kernels.tree_shapley import add_contributions
-from ovig.kernels.tree_walk import BOTH, LEFT, RIGHT, add_tree_scores
+from ovig.kernels.tree_walk import Trees, add_tree_scores
 from ovig.predictors.stored import Storable, stored
 
 _Ints32: TypeAlias = NDArray[np.int32]
@@ -20,8 +19,8 @@ _Ints32: TypeAlias = NDArray[np.int32]
 _MAX_POINTS = 16
 # The gain that chance gives a split, as a multiple of the median gain.
 _CHANCE_GAIN = 2
-# A gap goes both ways in a column with fewer gaps to learn from than both this count and share.
-_FEW_GAPS, _FEW_GAPS_SHARE = 20, 0.02
+# The share of a column's cells that are taken to be gaps, where none were learned.
+_UNFORESEEN_SHARE = 1e-7
 
 
 @dataclass(eq=False)
@@ -41,28 +40,72 @@ class Forest(Storable):
     """The left child, counted from the tree's root, or 0 for a leaf. The right one follows it."""
     values: Floats = stored("node")
     """A leaf's score, or the greatest value that goes left."""
-    gaps: NDArray[np.uint8] = stored("node", dtype=np.uint8, below=BOTH + 1)
-    """Where a gap goes: `LEFT`, `RIGHT`, or `BOTH` in proportion to the children's covers."""
+    gaps_go_right: Flags = stored("node", dtype=bool)
     covers: Singles = stored("node", dtype=np.float32)
-    """How many stand-ins reached the node."""
+    """How many stand-ins reached the node. It is below 1 behind a split that only gaps pass."""
 
-    def _contents(self) -> tuple[Ints, _Ints32, _Ints32, Floats, NDArray[np.uint8], Singles]:
-        """Return the arrays after `roots`, in the order in which the kernels take them."""
-        return self.outputs, self.features, self.children, self.values, self.gaps, self.covers
+    @classmethod
+    def blank(cls, sizes: Ints, outputs: Ints) -> "Forest":
+        """Return trees of so many nodes each, which are all zeros until the caller fills them."""
+        kinds = np.int32, np.int32, np.float64, np.bool_, np.float32
+        nodes: list[Any] = [np.zeros(sizes.sum(), kind) for kind in kinds]
+        return cls(np.append(0, sizes.cumsum()), outputs, *nodes)
+
+    def _trees(self) -> Trees:
+        """Return the arrays as the kernels take them."""
+        return Trees(*(getattr(self, name) for name in Trees._fields))
 
     def scores(self, features: Floats, classes: int) -> Floats:
         """Return the sums of the leaves that the rows of `features` reach, as (rows, classes)."""
         scores = np.zeros((len(features), classes))
-        add_tree_scores(self.roots, *self._contents(), features, scores)
+        add_tree_scores(self._trees(), features, scores)
         return scores
 
     @classmethod
-    def mean(cls, forests: Sequence["Forest"]) -> "Forest":
-        """Return the forest whose scores are the mean of these forests' scores."""
-        roots = np.cumsum([0, *(size for forest in forests for size in np.diff(forest.roots))])
-        joined = cls(roots, *map(np.concatenate, zip(*map(cls._contents, forests), strict=True)))
-        joined.values[joined.children == 0] /= len(forests)
-        return joined
+    def joined(cls, forests: Sequence["Forest"], weights: Sequence[float]) -> "Forest":
+        """Return the forest whose scores are the sum of these forests' scores, times `weights`."""
+        roots, *others = zip(*map(cls._trees, forests), strict=True)
+        sizes = np.concatenate([*map(np.diff, roots)])
+        whole = cls(np.append(0, sizes.cumsum()), *map(np.concatenate, others))
+        by_node = np.repeat(weights, [len(forest.values) for forest in forests])
+        np.multiply(whole.values, by_node, out=whole.values, where=whole.children == 0)
+        return whole
+
+    def only_for_gaps(self, feature: int) -> "Forest":
+        """Return trees that answer as these do if the feature is a gap, and otherwise add nothing.
+
+        Each gets a new root, whose left child is a leaf of 0 and whose right child is the old root.
+        """
+        firsts, count = np.repeat(self.roots[:-1], 2), len(self.outputs)
+
+        def with_new_nodes(old: NDArray[Any], root: float, leaf: float) -> NDArray[Any]:
+            return np.insert(old, firsts, np.tile([root, leaf], count))
+
+        whole = float(self.covers.max())
+        return Forest(
+            self.roots + 2 * np.arange(count + 1),
+            self.outputs,
+            with_new_nodes(self.features, feature, 0),
+            with_new_nodes(self.children + 2 * (self.children > 0).astype(np.int32), 1, 0),
+            with_new_nodes(self.values, np.finfo(np.float64).max, 0),
+            with_new_nodes(self.gaps_go_right, True, False),
+            with_new_nodes(self.covers * np.float32(_UNFORESEEN_SHARE), whole, whole),
+        )
+
+    def spread_gaps(self, features: Flags) -> None:
+        """Send a gap in the flagged `features` each way as often as the stand-ins went that way.
+
+        That suits a feature which had no gaps to learn from. One tree can send a gap only one way,
+        but over many trees the sum is close to the mean of both ways. The trees change in place.
+        """
+        inner, tree, left = self._splits()
+        right_share = self.covers[left + 1] / (self.covers[left] + self.covers[left + 1])
+        # Similar splits take turns, by a sequence that fills the interval from 0 to 1 evenly.
+        order = np.lexsort((self.values[inner], self.features[inner], self.outputs[tree]))
+        turns = np.empty(len(inner))
+        turns[order] = np.arange(len(inner)) * (5**0.5 - 1) / 2 % 1
+        is_spread = features[self.features[inner]]
+        self.gaps_go_right[inner[is_spread]] = (turns < right_share)[is_spread]
 
     def contributions(self, features: Floats, classes: int) -> Floats:
         """Return the Shapley values of `scores`, as LightGBM's `pred_contrib` gives them.
@@ -71,7 +114,7 @@ class Forest(Storable):
         """
         out = np.zeros((classes, features.shape[1] + 1, len(features)))
         columns = np.ascontiguousarray(features.T)
-        add_contributions(self.roots, *self._contents(), columns, _quadrature_rules(), out)
+        add_contributions(self._trees(), columns, _quadrature_rules(), out)
         return out.transpose(2, 0, 1)
 
     def gains(self, features: int) -> Floats:
@@ -88,7 +131,8 @@ class Forest(Storable):
             means[inner] = (a * means[left] + b * means[left + 1]) / (a + b)
         gain = a * b / (a + b) * (means[left] - means[left + 1]) ** 2
         # Most splits of a late tree fit noise, and would credit any column of many values.
-        gain = np.maximum(gain - _CHANCE_GAIN * np.median(gain), 0) if len(gain) else gain
+        learned = gain[np.minimum(a, b) >= 1]
+        gain = np.maximum(gain - _CHANCE_GAIN * np.median(learned), 0) if len(learned) else gain
         return sum_by(self.features[inner], gain, features)
 
     def _splits(self) -> tuple[Ints, Ints, Ints]:
@@ -126,123 +170,3 @@ def _quadrature_rules() -> Floats:
         points, weights = np.polynomial.legendre.leggauss(count)
         rules[count, :, :count] = (points + 1) / 2, weights / 2
     return rules
-
-
-class Growth(NamedTuple):
-    """How much a forest is to grow: its most rounds, its trees' leaves, and its learning rate."""
-
-    rounds: int
-    leaves: int
-    rate: float
-
-
-def has_few_gaps(gaps: Flags) -> Flags:
-    """Return whether each column of `gaps`, (rows, columns), has too few to learn from."""
-    few: Flags = gaps.sum(axis=0) < min(_FEW_GAPS, _FEW_GAPS_SHARE * len(gaps))
-    return few
-
-
-def grow(
-    features: Floats,
-    y: Ints,
-    growth: Growth,
-    seed: int,
-    held_out: Flags | None = None,
-    each_round: Callable[[], object] = lambda: None,
-) -> tuple[Forest, int]:
-    """Fit LightGBM to the classes `y`, and return the trees and their number of rounds.
-
-    `features` is (rows, features). Rows that are `held_out` are not learned, but decide when to
-    stop. `each_round` is called after each round, to show progress.
-    """
-    import lightgbm
-
-    classes, width = int(y.max()) + 1, features.shape[1]
-    settings: dict[str, Any] = {
-        "objective": "binary" if classes == 2 else "multiclass",
-        "num_class": 1 if classes == 2 else classes,
-        "num_leaves": growth.leaves,
-        "learning_rate": growth.rate,
-        "min_data_in_leaf": int(np.clip(math.sqrt(len(y)) / 5, 1, 20)),
-        "min_data_in_bin": 1,
-        "bin_construct_sample_cnt": 50_000,
-        "lambda_l2": 1.0,
-        # Newton's step for a rare class can be huge.
-        "max_delta_step": 2.0,
-        "feature_fraction": min(1.0, max(0.6, 7 / width)),
-        "feature_fraction_bynode": 0.8,
-        "seed": seed,
-        # Forests grow side by side instead, so that the number of threads cannot change them.
-        "num_threads": 1,
-        "deterministic": True,
-        "force_col_wise": True,
-        "verbosity": -1,
-    }
-    # LightGBM takes anything under 1e-35 for zero, so tiny features are raised by a power of two.
-    sizes = np.maximum(np.fmax.reduce(features, initial=0), -np.fmin.reduce(features, initial=0))
-    powers = np.frexp(sizes)[1]
-    powers[powers > -64] = 0
-    both_ways = has_few_gaps(np.isnan(features))
-    features = np.ldexp(features, -powers) if powers.any() else features
-    rows = lightgbm.Dataset(features, y, params=settings).construct()
-    del features  # LightGBM's bins take only an eighth of this memory.
-    if held_out is None or not held_out.any():
-        booster, checked = lightgbm.Booster(settings, rows), False
-    else:
-        learned, unseen = (rows.subset(np.flatnonzero(f).tolist()) for f in (~held_out, held_out))
-        booster, checked = lightgbm.Booster(settings, learned), True
-        booster.add_valid(unseen, "held out")
-    best, least = 1, math.inf
-    for done in range(1, growth.rounds + 1):
-        booster.update()
-        each_round()
-        # Rounded, so that a last bit seldom decides. With no rows held out, the last round wins.
-        loss = round(booster.eval_valid()[0][2], 6) if checked else -done
-        if loss < least:
-            best, least = done, loss
-        elif done > best * 1.1 + 1.5 / growth.rate:
-            break
-    text = booster.model_to_string(num_iteration=best)
-    forest = read_lightgbm(text, classes, both_ways)
-    np.ldexp(forest.values, powers[forest.features], out=forest.values, where=forest.children > 0)
-    return forest, best
-
-
-def read_lightgbm(text: str, classes: int, both_ways: Flags) -> Forest:
-    """Read the trees of a LightGBM model from its text.
-
-    In the features that are flagged in `both_ways`, a gap goes down both branches of a split.
-    """
-    lines: dict[str, list[str]] = {}
-    for line in text[: text.index("end of trees")].splitlines():
-        name, _, numbers = line.partition("=")
-        lines.setdefault(name, []).append(numbers)
-
-    def field(name: str, kind: type = np.int64) -> NDArray[Any]:
-        """Return the numbers on every tree's line of this name, joined."""
-        return np.fromstring(" ".join(filter(None, lines[name])), kind, sep=" ")
-
-    leaves = field("num_leaves")
-    trees, roots = np.arange(len(leaves)), np.append(0, (2 * leaves - 1).cumsum())
-    first_leaf, owner = leaves.cumsum() - leaves, np.repeat(trees, leaves - 1)
-    first_split = (first_leaf - trees)[owner]
-    # The children of a tree's split number s are its nodes 2s + 1 and 2s + 2.
-    left = 2 * (np.arange(len(owner)) - first_split) + 1
-    split_at, leaf_at = roots[owner], np.repeat(roots[:-1], leaves)
-    for side, name in enumerate(("left_child", "right_child")):
-        child, node = field(name), roots[owner] + left + side
-        split_at[(first_split + child)[child >= 0]] = node[child >= 0]
-        leaf_at[(first_leaf[owner] + ~child)[child < 0]] = node[child < 0]
-
-    outputs = np.ones_like(trees) if classes == 2 else trees % classes
-    node_types = np.int32, np.int32, np.float64, np.uint8, np.float32
-    forest = Forest(roots, outputs, *(np.zeros(roots[-1], kind) for kind in node_types))
-    forest.features[split_at] = splits = field("split_feature")
-    forest.children[split_at] = left
-    forest.values[split_at] = np.clip(field("threshold", np.float64), -1e300, 1e300)
-    forest.values[leaf_at] = field("leaf_value", np.float64)
-    learned = np.where(field("decision_type") & 2, LEFT, RIGHT)
-    forest.gaps[split_at] = np.where(both_ways[splits], BOTH, learned)
-    forest.covers[split_at], forest.covers[leaf_at] = field("internal_count"), field("leaf_count")
-    np.maximum(forest.covers, 1, out=forest.covers)
-    return forest

@@ -105,25 +105,32 @@ class ColumnEvidence(Storable):
 
     A cell that has been seen before is a category, so its words count only as far as the column is
     free text. A cell that has never been seen is always judged by its words.
+
+    If the model `has_trees` that know every category, prose too, a column of nothing but categories
+    is left to them.
     """
 
     forced: bool = stored(dtype=bool)
     """Whether the user named the column as text, so that even a short code counts as prose."""
     freedom: float = stored()
     """From 0 for a column of categories to 1 for free text."""
-    _has_tokens: bool = stored(dtype=bool)
+    _is_read: bool = stored(dtype=bool)
+    """Whether the column can add anything to what the other heads know."""
+    _scores_cells: bool = stored(dtype=bool)
+    """Whether prose that serves as a category is scored here, since no other head sees it."""
     _cells: Ints = stored("cell", dtype=np.int64)
     """The rising buckets of the whole cells that have occurred."""
     _as_text: Floats = stored(lambda lengths: lengths["cell"] + 1)
     """How far each of them is read by its words, and lastly how far a new cell is."""
 
-    def __init__(self, counts: Counts, layout: Layout, forced: bool) -> None:
+    def __init__(self, counts: Counts, layout: Layout, forced: bool, has_trees: bool) -> None:
         split = np.searchsorted(counts.buckets, BUCKETS)
         self.layout, self._token_counts, self._cell_counts = layout, counts[:split], counts[split:]
         self._cells, places = runs(self._cell_counts.buckets)
         repeats = np.append(sum_by(places, self._cell_counts.weights), 0.0)
         self.forced, self.freedom = forced, 1.0 if forced else _freedom(repeats)
-        self._has_tokens, self._as_text = bool(split), np.maximum(self.freedom, 1 - repeats)
+        self._is_read = bool(split) and (self.freedom > 0 or not has_trees)
+        self._scores_cells, self._as_text = not has_trees, np.maximum(self.freedom, 1 - repeats)
         self._prepare(layout)
 
     def _prepare(self, layout: Layout) -> None:
@@ -132,7 +139,7 @@ class ColumnEvidence(Storable):
 
     def read(self, column: Coded) -> ColumnReading | None:
         """Return what the cells say, or None if they are known to add nothing."""
-        if not self._has_tokens:
+        if not self._is_read:
             return None
         if len(column.codes) > 1:
             column = column.compact()
@@ -146,9 +153,8 @@ class ColumnEvidence(Storable):
             return None
         places = find(self._cells, cell_buckets(values))
         as_text = self._as_text[places] * [self.forced or has_words(cell) for cell in values]
-        # The other heads know short categories, but never see prose.
         prose = np.array([*(self.forced or is_prose(cell) for cell in values), False])
-        as_category = (1 - as_text) * prose[:-1]
+        as_category = (1 - as_text) * prose[:-1] * self._scores_cells
         if len(self._silent) < _MAX_SILENT_CELLS:
             self._silent.update(compress(values, as_text + as_category == 0))
 
@@ -185,10 +191,10 @@ class TextEvidence(Storable):
     """Each class's share of the rows."""
     _columns: list[ColumnEvidence] = stored_list(STRING, ColumnEvidence)
 
-    def __init__(self, counts: TextCounts, class_weights: Floats) -> None:
+    def __init__(self, counts: TextCounts, class_weights: Floats, has_trees: bool = False) -> None:
         self._shares, names = class_weights / class_weights.sum(), counts.layout.columns.strings
         self._columns = [
-            ColumnEvidence(column, counts.layout, name in counts.forced)
+            ColumnEvidence(column, counts.layout, name in counts.forced, has_trees)
             for name, column in zip(names, counts.counts.by_column(len(names)), strict=True)
         ]
         self._prepare(counts.layout)
@@ -199,15 +205,16 @@ class TextEvidence(Storable):
         # If a table is nothing but free text, the other heads know only which cells were short.
         freedom = min((column.freedom for column in self._columns), default=0.0)
         self._trust = 1.0 if layout.columns.numbers else 1 - freedom
-        forced = {*compress(self._names, (column.forced for column in self._columns))}
-        self.without_prose = partial(without_prose, forced=forced)
-        """Returns a table as the other heads learned it."""
+        self.forced = {*compress(self._names, (column.forced for column in self._columns))}
+        self.without_prose = partial(without_prose, forced=self.forced)
+        """Returns a table as the heads that read no prose learned it."""
 
-    def add_to(self, scores: Floats, table: Table) -> Floats:
+    def add_to(self, scores: Floats, table: Table, keep_order: bool = False) -> Floats:
         """Return the other heads' log probabilities, moved by what the table's words say.
 
         `scores` is (rows, classes), and is not changed. If the words are known to add nothing, the
-        result is that same array.
+        result is that same array. With `keep_order`, of two rows with the same words and two
+        classes, the one that the other heads rank higher stays higher.
         """
         columns = zip(self._columns, table.strings, strict=True)
         readings = [found for evidence, column in columns if (found := evidence.read(column))]
@@ -220,7 +227,7 @@ class TextEvidence(Storable):
         sums, lengths = np.zeros_like(scores), np.ones(len(scores))
         for reading in readings:
             # A name or a label mostly repeats what other columns say, as "Mrs" does the sex.
-            weights = np.where(reading.prose, 1, 1 / (1 + strength))
+            weights = np.where(reading.prose | keep_order, 1, 1 / (1 + strength))
             sums += weights[:, None] * reading.sums
             lengths += weights * reading.lengths
         words = self._centred(sums / np.sqrt(lengths)[:, None])

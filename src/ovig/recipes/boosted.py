@@ -1,34 +1,47 @@
 """The model `boosted`: gradient-boosted trees from histograms."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ovig.arrays import Arrays
+import numpy as np
+
+from ovig.arrays import Arrays, Ints
+from ovig.errors import SettingError
 from ovig.limits import MAX_LISTED_ROWS
 from ovig.predictors.boosted_trees import BoostedPredictor, BoostedTrees
 from ovig.predictors.boosting import solve_trees
 from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.predictors.words import TextEvidence
 from ovig.recipes.recipe import Recipe
-from ovig.recipes.settings import TextSettings, number
+from ovig.recipes.settings import TextSettings, number, whole
 from ovig.sums.base import Layout, Sums
 from ovig.sums.categories import CategoryCounts
 from ovig.sums.histograms import MOST_WEIGHT, Histograms
 from ovig.sums.numbers import NumberSums
 from ovig.sums.text import SumsWithText, TextCounts
+from ovig.tables.cell_text import name_key
+from ovig.tables.columns import numbered
+from ovig.wording import listed, shown
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BoostedSettings(TextSettings):
-    """`memory` is the most that the histograms may take, in MB."""
+    """The settings of `boosted`, which the docstring of `BoostedClassifier` describes."""
 
     memory: float = 256
+    monotonic_cst: Mapping[str, int] | Sequence[int] | None = None
+    effort: float = 1.0
+    random_state: int | None = 0
 
 
 class Boosted(Recipe):
     """Keeps histograms for the trees, with the Gaussian model's sums and counts of words."""
 
     name = "boosted"
+    version = 2
     Settings = BoostedSettings
+    solver_settings = ("monotonic_cst", "effort", "random_state")
+    settings_by_column = ("monotonic_cst",)
     takes_sparse = True
     contains = ("gaussian",)
     listed_rows = MAX_LISTED_ROWS
@@ -36,16 +49,79 @@ class Boosted(Recipe):
     most_weight = MOST_WEIGHT / 2
     lag = 0.5
 
+    @property
+    def _is_detailed(self) -> bool:
+        """Whether the histograms have all that version 2 added, which `Histograms` lists."""
+        return self.version > 1
+
     def sums(self) -> Sums:
+        self._effort(), self._seed(), self._constraints()  # Each raises if its setting is wrong.
+        budget = int(number("memory", self.settings.memory, below=4000) * 1e6)
         return SumsWithText(
-            histograms=Histograms(int(number("memory", self.settings.memory, below=4000) * 1e6)),
+            histograms=Histograms(budget, self.settings.text or (), self._is_detailed),
             numbers=NumberSums(),
             categories=CategoryCounts(),
             text=TextCounts(self.settings.text or ()),
         )
 
+    def _effort(self) -> float:
+        return number("effort", self.settings.effort, below=1000)
+
+    def _seed(self) -> int:
+        seed = self.settings.random_state
+        return 0 if seed is None else whole("random_state", seed, least=0)
+
+    def _constraints(self) -> dict[str, int]:
+        """Return the setting `monotonic_cst` as a direction for each column that it names."""
+        given = {} if self.settings.monotonic_cst is None else self.settings.monotonic_cst
+        named = dict(zip(numbered(len(given)), given, strict=True)) if type(given) is list else given
+        if not isinstance(named, dict) or any(way not in (-1, 0, 1) for way in named.values()):
+            raise SettingError(
+                f'monotonic_cst must map names to 1, -1 or 0, as {{"age": 1}} does, not {given!r}'
+            )
+        return named
+
+    def check_layout(self, layout: Layout, is_complete: bool) -> None:
+        self._directions(layout, is_complete)
+
+    def _directions(self, layout: Layout, is_complete: bool = True) -> Ints:
+        """Return `monotonic_cst` for each of the layout's columns, or raise as `check_layout`."""
+        columns, constraints = layout.columns, self._constraints()
+        directions = np.zeros(len(columns.numbers) + len(columns.strings), np.int64)
+        if not any(constraints.values()):
+            return directions
+        if layout.classes > 2:
+            raise SettingError(f"monotonic_cst needs two classes, and there are {layout.classes}")
+        is_list = type(self.settings.monotonic_cst) is list
+        if is_list and is_complete and {*constraints} != {*columns.names}:
+            raise SettingError(
+                "monotonic_cst may be a list only for an array, with an entry for each column",
+                'give it by name, as {"age": 1}',
+            )
+        places = {name_key(name): j for j, name in enumerate(columns.names)}
+        places |= {name: j for j, name in enumerate(columns.names)}
+        for name, way in constraints.items():
+            j = places.get(name, places.get(name_key(name)))
+            if j is None and is_complete:
+                raise SettingError(
+                    f"monotonic_cst names {shown(name)}, but the model's columns are "
+                    f"{listed(columns.names, 12)}"
+                )
+            if j is not None and way and j >= len(columns.numbers):
+                raise SettingError(f"monotonic_cst names {shown(name)}, which holds no numbers")
+            if j is not None:
+                directions[j] = way
+        return directions
+
+    def from_later_version(self, sums: Sums) -> Sums:
+        sums = sums.copy()
+        sums["histograms"].drop_detail()
+        return sums
+
     def solve(self, sums: Sums) -> BoostedPredictor:
-        return _with_other_heads(solve_trees(sums["histograms"]), sums)
+        directions = self._directions(sums.layout)
+        trees = solve_trees(sums["histograms"], directions, self._effort(), self._seed())
+        return self._with_other_heads(trees, sums)
 
     def load_predictor(self, arrays: Arrays, layout: Layout) -> BoostedPredictor:
         return BoostedPredictor.load(arrays, layout)
@@ -54,10 +130,11 @@ class Boosted(Recipe):
         return predictor.trees.arrays()
 
     def from_solution(self, sums: Sums, arrays: Arrays) -> BoostedPredictor:
-        return _with_other_heads(BoostedTrees.load(arrays, sums.layout), sums)
+        return self._with_other_heads(BoostedTrees.load(arrays, sums.layout), sums)
 
-
-def _with_other_heads(trees: BoostedTrees, sums: Sums) -> BoostedPredictor:
-    """Return the whole predictor, by solving the quick heads to go beside these trees."""
-    gaussian = GaussianPredictor(sums["numbers"], sums["categories"])
-    return BoostedPredictor(gaussian, TextEvidence(sums["text"], sums.counts), trees)
+    def _with_other_heads(self, trees: BoostedTrees, sums: Sums) -> BoostedPredictor:
+        """Return the whole predictor, by solving the quick heads to go beside these trees."""
+        gaussian = GaussianPredictor(sums["numbers"], sums["categories"])
+        text = TextEvidence(sums["text"], sums.counts, has_trees=self._is_detailed)
+        is_monotonic = any(self._constraints().values())
+        return BoostedPredictor(gaussian, text, trees, self._is_detailed, is_monotonic)

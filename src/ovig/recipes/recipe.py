@@ -50,6 +50,9 @@ class Recipe:
     """The names of the settings that affect the predictor but not the sums. They may change after
     learning, and models that differ only in them can be merged."""
 
+    settings_by_column: ClassVar[tuple[str, ...]] = ()
+    """The names of the settings that map columns' names to values, and so follow an edit."""
+
     additive: ClassVar[bool] = True
     """Whether the model is a sum over its rows, so that it can be merged, unlearned and faded."""
     numbers_only: ClassVar[bool] = False
@@ -123,6 +126,19 @@ class Recipe:
     def solve(self, sums: Any) -> Predictor:
         """Return the predictor of these sums, in which at least one class has a row."""
         raise NotImplementedError
+
+    def check_layout(self, layout: Layout, is_complete: bool) -> None:
+        """Raise `SettingError` if the settings do not suit these classes and columns.
+
+        Unless the layout `is_complete`, a column that a setting names may be yet to come.
+        """
+
+    def from_later_version(self, sums: Any) -> Memory | None:
+        """Return the `sums` of a later version of this model as this version would keep them.
+
+        That lets the two merge. By default, return None, since there is no such conversion.
+        """
+        return None
 
     def load_predictor(self, arrays: Arrays, layout: Layout) -> Predictor:
         """Rebuild a predictor from its `arrays`, without any sums. `layout` is that of the sums.

@@ -19,8 +19,12 @@ from ovig.ledger.row_list import UNLISTED, RowList
 from ovig.storage.archive import Header
 from ovig.storage.drafts import Location
 from ovig.sums.cancellation import lasting_error
+from ovig.sums.column_sets import GROUP_AXES
 from ovig.sums.counts import Counts
 from ovig.sums.fields import STRING, Sparse
+from ovig.sums.grid import Grid
+from ovig.sums.marginals import Marginals
+from ovig.sums.rooms import GROUP_ROOM
 from ovig.sums.wave_map import FEATURES, WAVES
 
 _RENAMED = {
@@ -47,11 +51,33 @@ def upgraded(header: Header, arrays: Arrays, path: Location) -> tuple[Header, Ar
                 "release saves it again, as ovig merge FILE -o FILE does",
                 path,
             )
+    if header["model"] == "boosted":
+        arrays = _with_groups(arrays)
     if header["conventions"]["cleaning"] == 1:
         # Format 1 sorted river's columns x1, x2, ..., x10 as text. An array has them by number.
         numbered = [f"x{j + 1}" for j in range(len(header["order"]))]
         header = header | {"order": numbered} if header["order"] == sorted(numbered) else header
     return header, arrays
+
+
+def _with_groups(arrays: Arrays) -> Arrays:
+    """Give the histograms of `boosted` an empty set of groups, if they were saved without one.
+
+    Trees that were saved with such histograms have another form, and are left to be solved again.
+    """
+    prefixes = [n.removesuffix("triples.levels") for n in arrays if n.endswith("triples.levels")]
+    if all(f"{prefix}groups.levels" in arrays for prefix in prefixes):
+        return arrays
+    arrays = {name: array for name, array in arrays.items() if not name.startswith("solution.")}
+    for prefix in prefixes:
+        levels = arrays[f"{prefix}triples.levels"].astype(np.int64)
+        finest = Grid(arrays[f"{prefix}edges"], arrays[f"{prefix}starts"].astype(np.int64), levels)
+        finest.check_levels(len(finest.sizes))
+        finest._replace(levels=arrays[f"{prefix}singles.levels"]).check(len(levels))
+        grid = finest.coarsened(np.full(len(levels), GROUP_ROOM), levels)
+        no_groups = Marginals.zeros(grid, np.zeros((0, GROUP_AXES), np.int64), 0)
+        arrays |= nest(f"{prefix}groups", no_groups.arrays())
+    return arrays
 
 
 def _from_format_2(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:

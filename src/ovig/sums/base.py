@@ -57,6 +57,8 @@ class Memory:
     """
 
     fields: ClassVar[dict[str, Dense | Sparse]] = {}
+    reads_prose: ClassVar[bool] = False
+    """Whether, as a part of `SumsWithText`, it is given cells of prose as they are."""
 
     def __init_subclass__(cls) -> None:
         members = (item for base in reversed(cls.__mro__) for item in vars(base).items())

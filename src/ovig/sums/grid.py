@@ -1,7 +1,7 @@
 """Bins for a table's columns that depend on the set of values alone, never on their order.
 
 Each cell becomes a *key*: a number's signed fourth root, which suits even spreads and heavy tails
-alike, or a category's hash. A *level* rounds keys away from zero to the *edges* of their bins, and
+alike, or a category's hash, which is negative if the category is prose. A *level* rounds keys away from zero to the *edges* of their bins, and
 each level joins bins of the one before. A column's *room* is the most bins that it may have, and it
 takes the first level at which its occupied bins fit. More rows can only raise that level, so any
 two grids can be coarsened to a common one.
@@ -17,8 +17,9 @@ import numpy as np
 from ovig.arrays import Flags, Floats, Ints, is_close_in_float32, nearest
 from ovig.hashing import text_keys
 from ovig.kernels import histogram_loops as kernels
+from ovig.sums.tokens import is_prose
 from ovig.tables.columns import Columns
-from ovig.tables.table import Table
+from ovig.tables.table import Coded, Table
 
 GAP_KEY = 2.0**100
 """The key of a gap. It is above every other key, and is an edge at every level."""
@@ -42,10 +43,16 @@ def keys_of(table: Table, order: Ints) -> Floats:
     keys = np.empty((len(order), len(table)))
     keys[places[: len(numbers)]] = number_keys(numbers)
     for place, column in zip(places[len(numbers) :], table.strings, strict=True):
-        column = column.compact()
-        hashes = (text_keys(column.values) >> np.uint64(12)) + 1.0
-        keys[place] = np.append(hashes, GAP_KEY)[column.codes]
+        keys[place] = category_keys(column)
     return keys
+
+
+def category_keys(column: Coded) -> Floats:
+    """Return the key of each cell of a string column."""
+    column = column.compact()
+    hashes = (text_keys(column.values) >> np.uint64(12)) + 1.0
+    hashes[np.array([*map(is_prose, column.values)], bool)] *= -1
+    return np.asarray(np.append(hashes, GAP_KEY)[column.codes])
 
 
 def numbers_of(keys: Floats) -> Floats:
@@ -88,6 +95,12 @@ class Grid(NamedTuple):
     def locate(self, j: int, keys: Floats) -> Ints:
         """Return each key's bin in column j, or -1 if the grid has no bin for it."""
         return kernels.find_bins(keys, self.levels[j], self.column(j))
+
+    def numbers(self, j: int) -> Floats:
+        """Return the number in the middle of each bin of column j, and NaN for that of a gap."""
+        edges = self.column(j)
+        centres = kernels.bin_centres(edges, self.levels[j])
+        return numbers_of(np.where(edges == GAP_KEY, GAP_KEY, centres))
 
     def restore_digits(self, j: int, numbers: Floats) -> Floats:
         """Return the numbers, with any that just misses column j's bins moved into the nearest.

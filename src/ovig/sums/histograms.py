@@ -1,30 +1,48 @@
-"""Each class's histograms of every column, every pair of columns, and some triples.
+"""Each class's histograms of every column, of pairs and triples of columns, and of larger groups.
 
 Counts are whole numbers, so they are the same to the last bit however the rows arrive. The
-*singles*, *pairs* and *triples* are the histograms of one, two and three columns. A column's *room*
-is the most bins that it may have in one of those kinds. `grid.py` says what a key and a level are.
-Saved models depend on the constants here.
+*singles*, *pairs* and *triples* are the histograms of one, two and three columns, and a *group* has
+as many columns as fit in a fixed number of cells. `column_sets.py` says which sets are counted,
+`rooms.py` how many bins they may have, and `grid.py` what a key and a level are.
 """
 
 import math
 import warnings
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Collection, Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ovig.arrays import Arrays, Flags, Floats, Ints, nest, pick, unnest
+from ovig.arrays import Arrays, Flags, Floats, Ints, Keys, nest, pick, unnest
 from ovig.errors import DataError, DataWarning
-from ovig.hashing import mix
 from ovig.kernels.count_loops import group_by_class
 from ovig.kernels.threads import slices
 from ovig.sums.base import ArrayDifference, Layout, Sum
+from ovig.sums.column_sets import (
+    GROUP_AXES,
+    NO_AXIS,
+    choose_groups,
+    contains,
+    every_set,
+    has_few_values,
+    lowest_sets,
+)
 from ovig.sums.counts import never_learned
 from ovig.sums.fields import CLASS, NUMBER, STRING, Indices
 from ovig.sums.grid import GAP_KEY, Grid, column_order, keys_of
-from ovig.sums.marginals import NO_AXIS, Marginals
-from ovig.tables.columns import Columns
+from ovig.sums.marginals import Marginals
+from ovig.sums.rooms import (
+    FINE_ROOM,
+    GROUP_ROOM,
+    GROUPS,
+    LEAST_ROOM,
+    MOST_COLUMNS,
+    MOST_TRIPLES,
+    PLAIN_ROOM,
+    BinLimits,
+    group_cells,
+)
+from ovig.sums.text import without_prose
 from ovig.tables.table import Rows
 
 UNIT = 2**24
@@ -35,82 +53,54 @@ MOST_WEIGHT = 2**62 / UNIT
 
 # A smaller weight can be rounded by more than 1%.
 _LEAST_WEIGHT = 50 / UNIT
-_NAMES = ("totals", "singles", "pairs", "triples")
-# Rooms come in steps, so that one class or column more or less seldom changes them.
-_ROOMS = sorted({m << e for m in (4, 5, 6, 7) for e in range(15)} - {5 << 14, 6 << 14, 7 << 14})
-# The largest rooms: of a number column alone, in a pair, in a triple, and in a triple if the table
-# has at most five columns.
-_NUMBER_ROOM, _PAIR_ROOM, _TRIPLE_ROOM, _FEW_TRIPLES_ROOM = 1024, 320, 24, 64
-# At most this many triples are counted, and none in a table of more than this many columns.
-_MOST_TRIPLES, _WIDEST = 400, 128
-# With more cells than this in a class, counting leaves the cache and the trees gain little.
-_PAIR_CELLS = _TRIPLE_CELLS = 2**22
-# The share of a room that a solve uses. The rest is for bins that unlearning empties.
-_USED = 0.8
-# The share of a room that is kept after a subtraction, which is always at least one bin less.
-_KEPT_AFTER_ERASURE = 0.96
+_NAMES = ("totals", "singles", "pairs", "triples", "groups")
+_SINGLES, _PAIRS, _TRIPLES, _GROUPS = range(1, 5)
+# The shares of a room and of a group's cells that a solve uses. The rest is for bins and values
+# that unlearning empties.
+_USED, _USED_CELLS = 0.8, 1 / 2
+# The shares that are kept after a subtraction. They are always at least one bin less, and small
+# enough for one of a group's columns to have had one more value.
+_KEPT_AFTER_ERASURE, _CELLS_AFTER_ERASURE = 0.96, 2 / 3
+# A solve's groups have at most this many cells for each row.
+_CELLS_A_ROW = 4
+# A solve's triples have at most this many bins a side, so that the sampler can number their cells.
+_LONGEST_SIDE = 40
+# A number column is crowded if one bin of the plain grid has this share of its values, zeros apart.
+_CROWDED = 1 / 32
 _BLOCK_CELLS = 2**20
 
 
-class BinLimits(NamedTuple):
-    """The most bins that a column may have in each kind of histogram.
+class _Rooms(NamedTuple):
+    """How large the histograms are to be."""
 
-    No limit rises with more classes or columns.
-    """
-
-    categories: int
-    """In the histogram of a single string column."""
-    numbers: int
-    """In the histogram of a single number column."""
-    pairs: int
-    """0 if even the coarsest pairs do not fit."""
-    triples: int
-    """0 if there is no space for triples."""
-
-    @staticmethod
-    @lru_cache(64)
-    def of(classes: int, width: int, budget: int) -> "BinLimits":
-        """Return the limits under which so many classes and columns fit in `budget` bytes."""
-        cells = budget // 8 // max(classes, 2)
-
-        def room(cells: int, order: int, histograms: int, most: int) -> int:
-            """Return the largest room, up to `most`, at which the histograms fit in `cells`, or 0.
-
-            `order` is the number of columns in each of them.
-            """
-            fitting = (r for r in _ROOMS if r <= most and histograms * r**order <= cells)
-            return max(fitting, default=0)
-
-        single = room(cells // 8, 1, width, _ROOMS[-1])
-        pair = room(min(cells // 2, _PAIR_CELLS), 2, math.comb(width, 2), min(single, _PAIR_ROOM))
-        triples = min(math.comb(width, 3), _MOST_TRIPLES)
-        most = _FEW_TRIPLES_ROOM if width <= 5 else _TRIPLE_ROOM if width <= _WIDEST else 0
-        triple = room(min(cells * 3 // 8, _TRIPLE_CELLS), 3, triples, min(pair, most))
-        return BinLimits(single, min(single, _NUMBER_ROOM), pair, triple)
-
-
-def _subsets(width: int, order: int) -> Ints:
-    """Return every choice of `order` columns out of `width`, as lines of `Marginals.axes`."""
-    axes = np.full((1, 3), NO_AXIS)
-    for _ in range(order):
-        rows, last = np.nonzero(axes[:, 2:] < np.arange(width))
-        axes = np.column_stack([axes[rows, 1:], last])
-    return axes
+    bins: list[Ints]
+    """The most bins for each column in the singles, the pairs, the triples and the groups."""
+    group_share: float = 1.0
+    """The share of the cells that `group_cells` allows which a group may have."""
+    group_cells: float = math.inf
+    """A further limit on a group's cells."""
 
 
 class Histograms(Sum):
     """The histograms from which `boosted` is solved. They never take more than `budget` bytes.
 
-    `marginals[n]` has the histograms of n columns: the classes' totals, the singles, the pairs and
-    the triples. From the singles on, each has a grid that coarsens the one before. Column j of
-    every grid is `layout.columns.names[order[j]]`.
+    `marginals` has the classes' totals, the singles, the pairs, the triples and the groups. From
+    the singles on, each has a grid that coarsens the one before. Column j of every grid is
+    `layout.columns.names[order[j]]`.
+
+    The `text` columns are counted as gaps. Without `is_detailed`, the histograms are those of the
+    recipe's version 1: they have no groups, only `PLAIN_ROOM` bins of a number, and a gap for any
+    cell of prose.
     """
 
-    def __init__(self, budget: int = 256_000_000) -> None:
+    reads_prose = True
+
+    def __init__(self, budget: int, text: Collection[str] = (), is_detailed: bool = True) -> None:
         super().__init__()
-        self.budget, self.order = budget, np.zeros(0, np.int64)
-        empty = Grid.of([], self.order)
-        self.marginals = [Marginals.zeros(empty, _subsets(0, n), 0) for n in range(4)]
+        self.budget, self.text, self.is_detailed = budget, frozenset(text), is_detailed
+        self.order = np.zeros(0, np.int64)
+        sets = [*(every_set(0, n) for n in range(4)), np.zeros((0, GROUP_AXES), np.int64)]
+        self.marginals = [Marginals.zeros(Grid.of([], self.order), axes, 0) for axes in sets]
 
     @property
     def totals(self) -> Ints:
@@ -147,63 +137,78 @@ class Histograms(Sum):
         """
         classes, columns = layout.classes, layout.columns
         width = len(columns.numbers) + len(columns.strings)
+        if width > MOST_COLUMNS:
+            cause = f"boosted takes at most {MOST_COLUMNS:,} columns, and there are {width:,}"
+            raise DataError(cause, "use the model lossless")
         limits = BinLimits.of(classes, width, self.budget)
-        if not limits.pairs:
+        if not limits.singles:
             raise DataError(
                 f"the histograms of {classes:,} classes and {width:,} columns do not fit in "
                 f"{self.budget / 1e6:,g} MB",
                 "use the model lossless",
                 "raise the setting memory",
             )
-        cells = 1 + len(columns.numbers) * limits.numbers + len(columns.strings) * limits.categories
-        cells += math.comb(width, 2) * limits.pairs**2
-        return 8 * classes * (cells + min(math.comb(width, 3), _MOST_TRIPLES) * limits.triples**3)
+        cells = 1 + width * limits.singles
+        cells += min(math.comb(width, 2), limits.most_pairs) * limits.pairs**2
+        cells += min(math.comb(width, 3), MOST_TRIPLES) * limits.triples**3
+        cells += min(2**width, GROUPS) * group_cells(classes, np.ones(width, bool), self.budget)
+        return min(8 * classes * cells, self.budget)
 
-    def _rooms(self, classes: int) -> list[Ints]:
-        """Return three arrays, with the most bins that each column may have for so many `classes`.
+    @property
+    def _keys(self) -> Keys:
+        """The hash of the name of each of the grids' columns."""
+        return self.layout.columns.all_keys[self.order]
 
-        They are for the histograms of one, two and three columns.
-        """
+    def _rooms(self, classes: int) -> _Rooms:
+        """Return how large the histograms may be for so many `classes`."""
         limits, width = BinLimits.of(classes, len(self.order), self.budget), len(self.order)
-        singles = np.where(self.is_category, limits.categories, limits.numbers)
-        return [singles, np.full(width, limits.pairs), np.full(width, limits.triples or _ROOMS[0])]
+        numbers = min(limits.singles, FINE_ROOM if self.is_detailed else PLAIN_ROOM)
+        triples = limits.triples or LEAST_ROOM
+        joint = (np.full(width, room) for room in (limits.pairs, triples, min(triples, GROUP_ROOM)))
+        return _Rooms([np.where(self.is_category, limits.singles, numbers), *joint])
 
-    def _choose_triples(self, columns: Columns, classes: int) -> Ints:
-        """Return the sets of three columns that get a joint histogram, as (sets, 3).
+    def _small_sets(self, classes: int) -> list[Ints]:
+        """Return the sets of columns that new totals, singles, pairs and triples would have."""
+        width = len(self.order)
+        limits = BinLimits.of(classes, width, self.budget)
+        pairs = lowest_sets(self._keys, 2, limits.most_pairs)
+        triples = lowest_sets(self._keys, 3, MOST_TRIPLES if limits.triples else 0)
+        return [every_set(width, 0), every_set(width, 1), pairs, triples]
 
-        They are the sets whose names hash lowest. So a triple that is chosen from more columns is
-        also chosen from any fewer that include it.
-        """
-        keys = np.sort(columns.all_keys)
-        if not BinLimits.of(classes, len(keys), self.budget).triples:
-            return _subsets(0, 3)
-        every = _subsets(len(keys), 3)
-        return every[np.sort(np.argsort(mix(*keys[every].T), kind="stable")[:_MOST_TRIPLES])]
+    def _group_cells(self, singles: Grid, classes: int, rooms: _Rooms | None = None) -> float:
+        """Return the most cells that a group may have, if the singles have this grid."""
+        cells = group_cells(classes, has_few_values(singles), self.budget) * self.is_detailed
+        return min(cells * rooms.group_share, rooms.group_cells) if rooms else cells
 
-    def _regridded(self, finest: Grid, rooms: list[Ints], *others: "Histograms") -> list[Marginals]:
+    def _regridded(
+        self, finest: Grid, classes: int, rooms: _Rooms, *others: "Histograms"
+    ) -> list[Marginals]:
         """Return new `marginals`, on the finest coarsenings of `finest` that fit `rooms`.
 
         No grid is finer than the present one or than those of `others`, and only the histograms
-        that all of them have are kept.
-
-        `rooms` has the most bins for each column in the singles, the pairs and the triples.
+        that all of them have, and that so many `classes` leave space for, are kept.
         """
-        moved, grid = [], finest
-        for n, room in enumerate(rooms, 1):
-            held = [sums.marginals[n] for sums in (self, *others)]
+        moved: list[Marginals] = []
+        grid, wanted = finest, self._small_sets(classes)
+        for kind, room in enumerate(rooms.bins, _SINGLES):
+            held = [sums.marginals[kind] for sums in (self, *others)]
             grid = grid.coarsened(room, np.max([m.grid.levels for m in held], axis=0))
-            axes = held[0].axes
-            for marginals in held[1:]:
-                axes = axes[marginals.find(axes) >= 0]
+            if kind == _GROUPS:
+                # The values are counted in `finest`, since a solve's own singles may be coarser.
+                singles = finest.coarsened(self._rooms(classes).bins[0], finest.levels)
+                cells = self._group_cells(singles, classes, rooms)
+                axes = choose_groups(self._keys, singles, cells, [m.axes for m in held])
+            else:
+                axes = wanted[kind]
+                for marginals in held:
+                    if not np.array_equal(axes, marginals.axes):
+                        axes = axes[marginals.find(axes) >= 0]
             moved.append(held[0].on_grid(grid, axes))
         return [self.marginals[0]._replace(grid=moved[0].grid), *moved]
 
     def _regrid(self, finest: Grid, classes: int) -> None:
         """Move the histograms to coarsenings of `finest` that have room for so many classes."""
-        self.marginals = self._regridded(finest, self._rooms(classes))
-        if not BinLimits.of(classes, len(self.order), self.budget).triples:
-            *lower, triples = self.marginals
-            self.marginals = [*lower, triples.on_grid(triples.grid, triples.axes[:0])]
+        self.marginals = self._regridded(finest, classes, self._rooms(classes))
 
     def reindex(self, layout: Layout, indices: Indices) -> None:
         if CLASS in indices:
@@ -215,7 +220,7 @@ class Histograms(Sum):
     def _reindex_classes(self, source: Ints) -> None:
         """Rearrange the classes. Class k was `source[k]` before, or is new if that is -1."""
         lost = np.delete(self.totals, source[source >= 0]).any()
-        self._regrid(self.marginals[1].grid, max(len(source), len(self.totals)))
+        self._regrid(self.marginals[_SINGLES].grid, max(len(source), len(self.totals)))
         self.marginals = [m._replace(counts=pick(m.counts, source, 0)) for m in self.marginals]
         if lost:
             self._drop_empty_bins()
@@ -232,28 +237,34 @@ class Histograms(Sum):
         # The one edge of each column if it is new, or none if there have been no rows.
         before = np.where(columns.sparse & (order < len(numbers)), 0.0, GAP_KEY)
         late = before[:, None] if self.totals.any() else np.zeros((len(order), 0))
-        wanted = [_subsets(len(order), n) for n in range(3)]
-        wanted.append(self._choose_triples(columns, classes))
+        grids = []
+        for old in self.marginals:
+            edges = [late[j] if s < 0 else old.grid.column(s) for j, s in enumerate(source)]
+            grids.append(Grid.of(edges, pick(old.grid.levels, source, 0)))
+        self.layout, self.order = layout, order
+        # The old groups are renumbered, without the columns that are dropped.
+        place = np.full(len(self.marginals[_SINGLES].axes) + 1, NO_AXIS)
+        place[source[source >= 0]] = np.flatnonzero(source >= 0)
+        held, singles = place[self.marginals[_GROUPS].axes], grids[_SINGLES]
+        cells = self._group_cells(singles, classes)
+        groups = choose_groups(self._keys, singles, cells, [held], source < 0)
 
         arranged = []
-        for old, axes in zip(self.marginals, wanted, strict=True):
+        for kind, axes in enumerate([*self._small_sets(classes), groups]):
             # Without its new columns, each wanted histogram is an old one of as many or fewer.
             known = np.sort(np.append(source, NO_AXIS)[axes], axis=1)
-            held = np.array([m.find(known) >= 0 for m in self.marginals])
-            kept = held.any(axis=0)
-            edges = [late[j] if s < 0 else old.grid.column(s) for j, s in enumerate(source)]
-            grid = Grid.of(edges, pick(old.grid.levels, source, 0))
-            new = Marginals.zeros(grid, axes[kept], classes)
-            for lower, there in zip(self.marginals, held, strict=True):
-                if there.any() and self.totals.any():
-                    targets = new.offsets[:-1][there[kept]]
-                    lower.add_into(known[there], old.grid, new.counts, targets)
+            found = np.array([m.find(known) >= 0 for m in self.marginals[: kind + 1]])
+            kept = found.any(axis=0)
+            new, giver = Marginals.zeros(grids[kind], axes[kept], classes), found.argmax(axis=0)
+            for lower in np.unique(giver[kept]) if self.totals.any() else ():
+                self.marginals[lower].add_into(new, giver[kept] == lower, source)
             arranged.append(new)
-        self.layout, self.order, self.marginals = layout, order, arranged
-        self._regrid(arranged[1].grid, classes)
+        self.marginals = arranged
+        self._regrid(singles, classes)
 
     def learn(self, rows: Rows) -> None:
         table, classes, weights = rows[:3]
+        table = without_prose(table, self.text, only_forced=self.is_detailed)
         self._check_total(float(weights.sum()) * UNIT)
         if weights.max() < _LEAST_WEIGHT:
             cause = f"weights under {_LEAST_WEIGHT:.0e} are rounded"
@@ -279,12 +290,12 @@ class Histograms(Sum):
         `keys` is (columns, rows), and `amounts` has the rows' weights as counts. Class k has the
         rows `runs[k]:runs[k + 1]`.
         """
-        finest = self.marginals[1].grid
+        finest = self.marginals[_SINGLES].grid
         found = [finest.locate(j, column) for j, column in enumerate(keys)]
         unknown = [column[bins < 0] for column, bins in zip(keys, found, strict=True)]
         if any(map(len, unknown)):
             self._regrid(finest.with_keys(unknown), len(self.totals))
-            finest = self.marginals[1].grid
+            finest = self.marginals[_SINGLES].grid
             found = [
                 finest.locate(j, keys[j]) if len(unknown[j]) else bins
                 for j, bins in enumerate(found)
@@ -303,10 +314,13 @@ class Histograms(Sum):
 
         `operation` is `np.add` or `np.subtract`.
         """
-        mine, theirs = self.marginals[1].grid, other.marginals[1].grid
-        finest, rooms = mine.with_keys(theirs.columns()), self._rooms(len(self.totals))
-        addends = other._regridded(finest, rooms, self)
-        self.marginals = [m.with_own_counts() for m in self._regridded(finest, rooms, other)]
+        mine, theirs = self.marginals[_SINGLES].grid, other.marginals[_SINGLES].grid
+        classes = len(self.totals)
+        finest, rooms = mine.with_keys(theirs.columns()), self._rooms(classes)
+        finest = finest.coarsened(rooms.bins[0], theirs.levels)
+        addends = other._regridded(finest, classes, rooms, self)
+        regridded = self._regridded(finest, classes, rooms, other)
+        self.marginals = [marginals.with_own_counts() for marginals in regridded]
         for ours, addend in zip(self.marginals, addends, strict=True):
             operation(ours.counts, addend.counts, out=ours.counts)
 
@@ -321,15 +335,31 @@ class Histograms(Sum):
         self._drop_empty_bins()
         # An erased row may have filled the one bin that pushed its column to a coarser grid. That
         # cannot be undone, and would show. So every column that one more row could have pushed is
-        # coarsened too, and the grid is then the same whichever row it was.
-        kept = (room * _KEPT_AFTER_ERASURE for room in self._rooms(len(self.totals)))
-        rooms = [np.maximum(room, _ROOMS[0]).astype(np.int64) for room in kept]
-        self.marginals = self._regridded(self.marginals[1].grid, rooms)
+        # coarsened too, and the grid is then the same whichever row it was. Groups are cut short
+        # for the same reason.
+        classes = len(self.totals)
+        kept = (room * _KEPT_AFTER_ERASURE for room in self._rooms(classes).bins)
+        rooms = _Rooms([*map(_whole_rooms, kept)], _CELLS_AFTER_ERASURE)
+        self.marginals = self._regridded(self.marginals[_SINGLES].grid, classes, rooms)
+
+    def drop_detail(self) -> None:
+        """Reduce the histograms to those that are kept without `is_detailed`."""
+        self.is_detailed, columns, plain = False, np.arange(len(self.order)), []
+        for held in self.marginals:
+            is_prose = np.repeat(self.is_category, held.grid.sizes) & (held.grid.edges < 0)
+            as_gaps = held.grid._replace(edges=np.where(is_prose, GAP_KEY, held.grid.edges))
+            edges = [*map(np.unique, as_gaps.columns())]
+            # A column of nothing but prose need not stay as coarse as its sentences made it.
+            levels = held.grid.levels * [(column != GAP_KEY).any() for column in edges]
+            plain.append(Marginals.zeros(Grid.of(edges, levels), held.axes, len(self.totals)))
+            held._replace(grid=as_gaps).add_into(plain[-1], np.ones(len(held.axes), bool), columns)
+        self.marginals = plain
+        self._regrid(plain[_SINGLES].grid, len(self.totals))
 
     def restore_digits(self, numbers: Floats, classes: Ints) -> None:
         for j, column in enumerate(self.order.tolist()):
             if column < numbers.shape[1]:
-                numbers[:, column] = self.marginals[1].grid.restore_digits(j, numbers[:, column])
+                numbers[:, column] = self.marginals[_SINGLES].grid.restore_digits(j, numbers[:, column])
 
     def scale(self, factor: float) -> None:
         """Scale the counts, rounding down, so that old rows fade to nothing and free their bins."""
@@ -340,24 +370,39 @@ class Histograms(Sum):
 
     def _drop_empty_bins(self) -> None:
         """Remove the bins in which no class has any count."""
-        singles = self.marginals[1]
+        singles = self.marginals[_SINGLES]
         self._regrid(singles.grid.keep_edges(singles.counts.sum(axis=0) > 0), len(self.totals))
 
-    def _used_rooms(self, rows: float = math.inf) -> list[Ints]:
-        """Return the most bins that a solve uses for each column in the singles, pairs and triples.
+    def _used_rooms(self, rows: float = math.inf) -> _Rooms:
+        """Return how large the histograms are that a solve uses.
 
         They are smaller than those that are kept. They are smaller still for few rows, whose bins
         are the soonest emptied. `rows` caps the number of rows that the counts are taken to stand
         for.
         """
         lightest = min(m.counts.min(initial=UNIT, where=m.counts > 0) for m in self.marginals[1:3])
-        rows, rooms = min(rows, self.totals.sum() / lightest), self._rooms(self._seen_classes)
-        most = np.inf, rows / 4, math.sqrt(rows) / 2
-        shares: list[Floats | float] = [np.where(self.is_category, _USED, _USED / 2), _USED, _USED]
-        return [
-            np.maximum(np.minimum(room * share, limit), _ROOMS[0]).astype(np.int64)
-            for room, share, limit in zip(rooms, shares, most, strict=True)
-        ]
+        rows = min(rows, self.totals.sum() / lightest)
+        singles, pairs, triples, groups = self._rooms(self._seen_classes).bins
+        plain = _whole_rooms(np.minimum(singles, PLAIN_ROOM) * _USED / 2)
+        # Only a column that needs them gets the fine bins, since they are the first to be emptied.
+        is_fine = self.is_category | (self._is_crowded(plain) & self.is_detailed)
+        alone = np.where(is_fine, singles * _USED, plain)
+        side = min(math.sqrt(rows) / 2, _LONGEST_SIDE)
+        joint = (pairs * _USED, rows / 4), (triples * _USED, side), (groups * _USED, side)
+        bins = [alone, *(np.minimum(room, most) for room, most in joint)]
+        return _Rooms([*map(_whole_rooms, bins)], _USED_CELLS, _CELLS_A_ROW * round(rows))
+
+    def _is_crowded(self, rooms: Ints) -> Flags:
+        """Return whether each column, in so many bins, has many of its values in one of them."""
+        singles = self.marginals[_SINGLES]
+        coarse = singles.on_grid(singles.grid.coarsened(rooms, singles.grid.levels), singles.axes)
+        edges, starts = coarse.grid.edges, coarse.grid.starts
+        if not len(edges):
+            return np.zeros(len(rooms), bool)
+        counts = coarse.counts.sum(axis=0) * ((edges != 0) & (edges != GAP_KEY))
+        fullest, total = (each.reduceat(counts, starts[:-1]) for each in (np.maximum, np.add))
+        crowded: Flags = fullest > _CROWDED * total
+        return crowded
 
     def for_solving(self, rows: float = math.inf) -> Self:
         """Return a copy on the coarser grids that a solve uses.
@@ -366,28 +411,37 @@ class Histograms(Sum):
         `why_unlike_a_refit` says otherwise. The grids are no finer than suits so many `rows`.
         """
         coarser = self.copy()
-        coarser.marginals = self._regridded(self.marginals[1].grid, self._used_rooms(rows))
+        finest, rooms = self.marginals[_SINGLES].grid, self._used_rooms(rows)
+        coarser.marginals = self._regridded(finest, self._seen_classes, rooms)
         return coarser
 
     def why_unlike_a_refit(self) -> str | None:
         """Return a message naming the columns whose bins a fresh fit would make finer, or None."""
         if not self.totals.any():
             return None
-        grid, rooms = self.marginals[1].grid, self._used_rooms()
+        singles, rooms = self.marginals[_SINGLES].grid, self._used_rooms()
         # Nothing finer than the singles is known, so for them this tells only that a refit might
         # be finer.
-        coarse = (grid.levels > 0) & (grid.sizes <= rooms[0])
-        for held, room in zip(self.marginals[2:], rooms[1:], strict=True):
+        coarse = (singles.levels > 0) & (singles.sizes <= rooms.bins[0])
+        grid = singles.coarsened(rooms.bins[0], singles.levels)
+        for held, room in zip(self.marginals[_PAIRS:], rooms.bins[1:], strict=True):
             grid = grid.coarsened(room, grid.levels)
             coarse |= (grid.levels < held.grid.levels) & bool(len(held.axes))
-        wanted = self._choose_triples(self.layout.columns, self._seen_classes)
-        coarse[wanted[self.marginals[3].find(wanted) < 0]] = True
+        classes = self._seen_classes
+        for held, wanted in zip(self.marginals, self._small_sets(classes), strict=False):
+            lacking = wanted[held.find(wanted) < 0]
+            coarse[lacking[lacking != NO_AXIS]] = True
+        groups = choose_groups(self._keys, singles, self._group_cells(singles, classes, rooms))
         if names := sorted(self.layout.columns.names[j] for j in self.order[coarse]):
-            return (
-                f"the rows that are left would have finer bins in {', '.join(map(repr, names))}: "
-                "the counts are exactly theirs, but learning them afresh gives other probabilities"
-            )
-        return None
+            gain = f"have finer bins in {', '.join(map(repr, names))}"
+        elif (self.marginals[_GROUPS].find(groups) < 0).any():
+            gain = "be counted in larger groups of columns"
+        else:
+            return None
+        return (
+            f"the rows that are left would {gain}: the counts are exactly theirs, but learning "
+            "them afresh gives other probabilities"
+        )
 
     def differences(self, other: Self) -> Iterator[ArrayDifference]:
         """Yield where the histograms of `other` differ from these, on the grids that a solve uses.
@@ -411,9 +465,10 @@ class Histograms(Sum):
                 )
                 return
             coarser = np.flatnonzero(ours.grid.levels != theirs.grid.levels)
-            if len(shared) < max(len(ours.axes), len(theirs.axes)):
-                yield ArrayDifference("", None, cause="they count other triples of columns")
-            elif len(shared) and len(coarser):
+            if not np.array_equal(ours.axes, theirs.axes):
+                yield ArrayDifference("", None, cause="they count other sets of columns together")
+                return
+            if len(shared) and len(coarser):
                 column = (names[coarser[0]],)
                 yield ArrayDifference("", None, columns=column, cause="one has coarser bins")
                 return
@@ -421,26 +476,31 @@ class Histograms(Sum):
     def try_rename(self, empty: Self) -> bool:
         """Reorder the histograms in place to match `empty`, an empty sum with the new column names.
 
-        Return whether that was possible. The three-column histograms are chosen by hashing names,
-        so new names may need one that was never counted. Then nothing changes.
+        Return whether that was possible. The sets of columns are chosen by hashing names, so new
+        names may need one that was never counted. Then nothing changes.
         """
-        source, moved = np.append(np.argsort(self.order)[empty.order], NO_AXIS), []
-        for held, wanted in zip(self.marginals, empty.marginals, strict=True):
-            axes = source[wanted.axes]
-            places = held.find(np.sort(axes, axis=1))
-            if (places < 0).any():
+        source, classes = np.argsort(self.order)[empty.order], len(self.totals)
+        grids = [
+            Grid.of([*map(m.grid.column, source)], m.grid.levels[source]) for m in self.marginals
+        ]
+        singles, held = grids[_SINGLES], self.marginals[_GROUPS].axes
+        cells = self._group_cells(singles, classes)
+        held = np.append(np.argsort(source), NO_AXIS)[held]
+        groups = choose_groups(empty._keys, singles, cells, [held])
+        used = choose_groups(empty._keys, singles, cells * _USED_CELLS)
+        if not contains(groups, used, len(source)).any(axis=0).all():
+            return False
+        moved, wanted = [], [*empty._small_sets(classes), groups]
+        for old, grid, axes in zip(self.marginals, grids, wanted, strict=True):
+            if (old.find(np.sort(np.append(source, NO_AXIS)[axes], axis=1)) < 0).any():
                 return False
-            grid = Grid.of([*map(held.grid.column, source[:-1])], held.grid.levels[source[:-1]])
-            ends, shapes, counts = held.offsets, held.shapes, [held.counts[:, :0]]
-            for h, turn in zip(places, axes.argsort(axis=1).argsort(axis=1), strict=True):
-                cube = held.counts[:, ends[h] : ends[h + 1]].reshape(len(held.counts), *shapes[h])
-                counts.append(cube.transpose(0, *(turn + 1)).reshape(len(cube), -1))
-            moved.append(Marginals(grid, wanted.axes, np.hstack(counts)))
-        self.marginals = moved
+            moved.append(Marginals.zeros(grid, axes, classes))
+            old.add_into(moved[-1], np.ones(len(axes), bool), source)
+        self.layout, self.order, self.marginals = empty.layout, empty.order, moved
         return True
 
     def arrays(self) -> Arrays:
-        finest = self.marginals[1].grid
+        finest = self.marginals[_SINGLES].grid
         arrays: Arrays = {"edges": finest.edges, "starts": finest.starts}
         for name, marginals in zip(_NAMES, self.marginals, strict=True):
             arrays |= nest(name, marginals.arrays())
@@ -450,18 +510,30 @@ class Histograms(Sum):
         starts, edges = arrays["starts"].astype(np.int64), arrays["edges"].astype(np.float64)
         grid = Grid(edges, starts, arrays["singles.levels"].astype(np.int64))
         grid.check(len(self.order))
-        classes, restored = len(self.totals), []
-        rooms = self._rooms(classes)
-        for name, room, fresh in zip(_NAMES, [rooms[0], *rooms], self.marginals, strict=True):
+        classes, singles = len(self.totals), grid
+        rooms, wanted, restored = self._rooms(classes).bins, self._small_sets(classes), []
+        for kind, (name, room) in enumerate(zip(_NAMES, [rooms[0], *rooms], strict=True)):
             own = unnest(name, arrays)
             levels, axes = own["levels"].astype(np.int64), own["axes"].astype(np.int64)
             grid._replace(levels=levels).check_levels(len(self.order))
-            grid, places = grid.coarsened(room, levels), fresh.find(axes)
-            # Only triples can be fewer than a new sum of this shape has.
-            whole = name == "triples" or len(axes) == len(fresh.axes)
-            known = (np.diff(places, prepend=-1) > 0).all() and (fresh.axes[places] == axes).all()
-            if not (whole and known and np.array_equal(grid.levels, levels)):
+            grid = grid.coarsened(room, levels)
+            sound = np.array_equal(grid.levels, levels) and axes.ndim == 2
+            sound = sound and bool(((axes >= NO_AXIS) & (axes < len(self.order))).all())
+            # A model that has lost a class or a column may have fewer sets than a new one would.
+            if sound and kind == _GROUPS:
+                cells = self._group_cells(singles, classes)
+                expected = choose_groups(self._keys, singles, cells, [axes])
+            elif sound and kind >= _PAIRS:
+                expected = wanted[kind][Marginals(grid, axes, axes).find(wanted[kind]) >= 0]
+            else:
+                expected = wanted[min(kind, _SINGLES)]
+            if not (sound and np.array_equal(axes, expected)):
                 raise ValueError("the histograms do not fit the columns")
             restored.append(Marginals.zeros(grid, axes, classes))
             restored[-1].restore_counts(own)
         self.marginals = restored
+
+
+def _whole_rooms(rooms: Floats) -> Ints:
+    """Round rooms down to whole numbers of bins, but to no fewer than a column always has."""
+    return np.maximum(rooms, LEAST_ROOM).astype(np.int64)

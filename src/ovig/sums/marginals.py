@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovig.arrays import Arrays, Ints, Shorts, find
+from ovig.arrays import Arrays, Flags, Ints, Shorts, find
 from ovig.kernels import histogram_loops as kernels
 from ovig.kernels.threads import map_threads, slices, thread_count
+from ovig.sums.column_sets import GROUP_AXES, NO_AXIS, contains
 from ovig.sums.grid import Grid
 
-NO_AXIS = -1
-"""Stands for an axis that a histogram of fewer than three columns lacks. It has one bin."""
 # Fewer increments than this take less time than starting threads.
 _WORTH_THREADS = 2**21
 # Counts of at least this many cells get memory pages of their own.
@@ -33,14 +32,15 @@ def _zeros(classes: int, cells: int) -> Ints:
 
 
 class Marginals(NamedTuple):
-    """Each class's histograms of up to three columns, on one grid.
+    """Each class's histograms of one kind, such as the pairs of columns, on one grid.
 
     Only `learn` and `restore_counts` change the counts in place.
     """
 
     grid: Grid
     axes: Ints
-    """(histograms, 3) the rising columns of each, padded in front with `NO_AXIS`. It is sorted."""
+    """The rising columns of each histogram, padded in front with `NO_AXIS`. The lines are sorted,
+    and have three entries, or `GROUP_AXES` if they are groups."""
     counts: Ints
     """(classes, cells): one C-ordered histogram after another."""
 
@@ -52,13 +52,18 @@ class Marginals(NamedTuple):
 
     @property
     def shapes(self) -> Ints:
-        """(histograms, 3) the number of bins along each axis."""
+        """The number of bins along each of `axes`."""
         return np.append(self.grid.sizes, 1)[self.axes]
 
     @property
     def offsets(self) -> Ints:
         """Where each histogram starts among the cells, and where the last ends."""
         return np.append(0, self.shapes.prod(axis=1).cumsum())
+
+    @property
+    def readable_counts(self) -> Ints:
+        """The counts as a read-only array. Kernels always get that, or numba would compile twice."""
+        return np.broadcast_to(self.counts, self.counts.shape)
 
     def with_own_counts(self) -> "Marginals":
         """Return these histograms with counts that may be changed. Shared counts are read-only."""
@@ -69,10 +74,19 @@ class Marginals(NamedTuple):
         return self._replace(counts=counts)
 
     def find(self, axes: Ints) -> Ints:
-        """Return the number of the histogram for each line of `axes`, or -1 if there is none."""
-        base = len(self.grid.levels) + 1
-        held, wanted = ((a + 1) @ [base**2, base, 1] for a in (self.axes, axes))
-        return find(held, wanted)
+        """Return the histogram that has the counts for each line of `axes`, or -1 if none has.
+
+        That is the histogram of just those columns, or among groups, the first that has them all.
+        """
+        width = len(self.grid.levels)
+        if self.axes.shape[1] == GROUP_AXES:
+            if axes.shape[1] < GROUP_AXES or not len(self.axes):
+                return np.full(len(axes), -1)
+            within = contains(self.axes, axes, width)
+            return np.where(within.any(axis=0), within.argmax(axis=0), -1)
+        digits = np.array([(width + 1) ** 2, width + 1, 1])
+        places = find((self.axes + 1) @ digits, (axes[:, -3:] + 1) @ digits)
+        return np.where((axes[:, :-3] == NO_AXIS).all(axis=1), places, -1)
 
     def learn(self, bins: Shorts, weights: Ints, runs: Ints) -> None:
         """Add rows, which are sorted by class, to the counts in place.
@@ -89,29 +103,37 @@ class Marginals(NamedTuple):
 
         list(map_threads(count_part, slices(size, size // threads + 1)))
 
-    def add_into(self, axes: Ints, grid: Grid, out: Ints, targets: Ints) -> None:
-        """Add the histograms of `axes` to other counts, `out`, whose `grid` is no finer.
+    def add_into(self, other: "Marginals", wanted: Flags, source: Ints) -> None:
+        """Add to the `wanted` histograms of `other`, whose grid is no finer, their counts here.
 
-        `targets` says where each of them starts among the cells of `out`.
+        Column j of `other` is column `source[j]` here. If that is -1, the column has one bin.
         """
-        # `NO_AXIS` becomes a last column, whose one bin stays where it is.
-        starts = np.append(self.grid.starts, self.grid.starts[-1] + 1)
-        moves, shapes = np.append(self.grid.bin_map(grid), 0), np.append(grid.sizes, 1)[axes]
-        offsets, columns = self.offsets[self.find(axes)], axes % (len(starts) - 1)
-        # numba compiles again for a read-only array, so the counts are always passed as one.
-        counts = np.broadcast_to(self.counts, self.counts.shape)
-        kernels.rebin(counts, offsets, columns, starts, moves, shapes, targets, out)
+        axes, shapes = np.append(source, NO_AXIS)[other.axes[wanted]], other.shapes[wanted]
+        places = self.find(np.sort(axes, axis=1))
+        steps = np.ones_like(shapes)
+        steps[:, :-1] = shapes[:, :0:-1].cumprod(axis=1)[:, ::-1]
+        strides = ((self.axes[places, :, None] == axes[:, None]) * steps[:, None]).sum(axis=2)
+        starts, moves = self.grid.starts, np.zeros(len(self.grid.edges), np.int64)
+        for j, own in enumerate(source.tolist()):
+            if own != NO_AXIS:
+                moves[starts[own] : starts[own + 1]] = other.grid.locate(j, self.grid.column(own))
+        held, targets = (self.offsets[places], self.axes[places]), other.offsets[:-1][wanted]
+        kernels.rebin(self.readable_counts, *held, starts, moves, strides, targets, other.counts)
 
     def on_grid(self, grid: Grid, axes: Ints) -> "Marginals":
-        """Return the histograms of `axes`, which must be among these, on a grid that is no finer.
+        """Return the histograms of `axes`, which `find` must find, on a grid that is no finer.
 
         The result is this same object if nothing differs.
         """
-        if grid.equals(self.grid) and len(axes) == len(self.axes):
+        if grid.equals(self.grid) and np.array_equal(axes, self.axes):
             return self
         moved = Marginals.zeros(grid, axes, len(self.counts))
-        self.add_into(axes, grid, moved.counts, moved.offsets)
+        self.add_into(moved, np.ones(len(axes), bool), np.arange(len(grid.levels)))
         return moved
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle only the cells that are filled, which are often very few."""
+        return _unpickled, (self.grid, self.axes, len(self.counts), self.arrays())
 
     def arrays(self) -> Arrays:
         """Return the arrays to save: a bit for each cell, and the counts that are not zero.
@@ -140,3 +162,10 @@ class Marginals(NamedTuple):
         if not 0 <= shift < 63 or ((values <= 0) | (values >= 2**62 >> shift)).any():
             raise ValueError("a histogram's count is out of range")
         self.counts.reshape(-1)[filled] = values.reshape(len(filled)) << shift
+
+
+def _unpickled(grid: Grid, axes: Ints, classes: int, arrays: Arrays) -> Marginals:
+    """Rebuild the histograms that `Marginals.__reduce__` took apart."""
+    marginals = Marginals.zeros(grid, axes, classes)
+    marginals.restore_counts(arrays)
+    return marginals

@@ -26,6 +26,7 @@ class TextCounts(Sum):
     named in `forced`, every cell counts as prose, even one that looks like a code.
     """
 
+    reads_prose = True
     counts: Counts = sparse(STRING, 2 * BUCKETS)
 
     def __init__(self, forced: Collection[str] = ()) -> None:
@@ -69,13 +70,16 @@ class TextCounts(Sum):
         return self.counts.has(column, int(cell_buckets([text])[0]))
 
 
-def without_prose(table: Table, forced: Collection[str]) -> Table:
+def without_prose(table: Table, forced: Collection[str], only_forced: bool = False) -> Table:
     """Return the table with a gap for each cell of prose, or the same table if it has none.
 
-    As a category, a sentence would be only noise. Every cell of the `forced` columns is prose.
+    As a category, a sentence is mostly noise. Every cell of the `forced` columns is prose, and with
+    `only_forced` no other cell is.
     """
-    both = zip(table.columns.strings, table.strings, strict=True)
-    rest = tuple(_without_prose(column, name in forced) for name, column in both)
+    rest = tuple(
+        column if only_forced and name not in forced else _without_prose(column, name in forced)
+        for name, column in zip(table.columns.strings, table.strings, strict=True)
+    )
     same = all(a is b for a, b in zip(rest, table.strings, strict=True))
     return table if same else replace(table, strings=rest)
 
@@ -99,12 +103,12 @@ def prose_counts(text: TextCounts, others: categories.CategoryCounts) -> Counts:
 
 
 class SumsWithText(Sums):
-    """Sums in which only the part named "text" reads prose. To all the other parts it is a gap."""
+    """Sums in which prose is a gap to every part but those whose `reads_prose` is true."""
 
     def learn(self, rows: Rows) -> None:
         rest = rows._replace(table=without_prose(rows.table, self["text"].forced))
-        for name, part in self.parts.items():
-            part.learn(rows if name == "text" else rest)
+        for part in self.parts.values():
+            part.learn(rows if part.reads_prose else rest)
         self.count(rows)
 
     def describe(self) -> Description:

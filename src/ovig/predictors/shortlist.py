@@ -1,0 +1,127 @@
+"""Choosing the columns and histograms that are worth the sampler's work.
+
+Work is counted in rough nanoseconds of one core. No clock is read, or results would differ.
+"""
+
+import numpy as np
+
+from ovig.arrays import Flags, Floats, Ints
+from ovig.kernels.histogram_scores import class_agreement, pair_dependence
+from ovig.sums.histograms import Histograms
+from ovig.sums.marginals import Marginals
+
+# In a table of more columns than the first number, those that tell nothing of the class are left
+# out, and at most the second number are kept.
+_SCREENED_WIDTH, _MOST_COLUMNS = 128, 256
+# A column tells something if it stands this many standard deviations above chance by itself, or
+# the second number with a partner. That bar is higher because there are so many partners.
+_TELLING_ALONE, _TELLING_IN_PAIR = 2.0, 7.0
+# The pairs may take this share of a sweep's work, or more if the other kinds leave some.
+_PAIRS_SHARE = 0.6
+_MODE = 1
+
+
+class Shortlist:
+    """Ranks a solve's pairs, triples and groups by what they tell, and knows what each costs.
+
+    `histograms` are on the grids of a solve. Their `classes` had so many `rows` each, and a draw
+    has so many `standins`. The attribute `columns` flags the columns that are worth drawing.
+    """
+
+    def __init__(self, histograms: Histograms, classes: Ints, rows: Floats, standins: int) -> None:
+        singles, self._pairs, *larger = histograms.marginals[1:]
+        self._classes, self._scales = classes, rows / histograms.totals[classes]
+        self._chance = round(float(np.square(rows / max(rows.sum(), 1)).sum()), 6)
+        alone = self._agreement(singles.on_grid(self._pairs.grid, singles.axes))
+        scores = [self._agreement(marginals) for marginals in (self._pairs, *larger)]
+        self.columns = self._screened(alone, scores[0])
+
+        self._works, values = [], []
+        for marginals, (right, shared, filled) in zip((self._pairs, *larger), scores, strict=True):
+            varies = np.append(self.columns & (marginals.grid.sizes > 1), False)[marginals.axes]
+            is_kept = np.append(self.columns, True)[marginals.axes].all(axis=1)
+            is_useful = is_kept & (varies.sum(axis=1) >= (2 if marginals is self._pairs else 3))
+            work = _sweep_work(marginals, filled, standins, len(classes))
+            self._works.append(np.where(is_useful, work, np.inf))
+            gain = np.maximum(right, 0) / np.maximum(right.max(initial=0), 1)
+            values.append([np.sqrt(filled), np.sqrt(filled) * (0.2 + gain), filled * (0.2 + gain) / work, np.sqrt(filled) * (0.2 + gain) / work][_MODE])
+        self._larger_values = np.concatenate(values[1:])
+        self._column_work = float(standins * (20 + self._pairs.grid.sizes[self.columns]).sum() + 1)
+        self._ranked_pairs: Ints | None = None
+
+    def _agreement(self, marginals: Marginals) -> Floats:
+        """Return `class_agreement` of these histograms."""
+        counts, offsets = marginals.readable_counts, marginals.offsets
+        return class_agreement(counts, offsets, self._classes, self._scales, self._chance)
+
+    def _screened(self, alone: Floats, in_pairs: Floats) -> Flags:
+        """Return which columns to keep, given the `class_agreement` of the singles and pairs."""
+        width, others = alone.shape[1], max(len(self._classes) - 1, 1)
+        if width <= _SCREENED_WIDTH:
+            return np.ones(width, bool)
+        # Under chance, each shared cell adds this much variance to the rows that are right.
+        variance = 2 * max(1 - self._chance, 1e-6) ** 2 / others
+        strength = alone[0] / np.sqrt(variance * (alone[1] + 1)) / _TELLING_ALONE
+        columns = self._pairs.axes[:, 1:]
+        beyond = in_pairs[0] - np.maximum(alone[0], 0)[columns].sum(axis=1)
+        together = beyond / np.sqrt(variance * (in_pairs[1] + 1)) / _TELLING_IN_PAIR
+        np.maximum.at(strength, columns, together[:, None])
+        ranks = np.argsort(np.argsort(-strength, kind="stable"))
+        kept: Flags = ranks < np.clip(np.count_nonzero(strength > 1), 1, _MOST_COLUMNS)
+        return kept
+
+    def within(self, work: float) -> tuple[list[Ints], float]:
+        """Choose histograms for sweeps of about so much `work`.
+
+        Return the numbers of the chosen pairs, triples and groups, and the true work of a sweep.
+        """
+        pair_works, larger_works = self._works[0], np.concatenate(self._works[1:])
+        work = max(work - self._column_work, work / 2)
+        for_pairs = max(work * _PAIRS_SHARE, work - _total(larger_works))
+        pairs = np.flatnonzero(pair_works < np.inf)
+        if _total(pair_works) > for_pairs:
+            pairs = _first_within(self._pairs_by_need(), pair_works, for_pairs)
+        spent = _total(pair_works[pairs])
+        by_value = np.argsort(-self._larger_values, kind="stable")
+        larger = _first_within(by_value, larger_works, work - spent)
+        spent += _total(larger_works[larger]) + self._column_work
+        triples = len(self._works[1])
+        return [pairs, larger[larger < triples], larger[larger >= triples] - triples], spent
+
+    def _pairs_by_need(self) -> Ints:
+        """Return the pairs in order: each column's closest partner, then its next, and so on.
+
+        Columns that depend on each other but are drawn apart would have their evidence counted
+        twice, so every column needs its own strongest pairs.
+        """
+        if self._ranked_pairs is None:
+            pairs, useful = self._pairs, np.flatnonzero(self._works[0] < np.inf)
+            layout = pairs.offsets[useful], self._classes, self._scales, pairs.shapes[useful]
+            dependence = pair_dependence(pairs.readable_counts, *layout)
+            by_dependence = useful[np.argsort(-dependence, kind="stable")]
+            columns = pairs.axes[by_dependence, 1:].ravel()
+            by_column = np.argsort(columns, kind="stable")
+            ranks, rising = np.empty_like(columns), columns[by_column]
+            ranks[by_column] = np.arange(len(columns)) - np.searchsorted(rising, rising)
+            best_ranks = ranks.reshape(-1, 2).min(axis=1)
+            self._ranked_pairs = by_dependence[np.argsort(best_ranks, kind="stable")]
+        return self._ranked_pairs
+
+
+def _sweep_work(marginals: Marginals, filled: Floats, standins: int, classes: int) -> Floats:
+    """Return the work that each histogram adds to a sweep. It has so many `filled` cells."""
+    shapes, axes = marginals.shapes, (marginals.axes >= 0).sum(axis=1)
+    by_row = axes * (3 + axes / 16) + shapes.sum(axis=1) / 16
+    by_cell = classes * (shapes.prod(axis=1) / 2 + 200) + 1.5 * filled
+    return np.asarray(np.rint(standins * by_row + axes * by_cell))
+
+
+def _total(works: Floats) -> float:
+    """Return the work of those histograms that are of use. The others have an infinite work."""
+    return float(works[works < np.inf].sum())
+
+
+def _first_within(ranked: Ints, works: Floats, most: float) -> Ints:
+    """Return, in rising order, as many of the `ranked` histograms as `most` work pays for."""
+    useful = ranked[works[ranked] < np.inf]
+    return np.sort(useful[works[useful].cumsum() <= most])
