@@ -43,6 +43,14 @@ def strict_kernel(function: Function) -> Function:
     return _compiled(function, False)
 
 
+def strict_loop(function: Function) -> Function:
+    """Compile a `strict_kernel` that allocates no array, so that it need count no references.
+
+    That makes it cheap to take a slice of an array, even in an inner loop.
+    """
+    return _compiled(function, False, _nrt=False)
+
+
 def _compiled(function: Function, fastmath: set[str] | bool, **more: bool) -> Function:
     """Compile a function, and cache its code if that is possible. `more` are numba's options."""
     options = {"nogil": True, "fastmath": fastmath, **_OPTIONS, **more}

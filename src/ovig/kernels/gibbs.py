@@ -1,12 +1,11 @@
 """Gibbs sampling of rows whose histograms match given ones. `boosted` fits its trees to such rows.
 
 The sampler lowers an energy, Σ (have − want)² / (want + ½) over the cells of some histograms. They
-are of a few *kinds*, such as pairs and triples, and each kind has its own grid of bins. The first
-kind's grid is the finest, and a row's bin there decides its bin in the others.
+are of a few *kinds*, such as pairs and triples, and each kind has its own grid of bins. Each grid
+coarsens the one before, so a row's bin in the first decides its bin in the others.
 
 The sampler is chaotic: a last bit that differs gives other rows. So every sum here has a fixed
-order, and the random numbers come from a generator of its own, whose `state` is an array of one
-integer that each draw updates.
+order, and the random numbers come from `random_bits.py`.
 """
 
 from typing import Any, NamedTuple
@@ -18,7 +17,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ovig.arrays import Bytes, Flags, Floats, Ints, Keys, Shorts, Singles
-from ovig.kernels.compiling import strict_kernel
+from ovig.kernels.compiling import strict_kernel, strict_loop
+from ovig.kernels.random_bits import permutation, random_bits
 
 MOST_BINS, MOST_CELLS = 2**8, 2**16
 """The most bins of a column, and cells of a histogram, that the sampler's small integers hold."""
@@ -29,6 +29,8 @@ starts."""
 
 # The lengths of the vectors in which the costs of few, some and many bins are added up.
 _NARROW, _MIDDLING, _WIDE = 4, 16, 64
+# The rows' lines are kept in blocks of this many rows, so that one row's lie close together.
+_BLOCK = 32
 # Costs are compared as whole numbers of 64ths, with the bin in their lowest bits, so that one
 # minimum finds both.
 _RESOLUTION, _MOST_COST = np.float32(64), np.float32(2**21)
@@ -44,7 +46,8 @@ class Shapes(NamedTuple):
     sizes: Ints
     """(kinds, columns) the number of bins in each kind's grid."""
     parents: Bytes
-    """(kinds, columns, `MOST_BINS`) the bin in each kind's grid that holds a bin of the finest."""
+    """(kinds, columns, `MOST_BINS`) for each bin of a grid, the bin that holds it in the next
+    kind's grid. The last kind's are all 0."""
 
 
 class Targets(NamedTuple):
@@ -64,58 +67,33 @@ class Targets(NamedTuple):
 def _add_lines(
     _: Any, costs: Any, bases: Any, lines: Any, span: Any, row: Any, at: Any, out: Any, lanes: Any
 ) -> Any:
-    """Set `out[at + a]` to Σ `costs[bases[m] + lines[m, row] + at + a]`, for each a below `lanes`.
+    """Set `out[at + a]` to the sum of a row's lines in `costs`, for each a below `lanes`.
 
-    The sum is over m in `range(*span)`. This is one of numba's intrinsics, like those of
-    `lanes.py`. It keeps the float32 sums in registers, and checks no index.
+    The row's line in histogram m starts at `bases[m] + lines.flat[row + m * _BLOCK]`, and the sum
+    is over m in `range(*span)`. This is one of numba's intrinsics, like those of `lanes.py`. It
+    keeps the float32 sums in registers, and checks no index.
     """
 
     def build(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
         source, firsts, table, target = (
-            context.make_array(kinds.args[n])(context, builder, values[n]) for n in (0, 1, 2, 6)
+            context.make_array(kinds.args[n])(context, builder, values[n]).data for n in (0, 1, 2, 6)
         )
-        vector, offset = ir.VectorType(ir.FloatType(), lanes.literal_value), values[5]
+        vector, whole = ir.VectorType(ir.FloatType(), lanes.literal_value), values[5].type
         start, stop = cgutils.unpack_tuple(builder, values[3])
-        stride = cgutils.unpack_tuple(builder, table.shape)[1]
-
-        def address(array: Any, place: Any) -> Any:
-            first = builder.gep(array.data, [builder.add(place, offset)])
-            return builder.bitcast(first, vector.as_pointer())
-
+        source = builder.gep(source, [values[5]])
         total = cgutils.alloca_once_value(builder, ir.Constant(vector, None))
         with cgutils.for_range(builder, stop, start) as loop:
-            place = builder.add(builder.mul(loop.index, stride), values[4])
-            line = builder.zext(builder.load(builder.gep(table.data, [place])), offset.type)
-            base = builder.load(builder.gep(firsts.data, [loop.index]))
-            more = builder.load(address(source, builder.add(base, line)), align=4)
+            place = builder.add(builder.mul(loop.index, whole(_BLOCK)), values[4])
+            line = builder.zext(builder.load(builder.gep(table, [place])), whole)
+            base = builder.load(builder.gep(firsts, [loop.index]))
+            cells = builder.gep(source, [builder.add(base, line)])
+            more = builder.load(builder.bitcast(cells, vector.as_pointer()), align=4)
             builder.store(builder.fadd(builder.load(total), more), total)
-        builder.store(builder.load(total), address(target, offset.type(0)), align=4)
+        sums = builder.bitcast(builder.gep(target, [values[5]]), vector.as_pointer())
+        builder.store(builder.load(total), sums, align=4)
         return context.get_dummy_value()
 
     return types.none(costs, bases, lines, span, types.intp, types.intp, out, lanes), build
-
-
-@strict_kernel
-def _random(state: Keys) -> int:
-    """Return 32 random bits, from a linear congruential generator.
-
-    `state[0]` is the generator's state, and is advanced in place.
-    """
-    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return int(state[0] >> np.uint64(32))
-
-
-@strict_kernel
-def _permutation(size: int, state: Keys) -> Ints:
-    """Return `range(size)` in a random order.
-
-    `state` is the random generator's state, and is advanced in place.
-    """
-    order = np.arange(size)
-    for i in range(1, size):
-        other = _random(state) * (i + 1) >> 32
-        order[i], order[other] = order[other], order[i]
-    return order
 
 
 @strict_kernel
@@ -138,9 +116,9 @@ def deal_bins(weights: Floats, groups: Ints, members: Bytes, state: Keys) -> Sho
         rows[g] += 1
     due = np.empty(count)
     for g in range(count):
-        due[g] = (_random(state) + 0.5) / 2**32 * mass[g] / rows[g]
+        due[g] = (random_bits(state) + 0.5) / 2**32 * mass[g] / rows[g]
     bins = np.empty(len(members), np.uint16)
-    for i in _permutation(len(members), state):
+    for i in permutation(len(members), state):
         g = members[i]
         while due[g] >= weights[at[g]] and at[g] + 1 < len(groups) and groups[at[g] + 1] == g:
             due[g] -= weights[at[g]]
@@ -235,15 +213,17 @@ def _tabulate(
             size *= sizes[u]
         at += len(wanted)
     mine, weight = bins[j], np.float32(2 * coldness)
+    have = costs.view(np.int32)  # Whole numbers are far quicker to count up in one cell.
     for c in range(size):
-        costs[c], slopes[c] = 1, 0.5
+        have[c], slopes[c] = 1, 0.5
     for f in range(len(wanted)):
         slopes[filled[f]] += wanted[f]
     for i in range(len(lines)):
-        costs[np.uint16(lines[i] + mine[i])] += np.float32(1)
+        have[np.uint16(lines[i] + mine[i])] += 1
     for c in range(size):
         slopes[c] = weight / slopes[c]
-        costs[c] *= slopes[c]
+    for c in range(size):
+        costs[c] = np.float32(have[c]) * slopes[c]
     for i in range(len(lines)):
         own[i] += slopes[np.uint16(lines[i] + mine[i])]
     return int(size)
@@ -269,60 +249,86 @@ def _resample_column(
     other arguments are those of `sweep`.
     """
     (costs, slopes, lines), (kinds, _, rows) = space, bins.shape
-    bases, ends = np.zeros(len(lines) + 1, np.int64), np.zeros(kinds + 1, np.int64)
-    own, count = np.zeros((kinds, rows), np.float32), 0
+    bases, ends = np.zeros(lines.shape[1] + 1, np.int64), np.zeros(kinds + 1, np.int64)
+    own, found, count = np.zeros((kinds, rows), np.float32), np.zeros(rows + _BLOCK, np.uint16), 0
     for h, kind in enumerate(shapes.kinds):
         for u in shapes.axes[h]:
             if u == j:
-                out = costs[bases[count] :], slopes[bases[count] :], lines[count, :rows], own[kind]
+                out = costs[bases[count] :], slopes[bases[count] :], found[:rows], own[kind]
                 cells = _tabulate(j, h, placed, bins[kind], shapes, targets, coldness[kind], out)
+                for block in range(len(lines)):
+                    for i in range(_BLOCK):
+                        lines[block, count, i] = found[np.uint64(block * _BLOCK + i)]
                 bases[count + 1] = bases[count] + cells
                 count += cells > 0
                 ends[kind + 1 :] = count
-    if not count:
-        return
-    parents, size = shapes.parents, shapes.sizes[0, j]
-    prior = np.empty(size, np.float32)
-    for a in range(size):  # Rounded, because logarithms differ in their last bit between machines.
-        prior[a] = np.rint(-64 * np.log(mass[a])) / 64
-    total, part = np.zeros(MOST_BINS, np.float32), np.zeros(MOST_BINS, np.float32)
+    if count:
+        # Rounded, because logarithms differ in their last bit between machines.
+        prior = (np.rint(-64 * np.log(mass)) / 64).astype(np.float32)
+        parts, tables = np.zeros((kinds + 1, MOST_BINS), np.float32), (bases, ends, own)
+        _move_rows(j, bins, shapes, space, tables, prior, noise, state, parts)
+
+
+@strict_loop
+def _move_rows(
+    j: int,
+    bins: Bytes,
+    shapes: Shapes,
+    space: tuple[Singles, Singles, Shorts],
+    tables: tuple[Ints, Ints, Singles],
+    prior: Singles,
+    noise: Singles,
+    state: Keys,
+    parts: Singles,
+) -> None:
+    """Move each row in turn to a bin of column j that is drawn by its cost, and update the costs.
+
+    space : the costs and slopes of the column's histograms, and the rows' lines in them.
+    tables : where each histogram starts in the costs; which histograms each kind has; and for each
+        kind and row, the part of the row's present cost that is the row itself.
+    prior : the cost of each bin before any histogram.
+    parts : zeros of the shape (kinds + 1, `MOST_BINS`), in which a row's costs are added up.
+    """
+    (costs, slopes, lines), (bases, ends, own), (kinds, _, rows) = space, tables, bins.shape
+    size, parents, fine, coarse = len(prior), shapes.parents[:, j], parts[0], parts[1]
+    last = kinds - 1
+    while last and ends[last] == ends[last + 1]:
+        last -= 1
     for i in range(rows):
-        for a in range(size):
-            total[a] = prior[a]
-        for kind in range(kinds):
-            span, length = (ends[kind], ends[kind + 1]), shapes.sizes[kind, j]
-            if span[0] == span[1]:
-                continue
+        block, seat = i // _BLOCK, i % _BLOCK
+        row = block * lines.shape[1] * _BLOCK + seat
+        for kind in range(last, -1, -1):
+            span, length, part = (ends[kind], ends[kind + 1]), shapes.sizes[kind, j], parts[kind]
             if length <= _NARROW:
-                _add_lines(costs, bases, lines, span, i, 0, part, _NARROW)
+                _add_lines(costs, bases, lines, span, row, 0, part, _NARROW)
             elif length <= 2 * _MIDDLING:
                 for at in range(0, length, _MIDDLING):
-                    _add_lines(costs, bases, lines, span, i, at, part, _MIDDLING)
+                    _add_lines(costs, bases, lines, span, row, at, part, _MIDDLING)
             else:
                 for at in range(0, length, _WIDE):
-                    _add_lines(costs, bases, lines, span, i, at, part, _WIDE)
+                    _add_lines(costs, bases, lines, span, row, at, part, _WIDE)
             part[bins[kind, j, i]] -= own[kind, i]
-            if length == size:
-                for a in range(size):
-                    total[a] += part[a]
-            else:
-                for a in range(size):
-                    total[a] += part[parents[kind, j, a]]
+            if 0 < kind < last:
+                for a in range(length):
+                    part[a] += parts[kind + 1, parents[kind, a]]
         # The least cost after Gumbel noise is a draw in proportion to exp(-cost).
-        start, best, present = _random(state) >> 16, np.int32(2**31 - 1), total[bins[0, j, i]]
+        gumbel, best = noise[random_bits(state) >> 16 :], np.int32(2**31 - 1)
+        present, above = fine[bins[0, j, i]] + coarse[bins[1, j, i]], shapes.parents[0, j]
         for a in range(size):
-            cost = (total[a] - present - noise[np.uint64(start + a)]) * _RESOLUTION
+            cost = (fine[a] + coarse[above[a]] - present + prior[a] - gumbel[a]) * _RESOLUTION
             whole = np.int32(min(max(cost, -_MOST_COST), _MOST_COST))
             best = min(best, np.int32(whole * MOST_BINS + a))
+        new = np.uint8(best & (MOST_BINS - 1))
         for kind in range(kinds):
-            old, new = bins[kind, j, i], parents[kind, j, best & (MOST_BINS - 1)]
-            if new != old:
-                bins[kind, j, i] = new
-                for m in range(ends[kind], ends[kind + 1]):
-                    line = bases[m] + lines[m, i]
-                    left, entered = np.uint64(line + old), np.uint64(line + new)
-                    costs[left] -= slopes[left]
-                    costs[entered] += slopes[entered]
+            old, bins[kind, j, i] = bins[kind, j, i], new
+            if new == old:
+                break
+            for m in range(np.uint64(ends[kind]), np.uint64(ends[kind + 1])):
+                line = bases[m] + lines[block, m, seat]
+                left, entered = np.uint64(line + old), np.uint64(line + new)
+                costs[left] -= slopes[left]
+                costs[entered] += slopes[entered]
+            new = parents[kind, new]
 
 
 @strict_kernel
@@ -355,16 +361,16 @@ def sweep(
         for u in shapes.axes[h]:
             if u >= 0:
                 cells[u], histograms[u] = cells[u] + size, histograms[u] + 1
-    # Whole vectors are read, so the costs have spare entries. The lines are read down their
-    # columns, which would all fall in one set of the cache if their length were a power of two.
+    # Whole vectors are read, so the costs have spare entries.
     costs, slopes = np.zeros(cells.max() + _WIDE, np.float32), np.empty(cells.max(), np.float32)
-    space = costs, slopes, np.empty((histograms.max() + 1, rows | 32), np.uint16)
-    for j in _permutation(width, state):
+    space = costs, slopes, np.zeros((-(-rows // _BLOCK), histograms.max() + 1, _BLOCK), np.uint16)
+    for j in permutation(width, state):
         mass = masses[j, : shapes.sizes[0, j]]
         if not placed[j]:
             dealt = deal_bins(mass, np.zeros(len(mass), np.int64), np.zeros(rows, np.uint8), state)
-            for kind in range(kinds):
-                for i in range(rows):
-                    bins[kind, j, i] = shapes.parents[kind, j, dealt[i]]
+            for i in range(rows):
+                bins[0, j, i] = dealt[i]
+                for kind in range(1, kinds):
+                    bins[kind, j, i] = shapes.parents[kind - 1, j, bins[kind - 1, j, i]]
         _resample_column(j, placed, bins, shapes, targets, mass, coldness, noise, state, space)
         placed[j] = True

@@ -83,10 +83,10 @@ class Features(Storable):
             known = self.rates[self.grid.starts[j] + bins]
             return np.where(bins[:, None] >= 0, known, np.where(is_average, 0, np.nan)[:, None])
 
-        return self._assembled(len(table), values)
+        return np.ascontiguousarray(self._assembled(len(table), values).T)
 
     def of_standins(self, standins: StandIns, bins: Shorts) -> Floats:
-        """Return the features of a draw of stand-ins, as (rows, features).
+        """Return the features of a draw of stand-ins, as (features, rows).
 
         In a column of many categories, a row's rates leave out its own fold.
 
@@ -110,7 +110,7 @@ class Features(Storable):
         return self._assembled(bins.shape[1], values)
 
     def _assembled(self, rows: int, values: Callable[[int], Floats]) -> Floats:
-        """Return the features of so many `rows`, as (rows, features).
+        """Return the features of so many `rows`, as (features, rows).
 
         `values(j)` gives the rows' numbers in column j, or for a string column, their entries of
         `rates` as (rows, slots).
@@ -123,7 +123,7 @@ class Features(Storable):
                 features[f] = columns[a][:, slot]
             else:
                 features[f] = columns[a] - slope * columns[b] if slope else columns[a]
-        return np.ascontiguousarray(features.T)
+        return features
 
     def using(self, column: int) -> Flags:
         """Return which features a gap in this column takes away. The first is the column's own."""

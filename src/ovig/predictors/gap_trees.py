@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, Shorts
-from ovig.kernels.scores import normalise
+from ovig.kernels.tree_growth import add_coded_scores, set_chances
 from ovig.kernels.threads import map_threads
 from ovig.predictors.features import Features
 from ovig.predictors.growing import Examples, Growth, grow
@@ -17,7 +17,7 @@ from ovig.sums.grid import GAP_KEY
 _FEW_GAPS, _FEW_GAPS_SHARE = 20, 0.02
 # Even so few are learned from if their classes are this much likelier than by chance, as a log.
 _TELLING_GAPS = 7
-G = dict(harm=0.012, rows=6000, rounds=1.0, rate=0.3, leaves=31, most=16, trial=300, l2=5)
+G = dict(harm=0.012, rows=6000, rounds=1.0, rate=0.3, leaves=31, most=16, trial=512, l2=5)
 INFO = {}
 
 
@@ -32,39 +32,36 @@ def unforeseen_gaps(standins: StandIns) -> Flags:
     return unforeseen & standins.columns
 
 
-def with_gap_trees(main, standins, features, bins, growth, effort, seed):
+def with_gap_trees(main, standins, features, examples, growth, effort, seed):
     columns, classes = unforeseen_gaps(standins), len(standins.classes)
     main.spread_gaps(columns[features.first] & columns[features.second])
     if len(standins.y) < 200 or standins.columns.sum() < 2:
         return main
-    rows, y = features.of_standins(standins, bins), standins.y
+    y = standins.y
 
-    def sample(n):
-        keep = np.zeros(len(y), bool)
-        keep[np.linspace(0, len(y) - 1, min(n, len(y))).astype(int)] = True
-        keep[np.searchsorted(y, np.arange(classes))] = True
-        return rows[keep], y[keep]
+    def asked(n, j):
+        keep = np.linspace(0, len(y) - 1, min(n, len(y))).astype(int)
+        codes, scores = examples.codes.take(keep, axis=1), examples.base.take(keep, axis=1)
+        codes[features.using(j)] = 0
+        add_coded_scores(main.as_trees(), codes, scores, False)
+        return Examples(codes, y[keep], examples.weights[keep], scores)
 
-    few, few_y = sample(G["trial"])
+    def brier(j) -> float:
+        own = asked(G["trial"], j)
+        chances = np.empty_like(own.base)
+        set_chances(own.base, chances)
+        return float(np.square(chances - (own.y == np.arange(classes)[:, None]), dtype=float).sum() / len(own.y))
 
-    def brier(rows: Floats) -> float:
-        scores = main.scores(rows, classes)
-        normalise(scores)
-        return float(np.square(np.exp(scores) - (few_y[:, None] == np.arange(classes))).sum() / len(few_y))
-
-    whole = brier(few)
+    whole = brier(-1)
     gains = main.gains(len(features.slots))
     tried = sorted(np.flatnonzero(columns).tolist(), key=lambda j: -gains[features.using(j)].sum())[: G["most"]]
-    harms = {j: round(brier(np.where(features.using(j), np.nan, few)) - whole, 4) for j in tried}
+    harms = {j: round(brier(j) - whole, 4) for j in tried}
     needy = [j for j in tried if harms[j] > G["harm"]]
     INFO["harms"] = sorted(harms.values())[::-1]
-    some, some_y = sample(G["rows"])
     rounds = math.ceil(G["rounds"] * growth.rounds * growth.rate / G["rate"] / 3)
     hasty = growth._replace(rounds=rounds, rate=G["rate"], leaves=min(growth.leaves, G["leaves"]), penalty=G["l2"])
 
     def mend(j):
-        without = np.where(features.using(j), np.nan, some)
-        examples = Examples(without, some_y, base=main.scores(without, classes))
-        return grow(examples, hasty, seed, lambda: None)[0].only_for_gaps(int(features.using(j).argmax()))
+        return grow(asked(G["rows"], j), hasty, seed, lambda: None)[0].only_for_gaps(int(features.using(j).argmax()))
 
-    return Forest.joined([main, *map_threads(mend, needy)], [1.0] * (1 + len(needy)))
+    return Forest.joined([main, *map_threads(mend, needy)])

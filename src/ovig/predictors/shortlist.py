@@ -46,7 +46,7 @@ class Shortlist:
             gain = np.maximum(right, 0) / np.maximum(right.max(initial=0), 1)
             values.append([np.sqrt(filled), np.sqrt(filled) * (0.2 + gain), filled * (0.2 + gain) / work, np.sqrt(filled) * (0.2 + gain) / work][_MODE])
         self._larger_values = np.concatenate(values[1:])
-        self._column_work = float(standins * (20 + self._pairs.grid.sizes[self.columns]).sum() + 1)
+        self._column_work = float(standins * (45 + self._pairs.grid.sizes[self.columns] / 2).sum() + 1)
         self._ranked_pairs: Ints | None = None
 
     def _agreement(self, marginals: Marginals) -> Floats:
@@ -111,7 +111,7 @@ class Shortlist:
 def _sweep_work(marginals: Marginals, filled: Floats, standins: int, classes: int) -> Floats:
     """Return the work that each histogram adds to a sweep. It has so many `filled` cells."""
     shapes, axes = marginals.shapes, (marginals.axes >= 0).sum(axis=1)
-    by_row = axes * (3 + axes / 16) + shapes.sum(axis=1) / 16
+    by_row = axes * (4.5 + axes / 8) + shapes.sum(axis=1) / 10
     by_cell = classes * (shapes.prod(axis=1) / 2 + 200) + 1.5 * filled
     return np.asarray(np.rint(standins * by_row + axes * by_cell))
 

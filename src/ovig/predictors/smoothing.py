@@ -15,13 +15,11 @@ from ovig.predictors.growing import Examples
 S = dict(rows=20, least=0.02, n=2000, own=0.0, diag=0.3, terms=4, scale=1.0)
 
 
-def smoothed(examples: Examples, seed: int) -> Examples:
-    """Return the examples with Gaussian rows added, if there are few enough for those to count."""
-    held_out = np.zeros(len(examples.y), bool) if examples.held_out is None else examples.held_out
-    features, y = examples.features[~held_out], examples.y[~held_out]
+def smoothed(features, y, seed):
     worth = S["rows"] * (int(y.max()) + 1)
     if worth < S["least"] * len(y):
-        return examples
+        return features[:, :0].copy(), y[:0], 0.0
+    features = features.T
     sizes, is_gap = np.bincount(y), np.isnan(features)
     known = np.where(is_gap, 0, features)
     starts = sizes.cumsum() - sizes
@@ -37,9 +35,4 @@ def smoothed(examples: Examples, seed: int) -> Examples:
         new += deviations[pick] * (rng.choice([-1, 1], count) * S["scale"] * math.sqrt((1 - S["diag"]) / S["terms"]))[:, None]
     new += np.take_along_axis(deviations, rng.integers(len(y), size=(count, width)), 0) * rng.choice([-1, 1], (count, width)) * S["scale"] * math.sqrt(S["diag"])
     new[is_gap[like]] = np.nan
-    return Examples(
-        np.vstack([examples.features, new]),
-        np.append(examples.y, y[like]),
-        np.append(np.ones(len(examples.y)), np.full(count, worth / count)),
-        np.append(held_out, np.zeros(count, bool)),
-    )
+    return np.ascontiguousarray(new.T), y[like], worth / count

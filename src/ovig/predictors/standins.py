@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -129,10 +130,10 @@ class StandIns:
         kinds = np.repeat(np.arange(len(chosen)), [*map(len, chosen)])
         axes = np.full((len(kinds), max(m.axes.shape[1] for m in self._joint)), -1)
         parents = np.zeros((len(chosen), len(self.is_category), gibbs.MOST_BINS), np.uint8)
-        is_filled = np.arange(gibbs.MOST_BINS) < self.pair_grid.sizes[:, None]
         for kind, (marginals, own) in enumerate(zip(self._joint, chosen, strict=True)):
             axes[kinds == kind, -marginals.axes.shape[1] :] = marginals.axes[own]
-            parents[kind, is_filled] = self.pair_grid.bin_map(marginals.grid)
+        for kind, (finer, coarser) in enumerate(pairwise(m.grid for m in self._joint)):
+            parents[kind, np.arange(gibbs.MOST_BINS) < finer.sizes[:, None]] = finer.bin_map(coarser)
         return gibbs.Shapes(kinds, axes, np.array([m.grid.sizes for m in self._joint]), parents)
 
     def _targets(self, place: int, chosen: list[Ints]) -> gibbs.Targets:

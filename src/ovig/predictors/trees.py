@@ -1,4 +1,4 @@
-"""Decision trees as plain arrays, which are checked, walked and explained without LightGBM."""
+"""Decision trees as plain arrays, which are checked, walked and explained."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,41 +45,45 @@ class Forest(Storable):
     """How many stand-ins reached the node. It is below 1 behind a split that only gaps pass."""
 
     @classmethod
-    def blank(cls, sizes: Ints, outputs: Ints) -> "Forest":
-        """Return trees of so many nodes each, which are all zeros until the caller fills them."""
+    def blank(cls, nodes: int, *outputs: int) -> "Forest":
+        """Return a forest with room for so many `nodes`, and an empty tree for each output."""
         kinds = np.int32, np.int32, np.float64, np.bool_, np.float32
-        nodes: list[Any] = [np.zeros(sizes.sum(), kind) for kind in kinds]
-        return cls(np.append(0, sizes.cumsum()), outputs, *nodes)
+        arrays: list[Any] = [np.zeros(nodes, kind) for kind in kinds]
+        return cls(np.zeros(len(outputs) + 1, np.int64), np.array(outputs, np.int64), *arrays)
 
-    def _trees(self) -> Trees:
+    def as_trees(self) -> Trees:
         """Return the arrays as the kernels take them."""
-        return Trees(*(getattr(self, name) for name in Trees._fields))
+        splits = self.features, self.children, self.values, self.gaps_go_right
+        return Trees(self.roots, self.outputs, *splits, self.covers)
 
     def scores(self, features: Floats, classes: int) -> Floats:
         """Return the sums of the leaves that the rows of `features` reach, as (rows, classes)."""
         scores = np.zeros((len(features), classes))
-        add_tree_scores(self._trees(), features, scores)
+        add_tree_scores(self.as_trees(), features, scores)
         return scores
 
     @classmethod
-    def joined(cls, forests: Sequence["Forest"], weights: Sequence[float]) -> "Forest":
-        """Return the forest whose scores are the sum of these forests' scores, times `weights`."""
-        roots, *others = zip(*map(cls._trees, forests), strict=True)
-        sizes = np.concatenate([*map(np.diff, roots)])
-        whole = cls(np.append(0, sizes.cumsum()), *map(np.concatenate, others))
-        by_node = np.repeat(weights, [len(forest.values) for forest in forests])
-        np.multiply(whole.values, by_node, out=whole.values, where=whole.children == 0)
+    def joined(cls, forests: Sequence["Forest"], weight: float = 1) -> "Forest":
+        """Return the forest whose scores are the sum of these forests' scores, times `weight`."""
+        roots, outputs, *by_node = zip(*map(cls.as_trees, forests), strict=True)
+        ends = [own[-1] for own in roots]
+        nodes = ([own[:end] for own, end in zip(each, ends, strict=True)] for each in by_node)
+        sizes = np.concatenate([own[1:] - own[:-1] for own in roots])
+        whole = cls(np.append(0, sizes.cumsum()), *map(np.concatenate, (outputs, *nodes)))
+        whole.values[whole.children == 0] *= weight
         return whole
 
     def only_for_gaps(self, feature: int) -> "Forest":
         """Return trees that answer as these do if the feature is a gap, and otherwise add nothing.
 
-        Each gets a new root, whose left child is a leaf of 0 and whose right child is the old root.
+        Each gets a new root, which sends a gap left to the old root, and anything else right to a
+        leaf of 0. The trees must have codes for thresholds, as `growing.py` makes them.
         """
-        firsts, count = np.repeat(self.roots[:-1], 2), len(self.outputs)
+        count, firsts = len(self.outputs), self.roots[:-1]
+        places = np.column_stack([firsts, firsts + 1]).ravel()
 
         def with_new_nodes(old: NDArray[Any], root: float, leaf: float) -> NDArray[Any]:
-            return np.insert(old, firsts, np.tile([root, leaf], count))
+            return np.insert(old, places, np.tile([root, leaf], count))
 
         whole = float(self.covers.max())
         return Forest(
@@ -87,8 +91,8 @@ class Forest(Storable):
             self.outputs,
             with_new_nodes(self.features, feature, 0),
             with_new_nodes(self.children + 2 * (self.children > 0).astype(np.int32), 1, 0),
-            with_new_nodes(self.values, np.finfo(np.float64).max, 0),
-            with_new_nodes(self.gaps_go_right, True, False),
+            with_new_nodes(self.values, 0, 0),
+            with_new_nodes(self.gaps_go_right, False, False),
             with_new_nodes(self.covers * np.float32(_UNFORESEEN_SHARE), whole, whole),
         )
 
@@ -114,7 +118,7 @@ class Forest(Storable):
         """
         out = np.zeros((classes, features.shape[1] + 1, len(features)))
         columns = np.ascontiguousarray(features.T)
-        add_contributions(self._trees(), columns, _quadrature_rules(), out)
+        add_contributions(self.as_trees(), columns, _quadrature_rules(), out)
         return out.transpose(2, 0, 1)
 
     def gains(self, features: int) -> Floats:
