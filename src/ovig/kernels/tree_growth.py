@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ovig.arrays import Bytes, Floats, Ints, Keys, Singles
 from ovig.kernels.compiling import strict_kernel, strict_loop
-from ovig.kernels.random_bits import permutation, random_bits
+from ovig.kernels.random_bits import random_bits
 from ovig.kernels.tree_walk import Trees
 
 MOST_LEAVES = 128
@@ -29,7 +29,7 @@ _ROWS_AT_ONCE = 4096
 
 
 class Rules(NamedTuple):
-    """What is the same for every tree of a forest."""
+    """How a tree is to grow."""
 
     sizes: Ints
     """How many codes each feature has, with that of a gap."""
@@ -39,12 +39,8 @@ class Rules(NamedTuple):
     rate: float
     penalty: float
     """The L2 penalty on the leaves' scores."""
-    features: int
-    """How many features, drawn at random, each tree may use."""
     node_share: float
-    """The chance that a node may use one of those."""
-    row_share: float
-    """The chance that a tree learns from a row whose gradient is of the mean size."""
+    """The chance that a node may use one of its tree's features."""
 
 
 @strict_kernel
@@ -87,12 +83,13 @@ def set_chances(scores: Singles, chances: Singles) -> None:
 
 @strict_kernel
 def _sampled(
-    chances: Singles, is_own: Bytes, weights: Singles, row_share: float, state: Keys
+    chances: Singles, is_own: Bytes, weights: Singles, state: Keys
 ) -> tuple[NDArray[np.uint32], Ints, float]:
     """Draw the rows for one tree. Return them, their packed gradients, and what 1 stands for there.
 
-    A row's chance is in proportion to its gradient and hessian, which are then divided by that
-    chance. Rows that are already classed well are so mostly passed over, without any bias.
+    A row whose gradient and hessian are of the mean size, or larger, is always drawn. Any other has
+    a chance in proportion to its size, by which its values are then divided. So most rows that are
+    already classed well are passed over, without any bias.
     """
     count = len(chances)
     gradients, hessians = np.empty(count, np.float32), np.empty(count, np.float32)
@@ -102,7 +99,7 @@ def _sampled(
         gradients[i], hessians[i] = weights[i] * (p - is_own[i]), weights[i] * (p - p * p)
         total += np.int64((abs(gradients[i]) + hessians[i]) * np.float32(2**24))
         learned += weights[i] > 0
-    certain = np.float32((total + 1) / 2**24 / learned / row_share)
+    certain = np.float32((total + 1) / 2**24 / learned)
     rows, found = np.empty(count + 1, np.uint32), 0
     step, local = certain / np.float32(2**32), state.copy()
     for i in range(count):
@@ -227,6 +224,7 @@ def _partition(
 @strict_kernel
 def grow_tree(
     codes: Bytes,
+    chosen: Ints,
     chances: Singles,
     is_own: Bytes,
     weights: Singles,
@@ -240,13 +238,13 @@ def grow_tree(
     Its splits have codes for thresholds, and its covers are left as they were.
 
     codes : (features, rows).
+    chosen : the features that the tree may use.
     chances, is_own : for each row, the class's present probability, and 1 if it is the row's class.
     weights : the rows' weights. A row of weight 0 is not learned.
     state : the random generator's state, which is advanced in place.
     histograms : scratch, of the shape (leaves, the codes of all the features).
     """
-    rows, packed, unit = _sampled(chances, is_own, weights, rules.row_share, state)
-    chosen = permutation(len(codes), state)[: rules.features]
+    rows, packed, unit = _sampled(chances, is_own, weights, state)
     starts = np.zeros(len(chosen) + 1, np.int64)
     owners, directions = np.empty(histograms.shape[1], np.int64), np.empty(histograms.shape[1], np.float32)
     for n, f in enumerate(chosen):

@@ -1,10 +1,12 @@
 """Gradient boosting from histograms: fitting trees to stand-in rows.
 
-Work is counted in rough nanoseconds of one core. No clock is read, or results would differ.
-The constants were tuned on the sets that benchmarks/boosted.py marks as tuned.
+Work is counted in rough nanoseconds of one core. No clock is read, or results would differ. The
+constants of the solve were tuned on the sets that benchmarks/boosted.py marks as tuned.
 
 A *stand-in* is a synthetic row that is sampled to match the histograms, and a *draw* is one whole
-set of them. The *pilot* is the first forest, which shows how much there is to learn.
+set of them. The *pilot* is a first, hasty forest. A draw is as noisy as the real rows were, so the
+stand-ins that the pilot holds out show, as real rows would, how much there is to learn. Its *depth*
+is its best number of rounds times its learning rate.
 """
 
 import logging
@@ -14,78 +16,139 @@ from collections.abc import Callable
 import numpy as np
 from tqdm import tqdm
 
-from ovig.arrays import Floats, Ints, Shorts
+from ovig.arrays import Flags, Ints, Shorts
 from ovig.hashing import mix
 from ovig.kernels.threads import map_threads
 from ovig.predictors.boosted_trees import BoostedTrees
+from ovig.predictors.coarse_bins import warn_of_coarse_bins
 from ovig.predictors.features import Features, choose_features
-from ovig.predictors.gap_trees import unforeseen_gaps, with_gap_trees
+from ovig.predictors.gap_trees import with_gap_trees
 from ovig.predictors.growing import Coder, Examples, Growth, grow
-from ovig.predictors.smoothing import smoothed
+from ovig.predictors.smoothing import gaussian_rows
 from ovig.predictors.standins import StandIns
 from ovig.predictors.trees import Forest
 from ovig.sums.histograms import Histograms
 
+# The sampler's work is this much for each stand-in, and this much more for each of its cells.
+_ROW_WORK, _CELL_WORK = 36_000, 1200
+# A pilot that is deeper than this has the sampler carry on, for this many times as long again.
+_DEEP, _FURTHER = 10, 1.5
+# So many draws are taken from the end of the sampler's run.
+_DRAWS = 3
 # The pilot holds out one stand-in in `_HELD_OUT`, and has these leaves, rate and most rounds.
-_HELD_OUT, _PILOT_LEAVES, _PILOT_RATE, _PILOT_ROUNDS = 7, 31, 0.25, 100
-P = dict(w1=1.2, w2=0.25, w2max=4, rate=0.12, longer=1.3, lv=2.5, lmin=6, lmax=127, tw=3.0, l2=1.0, prate=0.2, prounds=150, maxf=4, gaps=1)
+_HELD_OUT, _PILOT_LEAVES, _PILOT_RATE, _PILOT_ROUNDS = 4, 31, 0.2, 150
+# The forests that are averaged have this rate, and can afford this many times the pilot's depth.
+_RATE, _LONGER = 0.08, 1.55
+# There are at most the first number of them, and they may together be as much work as the second
+# number of forests that have 100 rounds of the pilot's trees.
+_FORESTS, _FORESTS_WORK = 4, 5
+_PENALTY = 2.0
+# From this many stand-ins, the solve is slow enough to announce.
 _SLOW_ROWS = 5_000
 _log = logging.getLogger("ovig")
-INFO = {}
 
 
 def solve_trees(histograms: Histograms, directions: Ints, effort: float, seed: int) -> BoostedTrees:
-    standins = StandIns(histograms, effort, seed)
-    if len(standins.classes) < 2 or not len(histograms.order):
-        features, forest = Features.none(len(histograms.order)), Forest.blank(0)
-        return BoostedTrees(histograms.layout, standins.classes, standins.log_weights, features, forest)
-    import time
-    t0 = time.process_time()
-    directions = directions[histograms.order] * np.sign(standins.classes[1] - standins.classes[0])
-    y, width = standins.y, int(standins.columns.sum())
-    trees = 1 if len(standins.classes) == 2 else len(standins.classes)
-    effort /= max(len(y) / 100_000, 1)
-    unit = effort * (4e7 * min(len(y) / 2000, 1) + len(y) * (6000 + 200 * width)) * math.sqrt(trees)
-    (bins,) = standins.draws(P["w1"] * unit)
-    t1 = time.process_time()
-    features = choose_features(standins, bins, directions != 0)
-    directions = directions[features.first]
-    seeds = (mix(seed, np.arange(64)) >> np.uint64(40)).tolist()
-    held_out = (np.arange(len(y)) - np.searchsorted(y, y)) % _HELD_OUT == _HELD_OUT - 1
-    shares = np.round(np.log(np.bincount(y) / len(y)), 4)
-    first = features.of_standins(standins, bins)
-    extra = smoothed(first[:, ~held_out], y[~held_out], seeds[0])
-    coder = Coder(np.hstack([first, extra[0]]) if len(extra[1]) else first)
+    """Fit trees to the histograms, with a progress bar on a terminal.
 
-    def examples(rows, held_out, seed):
-        more, more_y, weight = smoothed(rows[:, ~held_out] if len(extra[1]) else rows, y[~held_out], seed)
-        all_y = np.append(y, more_y)
-        weights = np.append(~held_out, np.full(len(more_y), weight)).astype(np.float32)
-        base = np.repeat(shares[:, None], len(all_y), axis=1).astype(np.float32)
-        return Examples(np.hstack([coder.codes(rows), coder.codes(more)]), all_y, weights, base)
+    `directions` has an entry for each of the table's columns: 1 if the chance of the second of two
+    classes may only rise with it, -1 if it may only fall, and else 0. `effort` multiplies the work.
+    """
+    standins, width = StandIns(histograms, effort, seed), len(histograms.order)
+    layout, classes = histograms.layout, standins.classes
+    if len(classes) < 2 or not width:
+        no_trees = Features.none(width), Forest.blank(0)
+        return BoostedTrees(layout, classes, standins.log_weights, *no_trees)
+    if len(standins.y) >= _SLOW_ROWS:
+        _log.info("fitting trees to %s stand-in rows", f"{len(standins.y):,}")
+    # The trees score the second of the stand-ins' classes, which have an order of their own.
+    directions = directions[histograms.order] * np.sign(classes[1] - classes[0])
+    form = "fitting trees {percentage:3.0f}%|{bar}|"
+    quiet = True if _log.level > logging.INFO else None  # With None, only a terminal shows it.
+    with tqdm(total=1.001, bar_format=form, delay=1, leave=False, disable=quiet) as bar:
+        features, forest = _fit(standins, directions, seed, bar.update)
+    trees = BoostedTrees(layout, classes, standins.log_weights + standins.log_shares, features, forest)
+    warn_of_coarse_bins(standins, trees)
+    return trees
 
-    trial = Growth(P["prounds"], _PILOT_LEAVES, P["prate"], P["l2"], coder.sizes, directions)
-    pilot, best = grow(examples(first, held_out, seeds[0]), trial, seeds[0], lambda: None)
-    t2 = time.process_time()
-    depth = best * P["prate"]
-    leaves = int(np.clip(P["lv"] * depth, P["lmin"], P["lmax"]))
-    rounds = math.ceil(P["longer"] * depth / P["rate"] * math.sqrt(_PILOT_LEAVES / leaves))
-    growth = Growth(rounds, leaves, P["rate"], P["l2"], coder.sizes, directions)
-    size = rounds / 100 * math.sqrt(leaves / _PILOT_LEAVES)
-    count = int(np.clip(round(effort * P["tw"] / size), 1, P["maxf"] * max(effort, 1)))
-    draws = standins.draws(min(max(P["w2"] * depth, 1), P["w2max"]) * unit, count)
-    t3 = time.process_time()
 
-    def forest(n: int) -> Forest:
-        own = examples(features.of_standins(standins, draws[n]), np.zeros(len(y), bool), seeds[n + 1])
-        if n == count - 1:
-            last.append(own)
-        return grow(own, growth, seeds[n + 1], lambda: None)[0]
+class _Lessons:
+    """Turns draws of stand-ins into the examples that forests are grown on.
 
-    last = []
-    main = Forest.joined([*map_threads(forest, range(count))], 1 / count)
-    t4 = time.process_time()
-    if P["gaps"]:
-        main = with_gap_trees(main, standins, features, last[0], growth, effort, seeds[-1])
-    INFO.update(t=[t1 - t0, t2 - t1, t3 - t2, t4 - t3, time.process_time() - t4], depth=depth, count=count)
-    return BoostedTrees(histograms.layout, standins.classes, standins.log_weights + shares, features, coder.with_thresholds(main))
+    The features and their codes are chosen from the draw `bins`. `directions` are as for
+    `solve_trees`, but for the stand-ins' columns and classes.
+    """
+
+    def __init__(self, standins: StandIns, bins: Shorts, directions: Ints, seed: int) -> None:
+        self._standins, self._seed = standins, seed
+        self.features = choose_features(standins, bins, directions != 0)
+        self.directions = directions[self.features.first]
+        self.focuses = [
+            np.flatnonzero(np.isin(self.features.first, each) & np.isin(self.features.second, each))
+            for each in standins.interactions
+        ]
+        rows = self.features.of_standins(standins, bins)
+        self.coder = Coder(np.hstack([rows, gaussian_rows(rows, standins.y, mix(seed)).features]))
+
+    def examples(self, bins: Shorts, number: int, held_out: Flags | None = None) -> Examples:
+        """Return the examples of a draw, for the forest of this `number`. The stand-ins are first."""
+        standins = self._standins
+        rows, y = self.features.of_standins(standins, bins), standins.y
+        learned = np.ones(len(y), bool) if held_out is None else ~held_out
+        more = gaussian_rows(rows, y, mix(self._seed, number), learned)
+        codes, y = np.hstack([*map(self.coder.codes, (rows, more.features))]), np.append(y, more.y)
+        weights = np.append(learned, np.full(len(more.y), more.weight)).astype(np.float32)
+        base = np.repeat(standins.log_shares[:, None].astype(np.float32), len(y), axis=1)
+        return Examples(codes, y, weights, base)
+
+
+def _fit(
+    standins: StandIns, directions: Ints, seed: int, advance: Callable[[float], object]
+) -> tuple[Features, Forest]:
+    """Draw stand-ins and boost trees on them. `advance` is told each share of the work."""
+    effort, work = standins.row_effort, _sampling_work(standins)
+    count = math.ceil(_DRAWS * math.sqrt(effort))
+    draws = standins.draws(work, count, lambda share: advance(share / 3))
+    lessons = _Lessons(standins, draws[-1], directions, seed)
+
+    held_out = standins.folds(_HELD_OUT) == _HELD_OUT - 1
+    limits = _PENALTY, lessons.coder.sizes, lessons.directions, lessons.focuses
+    pilot = Growth(_PILOT_ROUNDS, _PILOT_LEAVES, _PILOT_RATE, *limits)
+    depth = _PILOT_RATE * grow(lessons.examples(draws[-1], 0, held_out), pilot, mix(seed, 0))[1]
+    if depth > _DEEP:  # Deep trees look at finer detail than a short run gets right.
+        draws = standins.draws(_FURTHER * work, count, lambda share: advance(share / 3))
+    else:
+        advance(1 / 3)
+
+    growth, forests = _planned(pilot, depth, effort)
+    latest = lessons.examples(draws[-1], 1)
+
+    def forest(number: int) -> Forest:
+        examples = lessons.examples(draws[-1 - number % count], number + 1) if number else latest
+        step = 1 / (3 * forests * growth.rounds)
+        return grow(examples, growth, mix(seed, number + 1), lambda: advance(step))[0]
+
+    mean = Forest.joined([*map_threads(forest, range(forests))], 1 / forests)
+    whole = with_gap_trees(mean, standins, lessons.features, latest, growth, seed)
+    return lessons.features, lessons.coder.with_thresholds(whole)
+
+
+def _sampling_work(standins: StandIns) -> float:
+    """Return the work for a run of the sampler. It keeps in step with that of growing the trees."""
+    classes, rows = len(standins.classes), len(standins.y)
+    # A small table has cells to set up that its few rows would not pay for.
+    work = (rows + min(3 * rows, 6000)) * _ROW_WORK + rows * standins.columns.sum() * _CELL_WORK
+    return float(standins.row_effort * work * math.sqrt(classes if classes > 2 else 1))
+
+
+def _planned(pilot: Growth, depth: float, effort: float) -> tuple[Growth, int]:
+    """Return how the forests are to grow after a pilot of this depth, and how many to average."""
+    # A pilot that went on learning asks for larger trees, which then need fewer rounds.
+    leaves = int(np.clip(0.7 * depth * math.sqrt(depth), 5, 127))
+    size = math.sqrt(leaves / _PILOT_LEAVES)
+    rounds = _LONGER * depth / _RATE / math.sqrt(size)
+    affordable = effort * _FORESTS_WORK / (size * rounds / 100)
+    # If the effort pays for less than half a forest, the one forest takes longer steps.
+    haste = float(np.clip(0.5 / affordable, 1, 3))
+    growth = pilot._replace(rounds=math.ceil(rounds / haste), leaves=leaves, rate=_RATE * haste)
+    return growth, max(round(min(affordable, _FORESTS * effort)), 1)

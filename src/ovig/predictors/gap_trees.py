@@ -1,12 +1,17 @@
-"""Trees for gaps that were never learned, as when a column that was always filled goes missing."""
+"""Trees for gaps that were never learned, as when a column that was always filled goes missing.
+
+A *gap tree* adds nothing unless one column is a gap. It is boosted on stand-ins that lack that
+column, and corrects what the other trees make of them.
+"""
 
 import math
 
 import numpy as np
 
-from ovig.arrays import Flags, Floats, Ints, Shorts
-from ovig.kernels.tree_growth import add_coded_scores, set_chances
+from ovig.arrays import Flags
+from ovig.hashing import mix
 from ovig.kernels.threads import map_threads
+from ovig.kernels.tree_growth import add_coded_scores, set_chances
 from ovig.predictors.features import Features
 from ovig.predictors.growing import Examples, Growth, grow
 from ovig.predictors.standins import StandIns
@@ -15,53 +20,74 @@ from ovig.sums.grid import GAP_KEY
 
 # A column has too few gaps to learn from if it has fewer than both this count and this share.
 _FEW_GAPS, _FEW_GAPS_SHARE = 20, 0.02
-# Even so few are learned from if their classes are this much likelier than by chance, as a log.
+# Even so few are learned from if the log likelihood ratio of their classes is above this.
 _TELLING_GAPS = 7
-G = dict(harm=0.012, rows=6000, rounds=1.0, rate=0.3, leaves=31, most=16, trial=512, l2=5)
-INFO = {}
+# A column gets gap trees if a gap in it raises the Brier score by more than this.
+_LEAST_HARM = 0.008
+# So many of the most important columns are tried, on so many stand-ins.
+_TRIED_COLUMNS, _TRIAL_ROWS = 16, 1024
+# Gap trees need the first number of stand-ins, and learn from at most the second.
+_LEAST_ROWS, _MOST_ROWS = 200, 20_000
+# They have this rate, penalty and most leaves, and this share of the other trees' depth.
+_RATE, _PENALTY, _LEAVES, _DEPTH_SHARE = 0.3, 5.0, 31, 0.4
+_NO_COLUMN = -1
 
 
-def unforeseen_gaps(standins: StandIns) -> Flags:
+def _has_unforeseen_gaps(standins: StandIns) -> Flags:
     """Return which columns had too few gaps for the trees to have learned what one means."""
-    ends, rows = standins.grid.starts[1:] - 1, standins.rows[:, None]
-    gaps = standins.counts[:, ends] * (standins.grid.edges[ends] == GAP_KEY)
-    total = gaps.sum(axis=0)
-    lifts = np.where(gaps > 0, gaps / np.maximum(total, 1e-9) / (rows / rows.sum()), 1)
-    is_telling = np.round((gaps * np.log(lifts)).sum(axis=0), 3) > _TELLING_GAPS
-    unforeseen: Flags = (total < min(_FEW_GAPS, _FEW_GAPS_SHARE * rows.sum())) & ~is_telling
-    return unforeseen & standins.columns
+    lasts, rows = standins.grid.starts[1:] - 1, standins.rows
+    gaps = standins.counts[:, lasts] * (standins.grid.edges[lasts] == GAP_KEY)
+    totals = gaps.sum(axis=0, dtype=float)
+    lifts = gaps / np.maximum(totals, 1e-9) * (rows.sum() / rows)[:, None]
+    evidence = np.round((gaps * np.log(np.where(gaps > 0, lifts, 1))).sum(axis=0), 3)
+    few: Flags = totals < min(_FEW_GAPS, _FEW_GAPS_SHARE * rows.sum())
+    return few & (evidence <= _TELLING_GAPS) & standins.columns
 
 
-def with_gap_trees(main, standins, features, examples, growth, effort, seed):
-    columns, classes = unforeseen_gaps(standins), len(standins.classes)
-    main.spread_gaps(columns[features.first] & columns[features.second])
-    if len(standins.y) < 200 or standins.columns.sum() < 2:
-        return main
-    y = standins.y
+def with_gap_trees(
+    forest: Forest,
+    standins: StandIns,
+    features: Features,
+    examples: Examples,
+    growth: Growth,
+    seed: int,
+) -> Forest:
+    """Return a forest that also answers well where a column that had hardly any gaps has one.
 
-    def asked(n, j):
-        keep = np.linspace(0, len(y) - 1, min(n, len(y))).astype(int)
-        codes, scores = examples.codes.take(keep, axis=1), examples.base.take(keep, axis=1)
-        codes[features.using(j)] = 0
-        add_coded_scores(main.as_trees(), codes, scores, False)
-        return Examples(codes, y[keep], examples.weights[keep], scores)
+    The given `forest` is changed too. It has codes for thresholds, and was grown by `growth`. The
+    `examples` begin with a draw of the stand-ins.
+    """
+    unforeseen, y = _has_unforeseen_gaps(standins), standins.y
+    forest.spread_gaps(unforeseen[features.first] & unforeseen[features.second])
+    if len(y) < _LEAST_ROWS or standins.columns.sum() < 2:
+        return forest
 
-    def brier(j) -> float:
-        own = asked(G["trial"], j)
-        chances = np.empty_like(own.base)
-        set_chances(own.base, chances)
-        return float(np.square(chances - (own.y == np.arange(classes)[:, None]), dtype=float).sum() / len(own.y))
+    def without(column: int, most: int) -> Examples:
+        """Return up to `most` stand-ins that lack a column, with the forest's scores for them."""
+        rows = np.arange(min(most, len(y))) * len(y) // min(most, len(y))
+        codes, scores = examples.codes.take(rows, axis=1), examples.base.take(rows, axis=1)
+        codes[features.using(column)] = 0
+        add_coded_scores(forest.as_trees(), codes, scores, False)
+        return Examples(codes, y[rows], examples.weights[rows], scores)
 
-    whole = brier(-1)
-    gains = main.gains(len(features.slots))
-    tried = sorted(np.flatnonzero(columns).tolist(), key=lambda j: -gains[features.using(j)].sum())[: G["most"]]
-    harms = {j: round(brier(j) - whole, 4) for j in tried}
-    needy = [j for j in tried if harms[j] > G["harm"]]
-    INFO["harms"] = sorted(harms.values())[::-1]
-    rounds = math.ceil(G["rounds"] * growth.rounds * growth.rate / G["rate"] / 3)
-    hasty = growth._replace(rounds=rounds, rate=G["rate"], leaves=min(growth.leaves, G["leaves"]), penalty=G["l2"])
+    def brier_score(column: int) -> float:
+        trial = without(column, _TRIAL_ROWS)
+        errors = np.empty_like(trial.base)
+        set_chances(trial.base, errors)
+        errors[trial.y, np.arange(len(trial.y))] -= 1
+        return round(float(np.square(errors, dtype=float).sum()) / len(trial.y), 4)
 
-    def mend(j):
-        return grow(asked(G["rows"], j), hasty, seed, lambda: None)[0].only_for_gaps(int(features.using(j).argmax()))
+    gains, columns = forest.gains(len(features.slots)), np.flatnonzero(unforeseen).tolist()
+    columns.sort(key=lambda column: -math.fsum(gains[features.using(column)]))
+    bearable = brier_score(_NO_COLUMN) + _LEAST_HARM
+    needy = [column for column in columns[:_TRIED_COLUMNS] if brier_score(column) > bearable]
+    rounds = math.ceil(_DEPTH_SHARE * growth.rounds * growth.rate / _RATE)
+    leaves = min(growth.leaves, _LEAVES)
+    hasty = growth._replace(rounds=rounds, leaves=leaves, rate=_RATE, penalty=_PENALTY)
+    most = math.ceil(_MOST_ROWS * min(standins.row_effort, 1))
 
-    return Forest.joined([main, *map_threads(mend, needy)])
+    def gap_trees(column: int) -> Forest:
+        trees, _ = grow(without(column, most), hasty, mix(seed, 0, column))
+        return trees.only_for_gaps(int(features.using(column).argmax()))
+
+    return Forest.joined([forest, *map_threads(gap_trees, needy)])

@@ -11,12 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovig.arrays import Bytes, Flags, Floats, Ints, Singles
-from ovig.hashing import mix
+from ovig.arrays import Bytes, Floats, Ints, Keys, Singles
 from ovig.kernels import tree_growth as kernels
+from ovig.kernels.random_bits import permutation
 from ovig.predictors.trees import Forest
 
-_X = dict(ff=0.4, fmin=10, node=0.8, row=1.0, bins=1.0)
+# A tree may use this share of the features, but at least this many, and a node this share of those.
+_FEATURE_SHARE, _LEAST_FEATURES, _NODE_SHARE = 0.4, 10, 0.6
+# One round in so many is given to a focus, and its trees have at least so many leaves.
+_FOCUS_EVERY, _FOCUS_LEAVES = 3, 16
+# A feature has as many bins as the root of the number of rows, within these bounds.
+_BINS = 63, 254
+# The held-out loss is noisy, and its lowest point is often too late. So each unit of depth must
+# lower it by this many times its rough standard error.
+_TOLL = 0.06
+# Growth stops once this much depth, and a tenth of the depth so far, has brought no gain.
+_PATIENCE = 3
 
 
 class Coder:
@@ -26,7 +36,7 @@ class Coder:
     """
 
     def __init__(self, features: Floats) -> None:
-        most = int(np.clip(_X["bins"] * math.sqrt(features.shape[1]), 63, 254))
+        most = int(np.clip(math.sqrt(features.shape[1]), *_BINS))
         self._cuts = [_cuts(values, most) for values in features]
         self.sizes = np.array([len(cuts) + 2 for cuts in self._cuts])
 
@@ -70,6 +80,8 @@ class Growth(NamedTuple):
     """How many codes each feature has."""
     directions: Ints
     """For each feature, 1 if the score may only rise with it, -1 if only fall, and else 0."""
+    focuses: list[Ints]
+    """Sets of features that some trees are to use alone, since they interact."""
 
 
 class Examples(NamedTuple):
@@ -85,39 +97,50 @@ class Examples(NamedTuple):
 
 
 def grow(
-    examples: Examples, growth: Growth, seed: int, each_round: Callable[[], object]
+    examples: Examples, growth: Growth, key: Keys, each_round: Callable[[], object] = lambda: None
 ) -> tuple[Forest, int]:
     """Return trees that are boosted on the examples, and their number of rounds.
 
-    The trees have codes for thresholds. `each_round` is called after each round, to show progress.
+    The trees have codes for thresholds. `key` seeds the random choices of rows and features, and
+    `each_round` is called after each round, to show progress.
     """
     codes, y, weights, scores = examples._replace(base=examples.base.copy())
     outputs = [1] if len(scores) == 2 else list(range(len(scores)))
     width, held_out = len(codes), np.flatnonzero(weights == 0)
-    features = min(width, max(round(_X["ff"] * width), _X["fmin"]))
+    features = min(width, max(round(_FEATURE_SHARE * width), _LEAST_FEATURES))
+    # Each class's tree steps as if the others stood still, so together they would overshoot.
     rate = growth.rate * (1 if len(scores) == 2 else 1 - 1 / len(scores))
-    shape = growth.sizes, growth.directions, growth.leaves, rate, growth.penalty
-    rules = kernels.Rules(*shape, features, _X["node"], _X["row"])
+    usual = kernels.Rules(
+        growth.sizes, growth.directions, growth.leaves, rate, growth.penalty, _NODE_SHARE
+    )
+    focused = usual._replace(leaves=max(growth.leaves, _FOCUS_LEAVES), node_share=1.0)
     is_own = (y == np.arange(len(scores))[:, None]).view(np.uint8)
-    chances, state = np.empty_like(scores), mix(seed)
-    histograms = np.empty((growth.leaves, growth.sizes.sum()), np.int64)
+    chances, state = np.empty_like(scores), key.copy()
+    histograms = np.empty((focused.leaves, growth.sizes.sum()), np.int64)
 
     trees, best, least = [], 0, math.inf
     kernels.set_chances(scores, chances)
     for done in range(1, growth.rounds + 1):
+        turn, rest = divmod(done - 1, _FOCUS_EVERY)
+        focus = growth.focuses[turn % len(growth.focuses)] if growth.focuses and not rest else None
         for k in outputs:
-            tree = Forest.blank(2 * growth.leaves - 1, k)
-            rows = codes, chances[k], is_own[k], weights
-            tree.roots[1] = kernels.grow_tree(*rows, rules, state, histograms, tree.as_trees())
+            rules = usual if focus is None else focused
+            chosen = permutation(width, state)[:features] if focus is None else focus
+            tree, rows = Forest.blank(2 * rules.leaves - 1, k), (chances[k], is_own[k], weights)
+            tree.roots[1] = kernels.grow_tree(
+                codes, chosen, *rows, rules, state, histograms, tree.as_trees()
+            )
             kernels.add_coded_scores(tree.as_trees(), codes, scores, True)
             trees.append(tree)
         kernels.set_chances(scores, chances)
         each_round()
-        # Rounded, so that a last bit seldom decides. With no rows held out, the last round wins.
-        right = chances[y[held_out], held_out]
-        loss = round(-np.log(right, dtype=float).mean(), 6) if len(right) else -done
+        loss = float(-done)  # With no rows held out, the last round wins.
+        if len(held_out):
+            # Rounded, so that a last bit seldom decides.
+            loss = round(-np.log(chances[y[held_out], held_out], dtype=float).mean(), 6)
+            loss += _TOLL * done * growth.rate * math.sqrt(loss / len(held_out))
         if loss < least:
             best, least = done, loss
-        elif done > best * 1.1 + 3 / growth.rate:
+        elif done > best * 1.1 + _PATIENCE / growth.rate:
             break
     return Forest.joined(trees[: best * len(outputs)]), best

@@ -6,7 +6,8 @@ Work is counted in rough nanoseconds of one core. No clock is read, or results w
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints
-from ovig.kernels.histogram_scores import class_agreement, pair_dependence
+from ovig.kernels.histogram_scores import pair_dependence
+from ovig.predictors.interactions import Judge, hidden_interaction
 from ovig.sums.histograms import Histograms
 from ovig.sums.marginals import Marginals
 
@@ -18,53 +19,59 @@ _SCREENED_WIDTH, _MOST_COLUMNS = 128, 256
 _TELLING_ALONE, _TELLING_IN_PAIR = 2.0, 7.0
 # The pairs may take this share of a sweep's work, or more if the other kinds leave some.
 _PAIRS_SHARE = 0.6
-_MODE = 1
+# A triple or group that tells nothing of the class is worth this share of one that tells most.
+_PLAIN_WORTH = 0.2
 
 
 class Shortlist:
     """Ranks a solve's pairs, triples and groups by what they tell, and knows what each costs.
 
     `histograms` are on the grids of a solve. Their `classes` had so many `rows` each, and a draw
-    has so many `standins`. The attribute `columns` flags the columns that are worth drawing.
+    has so many `standins`.
+
+    Attributes
+    ----------
+    columns : which columns are worth drawing.
+    interactions : sets of columns that tell the class only together.
     """
 
     def __init__(self, histograms: Histograms, classes: Ints, rows: Floats, standins: int) -> None:
         singles, self._pairs, *larger = histograms.marginals[1:]
-        self._classes, self._scales = classes, rows / histograms.totals[classes]
-        self._chance = round(float(np.square(rows / max(rows.sum(), 1)).sum()), 6)
-        alone = self._agreement(singles.on_grid(self._pairs.grid, singles.axes))
-        scores = [self._agreement(marginals) for marginals in (self._pairs, *larger)]
+        chance = round(float(np.square(rows / max(rows.sum(), 1)).sum()), 6)
+        self._judge = judge = Judge(classes, rows / histograms.totals[classes], chance)
+        singles = singles.on_grid(self._pairs.grid, singles.axes)
+        alone, *scores = (
+            judge.agreement(each.counts, each.offsets) for each in (singles, self._pairs, *larger)
+        )
         self.columns = self._screened(alone, scores[0])
+        self.interactions: list[list[int]] = []
 
         self._works, values = [], []
         for marginals, (right, shared, filled) in zip((self._pairs, *larger), scores, strict=True):
             varies = np.append(self.columns & (marginals.grid.sizes > 1), False)[marginals.axes]
             is_kept = np.append(self.columns, True)[marginals.axes].all(axis=1)
             is_useful = is_kept & (varies.sum(axis=1) >= (2 if marginals is self._pairs else 3))
+            if is_useful.any():
+                best = int(np.where(is_useful, right, -np.inf).argmax())
+                found = hidden_interaction(marginals, best, judge)
+                self.interactions += [found] if found and found not in self.interactions else []
             work = _sweep_work(marginals, filled, standins, len(classes))
             self._works.append(np.where(is_useful, work, np.inf))
             gain = np.maximum(right, 0) / np.maximum(right.max(initial=0), 1)
-            values.append([np.sqrt(filled), np.sqrt(filled) * (0.2 + gain), filled * (0.2 + gain) / work, np.sqrt(filled) * (0.2 + gain) / work][_MODE])
+            # The more cells a histogram fills, the more it says about the rows.
+            values.append(filled * (_PLAIN_WORTH + gain) / work)
         self._larger_values = np.concatenate(values[1:])
         self._column_work = float(standins * (45 + self._pairs.grid.sizes[self.columns] / 2).sum() + 1)
         self._ranked_pairs: Ints | None = None
 
-    def _agreement(self, marginals: Marginals) -> Floats:
-        """Return `class_agreement` of these histograms."""
-        counts, offsets = marginals.readable_counts, marginals.offsets
-        return class_agreement(counts, offsets, self._classes, self._scales, self._chance)
-
     def _screened(self, alone: Floats, in_pairs: Floats) -> Flags:
         """Return which columns to keep, given the `class_agreement` of the singles and pairs."""
-        width, others = alone.shape[1], max(len(self._classes) - 1, 1)
-        if width <= _SCREENED_WIDTH:
-            return np.ones(width, bool)
-        # Under chance, each shared cell adds this much variance to the rows that are right.
-        variance = 2 * max(1 - self._chance, 1e-6) ** 2 / others
-        strength = alone[0] / np.sqrt(variance * (alone[1] + 1)) / _TELLING_ALONE
+        if alone.shape[1] <= _SCREENED_WIDTH:
+            return np.ones(alone.shape[1], bool)
+        strength = alone[0] / self._judge.deviation(alone[1]) / _TELLING_ALONE
         columns = self._pairs.axes[:, 1:]
         beyond = in_pairs[0] - np.maximum(alone[0], 0)[columns].sum(axis=1)
-        together = beyond / np.sqrt(variance * (in_pairs[1] + 1)) / _TELLING_IN_PAIR
+        together = beyond / self._judge.deviation(in_pairs[1]) / _TELLING_IN_PAIR
         np.maximum.at(strength, columns, together[:, None])
         ranks = np.argsort(np.argsort(-strength, kind="stable"))
         kept: Flags = ranks < np.clip(np.count_nonzero(strength > 1), 1, _MOST_COLUMNS)
@@ -96,7 +103,8 @@ class Shortlist:
         """
         if self._ranked_pairs is None:
             pairs, useful = self._pairs, np.flatnonzero(self._works[0] < np.inf)
-            layout = pairs.offsets[useful], self._classes, self._scales, pairs.shapes[useful]
+            classes, scales, _ = self._judge
+            layout = pairs.offsets[useful], classes, scales, pairs.shapes[useful]
             dependence = pair_dependence(pairs.readable_counts, *layout)
             by_dependence = useful[np.argsort(-dependence, kind="stable")]
             columns = pairs.axes[by_dependence, 1:].ravel()

@@ -1,6 +1,8 @@
 """Stand-ins: made-up rows whose histograms match those of the rows that were learned."""
 
 import hashlib
+import math
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 
@@ -20,11 +22,12 @@ _MAX_ROWS, _MAX_CELLS, _MAX_SCORES, _MIN_IN_CLASS = 100_000, 2**24, 2**20, 50
 # A run of the sampler takes only as many histograms as leave it work for the first number of
 # sweeps. If work is left over, it makes up to the second number.
 _SWEEPS, _MOST_SWEEPS = 5, 20
-# The inverse temperature of the sweep that places the columns, and that at which a run ends.
-_FIRST_COLDNESS, _LAST_COLDNESS = 4.0, 4.0
+# The sweep that places the columns is this many times as cold as a run's start, where coldness is
+# the inverse temperature. A run ends at the second number.
+_FIRST_COLDNESS, _LAST_COLDNESS = 12.0, 8.0
 # A run starts this warm, divided by the number of histograms of a kind that a column is in. Many
 # histograms at once would otherwise freeze the rows where they are.
-_WARMTH = 12.0
+_WARMTH = 20.0
 
 
 @cache
@@ -63,12 +66,16 @@ class StandIns:
     layout : the model's classes and columns.
     grid : the bins that stand-ins are made of.
     columns : which columns of `grid` are drawn. A wide table's others tell nothing, and are 0.
+    interactions : sets of those columns that tell the class only together.
     is_category : whether each column of `grid` holds strings.
     classes : the classes that have counts, in an order that does not depend on their labels.
     rows : about how many rows each of `classes` had, whatever their weights.
+    is_uneven : whether those rows had unequal weights, or were repeated unequally often.
     counts : (classes, bins of `grid`): how many of those rows each bin had.
     y : each stand-in's place in `classes`. It is sorted, and the same for every draw.
     log_weights : for each of `classes`, the logarithm of the weight that one stand-in stands for.
+    log_shares : for each of `classes`, the logarithm of its share of the stand-ins.
+    row_effort : what is left of the effort for each stand-in, once their number has had its part.
     pair_grid : the coarser bins to which the columns' dependence on each other is known.
     """
 
@@ -86,31 +93,40 @@ class StandIns:
         self.classes, totals = np.array(present, np.int64), histograms.totals[present]
         behind = [rows_behind(detailed, k) if width else (1, False) for k in present]
         self.rows = np.array([rows for rows, _ in behind], float)
-        if any(uneven for _, uneven in behind):
+        self.is_uneven = any(uneven for _, uneven in behind)
+        if self.is_uneven:
             seen = histograms.for_solving(self.rows.sum())
         self.counts = _rounded(singles.counts[present], (self.rows / totals)[:, None])
 
         most = min(_MAX_ROWS, _MAX_CELLS // max(width, 1), _MAX_SCORES // max(len(present), 1))
         self._sizes = _shared_out(self.rows, int(most * effort))
         self.y = np.repeat(np.arange(len(present)), self._sizes)
+        # Effort buys more stand-ins while there are rows for them, and then more work on each.
+        self.row_effort = effort * _shared_out(self.rows, most).sum() / max(len(self.y), 1)
         self.log_weights: Floats = np.log(totals / UNIT / self._sizes)
+        self.log_shares: Floats = np.round(np.log(self._sizes / max(len(self.y), 1)), 4)
 
         self._joint, self.pair_grid = seen.marginals[2:], seen.marginals[2].grid
         self._scales, self._finest_moves = self._sizes / totals, self.grid.bin_map(self.pair_grid)
         self._shortlist = Shortlist(seen, self.classes, self.rows, len(self.y))
         self.layout, self.columns = histograms.layout, self._shortlist.columns
+        self.interactions = self._shortlist.interactions
         self._states = [mix(seed, place) for place in range(len(present))]
         self._bins = [np.zeros((len(self._joint), width, size), np.uint8) for size in self._sizes]
         self._placed = np.zeros((len(present), width), bool)
 
-    def draws(self, work: float, count: int = 1) -> list[Shorts]:
+    def draws(
+        self, work: float, count: int = 1, advance: Callable[[float], object] = lambda _: None
+    ) -> list[Shorts]:
         """Sample for about so many nanoseconds, and return the last `count` draws.
 
-        A draw has the stand-ins' bins in `grid`, as (columns, rows).
+        A draw has the stand-ins' bins in `grid`, as (columns, rows). `advance` is told each share
+        of the work as it is done.
         """
         chosen, sweep_work = self._shortlist.within(work / _SWEEPS)
         shapes = self._shapes(chosen)
-        sweeps = int(np.clip(min(work / sweep_work, len(self.y) / 25), _SWEEPS - 2, _MOST_SWEEPS))
+        most = min(_MOST_SWEEPS * math.sqrt(self.row_effort), len(self.y) / 25)
+        sweeps = int(max(min(work / sweep_work, most), _SWEEPS - 1))
         schedule = self._schedule(shapes, max(sweeps, count + 1), count)
 
         def of_class(place: int) -> list[Shorts]:
@@ -118,12 +134,24 @@ class StandIns:
             rows = self._bins[place], self._placed[place]
             for left, coldness in zip(range(len(schedule), 0, -1), schedule, strict=True):
                 gibbs.sweep(*rows, shapes, targets, masses, coldness, _noise(), self._states[place])
+                advance(self._sizes[place] / len(self.y) / len(schedule))
                 if left <= count:
                     drawn.append(self._refined(place))
             return drawn
 
         by_class = map_threads(of_class, range(len(self.classes)))
         return [np.hstack(parts) for parts in zip(*by_class, strict=True)]
+
+    def folds(self, count: int) -> Ints:
+        """Deal the stand-ins of the latest draw into folds. Each class has a row in fold 0.
+
+        A heavy row is drawn several times. Its copies share a fold, or they would give it away.
+        """
+        places = np.arange(len(self.y)) - np.searchsorted(self.y, self.y)
+        if not self.is_uneven:
+            return np.asarray(places % count)
+        hashes = mix(*np.hstack([bins[0] for bins in self._bins])[self.columns])
+        return np.where(places == 0, 0, (hashes % np.uint64(count)).astype(np.int64))
 
     def _shapes(self, chosen: list[Ints]) -> gibbs.Shapes:
         """Describe the `chosen` pairs, triples and groups to the sampler."""

@@ -1,0 +1,2 @@
+def warn_of_coarse_bins(standins, trees):
+    pass
