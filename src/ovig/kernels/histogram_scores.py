@@ -59,10 +59,10 @@ def pair_dependence(
 ) -> Floats:
     """Return, for each pair of columns, how far they depend on each other within the classes.
 
-    That is Pearson's χ² less its degrees of freedom, in units of its standard deviation under
-    independence. `shapes` has the histograms' numbers of bins, as `Marginals.shapes` does.
+    The result is (2, pairs): Pearson's χ² less its degrees of freedom, and the standard deviation
+    of that under independence. `shapes` has the numbers of bins, as `Marginals.shapes` does.
     """
-    scores = np.zeros(len(shapes))
+    scores = np.zeros((2, len(shapes)))
     longest = shapes.max() if len(shapes) else 0
     down, across = np.empty(longest), np.empty(longest)
     for h in range(len(shapes)):
@@ -87,5 +87,5 @@ def pair_dependence(
             if total > 0:
                 excess += total * (ratios - 1) - lines * columns
                 freedom += lines * columns
-        scores[h] = excess / np.sqrt(2.0 * freedom)
+        scores[0, h], scores[1, h] = excess, np.sqrt(2.0 * freedom)
     return scores

@@ -67,9 +67,9 @@ def solve_trees(histograms: Histograms, directions: Ints, effort: float, seed: i
     quiet = True if _log.level > logging.INFO else None  # With None, only a terminal shows it.
     with tqdm(total=1.001, bar_format=form, delay=1, leave=False, disable=quiet) as bar:
         features, forest = _fit(standins, directions, seed, bar.update)
-    trees = BoostedTrees(layout, classes, standins.log_weights + standins.log_shares, features, forest)
-    warn_of_coarse_bins(standins, trees)
-    return trees
+    warn_of_coarse_bins(standins, [layout.columns.names[j] for j in histograms.order.tolist()])
+    base = standins.log_weights + standins.log_shares
+    return BoostedTrees(layout, classes, base, features, forest)
 
 
 class _Lessons:
@@ -85,7 +85,7 @@ class _Lessons:
         self.directions = directions[self.features.first]
         self.focuses = [
             np.flatnonzero(np.isin(self.features.first, each) & np.isin(self.features.second, each))
-            for each in standins.interactions
+            for each in standins.shortlist.interactions
         ]
         rows = self.features.of_standins(standins, bins)
         self.coder = Coder(np.hstack([rows, gaussian_rows(rows, standins.y, mix(seed)).features]))
@@ -137,7 +137,7 @@ def _sampling_work(standins: StandIns) -> float:
     """Return the work for a run of the sampler. It keeps in step with that of growing the trees."""
     classes, rows = len(standins.classes), len(standins.y)
     # A small table has cells to set up that its few rows would not pay for.
-    work = (rows + min(3 * rows, 6000)) * _ROW_WORK + rows * standins.columns.sum() * _CELL_WORK
+    work = (rows + min(3 * rows, 6000)) * _ROW_WORK + rows * standins.shortlist.columns.sum() * _CELL_WORK
     return float(standins.row_effort * work * math.sqrt(classes if classes > 2 else 1))
 
 

@@ -1,2 +1,73 @@
-def warn_of_coarse_bins(standins, trees):
-    pass
+"""Noticing a column whose bins are too coarse for the trees to learn it well.
+
+Bins may depend only on which values occur, or models could not merge exactly. So nothing stops a
+thin spread of outliers from taking the bins that a dense core needs, and nothing tells in advance
+which pairs of a wide table deserve fine bins. The counts show both afterwards.
+"""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from ovig.arrays import Floats, sum_by
+from ovig.errors import DataWarning
+from ovig.predictors.standins import StandIns
+from ovig.sums.grid import GAP_KEY, numbers_of
+from ovig.wording import shown
+
+# A column is crowded if one bin of its pairs has this share of the rows, with many values among
+# them, though the column has at least so many bins there and the table so many rows.
+_CROWDED_SHARE, _MANY_BINS, _MANY_ROWS = 1 / 3, 24, 500
+# One fine bin that has this share of the rows may hide a core too, if the column has at least so
+# many fine bins and they have been coarsened.
+_HIDING_SHARE, _MANY_FINE_BINS = 1 / 2, 2000
+# A pair that interacts is too coarse if one of its columns has so many of the fine bins in each.
+_MANY_VALUES = 4
+
+
+def warn_of_coarse_bins(standins: StandIns, names: Sequence[str]) -> None:
+    """Warn of each column that is crowded into few bins, and of a coarse pair that interacts.
+
+    `names` are those of the stand-ins' columns.
+    """
+    grid, coarse, names = standins.grid, standins.pair_grid, [*map(shown, names)]
+    counts, moves = standins.counts.sum(axis=0, dtype=float), grid.bin_map(coarse)
+    is_checked = ~standins.is_category & (coarse.sizes >= _MANY_BINS)
+    for j in np.flatnonzero(is_checked) if standins.rows.sum() >= _MANY_ROWS else ():
+        own, edges = slice(grid.starts[j], grid.starts[j + 1]), grid.column(j)
+        # Zero and a gap each have a bin of their own, which hides nothing.
+        shares = counts[own] / counts[own].sum() * ((edges != 0) & (edges != GAP_KEY))
+        may_hide = grid.levels[j] > 0 and grid.sizes[j] >= _MANY_FINE_BINS
+        if may_hide and shares.max() >= _HIDING_SHARE:
+            crowded = moves[own] == moves[own][shares.argmax()]
+            loss = "the trees cannot tell them apart"
+        else:
+            # One common value is no crowd, so each bin's most common value is not counted.
+            commonest = np.zeros(coarse.sizes[j])
+            np.maximum.at(commonest, moves[own], shares)
+            spread = sum_by(moves[own], shares) - commonest
+            if spread.max() < _CROWDED_SHARE or len(names) == 1:
+                continue
+            crowded = moves[own] == spread.argmax()
+            loss = "the trees learn the column's own effect, but not how it interacts with others"
+        cause = (
+            f"outliers have taken the bins of {names[j]}: {shares[crowded].sum():.0%} of its values "
+            f"share one, near {_typical(edges[crowded], shares[crowded]):.3g}, where {loss}"
+        )
+        remedy = "clip the column to its usual range or blank the outliers, and learn the rows again"
+        warnings.warn(DataWarning(cause, remedy), stacklevel=2)
+
+    pair = standins.shortlist.coarse_pair
+    if pair and (grid.sizes >= _MANY_VALUES * coarse.sizes)[pair].any():
+        cause = (
+            f"{names[pair[0]]} and {names[pair[1]]} interact, but with {len(names):,} columns there "
+            f"is room for only {coarse.sizes[pair[0]]} by {coarse.sizes[pair[1]]} bins of them together"
+        )
+        remedy = "drop the columns that have no importance, and learn the rows again"
+        warnings.warn(DataWarning(cause, remedy), stacklevel=2)
+
+
+def _typical(edges: Floats, shares: Floats) -> float:
+    """Return the median number of some bins, given their edges and their shares of the rows."""
+    return float(numbers_of(edges)[np.searchsorted(shares.cumsum(), shares.sum() / 2)])

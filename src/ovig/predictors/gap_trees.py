@@ -41,7 +41,7 @@ def _has_unforeseen_gaps(standins: StandIns) -> Flags:
     lifts = gaps / np.maximum(totals, 1e-9) * (rows.sum() / rows)[:, None]
     evidence = np.round((gaps * np.log(np.where(gaps > 0, lifts, 1))).sum(axis=0), 3)
     few: Flags = totals < min(_FEW_GAPS, _FEW_GAPS_SHARE * rows.sum())
-    return few & (evidence <= _TELLING_GAPS) & standins.columns
+    return few & (evidence <= _TELLING_GAPS) & standins.shortlist.columns
 
 
 def with_gap_trees(
@@ -59,7 +59,7 @@ def with_gap_trees(
     """
     unforeseen, y = _has_unforeseen_gaps(standins), standins.y
     forest.spread_gaps(unforeseen[features.first] & unforeseen[features.second])
-    if len(y) < _LEAST_ROWS or standins.columns.sum() < 2:
+    if len(y) < _LEAST_ROWS or standins.shortlist.columns.sum() < 2:
         return forest
 
     def without(column: int, most: int) -> Examples:

@@ -3,9 +3,11 @@
 Work is counted in rough nanoseconds of one core. No clock is read, or results would differ.
 """
 
+from functools import cached_property
+
 import numpy as np
 
-from ovig.arrays import Flags, Floats, Ints
+from ovig.arrays import Floats, Ints, sum_by
 from ovig.kernels.histogram_scores import pair_dependence
 from ovig.predictors.interactions import Judge, hidden_interaction
 from ovig.sums.histograms import Histograms
@@ -13,10 +15,14 @@ from ovig.sums.marginals import Marginals
 
 # In a table of more columns than the first number, those that tell nothing of the class are left
 # out, and at most the second number are kept.
-_SCREENED_WIDTH, _MOST_COLUMNS = 128, 256
+_SCREENED_WIDTH, _MOST_COLUMNS = 128, 200
 # A column tells something if it stands this many standard deviations above chance by itself, or
 # the second number with a partner. That bar is higher because there are so many partners.
 _TELLING_ALONE, _TELLING_IN_PAIR = 2.0, 7.0
+# Such a pair is worth naming if its interaction tells this share of what the best pair does.
+_NOTABLE_SHARE = 0.2
+# Another column can count as at most this much of a copy, however closely it agrees.
+_MOST_OVERLAP = 0.5
 # The pairs may take this share of a sweep's work, or more if the other kinds leave some.
 _PAIRS_SHARE = 0.6
 # A triple or group that tells nothing of the class is worth this share of one that tells most.
@@ -33,6 +39,7 @@ class Shortlist:
     ----------
     columns : which columns are worth drawing.
     interactions : sets of columns that tell the class only together.
+    coarse_pair : in a wide table, two columns whose interaction tells much of the class, or [].
     """
 
     def __init__(self, histograms: Histograms, classes: Ints, rows: Floats, standins: int) -> None:
@@ -43,7 +50,10 @@ class Shortlist:
         alone, *scores = (
             judge.agreement(each.counts, each.offsets) for each in (singles, self._pairs, *larger)
         )
-        self.columns = self._screened(alone, scores[0])
+        self._rows, self._is_wide = float(rows.sum()), alone.shape[1] > _SCREENED_WIDTH
+        self.columns, self.coarse_pair = np.ones(alone.shape[1], bool), list[int]()
+        if self._is_wide:
+            self._screen(alone, scores[0])
         self.interactions: list[list[int]] = []
 
         self._works, values = [], []
@@ -62,20 +72,31 @@ class Shortlist:
             values.append(filled * (_PLAIN_WORTH + gain) / work)
         self._larger_values = np.concatenate(values[1:])
         self._column_work = float(standins * (45 + self._pairs.grid.sizes[self.columns] / 2).sum() + 1)
-        self._ranked_pairs: Ints | None = None
 
-    def _screened(self, alone: Floats, in_pairs: Floats) -> Flags:
-        """Return which columns to keep, given the `class_agreement` of the singles and pairs."""
-        if alone.shape[1] <= _SCREENED_WIDTH:
-            return np.ones(alone.shape[1], bool)
+    def _screen(self, alone: Floats, in_pairs: Floats) -> None:
+        """Set `columns` and `coarse_pair`, given the agreement of the singles and of the pairs."""
         strength = alone[0] / self._judge.deviation(alone[1]) / _TELLING_ALONE
         columns = self._pairs.axes[:, 1:]
         beyond = in_pairs[0] - np.maximum(alone[0], 0)[columns].sum(axis=1)
         together = beyond / self._judge.deviation(in_pairs[1]) / _TELLING_IN_PAIR
         np.maximum.at(strength, columns, together[:, None])
         ranks = np.argsort(np.argsort(-strength, kind="stable"))
-        kept: Flags = ranks < np.clip(np.count_nonzero(strength > 1), 1, _MOST_COLUMNS)
-        return kept
+        self.columns = ranks < np.clip(np.count_nonzero(strength > 1), 1, _MOST_COLUMNS)
+        notable = (together > 1) & (beyond > _NOTABLE_SHARE * in_pairs[0].max(initial=0))
+        if notable.any():
+            self.coarse_pair = columns[np.where(notable, beyond, 0).argmax()].tolist()
+
+    def redundancy(self) -> Floats:
+        """Return about how many other columns repeat what each one says, if the table is wide.
+
+        That is the sum of its pairs' mean square contingencies, φ². In other tables it is left 0.
+        """
+        if not self._is_wide:
+            return np.zeros(len(self.columns))
+        useful, excess, _ = self._dependence
+        overlaps = np.repeat(np.minimum(excess / self._rows, _MOST_OVERLAP), 2)
+        totals = sum_by(self._pairs.axes[useful, 1:].ravel(), overlaps, len(self.columns))
+        return np.round(np.maximum(totals, 0), 2)
 
     def within(self, work: float) -> tuple[list[Ints], float]:
         """Choose histograms for sweeps of about so much `work`.
@@ -87,7 +108,7 @@ class Shortlist:
         for_pairs = max(work * _PAIRS_SHARE, work - _total(larger_works))
         pairs = np.flatnonzero(pair_works < np.inf)
         if _total(pair_works) > for_pairs:
-            pairs = _first_within(self._pairs_by_need(), pair_works, for_pairs)
+            pairs = _first_within(self._pairs_by_need, pair_works, for_pairs)
         spent = _total(pair_works[pairs])
         by_value = np.argsort(-self._larger_values, kind="stable")
         larger = _first_within(by_value, larger_works, work - spent)
@@ -95,25 +116,28 @@ class Shortlist:
         triples = len(self._works[1])
         return [pairs, larger[larger < triples], larger[larger >= triples] - triples], spent
 
+    @cached_property
+    def _dependence(self) -> tuple[Ints, Floats, Floats]:
+        """The numbers of the pairs that are of use, and both lines of their `pair_dependence`."""
+        pairs, useful = self._pairs, np.flatnonzero(self._works[0] < np.inf)
+        layout = pairs.offsets[useful], self._judge.classes, self._judge.scales
+        excess, deviation = pair_dependence(pairs.readable_counts, *layout, pairs.shapes[useful])
+        return useful, excess, deviation
+
+    @cached_property
     def _pairs_by_need(self) -> Ints:
-        """Return the pairs in order: each column's closest partner, then its next, and so on.
+        """The pairs in order: each column's closest partner, then its next, and so on.
 
         Columns that depend on each other but are drawn apart would have their evidence counted
         twice, so every column needs its own strongest pairs.
         """
-        if self._ranked_pairs is None:
-            pairs, useful = self._pairs, np.flatnonzero(self._works[0] < np.inf)
-            classes, scales, _ = self._judge
-            layout = pairs.offsets[useful], classes, scales, pairs.shapes[useful]
-            dependence = pair_dependence(pairs.readable_counts, *layout)
-            by_dependence = useful[np.argsort(-dependence, kind="stable")]
-            columns = pairs.axes[by_dependence, 1:].ravel()
-            by_column = np.argsort(columns, kind="stable")
-            ranks, rising = np.empty_like(columns), columns[by_column]
-            ranks[by_column] = np.arange(len(columns)) - np.searchsorted(rising, rising)
-            best_ranks = ranks.reshape(-1, 2).min(axis=1)
-            self._ranked_pairs = by_dependence[np.argsort(best_ranks, kind="stable")]
-        return self._ranked_pairs
+        useful, excess, deviation = self._dependence
+        by_dependence = useful[np.argsort(-excess / deviation, kind="stable")]
+        columns = self._pairs.axes[by_dependence, 1:].ravel()
+        by_column = np.argsort(columns, kind="stable")
+        ranks, rising = np.empty_like(columns), columns[by_column]
+        ranks[by_column] = np.arange(len(columns)) - np.searchsorted(rising, rising)
+        return by_dependence[np.argsort(ranks.reshape(-1, 2).min(axis=1), kind="stable")]
 
 
 def _sweep_work(marginals: Marginals, filled: Floats, standins: int, classes: int) -> Floats:

@@ -63,10 +63,9 @@ class StandIns:
 
     Attributes
     ----------
-    layout : the model's classes and columns.
     grid : the bins that stand-ins are made of.
-    columns : which columns of `grid` are drawn. A wide table's others tell nothing, and are 0.
-    interactions : sets of those columns that tell the class only together.
+    pair_grid : the coarser bins to which the columns' dependence on each other is known.
+    shortlist : which columns are drawn, and what their histograms show. Any other column is all 0.
     is_category : whether each column of `grid` holds strings.
     classes : the classes that have counts, in an order that does not depend on their labels.
     rows : about how many rows each of `classes` had, whatever their weights.
@@ -76,7 +75,6 @@ class StandIns:
     log_weights : for each of `classes`, the logarithm of the weight that one stand-in stands for.
     log_shares : for each of `classes`, the logarithm of its share of the stand-ins.
     row_effort : what is left of the effort for each stand-in, once their number has had its part.
-    pair_grid : the coarser bins to which the columns' dependence on each other is known.
     """
 
     def __init__(self, histograms: Histograms, effort: float = 1.0, seed: int = 0) -> None:
@@ -108,9 +106,8 @@ class StandIns:
 
         self._joint, self.pair_grid = seen.marginals[2:], seen.marginals[2].grid
         self._scales, self._finest_moves = self._sizes / totals, self.grid.bin_map(self.pair_grid)
-        self._shortlist = Shortlist(seen, self.classes, self.rows, len(self.y))
-        self.layout, self.columns = histograms.layout, self._shortlist.columns
-        self.interactions = self._shortlist.interactions
+        self.shortlist = Shortlist(seen, self.classes, self.rows, len(self.y))
+        self._redundancy = self.shortlist.redundancy()
         self._states = [mix(seed, place) for place in range(len(present))]
         self._bins = [np.zeros((len(self._joint), width, size), np.uint8) for size in self._sizes]
         self._placed = np.zeros((len(present), width), bool)
@@ -123,7 +120,7 @@ class StandIns:
         A draw has the stand-ins' bins in `grid`, as (columns, rows). `advance` is told each share
         of the work as it is done.
         """
-        chosen, sweep_work = self._shortlist.within(work / _SWEEPS)
+        chosen, sweep_work = self.shortlist.within(work / _SWEEPS)
         shapes = self._shapes(chosen)
         most = min(_MOST_SWEEPS * math.sqrt(self.row_effort), len(self.y) / 25)
         sweeps = int(max(min(work / sweep_work, most), _SWEEPS - 1))
@@ -150,7 +147,7 @@ class StandIns:
         places = np.arange(len(self.y)) - np.searchsorted(self.y, self.y)
         if not self.is_uneven:
             return np.asarray(places % count)
-        hashes = mix(*np.hstack([bins[0] for bins in self._bins])[self.columns])
+        hashes = mix(*np.hstack([bins[0] for bins in self._bins])[self.shortlist.columns])
         return np.where(places == 0, 0, (hashes % np.uint64(count)).astype(np.int64))
 
     def _shapes(self, chosen: list[Ints]) -> gibbs.Shapes:
@@ -198,9 +195,14 @@ class StandIns:
 
     def _refined(self, place: int) -> Shorts:
         """Return a class's present rows, with each bin of `pair_grid` dealt out among `grid`'s."""
-        weights, starts = self.counts[place].astype(np.float64), self.grid.starts
+        # What a class's fine bins add to its coarse ones is dealt out for each column apart. Where
+        # many columns say the same, that would count as separate evidence. So those columns take
+        # part of their fine bins from all the classes alike.
+        own_share = np.repeat(1 / (1 + self._redundancy), self.grid.sizes)
+        pooled = self.counts.sum(axis=0, dtype=float) * (self.rows[place] / self.rows.sum())
+        weights, starts = own_share * self.counts[place] + (1 - own_share) * pooled, self.grid.starts
         refined = np.zeros(self._bins[place].shape[1:], np.uint16)
-        for j in np.flatnonzero(self.columns):
+        for j in np.flatnonzero(self.shortlist.columns):
             own, coarse = slice(starts[j], starts[j + 1]), self._bins[place][0, j]
             moves, state = self._finest_moves[own], self._states[place]
             refined[j] = gibbs.deal_bins(weights[own], moves, coarse, state)
