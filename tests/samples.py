@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ovig.adapters.functions import estimator_class
+from ovig.model.model import Model
+from ovig.model.state import State
+from ovig.predictors.trees import Forest
 from ovig.recipes.registry import MODELS, recipe_class
 from ovig.storage.model_file import save_model
 
@@ -18,6 +21,13 @@ SAVED = [name for name in MODELS if name != "obht"]
 
 def estimator(name, **settings):
     return estimator_class(name)(**settings)
+
+
+def in_version(blank, version):
+    """Return an estimator that has learned nothing, set to keep the sums of an earlier version."""
+    recipe = blank._new_model().recipe
+    blank._model = Model(State.empty(type(recipe)(recipe.parameters, version)))
+    return blank
 
 
 def order_free(name):
@@ -100,3 +110,21 @@ def arrays(model):
     inner = model._model
     state = {name: np.array(array) for name, array in memory(model).arrays().items()}
     return state | {"labels": list(inner.labels), "order": list(inner.order), "n": inner.counts + 0}
+
+
+def forest_of_lightgbm(booster, classes):
+    """Return a LightGBM model's trees as a `Forest`, so that the peer's answers can check ours."""
+    forests = []
+    for number, info in enumerate(booster.dump_model()["tree_info"]):
+        nodes = [info["tree_structure"]]
+        forest = Forest.blank(2 * info["num_leaves"] - 1, 1 if classes == 2 else number % classes)
+        for at, node in enumerate(nodes):  # The list grows, so the nodes come level by level.
+            forest.values[at] = node.get("leaf_value", node.get("threshold"))
+            forest.covers[at] = node.get("leaf_count", node.get("internal_count"))
+            if "split_feature" in node:
+                forest.features[at], forest.children[at] = node["split_feature"], len(nodes)
+                forest.gaps_go_right[at] = not node["default_left"]
+                nodes += [node["left_child"], node["right_child"]]
+        forest.roots[1] = len(nodes)
+        forests.append(forest)
+    return Forest.joined(forests)

@@ -1,11 +1,12 @@
 """The counts of `boosted`, on tables large enough for every grid to coarsen."""
 
+import math
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from samples import memory, pieces
+from samples import assert_alike, in_version, memory, pieces
 from threadpoolctl import threadpool_limits
 
 from ovig import BoostedClassifier, DataError, DataWarning
@@ -30,6 +31,10 @@ def table(seed, rows=3000):
     return X.mask(rng.random(X.shape) < [0.1, 0, 0, 0, 0.05]), y
 
 
+# Three runs of rows, and how many of the columns each has.
+_LATE = (slice(500), 3), (slice(500, 1000), 12), (slice(1000, None), 20)
+
+
 def counted(X, y, weights=None, **settings):
     return BoostedClassifier(**settings).fit(X, y, sample_weight=weights)
 
@@ -44,14 +49,27 @@ def histograms(model):
     return memory(model)["histograms"]
 
 
-def test_each_histogram_is_a_naive_count_on_its_grid():
-    X, y = table(0)
+def survey(seed, rows=6000, width=18):
+    """Columns of few values, some of them rare, so that groups are long and shrink with the rows."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(3, size=rows)
+    means = np.geomspace(0.01, 1.5, width) * (1 + y[:, None] / 4)
+    X = pd.DataFrame(rng.poisson(means).astype(float)).add_prefix("q")
+    return X.assign(ward=rng.choice(["a", "b", "the ward at the far end"], rows)), y
+
+
+@pytest.mark.parametrize("make", [table, survey])
+def test_each_histogram_is_a_naive_count_on_its_grid(make):
+    X, y = make(0)
     weights = np.random.default_rng(0).integers(1, 4, len(y))
     model = counted(X, y, weights)
     sums, inner = histograms(model), model._model
     keys = keys_of(conform(inner.recipe, inner.schema, to_table(X)), sums.order)
-    assert [len(m.axes) for m in sums.marginals] == [1, 5, 10, 10]
-    assert (sums.marginals[1].grid.levels > 0).sum() == 3
+    if make is table:
+        assert [len(m.axes) for m in sums.marginals[:4]] == [1, 5, 10, 10]
+        assert (sums.marginals[2].grid.levels > 0).sum() == 4
+    else:
+        assert (sums.marginals[4].axes >= 0).sum(axis=1).max() > 6
     for marginals in sums.marginals[1:]:
         bins = np.array([marginals.grid.locate(j, column) for j, column in enumerate(keys)])
         for place, axes in enumerate(marginals.axes):
@@ -63,8 +81,8 @@ def test_each_histogram_is_a_naive_count_on_its_grid():
 
 
 def test_bins_keep_the_order_of_numbers_and_few_values_stay_exact():
-    X, y = table(0)
-    for name, least in (("heavy", 500), ("time", 500), ("few", X["few"].nunique())):
+    X, y = table(0, rows=30_000)
+    for name, least in (("heavy", 8000), ("time", 8000), ("few", X["few"].nunique())):
         model = counted(X[[name]], y)
         grid, inner = histograms(model).marginals[1].grid, model._model
         rising = conform(inner.recipe, inner.schema, to_table(X[[name]].sort_values(name)))
@@ -74,12 +92,12 @@ def test_bins_keep_the_order_of_numbers_and_few_values_stay_exact():
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("megabytes", [256, 0.5])
-def test_any_order_chunks_shards_and_columns_give_the_same_counts(seed, megabytes):
-    rng, (X, y) = np.random.default_rng(seed), table(seed)
+@pytest.mark.parametrize(("make", "megabytes"), [(table, 256), (table, 0.5), (survey, 24)])
+def test_any_order_chunks_shards_and_columns_give_the_same_counts(seed, make, megabytes):
+    rng, (X, y) = np.random.default_rng(seed), make(seed)
     weights = rng.uniform(0.1, 3, len(y))
     whole = histograms(counted(X, y, weights, memory=megabytes))
-    order = np.lexsort((X["heavy"].abs(), y)) if seed else rng.permutation(len(y))
+    order = np.lexsort((X.iloc[:, 1].abs(), y)) if seed else rng.permutation(len(y))
     chunked, shards = BoostedClassifier(memory=megabytes), []
     for part in pieces(rng, len(y)):
         rows = order[part]
@@ -89,6 +107,65 @@ def test_any_order_chunks_shards_and_columns_give_the_same_counts(seed, megabyte
     assert_same_counts(histograms(chunked), whole)
     assert_same_counts(histograms(shards[-1].merge(*shards[:-1])), whole)
     assert whole.nbytes <= megabytes * 1e6
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_columns_that_come_late_give_the_same_groups_as_their_gaps(seed):
+    rng, (X, y) = np.random.default_rng(seed), survey(seed, rows=1500)
+    X[["wide", "wider"]] = rng.normal(size=(1500, 2))
+    parts = [X[rows].sample(n, axis=1, random_state=seed + n) for rows, n in _LATE]
+    whole = histograms(counted(pd.concat(parts), y, memory=64))
+    shards = [counted(part, y[part.index], memory=64) for part in parts]
+    resumed = BoostedClassifier(memory=64)
+    for part in parts:
+        resumed.partial_fit(part, y[part.index])
+    assert len(whole.marginals[4].axes) > 100
+    assert_same_counts(histograms(resumed), whole)
+    assert_same_counts(histograms(shards[2].merge(shards[0], shards[1])), whole)
+
+
+def test_a_table_too_wide_for_all_its_pairs_counts_the_same_ones_in_any_split():
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame(rng.normal(size=(1500, 60))).add_prefix("c"), rng.integers(2, size=1500)
+    parts = [X[rows].sample(2 * n, axis=1, random_state=n) for rows, n in _LATE]
+    whole = histograms(counted(pd.concat(parts), y, memory=0.2))
+    shards = [counted(part, y[part.index], memory=0.2) for part in parts]
+    assert 0 < len(whole.marginals[2].axes) < math.comb(len(whole.order), 2)
+    assert whole.nbytes <= 0.2e6
+    assert_same_counts(histograms(shards[0].merge(*shards[1:])), whole)
+
+
+def test_the_groups_do_not_show_that_an_erased_row_had_a_value_of_its_own():
+    X, y = survey(0)
+    X["q0"] = X["q0"].clip(0, 1)
+    extras = X[:1], X[:1].assign(q0=5.0)
+    models = [counted(pd.concat([X, extra]), [*y, 0]) for extra in extras]
+    assert len({histograms(it).marginals[4].counts.size for it in models}) == 2
+    with warnings.catch_warnings(action="error"):
+        left = [it.unlearn(row, [0]) for it, row in zip(models, extras, strict=True)]
+    assert_same_counts(*map(histograms, left))
+    assert_same_counts(histograms(left[1]).for_solving(), histograms(counted(X, y)).for_solving())
+
+
+def test_a_part_that_shortened_the_groups_cannot_be_subtracted():
+    X, y = survey(0)
+    X.iloc[:5000, :6] = X.iloc[:5000, :6].clip(0, 1)
+    X.iloc[5000:, :6] = np.random.default_rng(0).integers(8, size=(1000, 6))
+    odd = counted(X[5000:], y[5000:])
+    with pytest.raises(DataError, match=r"larger groups of columns.*rebuild"):
+        counted(X[:5000], y[:5000]).merge(odd).subtract(odd)
+
+
+def test_a_model_of_version_1_merges_with_a_new_one_on_the_histograms_that_both_have():
+    X, y = survey(0, rows=2400, width=5)
+    X["many"] = np.random.default_rng(0).normal(y)
+    old, whole = (in_version(BoostedClassifier(), 1) for _ in range(2))
+    old.partial_fit(X[:600], y[:600]), whole.partial_fit(X, y)
+    new = counted(X[600:], y[600:])
+    assert len(histograms(new).marginals[4].axes) > len(histograms(old).marginals[4].axes) == 0
+    for total in old.merge(new), new.merge(old):
+        assert_same_counts(histograms(total), histograms(whole))
+    assert_alike(total.subtract(new), old, X[:50])
 
 
 def test_threads_change_no_count():
@@ -184,9 +261,11 @@ def test_counts_keep_to_the_budget(columns, classes):
     model = counted(rng.normal(size=(1500, columns)), np.arange(1500) % classes, memory=32)
     layout = histograms(model).layout
     assert 8e6 < histograms(model).nbytes <= histograms(model).bytes_needed(layout) <= 32e6
-    assert Histograms().bytes_needed(layout) <= 256e6
+    assert Histograms(256_000_000).bytes_needed(layout) <= 256e6
 
 
-def test_a_shape_that_cannot_fit_is_refused_with_the_model_to_use():
-    with pytest.raises(DataError, match=r"100 classes and 400 columns .* use the model lossless"):
-        counted(np.ones((100, 400)), np.arange(100))
+def test_a_shape_that_cannot_fit_is_refused_with_what_would_help():
+    with pytest.raises(DataError, match=r"100 classes and 400 columns .* raise the setting memory"):
+        counted(np.ones((100, 400)), np.arange(100), memory=8)
+    with pytest.raises(DataError, match=r"at most 4,096 columns.*use the model lossless$"):
+        counted(np.ones((2, 5000)), [0, 1])

@@ -7,12 +7,11 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-from samples import estimator, table
+from samples import estimator, forest_of_lightgbm, table
 from scipy import sparse
 from scipy.special import expit, logsumexp
 
 from ovig import DataError, SettingError, load
-from ovig.predictors.trees import read_lightgbm
 
 MODELS = ["lossless", "gaussian", "boosted", "adaptive"]
 
@@ -122,7 +121,7 @@ def test_trees_give_the_contributions_of_lightgbm(classes):
     y = (2 * X[:, 0] * X[:, 1] + X[:, 2]).round().astype(int) % classes
     X[rng.random(X.shape) < 0.1] = np.nan
     theirs = lightgbm.LGBMClassifier(n_estimators=8, verbosity=-1, n_jobs=1).fit(X, y).booster_
-    forest = read_lightgbm(theirs.model_to_string(), classes, np.zeros(6, bool))
+    forest = forest_of_lightgbm(theirs, classes)
     ours = forest.contributions(X[:100], classes)[:, classes == 2 :].reshape(100, -1)
     np.testing.assert_allclose(ours, theirs.predict(X[:100], pred_contrib=True), atol=1e-9)
 

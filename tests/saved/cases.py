@@ -14,6 +14,7 @@ import pkgutil
 from pathlib import Path
 
 import pandas as pd
+from samples import in_version
 from scipy import sparse
 
 from ovig import load, read
@@ -57,12 +58,17 @@ class Case:
         kinds = dict.fromkeys(self.made.get("categorical", ()), "category")
         return pd.DataFrame(part["rows"]).astype(kinds), part["labels"]
 
-    def learn(self, *parts, run=None):
-        """A new model of these parts, made as the saved one was. `run` runs a command line."""
+    def learn(self, *parts, run=None, like=None):
+        """A new model of these parts, made as the saved one was. `run` runs a command line.
+
+        It keeps the sums of today's version, or else of the version of the model that it is `like`.
+        """
         if "command" in self.made:
             run("learn", self.file(*parts), "-o", "new.ovig", *self.made["options"])
             return load("new.ovig")
         model = pkgutil.resolve_name(self.made["estimator"])(**self.made["settings"])
+        if like is not None:
+            in_version(model, like._model.recipe.version)
         for part in parts:
             model.partial_fit(*self.rows(part, model))
         return model

@@ -98,6 +98,14 @@ def awkward_frames(rng):
     yield "padded", in_python("gaussian", X, y) | kinds
     yield "categories", in_python("nb", X.drop(columns="colour"), y) | kinds
 
+    # Columns of few values make groups, and one of the categories is long enough to be prose.
+    draws = np.random.default_rng(1)
+    X = pd.DataFrame(draws.poisson(0.3 + 0.2 * k[:, None], (100, 9)).clip(0, 2)).add_prefix("q")
+    X["plan"] = np.array(["basic", "the plan for a whole family"])[
+        (k + draws.poisson(0.3, 100)) % 2
+    ]
+    yield "boosted-groups", in_python("boosted", X, y, effort=0.5, random_state=3)
+
 
 def files(rng):
     X, y = table("gaussian", seed=5, rows=100)

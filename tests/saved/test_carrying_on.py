@@ -47,7 +47,7 @@ def assert_holds(case, ovig):
     """Asserts that a model is that of these parts. Merging and unlearning refresh a predictor."""
 
     def check(model, *parts, refreshed=False):
-        fresh = case.learn(*map(partial(renamed, case), parts), run=ovig)
+        fresh = case.learn(*map(partial(renamed, case), parts), run=ovig, like=model)
         if refreshed and hasattr(fresh, "refresh"):
             fresh.refresh()
         assert model.classes_.tolist() == fresh.classes_.tolist()

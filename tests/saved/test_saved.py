@@ -1,7 +1,8 @@
 """Files that earlier releases saved still open, and give the probabilities that they gave.
 
-The default model's blend has been corrected since format 1. Those files must give what a model
-learned anew from their rows gives, and the file of the current format pins that blend.
+The default model's blend has been corrected since format 1, and `boosted` has a better solver than
+its version 1 had. Those files must give what a model learned anew from their rows gives, and the
+newest files pin today's answers.
 """
 
 import json
@@ -15,6 +16,7 @@ from ovig import GaussianClassifier
 
 CASES = saved_cases()
 CORRECTED = {"format-1/lossless", "format-1/half-life-lossless", "format-1/text-and-late-columns"}
+CORRECTED |= {"format-2/boosted", "format-3/boosted"}
 pytestmark = pytest.mark.filterwarnings("ignore:.*with no label:ovig.DataWarning")
 
 
@@ -29,11 +31,11 @@ def test_every_kind_has_a_file_in_the_current_format(tmp_path):
 
 def learned_anew(case):
     """The figures of `case.later`, from models that were never saved."""
-    X, y = case.rows(case.later, model := case.learn(*case.parts))
+    X, y = case.rows(case.later, model := case.learn(*case.parts, like=case.open()))
     figures = {"answers": model.predict(X).tolist(), "probabilities": model.predict_proba(X)}
     figures["after_learning"] = model.partial_fit(X, y).predict_proba(X)
     if "after_unlearning" in case.later:
-        figures["after_unlearning"] = case.learn(case.parts[1]).predict_proba(X)
+        figures["after_unlearning"] = case.learn(case.parts[1], like=model).predict_proba(X)
     return figures
 
 

@@ -1,8 +1,9 @@
 """The public estimators. Each names its model, and documents its parameters."""
 
+import copy
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any, Self, cast
+from typing import Any, Self, Self, cast
 
 import numpy as np
 
@@ -56,8 +57,9 @@ class LosslessClassifier(GenerativeEstimator):
 class BoostedClassifier(GenerativeEstimator):
     """Gradient-boosted trees that can be merged and unlearned. It takes any table as it is.
 
-    Rows are counted into histograms. The first prediction or save after a change fits the trees,
-    which takes seconds. The same rows give the same probabilities in any order, chunking or split.
+    Rows are counted into histograms. The first prediction, save or pickle after a change fits the
+    trees, which takes seconds. The same rows give the same probabilities in any order, chunking or
+    split.
 
     `monotonic_cst`, `effort` and `random_state` can be changed with `set_params` at any time,
     without the rows.
@@ -94,6 +96,23 @@ class BoostedClassifier(GenerativeEstimator):
     monotonic_cst: Any = None
     effort: float = 1.0
     random_state: int | None = 0
+
+    def __getstate__(self) -> Any:
+        """Fit the trees before pickling, so that no one who loads the pickle has to."""
+        if self.__sklearn_is_fitted__():
+            self._fitted().solved()
+        return super().__getstate__()
+
+    # A copy would otherwise be made through `__getstate__`, and so pay for a solve.
+    def __copy__(self) -> Self:
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(vars(self))
+        return duplicate
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(copy.deepcopy(vars(self), memo))
+        return duplicate
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

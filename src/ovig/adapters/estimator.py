@@ -217,10 +217,19 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise SettingError("read a pool with read(path, labelled=False, like=model)")
         return X if isinstance(X, Reader) else [Batch(self._unlabelled(X), None)]
 
-    def save(self, path: Location) -> None:
-        """Write a model file, which `ovig.load` opens. It is as sensitive as the model's rows."""
+    def save(self, path: Location, *, solve: bool = True) -> None:
+        """Write a model file, which `ovig.load` opens. It is as sensitive as the model's rows.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        solve : bool, default True
+            Whether `BoostedClassifier` first fits its trees, so that the file predicts at once.
+            Pass False for a part that will only be merged. No other model saves a solution.
+        """
         with writing(path):
-            save_model(self._model_so_far(), path)
+            save_model(self._model_so_far(), path, solve=solve)
 
     @property
     def classes_(self) -> NDArray[Any]:

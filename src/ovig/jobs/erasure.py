@@ -52,6 +52,7 @@ class Eraser:
     encoder: Location | None = None
     force: bool = False
     min_class_rows: int = 0
+    solve: bool = True
 
     def __post_init__(self) -> None:
         self.model: Model | None = None
@@ -150,21 +151,25 @@ class Eraser:
 
     def _erase(self, model: Model, request: ErasureRequest, path: str) -> Erasure:
         """Take the rows out of the model that was loaded from `path`, and draft its new file."""
-        rows_before = model.rows
+        rows_before, had_solution = model.rows, model.state.predictor is not None
         try:
             result = model.erase(request)
         except DataError as error:
             raise error.at(f"cannot unlearn from {path}") from error
-        self._draft(model, path, rows_before)
+        # A folder's models are parts, and one that was saved unsolved will only be merged.
+        self._draft(model, path, rows_before, had_solution or not self._is_folder)
         return result
 
-    def _draft(self, model: Model, path: str, rows_before: float) -> None:
-        """Check the model that was loaded from `path`, and write the draft of its new file."""
+    def _draft(self, model: Model, path: str, rows_before: float, solve: bool = True) -> None:
+        """Check the model that was loaded from `path`, and write the draft of its new file.
+
+        Without `solve`, a model that is slow to solve is left unsolved whatever the job asks.
+        """
         target = path if self._is_folder else self._output
         overwriting.check_class_sizes(model, self.min_class_rows)
         if not (self._in_place or self.force):
             overwriting.check_replacing(target, model)
-        draft = draft_model(model, target, self._drafts)
+        draft = draft_model(model, target, self._drafts, solve=solve and self.solve)
         before = {"file": Path(path).name, "sha256": sha256(path), "rows": rows_before}
         after = {"file": Path(target).name, "sha256": sha256(draft), "rows": model.rows}
         self._changes[target] = {"from": before, "to": after}

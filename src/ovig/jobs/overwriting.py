@@ -20,14 +20,19 @@ _RESUME = Option("resume", True, "to add to it")
 
 
 def write_model(
-    path: str, make: Callable[[], Model], force: bool, min_class_rows: int, afresh: bool
+    path: str,
+    make: Callable[[], Model],
+    force: bool,
+    min_class_rows: int,
+    afresh: bool,
+    solve: bool,
 ) -> Model:
     """Save the model that `make` returns, if it passes this module's checks, and return it.
 
     The file is locked first, because `make` may read it. `afresh` says that the model was learned
     from nothing, rather than made from saved models. `force` skips `check_replacing`, which guards
     the model already at `path`. A model with a class of fewer than `min_class_rows` rows is
-    refused.
+    refused. `solve` is as for `save_model`.
     """
     check_output(path)
     with writing(path):
@@ -35,7 +40,7 @@ def write_model(
         check_class_sizes(model, min_class_rows)
         if not force:
             check_replacing(path, model, afresh=afresh)
-        save_model(model, path)
+        save_model(model, path, solve=solve)
     return model
 
 

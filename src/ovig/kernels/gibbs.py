@@ -76,7 +76,8 @@ def _add_lines(
 
     def build(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
         source, firsts, table, target = (
-            context.make_array(kinds.args[n])(context, builder, values[n]).data for n in (0, 1, 2, 6)
+            context.make_array(kinds.args[n])(context, builder, values[n]).data
+            for n in (0, 1, 2, 6)
         )
         vector, whole = ir.VectorType(ir.FloatType(), lanes.literal_value), values[5].type
         start, stop = cgutils.unpack_tuple(builder, values[3])

@@ -127,8 +127,18 @@ def _fill_histograms(
     out[: starts[-1]] = 0
     last = len(chosen) - len(chosen) % 4
     for n in range(0, last, 4):  # Four features at once share the reading of the rows.
-        a, b, c, d = codes[chosen[n]], codes[chosen[n + 1]], codes[chosen[n + 2]], codes[chosen[n + 3]]
-        w, x, y, z = out[starts[n] :], out[starts[n + 1] :], out[starts[n + 2] :], out[starts[n + 3] :]
+        a, b, c, d = (
+            codes[chosen[n]],
+            codes[chosen[n + 1]],
+            codes[chosen[n + 2]],
+            codes[chosen[n + 3]],
+        )
+        w, x, y, z = (
+            out[starts[n] :],
+            out[starts[n + 1] :],
+            out[starts[n + 2] :],
+            out[starts[n + 3] :],
+        )
         for i in range(len(rows)):
             row, both = rows[i], packed[i]
             w[a[row]] += both
@@ -246,10 +256,16 @@ def grow_tree(
     """
     rows, packed, unit = _sampled(chances, is_own, weights, state)
     starts = np.zeros(len(chosen) + 1, np.int64)
-    owners, directions = np.empty(histograms.shape[1], np.int64), np.empty(histograms.shape[1], np.float32)
+    owners, directions = (
+        np.empty(histograms.shape[1], np.int64),
+        np.empty(histograms.shape[1], np.float32),
+    )
     for n, f in enumerate(chosen):
         starts[n + 1] = starts[n] + rules.sizes[f]
-        owners[starts[n] : starts[n + 1]], directions[starts[n] : starts[n + 1]] = n, rules.directions[f]
+        owners[starts[n] : starts[n + 1]], directions[starts[n] : starts[n + 1]] = (
+            n,
+            rules.directions[f],
+        )
     space = np.zeros(starts[-1] + 1, np.int64), np.empty(starts[-1], np.float32)
 
     # What is known of each node: its run of `rows`, its packed sums, its line of `histograms`, the
@@ -266,7 +282,9 @@ def grow_tree(
             tree.values[node] = rules.rate * _leaf(totals[node], terms)[0]
             if count < size and ends[node] - firsts[node] > 1:
                 own, total = histograms[lines[node]], totals[node]
-                split = _best_split(own, starts, directions, total, terms, rules.node_share, state, space)
+                split = _best_split(
+                    own, starts, directions, total, terms, rules.node_share, state, space
+                )
                 gains[node], places[node], tree.gaps_go_right[node], left_totals[node] = split
         node = int(gains[:count].argmax())
         if count == size or gains[node] <= 0:

@@ -16,7 +16,7 @@ from ovig.model.model import Model
 from ovig.model.state import State
 from ovig.recipes.recipe import Recipe
 from ovig.recipes.registry import recipe_class
-from ovig.recipes.settings import plain
+from ovig.recipes.settings import by_name, plain
 from ovig.sums.fields import CLASS
 from ovig.tables.cell_text import name_key
 from ovig.tables.columns import Columns
@@ -163,9 +163,20 @@ def _dropped(state: State, names: Sequence[str], inexact: bool) -> State:
     _check_mistakes(recipe, change, inexact)
     text = [name for name in recipe.parameters.get("text") or () if name not in names]
     no_encoder = {"encoder": None} if recipe.columns_of(schema.columns) == schema.columns else {}
-    recipe = recipe.with_settings(text=text or None, **no_encoder)
+    by_column = _settings_by_column(recipe, dict.fromkeys(names))
+    recipe = recipe.with_settings(text=text or None, **no_encoder, **by_column)
     recipe.drawn_as = {new: old for new, old in recipe.drawn_as.items() if new not in names}
     return state.with_recipe(recipe)
+
+
+def _settings_by_column(recipe: Recipe, new_names: Mapping[str, str | None]) -> dict[str, Any]:
+    """Return the settings that name columns, with some columns renamed, or dropped by None."""
+    by_key, settings = {name_key(old): new for old, new in new_names.items()}, {}
+    for setting in recipe.settings_by_column:
+        if given := by_name(recipe.parameters[setting]):
+            renamed = ((by_key.get(name_key(name), name), value) for name, value in given.items())
+            settings[setting] = {name: value for name, value in renamed if name} or None
+    return settings
 
 
 def _renamed(state: State, given: Mapping[str, str], inexact: bool) -> State:
@@ -193,7 +204,8 @@ def _renamed(state: State, given: Mapping[str, str], inexact: bool) -> State:
         return state._replace(schema=replace(schema, conventions=conventions))
     columns = Columns(renamed(old.numbers), renamed(old.strings), old.sparse)
     schema = replace(schema, columns=columns, order=renamed(schema.order), conventions=conventions)
-    new_recipe = recipe.with_settings(text=renamed(recipe.parameters.get("text") or ()) or None)
+    text = renamed(recipe.parameters.get("text") or ()) or None
+    new_recipe = recipe.with_settings(text=text, **_settings_by_column(recipe, new))
 
     if not (recipe.drawn_as or _mixed(state, moved)):
         memory = state.memory.copy()

@@ -21,7 +21,7 @@ _BLOCK_ROWS = 2048
 
 @dataclass(eq=False)
 class BoostedTrees(Storable):
-    """Some features and one forest. Answering changes nothing, and does not need LightGBM.
+    """Some features and one forest. Answering changes nothing.
 
     Model files hold these arrays, so their names and order must not change.
     """

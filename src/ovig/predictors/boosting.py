@@ -137,7 +137,9 @@ def _sampling_work(standins: StandIns) -> float:
     """Return the work for a run of the sampler. It keeps in step with that of growing the trees."""
     classes, rows = len(standins.classes), len(standins.y)
     # A small table has cells to set up that its few rows would not pay for.
-    work = (rows + min(3 * rows, 6000)) * _ROW_WORK + rows * standins.shortlist.columns.sum() * _CELL_WORK
+    work = (
+        rows + min(3 * rows, 6000)
+    ) * _ROW_WORK + rows * standins.shortlist.columns.sum() * _CELL_WORK
     return float(standins.row_effort * work * math.sqrt(classes if classes > 2 else 1))
 
 

@@ -55,7 +55,9 @@ def warn_of_coarse_bins(standins: StandIns, names: Sequence[str]) -> None:
             f"outliers have taken the bins of {names[j]}: {shares[crowded].sum():.0%} of its values "
             f"share one, near {_typical(edges[crowded], shares[crowded]):.3g}, where {loss}"
         )
-        remedy = "clip the column to its usual range or blank the outliers, and learn the rows again"
+        remedy = (
+            "clip the column to its usual range or blank the outliers, and learn the rows again"
+        )
         warnings.warn(DataWarning(cause, remedy), stacklevel=2)
 
     pair = standins.shortlist.coarse_pair

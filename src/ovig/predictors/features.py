@@ -148,14 +148,17 @@ def choose_features(standins: StandIns, bins: Shorts, constrained: Flags) -> Fea
     """
     grid, is_category = standins.grid, standins.is_category & standins.shortlist.columns
     definitions = [
-        (j, j, 0.0, 0 if is_category[j] else NUMERIC) for j in np.flatnonzero(standins.shortlist.columns)
+        (j, j, 0.0, 0 if is_category[j] else NUMERIC)
+        for j in np.flatnonzero(standins.shortlist.columns)
     ]
     slots = _rated_classes(len(standins.classes)) + 1
     rates = [np.zeros((0, slots))]
     for j in np.flatnonzero(is_category).tolist():
         rates.append(_rates(_counts(standins, j), 0))
         definitions += [(j, j, 0.0, slot) for slot in range(1, slots) if grid.sizes[j] > 2]
-    varied = np.flatnonzero(standins.shortlist.columns & ~is_category & ~constrained & (grid.sizes > 2))
+    varied = np.flatnonzero(
+        standins.shortlist.columns & ~is_category & ~constrained & (grid.sizes > 2)
+    )
     numbers = [grid.numbers(j)[bins[j]] for j in varied.tolist()]
     for a, b, slope in _related_pairs(numbers, standins.y):
         definitions.append((varied[a], varied[b], slope, NUMERIC))

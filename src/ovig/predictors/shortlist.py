@@ -71,7 +71,9 @@ class Shortlist:
             # The more cells a histogram fills, the more it says about the rows.
             values.append(filled * (_PLAIN_WORTH + gain) / work)
         self._larger_values = np.concatenate(values[1:])
-        self._column_work = float(standins * (45 + self._pairs.grid.sizes[self.columns] / 2).sum() + 1)
+        self._column_work = float(
+            standins * (45 + self._pairs.grid.sizes[self.columns] / 2).sum() + 1
+        )
 
     def _screen(self, alone: Floats, in_pairs: Floats) -> None:
         """Set `columns` and `coarse_pair`, given the agreement of the singles and of the pairs."""

@@ -158,7 +158,9 @@ class StandIns:
         for kind, (marginals, own) in enumerate(zip(self._joint, chosen, strict=True)):
             axes[kinds == kind, -marginals.axes.shape[1] :] = marginals.axes[own]
         for kind, (finer, coarser) in enumerate(pairwise(m.grid for m in self._joint)):
-            parents[kind, np.arange(gibbs.MOST_BINS) < finer.sizes[:, None]] = finer.bin_map(coarser)
+            parents[kind, np.arange(gibbs.MOST_BINS) < finer.sizes[:, None]] = finer.bin_map(
+                coarser
+            )
         return gibbs.Shapes(kinds, axes, np.array([m.grid.sizes for m in self._joint]), parents)
 
     def _targets(self, place: int, chosen: list[Ints]) -> gibbs.Targets:
@@ -200,7 +202,10 @@ class StandIns:
         # part of their fine bins from all the classes alike.
         own_share = np.repeat(1 / (1 + self._redundancy), self.grid.sizes)
         pooled = self.counts.sum(axis=0, dtype=float) * (self.rows[place] / self.rows.sum())
-        weights, starts = own_share * self.counts[place] + (1 - own_share) * pooled, self.grid.starts
+        weights, starts = (
+            own_share * self.counts[place] + (1 - own_share) * pooled,
+            self.grid.starts,
+        )
         refined = np.zeros(self._bins[place].shape[1:], np.uint16)
         for j in np.flatnonzero(self.shortlist.columns):
             own, coarse = slice(starts[j], starts[j + 1]), self._bins[place][0, j]

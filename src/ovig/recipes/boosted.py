@@ -13,14 +13,13 @@ from ovig.predictors.boosting import solve_trees
 from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.predictors.words import TextEvidence
 from ovig.recipes.recipe import Recipe
-from ovig.recipes.settings import TextSettings, number, whole
+from ovig.recipes.settings import TextSettings, by_name, number, whole
 from ovig.sums.base import Layout, Sums
 from ovig.sums.categories import CategoryCounts
 from ovig.sums.histograms import MOST_WEIGHT, Histograms
 from ovig.sums.numbers import NumberSums
 from ovig.sums.text import SumsWithText, TextCounts
 from ovig.tables.cell_text import name_key
-from ovig.tables.columns import numbered
 from ovig.wording import listed, shown
 
 
@@ -73,8 +72,8 @@ class Boosted(Recipe):
 
     def _constraints(self) -> dict[str, int]:
         """Return the setting `monotonic_cst` as a direction for each column that it names."""
-        given = {} if self.settings.monotonic_cst is None else self.settings.monotonic_cst
-        named = dict(zip(numbered(len(given)), given, strict=True)) if type(given) is list else given
+        given = self.settings.monotonic_cst
+        named = by_name(given)
         if not isinstance(named, dict) or any(way not in (-1, 0, 1) for way in named.values()):
             raise SettingError(
                 f'monotonic_cst must map names to 1, -1 or 0, as {{"age": 1}} does, not {given!r}'

@@ -9,6 +9,7 @@ from os import PathLike, fspath
 from typing import Any
 
 from ovig.errors import SettingError
+from ovig.tables.columns import numbered
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -75,6 +76,16 @@ def check_half_life(rows: Any) -> float | None:
             f"half_life must be a number of rows from 1 to 1e15, or None, not {rows!r}"
         )
     return float(rows)
+
+
+def by_name(setting: Any) -> Any:
+    """Return a setting that has a value for each column as a mapping from the columns' names.
+
+    A list is for an array's columns, which are called x1, x2 and so on. None has no columns.
+    """
+    if isinstance(setting, list):
+        return dict(zip(numbered(len(setting)), setting, strict=True))
+    return {} if setting is None else setting
 
 
 def text_columns(text: Any) -> list[str]:

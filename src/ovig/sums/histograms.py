@@ -359,7 +359,9 @@ class Histograms(Sum):
     def restore_digits(self, numbers: Floats, classes: Ints) -> None:
         for j, column in enumerate(self.order.tolist()):
             if column < numbers.shape[1]:
-                numbers[:, column] = self.marginals[_SINGLES].grid.restore_digits(j, numbers[:, column])
+                numbers[:, column] = self.marginals[_SINGLES].grid.restore_digits(
+                    j, numbers[:, column]
+                )
 
     def scale(self, factor: float) -> None:
         """Scale the counts, rounding down, so that old rows fade to nothing and free their bins."""

@@ -32,9 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Erase the rows, and report how many went and from where."""
-    eraser = Eraser(
-        args.model, args.output, args.receipt, args.encoder, args.force, args.min_class_rows
-    )
+    saving = args.force, args.min_class_rows, args.solve
+    eraser = Eraser(args.model, args.output, args.receipt, args.encoder, *saving)
     erasure = eraser.run(
         lambda request, model: add_files(request, open_input(args.files, args, model))
     )

@@ -35,6 +35,12 @@ def add_output_options(parser: argparse.ArgumentParser, *, in_place: bool = Fals
         default=0,
         help="refuse to save a model with a class of fewer rows",
     )
+    add(
+        "--no-solve",
+        dest="solve",
+        action="store_false",
+        help="save boosted without fitting its trees, as suits a part that will only be merged",
+    )
     add_json_option(parser)
 
 
@@ -43,7 +49,7 @@ def save_output(args: argparse.Namespace, make: Callable[[], Model], afresh: boo
 
     `afresh` says that the model was learned from nothing, rather than made from saved models.
     """
-    model = write_model(args.output, make, args.force, args.min_class_rows, afresh)
+    model = write_model(args.output, make, args.force, args.min_class_rows, afresh, args.solve)
     report_saved(args.output, model, as_json=args.json)
 
 
