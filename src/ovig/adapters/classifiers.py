@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any, Self, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 

@@ -30,7 +30,7 @@ from ovig.predictors.trees import Forest
 from ovig.sums.histograms import Histograms
 
 # The sampler's work is this much for each stand-in, and this much more for each of its cells.
-_ROW_WORK, _CELL_WORK = 36_000, 1200
+_ROW_WORK, _CELL_WORK = 60_000, 600
 # A pilot that is deeper than this has the sampler carry on, for this many times as long again.
 _DEEP, _FURTHER = 10, 1.5
 # So many draws are taken from the end of the sampler's run.
@@ -38,10 +38,10 @@ _DRAWS = 3
 # The pilot holds out one stand-in in `_HELD_OUT`, and has these leaves, rate and most rounds.
 _HELD_OUT, _PILOT_LEAVES, _PILOT_RATE, _PILOT_ROUNDS = 4, 31, 0.2, 150
 # The forests that are averaged have this rate, and can afford this many times the pilot's depth.
-_RATE, _LONGER = 0.08, 1.55
+_RATE, _LONGER = 0.08, 1.35
 # There are at most the first number of them, and they may together be as much work as the second
 # number of forests that have 100 rounds of the pilot's trees.
-_FORESTS, _FORESTS_WORK = 4, 5
+_FORESTS, _FORESTS_WORK = 3, 8
 _PENALTY = 2.0
 # From this many stand-ins, the solve is slow enough to announce.
 _SLOW_ROWS = 5_000

@@ -24,9 +24,9 @@ _NOTABLE_SHARE = 0.2
 # Another column can count as at most this much of a copy, however closely it agrees.
 _MOST_OVERLAP = 0.5
 # The pairs may take this share of a sweep's work, or more if the other kinds leave some.
-_PAIRS_SHARE = 0.6
+_PAIRS_SHARE = 0.45
 # A triple or group that tells nothing of the class is worth this share of one that tells most.
-_PLAIN_WORTH = 0.2
+_PLAIN_WORTH = 0.1
 
 
 class Shortlist:
@@ -57,7 +57,7 @@ class Shortlist:
         self.interactions: list[list[int]] = []
 
         self._works, values = [], []
-        for marginals, (right, shared, filled) in zip((self._pairs, *larger), scores, strict=True):
+        for marginals, (right, _, filled) in zip((self._pairs, *larger), scores, strict=True):
             varies = np.append(self.columns & (marginals.grid.sizes > 1), False)[marginals.axes]
             is_kept = np.append(self.columns, True)[marginals.axes].all(axis=1)
             is_useful = is_kept & (varies.sum(axis=1) >= (2 if marginals is self._pairs else 3))

@@ -21,10 +21,10 @@ from ovig.sums.histograms import UNIT, Histograms
 _MAX_ROWS, _MAX_CELLS, _MAX_SCORES, _MIN_IN_CLASS = 100_000, 2**24, 2**20, 50
 # A run of the sampler takes only as many histograms as leave it work for the first number of
 # sweeps. If work is left over, it makes up to the second number.
-_SWEEPS, _MOST_SWEEPS = 5, 20
+_SWEEPS, _MOST_SWEEPS = 9, 20
 # The sweep that places the columns is this many times as cold as a run's start, where coldness is
 # the inverse temperature. A run ends at the second number.
-_FIRST_COLDNESS, _LAST_COLDNESS = 12.0, 8.0
+_FIRST_COLDNESS, _LAST_COLDNESS = 8.0, 8.0
 # A run starts this warm, divided by the number of histograms of a kind that a column is in. Many
 # histograms at once would otherwise freeze the rows where they are.
 _WARMTH = 20.0
