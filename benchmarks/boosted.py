@@ -1,6 +1,6 @@
 """`boosted` beside LightGBM and CatBoost: accuracy, gaps, scale, and what its counts give away.
 
-python -m benchmarks.boosted [tables] [paper] [gaps] [scale] [read_back]
+python -m benchmarks.boosted [tables] [paper] [gaps] [scale] [effort] [read_back]
 """
 
 import json
@@ -8,10 +8,11 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import (
     geometric_mean,
@@ -30,21 +31,29 @@ from ovig.predictors.standins import StandIns
 from ovig.sums.grid import keys_of
 from ovig.tables.frames import to_table
 
-# The model's constants were tuned on these tables, and on `tuned_paper_sets`.
-TUNED = ("adult", "covertype-15k", "diamonds-cut", "eeg-eye-state", "hr-analytics")
-TUNED += ("nyc-flights", "telco-churn")
+# The model's constants were tuned on adult, the folders `tables` and `wide`, `tuned_paper_sets`,
+# and generated tables. These are all the other sets of 2,000 rows or more, apart from mushroom,
+# where every loss is near 0 and a ratio would mean nothing.
+HELD_BACK = (
+    "banana electricity gas-sensor marketing occupancy optdigits outdoor phoneme ring segment "
+    "stroke-trial-hospitals texture titanic weather wine-white"
+)
+FOLDERS = "tables", "wide", "mixed", "paper", "drift", "sites"
 MOST_ROWS, CHUNKS = 60_000, 10
 WIDTH, CHUNK_ROWS = 14, 50_000
+# Reading rows back may take about this many nanoseconds of the sampler's work.
+READ_BACK_WORK = 6e10
 
 
 def tuned_paper_sets() -> set[str]:
-    return {*names_in("paper")[::2], "letter"}
+    return {*names_in("paper")[::2], "balance", "letter", "libras"}
 
 
 def split(name: str) -> tuple:
     """The first three quarters of a seeded shuffle to learn from, and the rest to test on."""
-    folder = next(f for f in ("tables", "mixed", "paper") if name in names_in(f))
+    folder = next(f for f in FOLDERS if name in names_in(f))
     X, labels = (part[:MOST_ROWS].reset_index(drop=True) for part in read_set(folder, name, 0))
+    X = X.drop(columns="site", errors="ignore")  # It names the hospital, and is no feature.
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
     cut = len(X) * 3 // 4
     kept = labels.isin(labels[:cut]).to_numpy()
@@ -84,34 +93,46 @@ def histogram_bytes(model: BoostedClassifier) -> int:
     return model._model.state.memory["histograms"].nbytes
 
 
+def boosted(X, y, test) -> np.ndarray:
+    return BoostedClassifier().fit(X, y).predict_proba(test)
+
+
+def timed(learner: Callable, X, y, test) -> tuple[np.ndarray, float]:
+    """A learner's answers, and the CPU seconds that it takes to fit and answer, on one thread."""
+    with threadpool_limits(1):
+        start = time.process_time()
+        return learner(X, y, test), time.process_time() - start
+
+
 def table_line(name: str) -> list[float]:
+    """LightGBM's log loss and seconds, and then the others' as ratios to those."""
     X, y, test, truth = split(name)
-    model = BoostedClassifier().fit(X, y)
-    # The rows are shuffled, so the first are a reservoir sample.
-    kept = histogram_bytes(model) // (8 * X.shape[1] + 8)
-    answers = [
-        lightgbm(X, y, test),
-        model.predict_proba(test),
-        catboost(X, y, test),
-        lightgbm(X, y, test, CHUNKS),
-        lightgbm(X[:kept], y[:kept], test),
-        LosslessClassifier().fit(X, y).predict_proba(test),
-    ]
-    base, *others = (log_loss(chances, truth) for chances in answers)
-    return [base, *(loss / base for loss in others)]
+    boosted(X[:1000], y[:1000], test[:1])  # Loads the compiled code.
+    runs = [timed(lightgbm, X, y, test) for _ in range(2)]
+    runs = [min(runs, key=lambda run: run[1]), timed(boosted, X, y, test)]
+    answers, seconds = zip(*runs, timed(catboost, X, y, test), strict=True)
+    chunked = lightgbm(X, y, test, CHUNKS), LosslessClassifier().fit(X, y).predict_proba(test)
+    loss, *losses = (log_loss(chances, truth) for chances in (*answers, *chunked))
+    return [loss, seconds[0], *np.divide(losses, loss), *np.divide(seconds[1:], seconds[0])]
 
 
 def tables() -> None:
-    """LightGBM's hold-out log loss, and the others' as ratios to it."""
-    lines = dict(in_parallel(table_line, sorted(["adult", *names_in("tables")])))
-    held_back = [name for name in lines if name not in TUNED]
-    rows = [[name, "tuned" if name in TUNED else "held back", *lines[name]] for name in lines]
-    for half, names in (("tuned", TUNED), ("held back", held_back), ("all", lines)):
-        means = map(geometric_mean, zip(*(lines[name][1:] for name in names), strict=True))
-        rows.append(["**geometric mean**", half, "", *means])
-    rivals = ["`boosted`", "CatBoost", "LightGBM in chunks", "on a reservoir", "`lossless`"]
-    cells = ([f"{cell:.3f}" if isinstance(cell, float) else cell for cell in row] for row in rows)
-    print_table(["set", "half", "LightGBM's log loss", *rivals], cells)
+    """Hold-out log loss and CPU time, as ratios to LightGBM's."""
+    groups = {
+        "held back": HELD_BACK.split(),
+        "tables": sorted(["adult", *names_in("tables")]),
+        "wide": names_in("wide"),
+    }
+    lines = dict(in_parallel(table_line, [name for names in groups.values() for name in names]))
+    rows = [[name, group, *lines[name]] for group, names in groups.items() for name in names]
+    for label, summary in ("geometric mean", geometric_mean), ("median", np.median), ("worst", max):
+        for group, names in groups.items():
+            ratios = zip(*(lines[name][2:] for name in names), strict=True)
+            rows.append([f"**{label}**", group, "", "", *map(summary, ratios)])
+    header = ["set", "group", "LightGBM's log loss", "its seconds", "`boosted`", "CatBoost"]
+    header += ["LightGBM in chunks", "`lossless`", "time of `boosted`", "time of CatBoost"]
+    losses = ([f"{c:.3f}" if isinstance(c, float) else c for c in row[:-2]] for row in rows)
+    print_table(header, (cells + row[-2:] for cells, row in zip(losses, rows, strict=True)))
 
 
 def paper_line(name: str) -> list[float]:
@@ -191,7 +212,7 @@ def scale() -> None:
     lines = []
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        for rows in (100_000, 1_000_000, 10_000_000):
+        for rows in (100_000, 2_000_000, 10_000_000):
             kept = sample = rows
             for who in ("boosted", "LightGBM", "LightGBM on a reservoir"):
                 if who.endswith("reservoir") and (kept := min(rows, sample)) == rows:
@@ -202,10 +223,27 @@ def scale() -> None:
                 counting, solving, loss, size = json.loads(report.read_text())
                 sample = size // (8 * WIDTH + 8) if size else sample
                 speed = kept / (counting or solving)
-                label = f"**{rows:,}**" if rows != 1_000_000 else f"{rows:,}"
+                label = f"**{rows:,}**" if who != "LightGBM on a reservoir" else f"{rows:,}"
                 lines.append([label, who, counting or "", solving, speed, peak, f"{loss:.4f}"])
     header = ["rows", "model", "counting, s", "trees, s", "rows a second", "peak MB", "log loss"]
     print_table(header, lines)
+
+
+def effort() -> None:
+    """Log loss and CPU seconds of a solve at several efforts, on the rows that `scale` uses."""
+    test, truth = map(np.concatenate, zip(*made_up(4 * CHUNK_ROWS, seed=1), strict=True))
+    efforts, lines = (0.25, 1, 4, 16), []
+    for rows in (100_000, 10_000_000):
+        model, cells = BoostedClassifier(), []
+        for X, y in made_up(rows):
+            model.partial_fit(X, y)
+        for each in efforts:
+            start = time.process_time()
+            model.set_params(effort=each).predict(test[:1])
+            seconds = time.process_time() - start
+            cells.append(f"{log_loss(model.predict_proba(test), truth):.4f} in {seconds:.0f} s")
+        lines.append([f"{rows:,}", *cells])
+    print_table(["rows", *(f"`effort={each}`" for each in efforts)], lines)
 
 
 def share_read_back(X, y, memory: float) -> list[str]:
@@ -215,12 +253,13 @@ def share_read_back(X, y, memory: float) -> list[str]:
     half = len(y) // 2
     model = BoostedClassifier(memory=memory).fit(X[:half], y[:half])._model
     histograms = model.state.memory["histograms"]
-    standins, levels = StandIns(histograms), histograms.for_solving().marginals[2].grid.levels
+    standins = StandIns(histograms)
+    levels, (draw,) = standins.pair_grid.levels, standins.draws(READ_BACK_WORK)
 
     def rows_of(keys: np.ndarray) -> Counter:
         return Counter(zip(*map(snap_to_edges, keys, levels), strict=True))
 
-    drawn = rows_of(standins.grid.edges[standins.grid.starts[:-1, None] + standins.draw(0)])
+    drawn = rows_of(standins.grid.edges[standins.grid.starts[:-1, None] + draw])
     tables = (conform(model.recipe, model.schema, to_table(part)) for part in (X[:half], X[half:]))
     real = (rows_of(keys_of(table, histograms.order)) for table in tables)
     return [f"{(rows & drawn).total() / half:.0%}" for rows in real]
@@ -244,6 +283,6 @@ def read_back() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tables, paper, gaps, scale, read_back)}
+    parts = {part.__name__: part for part in (tables, paper, gaps, scale, effort, read_back)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

@@ -53,7 +53,7 @@ def read_set(folder: str, name: str, seed: int | None = None) -> tuple[Any, Any]
 
 
 def in_parallel(job: Callable[[str], Any], names: Sequence[str]) -> list[tuple[str, Any]]:
-    """Each name with its result, from one process a core. Never for timings."""
+    """Each name with its result, from one process a core. Only CPU time may be taken there."""
     from joblib import Parallel, delayed
 
     return list(zip(names, Parallel(-1)(delayed(job)(name) for name in names), strict=True))

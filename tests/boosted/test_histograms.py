@@ -9,7 +9,7 @@ import pytest
 from samples import assert_alike, in_version, memory, pieces
 from threadpoolctl import threadpool_limits
 
-from ovig import BoostedClassifier, DataError, DataWarning
+from ovig import BoostedClassifier, DataError, DataWarning, diff
 from ovig.model.admission import conform
 from ovig.sums.grid import keys_of
 from ovig.sums.histograms import UNIT, Histograms
@@ -50,7 +50,7 @@ def histograms(model):
 
 
 def survey(seed, rows=6000, width=18):
-    """Columns of few values, some of them rare, so that groups are long and shrink with the rows."""
+    """Columns of few values, some of them rare, so that long groups shrink as rows arrive."""
     rng = np.random.default_rng(seed)
     y = rng.integers(3, size=rows)
     means = np.geomspace(0.01, 1.5, width) * (1 + y[:, None] / 4)
@@ -166,6 +166,9 @@ def test_a_model_of_version_1_merges_with_a_new_one_on_the_histograms_that_both_
     for total in old.merge(new), new.merge(old):
         assert_same_counts(histograms(total), histograms(whole))
     assert_alike(total.subtract(new), old, X[:50])
+    (difference,) = diff(whole, counted(X, y)).differences
+    assert "the sums that both keep agree" in difference.detail
+    assert "histograms" in {each.what for each in diff(old, new).differences}
 
 
 def test_threads_change_no_count():

@@ -106,12 +106,12 @@ class BoostedClassifier(GenerativeEstimator):
     # A copy would otherwise be made through `__getstate__`, and so pay for a solve.
     def __copy__(self) -> Self:
         duplicate = object.__new__(type(self))
-        vars(duplicate).update(vars(self))
+        duplicate.__dict__ = {**vars(self)}
         return duplicate
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         duplicate = object.__new__(type(self))
-        vars(duplicate).update(copy.deepcopy(vars(self), memo))
+        duplicate.__dict__ = copy.deepcopy({**vars(self)}, memo)
         return duplicate
 
 

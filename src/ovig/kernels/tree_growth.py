@@ -27,6 +27,9 @@ _LONGEST_STEP = 2.0
 _LEAST_HESSIAN = np.float32(1e-3)
 _ROWS_AT_ONCE = 4096
 
+# The unit of the packed sums, the penalty, and the least and greatest score that a leaf may have.
+_Terms = tuple[np.float32, np.float32, np.float32, np.float32]
+
 
 class Rules(NamedTuple):
     """How a tree is to grow."""
@@ -93,7 +96,7 @@ def _sampled(
     """
     count = len(chances)
     gradients, hessians = np.empty(count, np.float32), np.empty(count, np.float32)
-    total, learned = 0, 0
+    total, learned = np.int64(0), 0
     for i in range(count):
         p = chances[i]
         gradients[i], hessians[i] = weights[i] * (p - is_own[i]), weights[i] * (p - p * p)
@@ -113,7 +116,7 @@ def _sampled(
         g, h = gradients[rows[n]], hessians[rows[n]]
         scale = max(certain / (abs(g) + h), np.float32(1)) * np.float32(1 / unit)
         packed[n] = (np.int64(np.rint(g * scale)) << 32) + np.int64(np.rint(h * scale))
-    return rows[:found], packed, unit
+    return rows[:found], packed, float(unit)
 
 
 @strict_loop
@@ -127,18 +130,10 @@ def _fill_histograms(
     out[: starts[-1]] = 0
     last = len(chosen) - len(chosen) % 4
     for n in range(0, last, 4):  # Four features at once share the reading of the rows.
-        a, b, c, d = (
-            codes[chosen[n]],
-            codes[chosen[n + 1]],
-            codes[chosen[n + 2]],
-            codes[chosen[n + 3]],
-        )
-        w, x, y, z = (
-            out[starts[n] :],
-            out[starts[n + 1] :],
-            out[starts[n + 2] :],
-            out[starts[n + 3] :],
-        )
+        a, b = codes[chosen[n]], codes[chosen[n + 1]]
+        c, d = codes[chosen[n + 2]], codes[chosen[n + 3]]
+        w, x = out[starts[n] :], out[starts[n + 1] :]
+        y, z = out[starts[n + 2] :], out[starts[n + 3] :]
         for i in range(len(rows)):
             row, both = rows[i], packed[i]
             w[a[row]] += both
@@ -152,11 +147,8 @@ def _fill_histograms(
 
 
 @strict_kernel
-def _leaf(packed: int, terms: tuple[float, float, float, float]) -> tuple[float, float]:
-    """Return the best score of a leaf with these packed sums, and by how much it lowers the loss.
-
-    `terms` are the unit of the sums, the penalty, and the least and greatest score allowed.
-    """
+def _leaf(packed: int, terms: _Terms) -> tuple[np.float32, np.float32]:
+    """Return the best score of a leaf with these packed sums, and how much it lowers the loss."""
     unit, penalty, low, high = terms
     gradient = np.float32(np.int32(packed >> 32)) * unit
     curvature = np.float32(np.int32(packed & _HESSIAN_BITS)) * unit + penalty
@@ -170,15 +162,15 @@ def _best_split(
     starts: Ints,
     directions: Singles,
     total: int,
-    terms: tuple[float, float, float, float],
+    terms: _Terms,
     node_share: float,
     state: Keys,
     space: tuple[Ints, Singles],
-) -> tuple[float, int, bool, int]:
-    """Return a leaf's best split: its gain, last bin on the left, way for gaps and sums on the left.
+) -> tuple[np.float32, int, bool, int]:
+    """Return a leaf's best split: its gain, last left bin, way for gaps and left sums.
 
     The bin is a place in `histograms`, and so has each of `directions`. The way is true if gaps go
-    right. `total` is the leaf's packed sums, `terms` are as for `_leaf`, and `space` is scratch.
+    right. `total` is the leaf's packed sums, and `space` is scratch.
     """
     (lefts, gains), size, has_gaps = space, starts[-1], False
     for n in range(len(starts) - 1):
@@ -256,16 +248,12 @@ def grow_tree(
     """
     rows, packed, unit = _sampled(chances, is_own, weights, state)
     starts = np.zeros(len(chosen) + 1, np.int64)
-    owners, directions = (
-        np.empty(histograms.shape[1], np.int64),
-        np.empty(histograms.shape[1], np.float32),
-    )
+    owners = np.empty(histograms.shape[1], np.int64)
+    directions = np.empty(histograms.shape[1], np.float32)
     for n, f in enumerate(chosen):
         starts[n + 1] = starts[n] + rules.sizes[f]
-        owners[starts[n] : starts[n + 1]], directions[starts[n] : starts[n + 1]] = (
-            n,
-            rules.directions[f],
-        )
+        owners[starts[n] : starts[n + 1]] = n
+        directions[starts[n] : starts[n + 1]] = rules.directions[f]
     space = np.zeros(starts[-1] + 1, np.int64), np.empty(starts[-1], np.float32)
 
     # What is known of each node: its run of `rows`, its packed sums, its line of `histograms`, the

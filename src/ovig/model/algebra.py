@@ -1,6 +1,5 @@
 """Adding and subtracting the states of two models."""
 
-import copy
 import warnings
 from dataclasses import replace
 
@@ -178,8 +177,8 @@ def _lined_up(one: State, other: State) -> tuple[State, State]:
 
     The first has its own copy of the sums, which the caller may change.
     """
+    one, other = _in_one_version(one, other)
     recipe, ours, theirs = _shared_recipe(one.recipe, other.recipe), one.schema, other.schema
-    one, other = _in_version_of(recipe, one), _in_version_of(recipe, other)
     check_alike(ours.conventions, ours.columns, theirs.conventions, theirs.columns)
     if recipe.numbers_only and theirs.columns.numbers:
         admission.check_same_columns(ours.columns, theirs.columns, recipe.name, learning=True)
@@ -194,28 +193,23 @@ def _lined_up(one: State, other: State) -> tuple[State, State]:
     return one.reindexed(schema), other
 
 
-def _in_version_of(recipe: Recipe, state: State) -> State:
-    """Return the state with its sums as the recipe's version keeps them, which is no later."""
-    if state.recipe.version == recipe.version:
-        return state
-    if (memory := recipe.from_later_version(state.memory)) is None:
+def _in_one_version(one: State, other: State) -> tuple[State, State]:
+    """Return two states of one additive model in the earlier of their versions."""
+    ours, theirs = one.recipe, other.recipe
+    if ours.name != theirs.name:
+        raise DataError(f"the models differ: one is {ours.name} and the other {theirs.name}")
+    check_additive(ours)
+    first, second = one.in_version(theirs.version), other.in_version(ours.version)
+    if first is None or second is None:
         raise DataError(
-            f"the models keep different sums: one is version {recipe.version} of {recipe.name} and "
-            f"the other version {state.recipe.version}; learn both with one release of ovig"
+            f"the models keep different sums: one is version {ours.version} of {ours.name} and "
+            f"the other version {theirs.version}; learn both with one release of ovig"
         )
-    guesses = state.guesses
-    guesses = guesses and guesses._replace(memory=recipe.from_later_version(guesses.memory))
-    return state._replace(memory=memory, stored_guesses=guesses)
+    return first, second
 
 
 def _shared_recipe(one: Recipe, other: Recipe) -> Recipe:
-    """Return the first recipe in the earlier of the two versions, if the models can be merged."""
-    if one.name != other.name:
-        raise DataError(f"the models differ: one is {one.name} and the other {other.name}")
-    check_additive(one)
-    if other.version < one.version:
-        one = copy.copy(one)
-        one.version = other.version
+    """Return the first of two recipes of one model and version, if their sums can be merged."""
     if one.drawn_as != other.drawn_as:
         name = min({*one.drawn_as.items()} ^ {*other.drawn_as.items()})[0]
         raise DataError(

@@ -72,16 +72,37 @@ def compare(one: Model, other: Model, tolerance: float | None = None) -> Compari
     if tolerance is not None and not (isinstance(tolerance, int | float) and tolerance >= 0):
         raise SettingError(f"tolerance must be a number from 0, not {tolerance!r}")
     ours, theirs = one.state, _with_labels_of(one.state, other.state)
+    decisions = differences(plain(asdict(one.decision)), plain(asdict(other.decision)))
+    found = [Difference("decision", decisions)] if decisions else []
+    versions = ours.recipe.version, theirs.recipe.version
+    if ours.recipe.name == theirs.recipe.name and versions[0] != versions[1]:
+        compared = _across_versions(ours, theirs, tolerance)
+    else:
+        compared = _in_states(ours, theirs, tolerance)
+    return Comparison(found + compared.differences, compared.largest)
+
+
+def _across_versions(one: State, other: State, tolerance: float | None) -> Comparison:
+    """Compare two versions of one model, first on the sums that both keep."""
+    versions = f"{one.recipe.name} in versions {one.recipe.version} and {other.recipe.version}"
+    first, second = one.in_version(other.recipe.version), other.in_version(one.recipe.version)
+    if first is None or second is None:
+        return Comparison([Difference("model", f"{versions}, which keep different sums")], 0.0)
+    shared = _in_states(first, second, tolerance)
+    if shared.same and not _in_states(one, other, tolerance).same:
+        detail = f"{versions}: the sums that both keep agree, but the later one uses more"
+        return replace(shared, differences=[Difference("model", detail)])
+    return shared
+
+
+def _in_states(ours: State, theirs: State, tolerance: float | None) -> Comparison:
+    """Compare all that two models have learned. `tolerance` is as for `compare`."""
     limit = TOLERANCE if tolerance is None else tolerance
     rows = float(max(ours.counts.sum(), theirs.counts.sum(), 1))
     count_limit = min(limit, max(0.5 / rows, 1e-11)) if tolerance is None else limit
 
-    decisions = differences(plain(asdict(one.decision)), plain(asdict(other.decision)))
-    found = [Difference("decision", decisions)] if decisions else []
     measured = [(difference, count_limit) for difference in _in_class_weights(ours, theirs)]
-    if structural := list(_in_structure(ours, theirs)):
-        found += structural
-    else:
+    if not (found := list(_in_structure(ours, theirs))):
         theirs = theirs.reindexed(replace(theirs.schema, columns=ours.schema.columns))
         for difference, is_count in _in_sums(ours, theirs):
             measured.append((difference, count_limit if is_count else limit))
@@ -111,9 +132,8 @@ def _with_labels_of(one: State, other: State) -> State:
 
 def _in_structure(one: State, other: State) -> Iterator[Difference]:
     """Yield the differences that make it pointless to compare the sums."""
-    recipes = [f"{state.recipe.name} (version {state.recipe.version})" for state in (one, other)]
-    if recipes[0] != recipes[1]:
-        yield Difference("model", " and ".join(recipes))
+    if one.recipe.name != other.recipe.name:
+        yield Difference("model", f"{one.recipe.name} and {other.recipe.name}")
     elif settings := differences(_settings(one), _settings(other)):
         yield Difference("settings", settings)
     for side, a, b in (("first", one.schema, other.schema), ("second", other.schema, one.schema)):

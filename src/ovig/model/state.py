@@ -1,7 +1,8 @@
 """Everything that a model has learned, as one value that never changes."""
 
+import copy
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -81,6 +82,21 @@ class State(NamedTuple):
         memory = State.empty(recipe, schema).memory
         memory.restore(self.memory.arrays())
         return self._replace(recipe=recipe, schema=schema, memory=memory, predictor=None)
+
+    def in_version(self, version: int) -> "State | None":
+        """Return the state as an earlier version of its recipe would keep it, or None if it cannot.
+
+        A state that is already of that version, or of an earlier one, is returned as it is.
+        """
+        if self.recipe.version <= version:
+            return self
+        recipe, guesses = copy.copy(self.recipe), self.guesses
+        recipe.version = version
+        if (memory := recipe.from_later_version(self.memory)) is None:
+            return None
+        if guesses is not None:
+            guesses = guesses._replace(memory=cast(Sum, recipe.from_later_version(guesses.memory)))
+        return self._replace(recipe=recipe, memory=memory, predictor=None, stored_guesses=guesses)
 
     def refreshed(self) -> "State":
         """Return a state in which any predictor that its memory keeps is up to date."""

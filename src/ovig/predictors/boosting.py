@@ -85,13 +85,13 @@ class _Lessons:
         self.directions = directions[self.features.first]
         self.focuses = [
             np.flatnonzero(np.isin(self.features.first, each) & np.isin(self.features.second, each))
-            for each in standins.shortlist.interactions
+            for each in standins.screening.interactions
         ]
         rows = self.features.of_standins(standins, bins)
         self.coder = Coder(np.hstack([rows, gaussian_rows(rows, standins.y, mix(seed)).features]))
 
     def examples(self, bins: Shorts, number: int, held_out: Flags | None = None) -> Examples:
-        """Return the examples of a draw, for the forest of this `number`. The stand-ins are first."""
+        """Return a draw's examples for the forest of this `number`. The stand-ins come first."""
         standins = self._standins
         rows, y = self.features.of_standins(standins, bins), standins.y
         learned = np.ones(len(y), bool) if held_out is None else ~held_out
@@ -139,7 +139,7 @@ def _sampling_work(standins: StandIns) -> float:
     # A small table has cells to set up that its few rows would not pay for.
     work = (
         rows + min(3 * rows, 6000)
-    ) * _ROW_WORK + rows * standins.shortlist.columns.sum() * _CELL_WORK
+    ) * _ROW_WORK + rows * standins.screening.columns.sum() * _CELL_WORK
     return float(standins.row_effort * work * math.sqrt(classes if classes > 2 else 1))
 
 

@@ -34,7 +34,7 @@ def warn_of_coarse_bins(standins: StandIns, names: Sequence[str]) -> None:
     grid, coarse, names = standins.grid, standins.pair_grid, [*map(shown, names)]
     counts, moves = standins.counts.sum(axis=0, dtype=float), grid.bin_map(coarse)
     is_checked = ~standins.is_category & (coarse.sizes >= _MANY_BINS)
-    for j in np.flatnonzero(is_checked) if standins.rows.sum() >= _MANY_ROWS else ():
+    for j in np.flatnonzero(is_checked).tolist() if standins.rows.sum() >= _MANY_ROWS else ():
         own, edges = slice(grid.starts[j], grid.starts[j + 1]), grid.column(j)
         # Zero and a gap each have a bin of their own, which hides nothing.
         shares = counts[own] / counts[own].sum() * ((edges != 0) & (edges != GAP_KEY))
@@ -52,19 +52,20 @@ def warn_of_coarse_bins(standins: StandIns, names: Sequence[str]) -> None:
             crowded = moves[own] == spread.argmax()
             loss = "the trees learn the column's own effect, but not how it interacts with others"
         cause = (
-            f"outliers have taken the bins of {names[j]}: {shares[crowded].sum():.0%} of its values "
-            f"share one, near {_typical(edges[crowded], shares[crowded]):.3g}, where {loss}"
+            f"outliers have taken the bins of {names[j]}: {shares[crowded].sum():.0%} of its "
+            f"values share one, near {_typical(edges[crowded], shares[crowded]):.3g}, where {loss}"
         )
         remedy = (
             "clip the column to its usual range or blank the outliers, and learn the rows again"
         )
         warnings.warn(DataWarning(cause, remedy), stacklevel=2)
 
-    pair = standins.shortlist.coarse_pair
+    pair = standins.screening.coarse_pair
     if pair and (grid.sizes >= _MANY_VALUES * coarse.sizes)[pair].any():
         cause = (
-            f"{names[pair[0]]} and {names[pair[1]]} interact, but with {len(names):,} columns there "
-            f"is room for only {coarse.sizes[pair[0]]} by {coarse.sizes[pair[1]]} bins of them together"
+            f"{names[pair[0]]} and {names[pair[1]]} interact, but with {len(names):,} columns "
+            f"there is room for only {coarse.sizes[pair[0]]} by {coarse.sizes[pair[1]]} bins of "
+            "them together"
         )
         remedy = "drop the columns that have no importance, and learn the rows again"
         warnings.warn(DataWarning(cause, remedy), stacklevel=2)

@@ -146,10 +146,10 @@ def choose_features(standins: StandIns, bins: Shorts, constrained: Flags) -> Fea
 
     A column that is `constrained` to be monotonic is in no difference, which could undo that.
     """
-    grid, is_category = standins.grid, standins.is_category & standins.shortlist.columns
+    grid, is_category = standins.grid, standins.is_category & standins.screening.columns
     definitions = [
         (j, j, 0.0, 0 if is_category[j] else NUMERIC)
-        for j in np.flatnonzero(standins.shortlist.columns)
+        for j in np.flatnonzero(standins.screening.columns).tolist()
     ]
     slots = _rated_classes(len(standins.classes)) + 1
     rates = [np.zeros((0, slots))]
@@ -157,7 +157,7 @@ def choose_features(standins: StandIns, bins: Shorts, constrained: Flags) -> Fea
         rates.append(_rates(_counts(standins, j), 0))
         definitions += [(j, j, 0.0, slot) for slot in range(1, slots) if grid.sizes[j] > 2]
     varied = np.flatnonzero(
-        standins.shortlist.columns & ~is_category & ~constrained & (grid.sizes > 2)
+        standins.screening.columns & ~is_category & ~constrained & (grid.sizes > 2)
     )
     numbers = [grid.numbers(j)[bins[j]] for j in varied.tolist()]
     for a, b, slope in _related_pairs(numbers, standins.y):

@@ -40,8 +40,9 @@ def _has_unforeseen_gaps(standins: StandIns) -> Flags:
     totals = gaps.sum(axis=0, dtype=float)
     lifts = gaps / np.maximum(totals, 1e-9) * (rows.sum() / rows)[:, None]
     evidence = np.round((gaps * np.log(np.where(gaps > 0, lifts, 1))).sum(axis=0), 3)
-    few: Flags = totals < min(_FEW_GAPS, _FEW_GAPS_SHARE * rows.sum())
-    return few & (evidence <= _TELLING_GAPS) & standins.shortlist.columns
+    few = totals < min(_FEW_GAPS, _FEW_GAPS_SHARE * rows.sum())
+    unforeseen: Flags = few & (evidence <= _TELLING_GAPS) & standins.screening.columns
+    return unforeseen
 
 
 def with_gap_trees(
@@ -59,7 +60,7 @@ def with_gap_trees(
     """
     unforeseen, y = _has_unforeseen_gaps(standins), standins.y
     forest.spread_gaps(unforeseen[features.first] & unforeseen[features.second])
-    if len(y) < _LEAST_ROWS or standins.shortlist.columns.sum() < 2:
+    if len(y) < _LEAST_ROWS or standins.screening.columns.sum() < 2:
         return forest
 
     def without(column: int, most: int) -> Examples:

@@ -13,7 +13,7 @@ from ovig.hashing import mix, uniform
 from ovig.kernels import gibbs
 from ovig.kernels.threads import map_threads
 from ovig.predictors.effective_rows import rows_behind
-from ovig.predictors.shortlist import Shortlist
+from ovig.predictors.screening import Screening
 from ovig.sums.histograms import UNIT, Histograms
 
 # At an effort of 1, a draw has at most this many stand-ins, cells and scores, unless that would
@@ -65,7 +65,7 @@ class StandIns:
     ----------
     grid : the bins that stand-ins are made of.
     pair_grid : the coarser bins to which the columns' dependence on each other is known.
-    shortlist : which columns are drawn, and what their histograms show. Any other column is all 0.
+    screening : which columns are drawn, and what their histograms show. Any other column is all 0.
     is_category : whether each column of `grid` holds strings.
     classes : the classes that have counts, in an order that does not depend on their labels.
     rows : about how many rows each of `classes` had, whatever their weights.
@@ -102,12 +102,12 @@ class StandIns:
         # Effort buys more stand-ins while there are rows for them, and then more work on each.
         self.row_effort = effort * _shared_out(self.rows, most).sum() / max(len(self.y), 1)
         self.log_weights: Floats = np.log(totals / UNIT / self._sizes)
-        self.log_shares: Floats = np.round(np.log(self._sizes / max(len(self.y), 1)), 4)
+        self.log_shares: Floats = np.log(self._sizes / max(len(self.y), 1)).round(4)
 
         self._joint, self.pair_grid = seen.marginals[2:], seen.marginals[2].grid
         self._scales, self._finest_moves = self._sizes / totals, self.grid.bin_map(self.pair_grid)
-        self.shortlist = Shortlist(seen, self.classes, self.rows, len(self.y))
-        self._redundancy = self.shortlist.redundancy()
+        self.screening = Screening(seen, self.classes, self.rows, len(self.y))
+        self._redundancy = self.screening.redundancy()
         self._states = [mix(seed, place) for place in range(len(present))]
         self._bins = [np.zeros((len(self._joint), width, size), np.uint8) for size in self._sizes]
         self._placed = np.zeros((len(present), width), bool)
@@ -120,7 +120,7 @@ class StandIns:
         A draw has the stand-ins' bins in `grid`, as (columns, rows). `advance` is told each share
         of the work as it is done.
         """
-        chosen, sweep_work = self.shortlist.within(work / _SWEEPS)
+        chosen, sweep_work = self.screening.within(work / _SWEEPS)
         shapes = self._shapes(chosen)
         most = min(_MOST_SWEEPS * math.sqrt(self.row_effort), len(self.y) / 25)
         sweeps = int(max(min(work / sweep_work, most), _SWEEPS - 1))
@@ -147,7 +147,7 @@ class StandIns:
         places = np.arange(len(self.y)) - np.searchsorted(self.y, self.y)
         if not self.is_uneven:
             return np.asarray(places % count)
-        hashes = mix(*np.hstack([bins[0] for bins in self._bins])[self.shortlist.columns])
+        hashes = mix(*np.hstack([bins[0] for bins in self._bins])[self.screening.columns])
         return np.where(places == 0, 0, (hashes % np.uint64(count)).astype(np.int64))
 
     def _shapes(self, chosen: list[Ints]) -> gibbs.Shapes:
@@ -207,7 +207,7 @@ class StandIns:
             self.grid.starts,
         )
         refined = np.zeros(self._bins[place].shape[1:], np.uint16)
-        for j in np.flatnonzero(self.shortlist.columns):
+        for j in np.flatnonzero(self.screening.columns):
             own, coarse = slice(starts[j], starts[j + 1]), self._bins[place][0, j]
             moves, state = self._finest_moves[own], self._states[place]
             refined[j] = gibbs.deal_bins(weights[own], moves, coarse, state)

@@ -15,7 +15,7 @@ import numpy as np
 from ovig.arrays import Flags, Ints, Keys
 from ovig.hashing import mix
 from ovig.sums.grid import Grid
-from ovig.sums.rooms import GROUP_ROOM, GROUPS
+from ovig.sums.rooms import GROUP_ROOM, MOST_GROUPS
 
 NO_AXIS = -1
 """Pads the columns of a smaller set, in front. As an axis of a histogram, it has one bin."""
@@ -63,8 +63,8 @@ def choose_groups(
 ) -> Ints:
     """Return the groups: sets of as many columns as fit in a histogram of so many `cells`.
 
-    Each of `GROUPS` hashes puts the columns in an order, and its group is the longest prefix of
-    that order which fits. A group that lies within another is left out.
+    Each of `MOST_GROUPS` hashes puts the columns in an order, and its group is the longest prefix
+    of that order which fits. A group that lies within another is left out.
 
     keys : the hashes of the columns' names.
     singles : the grid of the single columns, which shows how many values each has.
@@ -88,18 +88,18 @@ def _groups(
 ) -> Ints:
     """Do the work of `choose_groups`, with arrays as bytes so that they can be cached."""
     width, is_new = len(sizes), np.frombuffer(new, bool)
-    hashes = mix(np.arange(GROUPS)[:, None], np.frombuffer(keys, np.uint64))
+    hashes = mix(np.arange(MOST_GROUPS)[:, None], np.frombuffer(keys, np.uint64))
     orders = np.argsort(hashes, axis=1, kind="stable")[:, :GROUP_AXES]
     order_sizes = np.array(sizes, float)[orders]
     taken = order_sizes.cumprod(axis=1) <= cells
-    for axes in held:
-        covers = members(np.frombuffer(axes, np.int64).reshape(-1, GROUP_AXES), width) | is_new
+    for holding in held:
+        covers = members(np.frombuffer(holding, np.int64).reshape(-1, GROUP_AXES), width) | is_new
         within = np.logical_and.accumulate(covers.T[orders], axis=1).any(axis=2)
         # Up to two old columns can be had from the pairs.
         taken &= within | ((~is_new[orders]).cumsum(axis=1) <= 2)
     # A prefix of three is worth keeping only if a column that comes later could still join it.
     lengths, has_room = taken.sum(axis=1), 2 * order_sizes[:, :3].prod(axis=1) <= cells
-    axes = np.full((GROUPS, GROUP_AXES), NO_AXIS)
+    axes = np.full((MOST_GROUPS, GROUP_AXES), NO_AXIS)
     axes[:, : orders.shape[1]] = np.where(taken, orders, NO_AXIS)
     groups = np.unique(np.sort(axes[(lengths >= 3) & has_room], axis=1), axis=0)
     return np.asarray(groups[contains(groups, groups, width).sum(axis=0) == 1])

@@ -1,10 +1,10 @@
 """Bins for a table's columns that depend on the set of values alone, never on their order.
 
 Each cell becomes a *key*: a number's signed fourth root, which suits even spreads and heavy tails
-alike, or a category's hash, which is negative if the category is prose. A *level* rounds keys away from zero to the *edges* of their bins, and
-each level joins bins of the one before. A column's *room* is the most bins that it may have, and it
-takes the first level at which its occupied bins fit. More rows can only raise that level, so any
-two grids can be coarsened to a common one.
+alike, or a category's hash, which is negative if the category is prose. A *level* rounds keys away
+from zero to the *edges* of their bins, and each level joins bins of the one before. A column's
+*room* is the most bins that it may have, and it takes the first level at which its occupied bins
+fit. More rows can only raise that level, so any two grids can be coarsened to a common one.
 
 Saved models depend on every rule here.
 """

@@ -3,45 +3,28 @@
 Counts are whole numbers, so they are the same to the last bit however the rows arrive. The
 *singles*, *pairs* and *triples* are the histograms of one, two and three columns, and a *group* has
 as many columns as fit in a fixed number of cells. `column_sets.py` says which sets are counted,
-`rooms.py` how many bins they may have, and `grid.py` what a key and a level are.
+`rooms.py` and `sizing.py` how many bins they may have, and `grid.py` what a key and a level are.
 """
 
 import math
 import warnings
 from collections.abc import Collection, Iterator
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from ovig.arrays import Arrays, Flags, Floats, Ints, Keys, nest, pick, unnest
+from ovig.arrays import Arrays, Flags, Floats, Ints, nest, pick, unnest
 from ovig.errors import DataError, DataWarning
 from ovig.kernels.count_loops import group_by_class
 from ovig.kernels.threads import slices
 from ovig.sums.base import ArrayDifference, Layout, Sum
-from ovig.sums.column_sets import (
-    GROUP_AXES,
-    NO_AXIS,
-    choose_groups,
-    contains,
-    every_set,
-    has_few_values,
-    lowest_sets,
-)
+from ovig.sums.column_sets import GROUP_AXES, NO_AXIS, contains, every_set
 from ovig.sums.counts import never_learned
 from ovig.sums.fields import CLASS, NUMBER, STRING, Indices
 from ovig.sums.grid import GAP_KEY, Grid, column_order, keys_of
 from ovig.sums.marginals import Marginals
-from ovig.sums.rooms import (
-    FINE_ROOM,
-    GROUP_ROOM,
-    GROUPS,
-    LEAST_ROOM,
-    MOST_COLUMNS,
-    MOST_TRIPLES,
-    PLAIN_ROOM,
-    BinLimits,
-    group_cells,
-)
+from ovig.sums.rooms import MOST_COLUMNS, MOST_GROUPS, MOST_TRIPLES, BinLimits, group_cells
+from ovig.sums.sizing import GROUPS, PAIRS, SINGLES, Rooms, Sizing
 from ovig.sums.text import without_prose
 from ovig.tables.table import Rows
 
@@ -54,31 +37,7 @@ MOST_WEIGHT = 2**62 / UNIT
 # A smaller weight can be rounded by more than 1%.
 _LEAST_WEIGHT = 50 / UNIT
 _NAMES = ("totals", "singles", "pairs", "triples", "groups")
-_SINGLES, _PAIRS, _TRIPLES, _GROUPS = range(1, 5)
-# The shares of a room and of a group's cells that a solve uses. The rest is for bins and values
-# that unlearning empties.
-_USED, _USED_CELLS = 0.8, 1 / 2
-# The shares that are kept after a subtraction. They are always at least one bin less, and small
-# enough for one of a group's columns to have had one more value.
-_KEPT_AFTER_ERASURE, _CELLS_AFTER_ERASURE = 0.96, 2 / 3
-# A solve's groups have at most this many cells for each row.
-_CELLS_A_ROW = 4
-# A solve's triples have at most this many bins a side, so that the sampler can number their cells.
-_LONGEST_SIDE = 40
-# A number column is crowded if one bin of the plain grid has this share of its values, zeros apart.
-_CROWDED = 1 / 32
 _BLOCK_CELLS = 2**20
-
-
-class _Rooms(NamedTuple):
-    """How large the histograms are to be."""
-
-    bins: list[Ints]
-    """The most bins for each column in the singles, the pairs, the triples and the groups."""
-    group_share: float = 1.0
-    """The share of the cells that `group_cells` allows which a group may have."""
-    group_cells: float = math.inf
-    """A further limit on a group's cells."""
 
 
 class Histograms(Sum):
@@ -95,7 +54,9 @@ class Histograms(Sum):
 
     reads_prose = True
 
-    def __init__(self, budget: int, text: Collection[str] = (), is_detailed: bool = True) -> None:
+    def __init__(
+        self, budget: int = 256_000_000, text: Collection[str] = (), is_detailed: bool = True
+    ) -> None:
         super().__init__()
         self.budget, self.text, self.is_detailed = budget, frozenset(text), is_detailed
         self.order = np.zeros(0, np.int64)
@@ -151,64 +112,21 @@ class Histograms(Sum):
         cells = 1 + width * limits.singles
         cells += min(math.comb(width, 2), limits.most_pairs) * limits.pairs**2
         cells += min(math.comb(width, 3), MOST_TRIPLES) * limits.triples**3
-        cells += min(2**width, GROUPS) * group_cells(classes, np.ones(width, bool), self.budget)
+        cells += min(2**width, MOST_GROUPS) * group_cells(
+            classes, np.ones(width, bool), self.budget
+        )
         return min(8 * classes * cells, self.budget)
 
-    @property
-    def _keys(self) -> Keys:
-        """The hash of the name of each of the grids' columns."""
-        return self.layout.columns.all_keys[self.order]
+    def _sizing(self, classes: int | None = None) -> Sizing:
+        """Return what decides the histograms' sizes, for the present or for so many `classes`."""
+        keys = self.layout.columns.all_keys[self.order]
+        classes = len(self.totals) if classes is None else classes
+        return Sizing(keys, self.is_category, classes, self.budget, self.is_detailed)
 
-    def _rooms(self, classes: int) -> _Rooms:
-        """Return how large the histograms may be for so many `classes`."""
-        limits, width = BinLimits.of(classes, len(self.order), self.budget), len(self.order)
-        numbers = min(limits.singles, FINE_ROOM if self.is_detailed else PLAIN_ROOM)
-        triples = limits.triples or LEAST_ROOM
-        joint = (np.full(width, room) for room in (limits.pairs, triples, min(triples, GROUP_ROOM)))
-        return _Rooms([np.where(self.is_category, limits.singles, numbers), *joint])
-
-    def _small_sets(self, classes: int) -> list[Ints]:
-        """Return the sets of columns that new totals, singles, pairs and triples would have."""
-        width = len(self.order)
-        limits = BinLimits.of(classes, width, self.budget)
-        pairs = lowest_sets(self._keys, 2, limits.most_pairs)
-        triples = lowest_sets(self._keys, 3, MOST_TRIPLES if limits.triples else 0)
-        return [every_set(width, 0), every_set(width, 1), pairs, triples]
-
-    def _group_cells(self, singles: Grid, classes: int, rooms: _Rooms | None = None) -> float:
-        """Return the most cells that a group may have, if the singles have this grid."""
-        cells = group_cells(classes, has_few_values(singles), self.budget) * self.is_detailed
-        return min(cells * rooms.group_share, rooms.group_cells) if rooms else cells
-
-    def _regridded(
-        self, finest: Grid, classes: int, rooms: _Rooms, *others: "Histograms"
-    ) -> list[Marginals]:
-        """Return new `marginals`, on the finest coarsenings of `finest` that fit `rooms`.
-
-        No grid is finer than the present one or than those of `others`, and only the histograms
-        that all of them have, and that so many `classes` leave space for, are kept.
-        """
-        moved: list[Marginals] = []
-        grid, wanted = finest, self._small_sets(classes)
-        for kind, room in enumerate(rooms.bins, _SINGLES):
-            held = [sums.marginals[kind] for sums in (self, *others)]
-            grid = grid.coarsened(room, np.max([m.grid.levels for m in held], axis=0))
-            if kind == _GROUPS:
-                # The values are counted in `finest`, since a solve's own singles may be coarser.
-                singles = finest.coarsened(self._rooms(classes).bins[0], finest.levels)
-                cells = self._group_cells(singles, classes, rooms)
-                axes = choose_groups(self._keys, singles, cells, [m.axes for m in held])
-            else:
-                axes = wanted[kind]
-                for marginals in held:
-                    if not np.array_equal(axes, marginals.axes):
-                        axes = axes[marginals.find(axes) >= 0]
-            moved.append(held[0].on_grid(grid, axes))
-        return [self.marginals[0]._replace(grid=moved[0].grid), *moved]
-
-    def _regrid(self, finest: Grid, classes: int) -> None:
+    def _regrid(self, finest: Grid, classes: int | None = None) -> None:
         """Move the histograms to coarsenings of `finest` that have room for so many classes."""
-        self.marginals = self._regridded(finest, classes, self._rooms(classes))
+        sizing = self._sizing(classes)
+        self.marginals = sizing.regridded(finest, sizing.rooms(), self.marginals)
 
     def reindex(self, layout: Layout, indices: Indices) -> None:
         if CLASS in indices:
@@ -220,7 +138,7 @@ class Histograms(Sum):
     def _reindex_classes(self, source: Ints) -> None:
         """Rearrange the classes. Class k was `source[k]` before, or is new if that is -1."""
         lost = np.delete(self.totals, source[source >= 0]).any()
-        self._regrid(self.marginals[_SINGLES].grid, max(len(source), len(self.totals)))
+        self._regrid(self.marginals[SINGLES].grid, max(len(source), len(self.totals)))
         self.marginals = [m._replace(counts=pick(m.counts, source, 0)) for m in self.marginals]
         if lost:
             self._drop_empty_bins()
@@ -243,14 +161,14 @@ class Histograms(Sum):
             grids.append(Grid.of(edges, pick(old.grid.levels, source, 0)))
         self.layout, self.order = layout, order
         # The old groups are renumbered, without the columns that are dropped.
-        place = np.full(len(self.marginals[_SINGLES].axes) + 1, NO_AXIS)
+        place = np.full(len(self.marginals[SINGLES].axes) + 1, NO_AXIS)
         place[source[source >= 0]] = np.flatnonzero(source >= 0)
-        held, singles = place[self.marginals[_GROUPS].axes], grids[_SINGLES]
-        cells = self._group_cells(singles, classes)
-        groups = choose_groups(self._keys, singles, cells, [held], source < 0)
+        held, singles = place[self.marginals[GROUPS].axes], grids[SINGLES]
+        sizing = self._sizing(classes)
+        groups = sizing.groups(singles, held, new=source < 0)
 
         arranged = []
-        for kind, axes in enumerate([*self._small_sets(classes), groups]):
+        for kind, axes in enumerate([*sizing.small_sets(), groups]):
             # Without its new columns, each wanted histogram is an old one of as many or fewer.
             known = np.sort(np.append(source, NO_AXIS)[axes], axis=1)
             found = np.array([m.find(known) >= 0 for m in self.marginals[: kind + 1]])
@@ -290,12 +208,12 @@ class Histograms(Sum):
         `keys` is (columns, rows), and `amounts` has the rows' weights as counts. Class k has the
         rows `runs[k]:runs[k + 1]`.
         """
-        finest = self.marginals[_SINGLES].grid
+        finest = self.marginals[SINGLES].grid
         found = [finest.locate(j, column) for j, column in enumerate(keys)]
         unknown = [column[bins < 0] for column, bins in zip(keys, found, strict=True)]
         if any(map(len, unknown)):
-            self._regrid(finest.with_keys(unknown), len(self.totals))
-            finest = self.marginals[_SINGLES].grid
+            self._regrid(finest.with_keys(unknown))
+            finest = self.marginals[SINGLES].grid
             found = [
                 finest.locate(j, keys[j]) if len(unknown[j]) else bins
                 for j, bins in enumerate(found)
@@ -314,12 +232,12 @@ class Histograms(Sum):
 
         `operation` is `np.add` or `np.subtract`.
         """
-        mine, theirs = self.marginals[_SINGLES].grid, other.marginals[_SINGLES].grid
-        classes = len(self.totals)
-        finest, rooms = mine.with_keys(theirs.columns()), self._rooms(classes)
-        finest = finest.coarsened(rooms.bins[0], theirs.levels)
-        addends = other._regridded(finest, classes, rooms, self)
-        regridded = self._regridded(finest, classes, rooms, other)
+        mine, theirs = self.marginals[SINGLES].grid, other.marginals[SINGLES].grid
+        sizing = self._sizing()
+        rooms = sizing.rooms()
+        finest = mine.with_keys(theirs.columns()).coarsened(rooms.bins[0], theirs.levels)
+        addends = sizing.regridded(finest, rooms, other.marginals, self.marginals)
+        regridded = sizing.regridded(finest, rooms, self.marginals, other.marginals)
         self.marginals = [marginals.with_own_counts() for marginals in regridded]
         for ours, addend in zip(self.marginals, addends, strict=True):
             operation(ours.counts, addend.counts, out=ours.counts)
@@ -333,14 +251,8 @@ class Histograms(Sum):
         if any(marginals.counts.min(initial=0) < 0 for marginals in self.marginals):
             raise never_learned("a negative count")
         self._drop_empty_bins()
-        # An erased row may have filled the one bin that pushed its column to a coarser grid. That
-        # cannot be undone, and would show. So every column that one more row could have pushed is
-        # coarsened too, and the grid is then the same whichever row it was. Groups are cut short
-        # for the same reason.
-        classes = len(self.totals)
-        kept = (room * _KEPT_AFTER_ERASURE for room in self._rooms(classes).bins)
-        rooms = _Rooms([*map(_whole_rooms, kept)], _CELLS_AFTER_ERASURE)
-        self.marginals = self._regridded(self.marginals[_SINGLES].grid, classes, rooms)
+        sizing, finest = self._sizing(), self.marginals[SINGLES].grid
+        self.marginals = sizing.regridded(finest, sizing.rooms_after_erasure(), self.marginals)
 
     def drop_detail(self) -> None:
         """Reduce the histograms to those that are kept without `is_detailed`."""
@@ -354,12 +266,12 @@ class Histograms(Sum):
             plain.append(Marginals.zeros(Grid.of(edges, levels), held.axes, len(self.totals)))
             held._replace(grid=as_gaps).add_into(plain[-1], np.ones(len(held.axes), bool), columns)
         self.marginals = plain
-        self._regrid(plain[_SINGLES].grid, len(self.totals))
+        self._regrid(plain[SINGLES].grid)
 
     def restore_digits(self, numbers: Floats, classes: Ints) -> None:
         for j, column in enumerate(self.order.tolist()):
             if column < numbers.shape[1]:
-                numbers[:, column] = self.marginals[_SINGLES].grid.restore_digits(
+                numbers[:, column] = self.marginals[SINGLES].grid.restore_digits(
                     j, numbers[:, column]
                 )
 
@@ -372,39 +284,14 @@ class Histograms(Sum):
 
     def _drop_empty_bins(self) -> None:
         """Remove the bins in which no class has any count."""
-        singles = self.marginals[_SINGLES]
-        self._regrid(singles.grid.keep_edges(singles.counts.sum(axis=0) > 0), len(self.totals))
+        singles = self.marginals[SINGLES]
+        self._regrid(singles.grid.keep_edges(singles.counts.sum(axis=0) > 0))
 
-    def _used_rooms(self, rows: float = math.inf) -> _Rooms:
-        """Return how large the histograms are that a solve uses.
-
-        They are smaller than those that are kept. They are smaller still for few rows, whose bins
-        are the soonest emptied. `rows` caps the number of rows that the counts are taken to stand
-        for.
-        """
+    def _used_rooms(self, rows: float = math.inf) -> Rooms:
+        """Return how large the histograms are that a solve uses, for at most so many `rows`."""
         lightest = min(m.counts.min(initial=UNIT, where=m.counts > 0) for m in self.marginals[1:3])
         rows = min(rows, self.totals.sum() / lightest)
-        singles, pairs, triples, groups = self._rooms(self._seen_classes).bins
-        plain = _whole_rooms(np.minimum(singles, PLAIN_ROOM) * _USED / 2)
-        # Only a column that needs them gets the fine bins, since they are the first to be emptied.
-        is_fine = self.is_category | (self._is_crowded(plain) & self.is_detailed)
-        alone = np.where(is_fine, singles * _USED, plain)
-        side = min(math.sqrt(rows) / 2, _LONGEST_SIDE)
-        joint = (pairs * _USED, rows / 4), (triples * _USED, side), (groups * _USED, side)
-        bins = [alone, *(np.minimum(room, most) for room, most in joint)]
-        return _Rooms([*map(_whole_rooms, bins)], _USED_CELLS, _CELLS_A_ROW * round(rows))
-
-    def _is_crowded(self, rooms: Ints) -> Flags:
-        """Return whether each column, in so many bins, has many of its values in one of them."""
-        singles = self.marginals[_SINGLES]
-        coarse = singles.on_grid(singles.grid.coarsened(rooms, singles.grid.levels), singles.axes)
-        edges, starts = coarse.grid.edges, coarse.grid.starts
-        if not len(edges):
-            return np.zeros(len(rooms), bool)
-        counts = coarse.counts.sum(axis=0) * ((edges != 0) & (edges != GAP_KEY))
-        fullest, total = (each.reduceat(counts, starts[:-1]) for each in (np.maximum, np.add))
-        crowded: Flags = fullest > _CROWDED * total
-        return crowded
+        return self._sizing(self._seen_classes).rooms_for_solving(self.marginals[SINGLES], rows)
 
     def for_solving(self, rows: float = math.inf) -> Self:
         """Return a copy on the coarser grids that a solve uses.
@@ -413,30 +300,32 @@ class Histograms(Sum):
         `why_unlike_a_refit` says otherwise. The grids are no finer than suits so many `rows`.
         """
         coarser = self.copy()
-        finest, rooms = self.marginals[_SINGLES].grid, self._used_rooms(rows)
-        coarser.marginals = self._regridded(finest, self._seen_classes, rooms)
+        finest, rooms = self.marginals[SINGLES].grid, self._used_rooms(rows)
+        coarser.marginals = self._sizing(self._seen_classes).regridded(
+            finest, rooms, self.marginals
+        )
         return coarser
 
     def why_unlike_a_refit(self) -> str | None:
         """Return a message naming the columns whose bins a fresh fit would make finer, or None."""
         if not self.totals.any():
             return None
-        singles, rooms = self.marginals[_SINGLES].grid, self._used_rooms()
+        singles, rooms = self.marginals[SINGLES].grid, self._used_rooms()
         # Nothing finer than the singles is known, so for them this tells only that a refit might
         # be finer.
         coarse = (singles.levels > 0) & (singles.sizes <= rooms.bins[0])
         grid = singles.coarsened(rooms.bins[0], singles.levels)
-        for held, room in zip(self.marginals[_PAIRS:], rooms.bins[1:], strict=True):
+        for held, room in zip(self.marginals[PAIRS:], rooms.bins[1:], strict=True):
             grid = grid.coarsened(room, grid.levels)
             coarse |= (grid.levels < held.grid.levels) & bool(len(held.axes))
-        classes = self._seen_classes
-        for held, wanted in zip(self.marginals, self._small_sets(classes), strict=False):
+        sizing = self._sizing(self._seen_classes)
+        for held, wanted in zip(self.marginals, sizing.small_sets(), strict=False):
             lacking = wanted[held.find(wanted) < 0]
             coarse[lacking[lacking != NO_AXIS]] = True
-        groups = choose_groups(self._keys, singles, self._group_cells(singles, classes, rooms))
+        groups = sizing.groups(singles, rooms=rooms)
         if names := sorted(self.layout.columns.names[j] for j in self.order[coarse]):
             gain = f"have finer bins in {', '.join(map(repr, names))}"
-        elif (self.marginals[_GROUPS].find(groups) < 0).any():
+        elif (self.marginals[GROUPS].find(groups) < 0).any():
             gain = "be counted in larger groups of columns"
         else:
             return None
@@ -485,14 +374,13 @@ class Histograms(Sum):
         grids = [
             Grid.of([*map(m.grid.column, source)], m.grid.levels[source]) for m in self.marginals
         ]
-        singles, held = grids[_SINGLES], self.marginals[_GROUPS].axes
-        cells = self._group_cells(singles, classes)
-        held = np.append(np.argsort(source), NO_AXIS)[held]
-        groups = choose_groups(empty._keys, singles, cells, [held])
-        used = choose_groups(empty._keys, singles, cells * _USED_CELLS)
+        singles, held = grids[SINGLES], self.marginals[GROUPS].axes
+        sizing = empty._sizing(classes)
+        groups = sizing.groups(singles, np.append(np.argsort(source), NO_AXIS)[held])
+        used = sizing.groups_for_solving(singles)
         if not contains(groups, used, len(source)).any(axis=0).all():
             return False
-        moved, wanted = [], [*empty._small_sets(classes), groups]
+        moved, wanted = [], [*sizing.small_sets(), groups]
         for old, grid, axes in zip(self.marginals, grids, wanted, strict=True):
             if (old.find(np.sort(np.append(source, NO_AXIS)[axes], axis=1)) < 0).any():
                 return False
@@ -502,7 +390,7 @@ class Histograms(Sum):
         return True
 
     def arrays(self) -> Arrays:
-        finest = self.marginals[_SINGLES].grid
+        finest = self.marginals[SINGLES].grid
         arrays: Arrays = {"edges": finest.edges, "starts": finest.starts}
         for name, marginals in zip(_NAMES, self.marginals, strict=True):
             arrays |= nest(name, marginals.arrays())
@@ -512,8 +400,8 @@ class Histograms(Sum):
         starts, edges = arrays["starts"].astype(np.int64), arrays["edges"].astype(np.float64)
         grid = Grid(edges, starts, arrays["singles.levels"].astype(np.int64))
         grid.check(len(self.order))
-        classes, singles = len(self.totals), grid
-        rooms, wanted, restored = self._rooms(classes).bins, self._small_sets(classes), []
+        sizing, singles = self._sizing(), grid
+        rooms, wanted, restored = sizing.rooms().bins, sizing.small_sets(), []
         for kind, (name, room) in enumerate(zip(_NAMES, [rooms[0], *rooms], strict=True)):
             own = unnest(name, arrays)
             levels, axes = own["levels"].astype(np.int64), own["axes"].astype(np.int64)
@@ -522,20 +410,14 @@ class Histograms(Sum):
             sound = np.array_equal(grid.levels, levels) and axes.ndim == 2
             sound = sound and bool(((axes >= NO_AXIS) & (axes < len(self.order))).all())
             # A model that has lost a class or a column may have fewer sets than a new one would.
-            if sound and kind == _GROUPS:
-                cells = self._group_cells(singles, classes)
-                expected = choose_groups(self._keys, singles, cells, [axes])
-            elif sound and kind >= _PAIRS:
+            if sound and kind == GROUPS:
+                expected = sizing.groups(singles, axes)
+            elif sound and kind >= PAIRS:
                 expected = wanted[kind][Marginals(grid, axes, axes).find(wanted[kind]) >= 0]
             else:
-                expected = wanted[min(kind, _SINGLES)]
+                expected = wanted[min(kind, SINGLES)]
             if not (sound and np.array_equal(axes, expected)):
                 raise ValueError("the histograms do not fit the columns")
-            restored.append(Marginals.zeros(grid, axes, classes))
+            restored.append(Marginals.zeros(grid, axes, sizing.classes))
             restored[-1].restore_counts(own)
         self.marginals = restored
-
-
-def _whole_rooms(rooms: Floats) -> Ints:
-    """Round rooms down to whole numbers of bins, but to no fewer than a column always has."""
-    return np.maximum(rooms, LEAST_ROOM).astype(np.int64)

@@ -62,7 +62,7 @@ class Marginals(NamedTuple):
 
     @property
     def readable_counts(self) -> Ints:
-        """The counts as a read-only array. Kernels always get that, or numba would compile twice."""
+        """The counts as a read-only array. Kernels always get that, or each would compile twice."""
         return np.broadcast_to(self.counts, self.counts.shape)
 
     def with_own_counts(self) -> "Marginals":

@@ -25,7 +25,7 @@ FINE_ROOM = 16_384
 GROUP_ROOM = 16
 """The largest room of a column in a group."""
 
-GROUPS, MOST_TRIPLES = 512, 400
+MOST_GROUPS, MOST_TRIPLES = 512, 400
 """The most groups and triples that are counted."""
 
 MOST_COLUMNS = 4096
@@ -86,7 +86,7 @@ def group_cells(classes: int, has_few_values: Flags, budget: int) -> int:
         (in_pair.sum() ** 2 - in_pair @ in_pair) // 2,
         min(math.comb(width, 3), MOST_TRIPLES) * largest_triple,
     ]
-    each = (cells - 1 - int(np.minimum(needs, _shares(cells)).sum())) // GROUPS
+    each = (cells - 1 - int(np.minimum(needs, _shares(cells)).sum())) // MOST_GROUPS
     return 0 if each < _LEAST_GROUP_CELLS else min(1 << each.bit_length() - 1, _GROUP_CELLS)
 
 

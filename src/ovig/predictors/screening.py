@@ -29,7 +29,7 @@ _PAIRS_SHARE = 0.45
 _PLAIN_WORTH = 0.1
 
 
-class Shortlist:
+class Screening:
     """Ranks a solve's pairs, triples and groups by what they tell, and knows what each costs.
 
     `histograms` are on the grids of a solve. Their `classes` had so many `rows` each, and a draw
@@ -98,7 +98,7 @@ class Shortlist:
         useful, excess, _ = self._dependence
         overlaps = np.repeat(np.minimum(excess / self._rows, _MOST_OVERLAP), 2)
         totals = sum_by(self._pairs.axes[useful, 1:].ravel(), overlaps, len(self.columns))
-        return np.round(np.maximum(totals, 0), 2)
+        return np.asarray(np.round(np.maximum(totals, 0), 2))
 
     def within(self, work: float) -> tuple[list[Ints], float]:
         """Choose histograms for sweeps of about so much `work`.
