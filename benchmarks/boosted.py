@@ -71,13 +71,20 @@ def error(chances: np.ndarray, y: np.ndarray) -> float:
 
 def lightgbm(X, y, test, chunks: int = 1) -> np.ndarray:
     """Its defaults. In chunks, each adds its share of the 100 trees."""
-    from lightgbm import LGBMClassifier
+    from lightgbm import Dataset, train
 
-    model = None
+    # The classes are stated, since a chunk may lack a rare one.
+    classes = y.max() + 1
+    goal = (
+        {"objective": "multiclass", "num_class": classes}
+        if classes > 2
+        else {"objective": "binary"}
+    )
+    options, model = goal | {"verbose": -1, "num_threads": thread_count()}, None
     for rows in np.array_split(np.arange(len(y)), chunks):
-        more = LGBMClassifier(n_estimators=100 // chunks, verbose=-1, n_jobs=thread_count())
-        model = more.fit(X.iloc[rows], y[rows], init_model=model)
-    return model.predict_proba(test)
+        model = train(options, Dataset(X.iloc[rows], y[rows]), 100 // chunks, init_model=model)
+    chances = model.predict(test)
+    return chances if classes > 2 else np.column_stack([1 - chances, chances])
 
 
 def catboost(X, y, test) -> np.ndarray:

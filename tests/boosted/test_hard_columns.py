@@ -92,7 +92,7 @@ def split(make):
 )
 def test_it_comes_close_to_lightgbm(make):
     learned, X, y = split(make)
-    models = BoostedClassifier(), lightgbm.LGBMClassifier(verbose=-1, n_jobs=1, max_bin=127)
+    models = BoostedClassifier(), lightgbm.LGBMClassifier(verbose=-1, n_jobs=1)
     ours, peer = (model.fit(*learned).predict_proba(X) for model in models)
     assert np.mean(ours.argmax(axis=1) != y) <= np.mean(peer.argmax(axis=1) != y) + 0.02
     # Where the classes never overlap, both losses are near 0 and their ratio says nothing.
@@ -109,9 +109,10 @@ def test_it_finds_the_parity_of_three_columns_among_many(width):
 @pytest.mark.parametrize(("make", "names"), [(city, ["'lat'", "'lon'"]), (junk, ["'sensor'"])])
 def test_a_column_whose_bins_outliers_have_taken_is_named_until_it_is_clipped(make, names):
     (X, y, _), *_ = split(make)
-    with pytest.warns(DataWarning, match="outliers have taken the bins.*clip the column") as caught:
+    with pytest.warns(DataWarning, match="outliers have taken the bins.*clip such a") as caught:
         BoostedClassifier(effort=0.2).fit(X, y).predict(X[:1])
-    assert sorted(str(each.message).split()[6].rstrip(":") for each in caught) == names
+    (warning,) = caught
+    assert [repr(name) for name in X if repr(name) in str(warning.message)] == names
     with warnings.catch_warnings(action="error"):
         clipped = X.clip(X.quantile(0.06), X.quantile(0.94), axis=1)
         BoostedClassifier(effort=0.2).fit(clipped, y).predict(X[:1])

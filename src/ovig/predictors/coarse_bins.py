@@ -6,7 +6,8 @@ which pairs of a wide table deserve fine bins. The counts show both afterwards.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ovig.arrays import Floats, sum_by
 from ovig.errors import DataWarning
 from ovig.predictors.standins import StandIns
 from ovig.sums.grid import GAP_KEY, numbers_of
-from ovig.wording import shown
+from ovig.wording import listed, shown
 
 # A column is crowded if one bin of its pairs has this share of the rows, with many values among
 # them, though the column has at least so many bins there and the table so many rows.
@@ -26,12 +27,48 @@ _HIDING_SHARE, _MANY_FINE_BINS = 1 / 2, 2000
 _MANY_VALUES = 4
 
 
+class _Crowd(NamedTuple):
+    """The values of one column that share a bin of its pairs."""
+
+    is_hidden: bool
+    """Whether most of them share a fine bin too."""
+    share: float
+    """Their share of the rows."""
+    typical: float
+    name: str
+
+
 def warn_of_coarse_bins(standins: StandIns, names: Sequence[str]) -> None:
-    """Warn of each column that is crowded into few bins, and of a coarse pair that interacts.
+    """Warn of any columns that are crowded into few bins, and of a coarse pair that interacts.
 
     `names` are those of the stand-ins' columns.
     """
-    grid, coarse, names = standins.grid, standins.pair_grid, [*map(shown, names)]
+    if crowds := sorted(_crowds(standins, names), reverse=True):
+        worst, others = crowds[0], [crowd.name for crowd in crowds[1:]]
+        loss = "learn the column's own effect, but not how it interacts with others"
+        cause = (
+            f"outliers have taken the bins of {shown(worst.name)}: {worst.share:.0%} of its values "
+            f"share one, near {worst.typical:.3g}, where the trees "
+            f"{'cannot tell them apart' if worst.is_hidden else loss}"
+        )
+        cause += f" (much the same holds for {listed(others)})" if others else ""
+        remedy = "clip such a column to its usual range or blank its outliers, and learn again"
+        warnings.warn(DataWarning(cause, remedy), stacklevel=2)
+
+    pair, sizes = standins.screening.coarse_pair, standins.pair_grid.sizes
+    if pair and (standins.grid.sizes >= _MANY_VALUES * sizes)[pair].any():
+        cause = (
+            f"{shown(names[pair[0]])} and {shown(names[pair[1]])} interact, but with "
+            f"{len(names):,} columns there is room for only {sizes[pair[0]]} by {sizes[pair[1]]} "
+            "bins of them together"
+        )
+        remedy = "drop the columns that have no importance, and learn the rows again"
+        warnings.warn(DataWarning(cause, remedy), stacklevel=2)
+
+
+def _crowds(standins: StandIns, names: Sequence[str]) -> Iterator[_Crowd]:
+    """Yield the crowd of each number column that has one."""
+    grid, coarse = standins.grid, standins.pair_grid
     counts, moves = standins.counts.sum(axis=0, dtype=float), grid.bin_map(coarse)
     is_checked = ~standins.is_category & (coarse.sizes >= _MANY_BINS)
     for j in np.flatnonzero(is_checked).tolist() if standins.rows.sum() >= _MANY_ROWS else ():
@@ -39,9 +76,8 @@ def warn_of_coarse_bins(standins: StandIns, names: Sequence[str]) -> None:
         # Zero and a gap each have a bin of their own, which hides nothing.
         shares = counts[own] / counts[own].sum() * ((edges != 0) & (edges != GAP_KEY))
         may_hide = grid.levels[j] > 0 and grid.sizes[j] >= _MANY_FINE_BINS
-        if may_hide and shares.max() >= _HIDING_SHARE:
+        if is_hidden := bool(may_hide and shares.max() >= _HIDING_SHARE):
             crowded = moves[own] == moves[own][shares.argmax()]
-            loss = "the trees cannot tell them apart"
         else:
             # One common value is no crowd, so each bin's most common value is not counted.
             commonest = np.zeros(coarse.sizes[j])
@@ -50,25 +86,8 @@ def warn_of_coarse_bins(standins: StandIns, names: Sequence[str]) -> None:
             if spread.max() < _CROWDED_SHARE or len(names) == 1:
                 continue
             crowded = moves[own] == spread.argmax()
-            loss = "the trees learn the column's own effect, but not how it interacts with others"
-        cause = (
-            f"outliers have taken the bins of {names[j]}: {shares[crowded].sum():.0%} of its "
-            f"values share one, near {_typical(edges[crowded], shares[crowded]):.3g}, where {loss}"
-        )
-        remedy = (
-            "clip the column to its usual range or blank the outliers, and learn the rows again"
-        )
-        warnings.warn(DataWarning(cause, remedy), stacklevel=2)
-
-    pair = standins.screening.coarse_pair
-    if pair and (grid.sizes >= _MANY_VALUES * coarse.sizes)[pair].any():
-        cause = (
-            f"{names[pair[0]]} and {names[pair[1]]} interact, but with {len(names):,} columns "
-            f"there is room for only {coarse.sizes[pair[0]]} by {coarse.sizes[pair[1]]} bins of "
-            "them together"
-        )
-        remedy = "drop the columns that have no importance, and learn the rows again"
-        warnings.warn(DataWarning(cause, remedy), stacklevel=2)
+        typical = _typical(edges[crowded], shares[crowded])
+        yield _Crowd(is_hidden, float(shares[crowded].sum()), typical, names[j])
 
 
 def _typical(edges: Floats, shares: Floats) -> float:
