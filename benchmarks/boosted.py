@@ -239,7 +239,7 @@ def scale() -> None:
 def effort() -> None:
     """Log loss and CPU seconds of a solve at several efforts, on the rows that `scale` uses."""
     test, truth = map(np.concatenate, zip(*made_up(4 * CHUNK_ROWS, seed=1), strict=True))
-    efforts, lines = (0.25, 1, 4, 16), []
+    efforts, lines = (0.25, 1, 4, 10), []
     for rows in (100_000, 10_000_000):
         model, cells = BoostedClassifier(), []
         for X, y in made_up(rows):

@@ -10,8 +10,9 @@ from samples import assert_alike, in_version, memory, pieces
 from threadpoolctl import threadpool_limits
 
 from ovig import BoostedClassifier, DataError, DataWarning, diff
+from ovig.kernels.histogram_loops import snap_to_edges
 from ovig.model.admission import conform
-from ovig.sums.grid import keys_of
+from ovig.sums.grid import GAP_KEY, Grid, keys_of
 from ovig.sums.histograms import UNIT, Histograms
 from ovig.tables.frames import to_table
 
@@ -156,7 +157,7 @@ def test_a_part_that_shortened_the_groups_cannot_be_subtracted():
         counted(X[:5000], y[:5000]).merge(odd).subtract(odd)
 
 
-def test_a_model_of_version_1_merges_with_a_new_one_on_the_histograms_that_both_have():
+def test_a_model_of_version_1_merges_with_a_new_one_on_the_histograms_that_both_have(caplog):
     X, y = survey(0, rows=2400, width=5)
     X["many"] = np.random.default_rng(0).normal(y)
     old, whole = (in_version(BoostedClassifier(), 1) for _ in range(2))
@@ -165,10 +166,23 @@ def test_a_model_of_version_1_merges_with_a_new_one_on_the_histograms_that_both_
     assert len(histograms(new).marginals[4].axes) > len(histograms(old).marginals[4].axes) == 0
     for total in old.merge(new), new.merge(old):
         assert_same_counts(histograms(total), histograms(whole))
+    assert "the fewer sums of an earlier release" in caplog.text
     assert_alike(total.subtract(new), old, X[:50])
     (difference,) = diff(whole, counted(X, y)).differences
     assert "the sums that both keep agree" in difference.detail
     assert "histograms" in {each.what for each in diff(old, new).differences}
+
+
+@pytest.mark.parametrize("count", [3, 5000])
+def test_a_key_finds_its_bin_by_search_or_by_table(count):
+    rng = np.random.default_rng(count)
+    known = np.append(rng.normal(size=300), GAP_KEY)
+    grid = Grid.of([np.zeros(0)], np.zeros(1, int)).with_keys([known])
+    grid = grid.coarsened(np.array([200]), grid.levels)
+    keys = np.append(rng.normal(0, 2, count), [GAP_KEY, 1e20, -1e20, known[0]])
+    places = {edge: place for place, edge in enumerate(grid.edges)}
+    expected = [places.get(edge, -1) for edge in snap_to_edges(keys, grid.levels[0])]
+    assert grid.locate(0, keys).tolist() == expected
 
 
 def test_threads_change_no_count():

@@ -28,7 +28,13 @@ def merged(model: Model, other: Model, name: str, *, once: bool) -> Model:
     if once and _is_merged(model.ledger, other.ledger, name):
         logging.getLogger("ovig").info("skipped %s: the others already have its rows", name)
         return model
-    return model.merge(other)
+    total = model.merge(other)
+    if model.recipe.version != other.recipe.version:
+        logging.getLogger("ovig").warning(
+            "warning: one of the models keeps the fewer sums of an earlier release, and so will "
+            "the merged model; learn that one's rows again to keep them all"
+        )
+    return total
 
 
 def subtracted(model: Model, part: Model, name: str, *, once: bool, own_file: str = "") -> Model:

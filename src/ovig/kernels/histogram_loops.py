@@ -10,6 +10,8 @@ from ovig.kernels.compiling import strict_kernel
 # Level 0 has steps of 2**-_FINEST, which separate any two keys. The last level keeps only the sign.
 _FINEST = 330
 LEVELS = 2 * (_FINEST + 86)
+# A table of a column's steps is worth making if it has at most this many for each key to be found.
+_TABLE_STEPS = 4
 
 
 @strict_kernel
@@ -96,6 +98,19 @@ def find_bins(keys: Floats, level: int, edges: Floats) -> Ints:
     bins, span = np.zeros(len(keys), np.int64), len(edges)
     if not span:
         return bins - 1
+    # Edges are whole numbers of steps. If those are few, a table of them all is quicker than a
+    # search. The last edge is left out of it, since a gap's is far from the rest.
+    inverse, first, last = _steps(level)[1], edges[0], edges[-1]
+    reach = (edges[max(span - 2, 0)] - first) * inverse + 1
+    if reach < _TABLE_STEPS * len(keys):
+        table = np.full(int(reach) + 1, -1, np.int32)
+        for b in range(span - 1):
+            table[int((edges[b] - first) * inverse)] = b
+        for i in range(len(keys)):
+            place = (keys[i] - first) * inverse
+            found = table[np.uint64(place if 0 <= place < reach else reach)]
+            bins[i] = span - 1 if keys[i] == last else found
+        return bins
     # All the binary searches take each step together, so that none waits for its memory.
     while span > 1:
         half = span // 2
