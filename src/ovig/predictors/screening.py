@@ -108,9 +108,7 @@ class Screening:
         pair_works, larger_works = self._works[0], np.concatenate(self._works[1:])
         work = max(work - self._column_work, work / 2)
         for_pairs = max(work * _PAIRS_SHARE, work - _total(larger_works))
-        pairs = np.flatnonzero(pair_works < np.inf)
-        if _total(pair_works) > for_pairs:
-            pairs = _first_within(self._pairs_by_need, pair_works, for_pairs)
+        pairs = _first_within(self._pairs_by_need, pair_works, for_pairs)
         spent = _total(pair_works[pairs])
         by_value = np.argsort(-self._larger_values, kind="stable")
         larger = _first_within(by_value, larger_works, work - spent)
