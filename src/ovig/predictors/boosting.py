@@ -31,6 +31,8 @@ from ovig.sums.histograms import Histograms
 
 # The sampler's work is this much for each stand-in, and this much more for each of its cells.
 _ROW_WORK, _CELL_WORK = 60_000, 600
+# At an effort of 1 it is at most this, since large tables of many classes gain little from more.
+_MOST_WORK = 8e9
 # A pilot that is deeper than this has the sampler carry on, for this many times as long again.
 _DEEP, _FURTHER = 10, 1.5
 # So many draws are taken from the end of the sampler's run.
@@ -66,7 +68,7 @@ def solve_trees(histograms: Histograms, directions: Ints, effort: float, seed: i
     form = "fitting trees {percentage:3.0f}%|{bar}|"
     quiet = True if _log.level > logging.INFO else None  # With None, only a terminal shows it.
     with tqdm(total=1.001, bar_format=form, delay=1, leave=False, disable=quiet) as bar:
-        features, forest = _fit(standins, directions, seed, bar.update)
+        features, forest = _fit(standins, directions, effort, seed, bar.update)
     warn_of_coarse_bins(standins, [layout.columns.names[j] for j in histograms.order.tolist()])
     base = standins.log_weights + standins.log_shares
     return BoostedTrees(layout, classes, base, features, forest)
@@ -103,11 +105,15 @@ class _Lessons:
 
 
 def _fit(
-    standins: StandIns, directions: Ints, seed: int, advance: Callable[[float], object]
+    standins: StandIns,
+    directions: Ints,
+    effort: float,
+    seed: int,
+    advance: Callable[[float], object],
 ) -> tuple[Features, Forest]:
     """Draw stand-ins and boost trees on them. `advance` is told each share of the work."""
-    effort, work = standins.row_effort, _sampling_work(standins)
-    count = math.ceil(_DRAWS * math.sqrt(effort))
+    work = _sampling_work(standins, effort)
+    count = math.ceil(_DRAWS * math.sqrt(standins.row_effort))
     draws = standins.draws(work, count, lambda share: advance(share / 3))
     lessons = _Lessons(standins, draws[-1], directions, seed)
 
@@ -120,7 +126,7 @@ def _fit(
     else:
         advance(1 / 3)
 
-    growth, forests = _planned(pilot, depth, effort)
+    growth, forests = _planned(pilot, depth, standins.row_effort)
     latest = lessons.examples(draws[-1], 1)
 
     def forest(number: int) -> Forest:
@@ -133,14 +139,14 @@ def _fit(
     return lessons.features, lessons.coder.with_thresholds(whole)
 
 
-def _sampling_work(standins: StandIns) -> float:
+def _sampling_work(standins: StandIns, effort: float) -> float:
     """Return the work for a run of the sampler. It keeps in step with that of growing the trees."""
     classes, rows = len(standins.classes), len(standins.y)
     # A small table has cells to set up that its few rows would not pay for.
-    work = (
-        rows + min(3 * rows, 6000)
-    ) * _ROW_WORK + rows * standins.screening.columns.sum() * _CELL_WORK
-    return float(standins.row_effort * work * math.sqrt(classes if classes > 2 else 1))
+    cells = rows * int(standins.screening.columns.sum())
+    work = (rows + min(3 * rows, 6000)) * _ROW_WORK + cells * _CELL_WORK
+    work *= standins.row_effort * math.sqrt(classes if classes > 2 else 1)
+    return min(work, effort * _MOST_WORK)
 
 
 def _planned(pilot: Growth, depth: float, effort: float) -> tuple[Growth, int]:
