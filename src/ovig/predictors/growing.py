@@ -20,8 +20,9 @@ from ovig.predictors.trees import Forest
 _FEATURE_SHARE, _LEAST_FEATURES, _NODE_SHARE = 0.4, 10, 0.6
 # One round in so many is given to a focus, and its trees have at least so many leaves.
 _FOCUS_EVERY, _FOCUS_LEAVES = 3, 16
-# A feature has as many bins as the root of the number of rows, within these bounds.
-_BINS = 63, 254
+# A feature has as many bins as the root of the number of rows, within these bounds. A few features
+# can afford more, and share out the last number.
+_BINS, _ALL_BINS = (63, 254), 1000
 # The held-out loss is noisy, and its lowest point is often too late. So each unit of depth must
 # lower it by this many times its rough standard error.
 _TOLL = 0.06
@@ -36,7 +37,7 @@ class Coder:
     """
 
     def __init__(self, features: Floats) -> None:
-        most = int(np.clip(math.sqrt(features.shape[1]), *_BINS))
+        most = int(np.clip(max(math.sqrt(features.shape[1]), _ALL_BINS / len(features)), *_BINS))
         self._cuts = [_cuts(values, most) for values in features]
         self.sizes = np.array([len(cuts) + 2 for cuts in self._cuts])
 

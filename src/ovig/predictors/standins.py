@@ -14,7 +14,10 @@ from ovig.kernels import gibbs
 from ovig.kernels.threads import map_threads
 from ovig.predictors.effective_rows import rows_behind
 from ovig.predictors.screening import Screening
+from ovig.sums.column_sets import GROUP_AXES, NO_AXIS
 from ovig.sums.histograms import UNIT, Histograms
+from ovig.sums.marginals import Marginals
+from ovig.sums.sizing import GROUPS
 
 # At an effort of 1, a draw has at most this many stand-ins, cells and scores, unless that would
 # leave a class with fewer than `_MIN_IN_CLASS` of its rows.
@@ -54,6 +57,19 @@ def _shared_out(rows: Floats, most: int) -> Ints:
     levels = (most - (rising.cumsum() - rising)) / np.arange(len(rows), 0, -1)
     shares = np.minimum(rows, max(levels.max(), _MIN_IN_CLASS))
     return np.maximum(np.rint(shares), 1).astype(np.int64)
+
+
+def _own_histograms(groups: Marginals, interactions: list[list[int]]) -> list[Marginals]:
+    """Return the histograms of just the columns that interact, as one more kind, or [] if none.
+
+    A group that has such columns spreads the rows over so many cells that it binds them only
+    loosely. Without the group's other columns the cells are full, and the stand-ins must comply.
+    """
+    axes = np.full((len(interactions), GROUP_AXES), NO_AXIS)
+    for line, columns in zip(axes, interactions, strict=True):
+        line[-len(columns) :] = columns
+    axes = axes[groups.find(axes) >= 0]
+    return [groups.on_grid(groups.grid, axes)] if len(axes) else []
 
 
 class StandIns:
@@ -107,6 +123,8 @@ class StandIns:
         self._joint, self.pair_grid = seen.marginals[2:], seen.marginals[2].grid
         self._scales, self._finest_moves = self._sizes / totals, self.grid.bin_map(self.pair_grid)
         self.screening = Screening(seen, self.classes, self.rows, len(self.y))
+        self._always_drawn = _own_histograms(seen.marginals[GROUPS], self.screening.interactions)
+        self._joint += self._always_drawn
         self._redundancy = self.screening.redundancy()
         self._states = [mix(seed, place) for place in range(len(present))]
         self._bins = [np.zeros((len(self._joint), width, size), np.uint8) for size in self._sizes]
@@ -121,6 +139,7 @@ class StandIns:
         of the work as it is done.
         """
         chosen, sweep_work = self.screening.within(work / _SWEEPS)
+        chosen += [np.arange(len(marginals.axes)) for marginals in self._always_drawn]
         shapes = self._shapes(chosen)
         most = min(_MOST_SWEEPS * math.sqrt(self.row_effort), len(self.y) / 25)
         sweeps = int(max(min(work / sweep_work, most), _SWEEPS - 1))
@@ -158,9 +177,8 @@ class StandIns:
         for kind, (marginals, own) in enumerate(zip(self._joint, chosen, strict=True)):
             axes[kinds == kind, -marginals.axes.shape[1] :] = marginals.axes[own]
         for kind, (finer, coarser) in enumerate(pairwise(m.grid for m in self._joint)):
-            parents[kind, np.arange(gibbs.MOST_BINS) < finer.sizes[:, None]] = finer.bin_map(
-                coarser
-            )
+            is_bin = np.arange(gibbs.MOST_BINS) < finer.sizes[:, None]
+            parents[kind, is_bin] = finer.bin_map(coarser)
         return gibbs.Shapes(kinds, axes, np.array([m.grid.sizes for m in self._joint]), parents)
 
     def _targets(self, place: int, chosen: list[Ints]) -> gibbs.Targets:
