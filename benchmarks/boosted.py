@@ -130,7 +130,8 @@ def tables() -> None:
         "tables": sorted(["adult", *names_in("tables")]),
         "wide": names_in("wide"),
     }
-    lines = dict(in_parallel(table_line, [name for names in groups.values() for name in names]))
+    slowest_first = [name for names in reversed(groups.values()) for name in names]
+    lines = dict(in_parallel(table_line, slowest_first))
     rows = [[name, group, *lines[name]] for group, names in groups.items() for name in names]
     for label, summary in ("geometric mean", geometric_mean), ("median", np.median), ("worst", max):
         for group, names in groups.items():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from samples import assert_alike, memory
 
-from ovig import BoostedClassifier, SettingError, load
+from ovig import BoostedClassifier, SettingError, edit, load
 from ovig.predictors.standins import StandIns
 
 WORDS = np.array(["late", "paid", "called", "moved", "twice", "never", "again", "refund"])
@@ -63,6 +63,21 @@ def test_a_constraint_is_set_on_a_saved_model_and_follows_its_column(ovig):
     assert_alike(load("m.ovig"), BoostedClassifier(monotonic_cst={"late": 1}).fit(X, y), X)
 
 
+def test_a_constraint_stays_with_its_class_when_new_labels_sort_the_other_way():
+    X, y = loans(0, 300)
+    renamed = BoostedClassifier(monotonic_cst={"months_late": 1}).fit(X, y)
+    renamed = edit(renamed, merge_classes={"a": "z"})
+    refit = BoostedClassifier(monotonic_cst={"months_late": -1}).fit(X, y.replace("a", "z"))
+    assert_alike(renamed, refit, X)
+
+
+def test_a_part_is_not_saved_with_a_constraint_on_a_column_that_it_lacks(ovig):
+    X, y = loans(0, 60)
+    X.assign(y=y).to_csv("day.csv", index=False)
+    line = "--model", "boosted", "--set", 'monotonic_cst={"age": 1}', "--no-solve", "-o", "m.ovig"
+    assert "names 'age'" in ovig("learn", "day.csv", "--target", "y", *line, status=2).err
+
+
 def test_an_array_takes_a_list():
     X, y = loans(0, 300)
     X = X[["income", "months_late"]].to_numpy()
@@ -80,6 +95,7 @@ def test_an_array_takes_a_list():
         ({"monotonic_cst": {"income": 2}}, "must map names to 1, -1 or 0"),
         ({"monotonic_cst": "income"}, "must map names to 1, -1 or 0"),
         ({"monotonic_cst": [1, 0, 0, 0, 0, 0]}, "a list only for an array"),
+        ({"monotonic_cst": {"Income": 1, "income": -1}}, "two directions"),
         ({"effort": 0}, "effort must be a number above 0"),
         ({"random_state": -1}, "random_state must be a whole number"),
     ],

@@ -15,9 +15,9 @@ def noisy(rng, odds):
     return (odds > rng.logistic(size=len(odds))).astype(int)
 
 
-def city(rng, rows=12_000):
-    """Most of the places are in one city, and the rest anywhere."""
-    inside = rng.random((rows, 1)) < 0.95
+def city(rng, rows=12_000, share=0.95):
+    """A share of the places are in one city, and the rest anywhere."""
+    inside = rng.random((rows, 1)) < share
     places = rng.normal([40.7, -74], 0.05, (rows, 2)), rng.uniform(-90, 90, (rows, 2))
     X = pd.DataFrame(np.where(inside, *places), columns=["lat", "lon"])
     return X, noisy(rng, 3 * np.sin((X["lat"] - 40.7) * 60)), None
@@ -99,9 +99,9 @@ def test_it_comes_close_to_lightgbm(make):
     assert log_loss(y, ours) <= max(1.15 * log_loss(y, peer), 0.03)
 
 
-@pytest.mark.parametrize("width", [20, 60])
-def test_it_finds_the_parity_of_three_columns_among_many(width):
-    X = np.random.default_rng(width).integers(2, size=(5000, width))
+@pytest.mark.parametrize(("width", "share"), [(20, 0.5), (60, 0.5), (60, 0.35)])
+def test_it_finds_the_parity_of_three_columns_among_many(width, share):
+    X = np.random.default_rng(width).binomial(1, share, size=(5000, width))
     y = X[:, [2, 7, 13]].sum(axis=1) % 2
     assert BoostedClassifier(effort=0.5).fit(X[:4000], y[:4000]).score(X[4000:], y[4000:]) > 0.98
 
@@ -116,6 +116,12 @@ def test_a_column_whose_bins_outliers_have_taken_is_named_until_it_is_clipped(ma
     with warnings.catch_warnings(action="error"):
         clipped = X.clip(X.quantile(0.06), X.quantile(0.94), axis=1)
         BoostedClassifier(effort=0.2).fit(clipped, y).predict(X[:1])
+
+
+def test_a_smaller_crowd_is_named_too():
+    X, y, _ = city(np.random.default_rng(0), 4000, share=0.3)
+    with pytest.warns(DataWarning, match="outliers have taken the bins of 'l"):
+        BoostedClassifier(effort=0.2).fit(X, y).predict(X[:1])
 
 
 def test_a_common_value_or_a_long_tail_is_no_cause_for_a_warning():

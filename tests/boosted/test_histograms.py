@@ -157,6 +157,13 @@ def test_a_part_that_shortened_the_groups_cannot_be_subtracted():
         counted(X[:5000], y[:5000]).merge(odd).subtract(odd)
 
 
+def test_a_part_whose_column_displaced_some_triples_cannot_be_subtracted():
+    X, y = survey(0, rows=600, width=20)
+    odd = counted(X[:1].assign(new=1.0), y[:1])
+    with pytest.raises(DataError, match="more pairs or triples of columns"):
+        counted(X, y).merge(odd).subtract(odd)
+
+
 def test_a_model_of_version_1_merges_with_a_new_one_on_the_histograms_that_both_have(caplog):
     X, y = survey(0, rows=2400, width=5)
     X["many"] = np.random.default_rng(0).normal(y)

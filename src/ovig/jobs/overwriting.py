@@ -37,6 +37,8 @@ def write_model(
     check_output(path)
     with writing(path):
         model = make()
+        # Without a solve, nothing else would notice a setting that names no column.
+        model.recipe.check_layout(model.recipe.layout(model.schema), is_complete=model.has_rows)
         check_class_sizes(model, min_class_rows)
         if not force:
             check_replacing(path, model, afresh=afresh)

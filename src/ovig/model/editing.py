@@ -269,6 +269,8 @@ def _relabelled(state: State, labels: Sequence[Label], inexact: bool) -> State:
             memory.counts += more.counts
     counts, rounding = sum_by(targets, state.counts), sum_by(targets, state.rounding)
     merged = State(recipe, schema, memory, counts, rounding, state.ledger)
+    if targets.tolist() == [1, 0] and (swapped := recipe.with_classes_swapped()) is not recipe:
+        merged = merged.with_recipe(swapped)
     if count < len(labels):
         _check_smaller(merged, "merge classes", inexact)
     return merged

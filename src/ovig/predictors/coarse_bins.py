@@ -17,9 +17,11 @@ from ovig.predictors.standins import StandIns
 from ovig.sums.grid import GAP_KEY, numbers_of
 from ovig.wording import listed, shown
 
-# A column is crowded if one bin of its pairs has this share of the rows, with many values among
-# them, though the column has at least so many bins there and the table so many rows.
-_CROWDED_SHARE, _MANY_BINS, _MANY_ROWS = 1 / 3, 24, 500
+# A column is crowded if one bin of its pairs has as many rows as this many average bins, with many
+# values among them. That share of the rows is kept within these bounds.
+_CROWDED_BINS, _CROWDED_SHARES = 32, (1 / 8, 1 / 3)
+# Only a column with so many bins in its pairs is checked, and only in a table of so many rows.
+_MANY_BINS, _MANY_ROWS = 24, 500
 # One fine bin that has this share of the rows may hide a core too, if the column has at least so
 # many fine bins and they have been coarsened.
 _HIDING_SHARE, _MANY_FINE_BINS = 1 / 2, 2000
@@ -83,7 +85,8 @@ def _crowds(standins: StandIns, names: Sequence[str]) -> Iterator[_Crowd]:
             commonest = np.zeros(coarse.sizes[j])
             np.maximum.at(commonest, moves[own], shares)
             spread = sum_by(moves[own], shares) - commonest
-            if spread.max() < _CROWDED_SHARE or len(names) == 1:
+            least = np.clip(_CROWDED_BINS / coarse.sizes[j], *_CROWDED_SHARES)
+            if spread.max() < least or len(names) == 1:
                 continue
             crowded = moves[own] == spread.argmax()
         typical = _typical(edges[crowded], shares[crowded])

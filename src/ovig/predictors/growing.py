@@ -18,6 +18,8 @@ from ovig.predictors.trees import Forest
 
 # A tree may use this share of the features, but at least this many, and a node this share of those.
 _FEATURE_SHARE, _LEAST_FEATURES, _NODE_SHARE = 0.4, 10, 0.6
+# A tree of more leaves than this would run out of good splits, so it may use a larger share.
+_MANY_LEAVES, _LARGER_SHARE = 31, 0.65
 # One round in so many is given to a focus, and its trees have at least so many leaves.
 _FOCUS_EVERY, _FOCUS_LEAVES = 3, 16
 # A feature has as many bins as the root of the number of rows, within these bounds. A few features
@@ -108,7 +110,8 @@ def grow(
     codes, y, weights, scores = examples._replace(base=examples.base.copy())
     outputs = [1] if len(scores) == 2 else list(range(len(scores)))
     width, held_out = len(codes), np.flatnonzero(weights == 0)
-    features = min(width, max(round(_FEATURE_SHARE * width), _LEAST_FEATURES))
+    share = _LARGER_SHARE if growth.leaves > _MANY_LEAVES else _FEATURE_SHARE
+    features = min(width, max(round(share * width), _LEAST_FEATURES))
     # Each class's tree steps as if the others stood still, so together they would overshoot.
     rate = growth.rate * (1 if len(scores) == 2 else 1 - 1 / len(scores))
     usual = kernels.Rules(

@@ -76,7 +76,8 @@ class Boosted(Recipe):
         named = by_name(given)
         if not isinstance(named, dict) or any(way not in (-1, 0, 1) for way in named.values()):
             raise SettingError(
-                f'monotonic_cst must map names to 1, -1 or 0, as {{"age": 1}} does, not {given!r}'
+                f'monotonic_cst must map names to 1, -1 or 0, as {{"age": 1}} does, not {given!r}',
+                "give {} for no constraint",
             )
         return named
 
@@ -95,7 +96,7 @@ class Boosted(Recipe):
         if is_list and is_complete and {*constraints} != {*columns.names}:
             raise SettingError(
                 "monotonic_cst may be a list only for an array, with an entry for each column",
-                'give it by name, as {"age": 1}',
+                f'give it by name, as {{"{columns.names[0]}": 1}}',
             )
         places = {name_key(name): j for j, name in enumerate(columns.names)}
         places |= {name: j for j, name in enumerate(columns.names)}
@@ -108,9 +109,15 @@ class Boosted(Recipe):
                 )
             if j is not None and way and j >= len(columns.numbers):
                 raise SettingError(f"monotonic_cst names {shown(name)}, which holds no numbers")
+            if j is not None and directions[j] not in (0, way):
+                raise SettingError(f"monotonic_cst gives {shown(name)} two directions")
             if j is not None:
                 directions[j] = way
         return directions
+
+    def with_classes_swapped(self) -> Recipe:
+        turned = {name: -way for name, way in self._constraints().items()}
+        return self.with_settings(monotonic_cst=turned) if turned else self
 
     def from_later_version(self, sums: Sums) -> Sums:
         sums = sums.copy()

@@ -133,6 +133,10 @@ class Recipe:
         Unless the layout `is_complete`, a column that a setting names may be yet to come.
         """
 
+    def with_classes_swapped(self) -> "Recipe":
+        """Return the recipe whose settings mean the same once two classes have changed places."""
+        return self
+
     def from_later_version(self, sums: Any) -> Memory | None:
         """Return the `sums` of a later version of this model as this version would keep them.
 

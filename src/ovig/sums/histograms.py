@@ -27,6 +27,7 @@ from ovig.sums.rooms import MOST_COLUMNS, MOST_GROUPS, MOST_TRIPLES, BinLimits, 
 from ovig.sums.sizing import GROUPS, PAIRS, SINGLES, Rooms, Sizing
 from ovig.sums.text import without_prose
 from ovig.tables.table import Rows
+from ovig.wording import listed
 
 UNIT = 2**24
 """The count of a row of weight 1."""
@@ -307,7 +308,7 @@ class Histograms(Sum):
         return coarser
 
     def why_unlike_a_refit(self) -> str | None:
-        """Return a message naming the columns whose bins a fresh fit would make finer, or None."""
+        """Return a message that says what a fresh fit would count more finely, or None."""
         if not self.totals.any():
             return None
         singles, rooms = self.marginals[SINGLES].grid, self._used_rooms()
@@ -319,19 +320,19 @@ class Histograms(Sum):
             grid = grid.coarsened(room, grid.levels)
             coarse |= (grid.levels < held.grid.levels) & bool(len(held.axes))
         sizing = self._sizing(self._seen_classes)
-        for held, wanted in zip(self.marginals, sizing.small_sets(), strict=False):
-            lacking = wanted[held.find(wanted) < 0]
-            coarse[lacking[lacking != NO_AXIS]] = True
-        groups = sizing.groups(singles, rooms=rooms)
+        wanted = [*sizing.small_sets(), sizing.groups(singles, rooms=rooms)]
+        lacking = [(m.find(axes) < 0).any() for m, axes in zip(self.marginals, wanted, strict=True)]
         if names := sorted(self.layout.columns.names[j] for j in self.order[coarse]):
-            gain = f"have finer bins in {', '.join(map(repr, names))}"
-        elif (self.marginals[GROUPS].find(groups) < 0).any():
+            gain = f"have finer bins in {listed(names)}"
+        elif any(lacking[:GROUPS]):
+            gain = "be counted in more pairs or triples of columns, now that the table is smaller"
+        elif lacking[GROUPS]:
             gain = "be counted in larger groups of columns"
         else:
             return None
         return (
             f"the rows that are left would {gain}: the counts are exactly theirs, but learning "
-            "them afresh gives other probabilities"
+            "them afresh can give other probabilities"
         )
 
     def differences(self, other: Self) -> Iterator[ArrayDifference]:
