@@ -124,12 +124,12 @@ def test_a_smaller_crowd_is_named_too():
         BoostedClassifier(effort=0.2).fit(X, y).predict(X[:1])
 
 
-def test_a_common_value_or_a_long_tail_is_no_cause_for_a_warning():
+def test_a_common_value_a_steady_rate_or_a_long_tail_is_no_cause_for_a_warning():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"income": rng.lognormal(10, 1.5, 3000), "days": rng.uniform(0, 30, 3000)})
-    X["days"], X["spent"] = (
-        X["days"].where(rng.random(3000) < 0.2, 999),
-        X["income"] * (X.index < 600),
-    )
+    X["days"] = X["days"].where(rng.random(3000) < 0.2, 999)
+    X["spent"] = X["income"] * (X.index < 600)
+    steady, moving = 4.96 + rng.integers(12, size=3000) / 1e4, rng.uniform(0.6, 4, 3000).round(2)
+    X["rate"] = np.where(rng.random(3000) < 0.4, steady, moving)
     with warnings.catch_warnings(action="error"):
         BoostedClassifier(effort=0.2).fit(X, rng.integers(2, size=3000)).predict(X[:1])

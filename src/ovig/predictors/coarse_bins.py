@@ -20,6 +20,8 @@ from ovig.wording import listed, shown
 # A column is crowded if one bin of its pairs has as many rows as this many average bins, with many
 # values among them. That share of the rows is kept within these bounds.
 _CROWDED_BINS, _CROWDED_SHARES = 32, (1 / 8, 1 / 3)
+# Fewer values than this make no crowd, as when a rate hardly moved for some months.
+_LEAST_VALUES = 20
 # Only a column with so many bins in its pairs is checked, and only in a table of so many rows.
 _MANY_BINS, _MANY_ROWS = 24, 500
 # One fine bin that has this share of the rows may hide a core too, if the column has at least so
@@ -89,6 +91,8 @@ def _crowds(standins: StandIns, names: Sequence[str]) -> Iterator[_Crowd]:
             if spread.max() < least or len(names) == 1:
                 continue
             crowded = moves[own] == spread.argmax()
+            if grid.levels[j] == 0 and crowded.sum() < _LEAST_VALUES:
+                continue
         typical = _typical(edges[crowded], shares[crowded])
         yield _Crowd(is_hidden, float(shares[crowded].sum()), typical, names[j])
 

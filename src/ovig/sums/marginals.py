@@ -1,6 +1,7 @@
 """Histograms of a few columns each, for every class, in one array."""
 
 import mmap
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -94,14 +95,13 @@ class Marginals(NamedTuple):
         `bins` is (columns + 1, rows): each value's bin, and a last line of zeros. `weights` are the
         rows' weights as whole counts. Class k has the rows `runs[k]:runs[k + 1]`.
         """
-        layout, size = (self.axes, self.shapes, self.offsets), len(self.axes)
-        threads = thread_count() if size * len(weights) > _WORTH_THREADS else 1
+        layout = self.axes, self.shapes, self.offsets
 
         def count_part(part: slice) -> None:
             axes, shapes, offsets = (array[part] for array in layout)
             kernels.count_rows(bins, weights, runs, axes, shapes, offsets, self.counts)
 
-        list(map_threads(count_part, slices(size, size // threads + 1)))
+        _in_parts(count_part, len(self.axes), len(self.axes) * len(weights))
 
     def add_into(self, other: "Marginals", wanted: Flags, source: Ints) -> None:
         """Add to the `wanted` histograms of `other`, whose grid is no finer, their counts here.
@@ -117,8 +117,13 @@ class Marginals(NamedTuple):
         for j, own in enumerate(source.tolist()):
             if own != NO_AXIS:
                 moves[starts[own] : starts[own + 1]] = other.grid.locate(j, self.grid.column(own))
-        held, targets = (self.offsets[places], self.axes[places]), other.offsets[:-1][wanted]
-        kernels.rebin(self.readable_counts, *held, starts, moves, strides, targets, other.counts)
+        counts, targets = self.readable_counts, other.offsets[:-1][wanted]
+
+        def add_part(part: slice) -> None:
+            held = self.offsets[places[part]], self.axes[places[part]]
+            kernels.rebin(counts, *held, starts, moves, strides[part], targets[part], other.counts)
+
+        _in_parts(add_part, len(places), counts.size)
 
     def on_grid(self, grid: Grid, axes: Ints) -> "Marginals":
         """Return the histograms of `axes`, which `find` must find, on a grid that is no finer.
@@ -162,6 +167,12 @@ class Marginals(NamedTuple):
         if not 0 <= shift < 63 or ((values <= 0) | (values >= 2**62 >> shift)).any():
             raise ValueError("a histogram's count is out of range")
         self.counts.reshape(-1)[filled] = values.reshape(len(filled)) << shift
+
+
+def _in_parts(job: Callable[[slice], None], histograms: int, increments: int) -> None:
+    """Run a job on slices of so many `histograms`, on several threads if there is much to do."""
+    threads = thread_count() if increments > _WORTH_THREADS else 1
+    list(map_threads(job, slices(histograms, histograms // threads + 1)))
 
 
 def _unpickled(grid: Grid, axes: Ints, classes: int, arrays: Arrays) -> Marginals:
