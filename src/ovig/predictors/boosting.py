@@ -19,6 +19,7 @@ from tqdm import tqdm
 from ovig.arrays import Flags, Ints, Shorts
 from ovig.hashing import mix
 from ovig.kernels.threads import map_threads
+from ovig.kernels.tree_growth import MOST_LEAVES
 from ovig.predictors.boosted_trees import BoostedTrees
 from ovig.predictors.coarse_bins import warn_of_coarse_bins
 from ovig.predictors.features import Features, choose_features
@@ -29,21 +30,22 @@ from ovig.predictors.standins import StandIns
 from ovig.predictors.trees import Forest
 from ovig.sums.histograms import Histograms
 
-# The sampler's work is this much for each stand-in, and this much more for each of its cells.
+# The sampler may spend `_ROW_WORK` on each stand-in, and `_CELL_WORK` on each of its cells.
 _ROW_WORK, _CELL_WORK = 60_000, 600
-# At an effort of 1 it is at most this, since large tables of many classes gain little from more.
+# The limit on a run at an effort of 1. Large tables of many classes gain little from more.
 _MOST_WORK = 8e9
-# A pilot that is deeper than this has the sampler carry on, for this many times as long again.
+# If the pilot's depth is over `_DEEP`, the sampler has a second run, `_FURTHER` times as long.
 _DEEP, _FURTHER = 10, 1.5
-# So many draws are taken from the end of the sampler's run.
+# The number of draws that are kept from the end of the sampler's run.
 _DRAWS = 3
 # The pilot holds out one stand-in in `_HELD_OUT`, and has these leaves, rate and most rounds.
 _HELD_OUT, _PILOT_LEAVES, _PILOT_RATE, _PILOT_ROUNDS = 4, 31, 0.2, 150
-# The forests that are averaged have this rate, and can afford this many times the pilot's depth.
+# The final forests learn at `_RATE`, and go `_LONGER` times as deep as the pilot did.
 _RATE, _LONGER = 0.08, 1.35
-# There are at most the first number of them, and they may together be as much work as the second
-# number of forests that have 100 rounds of the pilot's trees.
+# At most `_FORESTS` are averaged. Together they may cost `_FORESTS_WORK` times as much as 100
+# rounds of the pilot.
 _FORESTS, _FORESTS_WORK = 3, 8
+# The L2 penalty on the leaves' scores.
 _PENALTY = 2.0
 # From this many stand-ins, the solve is slow enough to announce.
 _SLOW_ROWS = 5_000
@@ -142,8 +144,8 @@ def _fit(
 def _sampling_work(standins: StandIns, effort: float) -> float:
     """Return the work for a run of the sampler. It keeps in step with that of growing the trees."""
     classes, rows = len(standins.classes), len(standins.y)
-    # A small table has cells to set up that its few rows would not pay for.
     cells = rows * int(standins.screening.columns.sum())
+    # Setting up the histograms costs the same for few rows, so a small table counts as larger.
     work = (rows + min(3 * rows, 6000)) * _ROW_WORK + cells * _CELL_WORK
     work *= standins.row_effort * math.sqrt(classes if classes > 2 else 1)
     return min(work, effort * _MOST_WORK)
@@ -152,7 +154,7 @@ def _sampling_work(standins: StandIns, effort: float) -> float:
 def _planned(pilot: Growth, depth: float, effort: float) -> tuple[Growth, int]:
     """Return how the forests are to grow after a pilot of this depth, and how many to average."""
     # A pilot that went on learning asks for larger trees, which then need fewer rounds.
-    leaves = int(np.clip(0.7 * depth * math.sqrt(depth), 5, 127))
+    leaves = int(np.clip(0.7 * depth * math.sqrt(depth), 5, MOST_LEAVES - 1))
     size = math.sqrt(leaves / _PILOT_LEAVES)
     rounds = _LONGER * depth / _RATE / math.sqrt(size)
     affordable = effort * _FORESTS_WORK / (size * rounds / 100)

@@ -17,8 +17,8 @@ from ovig.predictors.standins import StandIns
 from ovig.sums.grid import GAP_KEY, numbers_of
 from ovig.wording import listed, shown
 
-# A column is crowded if one bin of its pairs has as many rows as this many average bins, with many
-# values among them. That share of the rows is kept within these bounds.
+# A column is crowded if one of its bins in the pairs holds `_CROWDED_BINS` times the rows of an
+# average bin. As a share of all the rows, that threshold is kept within `_CROWDED_SHARES`.
 _CROWDED_BINS, _CROWDED_SHARES = 32, (1 / 8, 1 / 3)
 # Fewer values than this make no crowd, as when a rate hardly moved for some months.
 _LEAST_VALUES = 20
@@ -27,7 +27,7 @@ _MANY_BINS, _MANY_ROWS = 24, 500
 # One fine bin that has this share of the rows may hide a core too, if the column has at least so
 # many fine bins and they have been coarsened.
 _HIDING_SHARE, _MANY_FINE_BINS = 1 / 2, 2000
-# A pair that interacts is too coarse if one of its columns has so many of the fine bins in each.
+# A pair that interacts is too coarse if a column has this many times as many bins alone.
 _MANY_VALUES = 4
 
 
@@ -39,6 +39,7 @@ class _Crowd(NamedTuple):
     share: float
     """Their share of the rows."""
     typical: float
+    """Their median."""
     name: str
 
 

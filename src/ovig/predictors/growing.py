@@ -20,13 +20,14 @@ from ovig.predictors.trees import Forest
 _FEATURE_SHARE, _LEAST_FEATURES, _NODE_SHARE = 0.4, 10, 0.6
 # A tree of more leaves than this would run out of good splits, so it may use a larger share.
 _MANY_LEAVES, _LARGER_SHARE = 31, 0.65
-# One round in so many is given to a focus, and its trees have at least so many leaves.
+# A *focus* is a set of features that interact. One round in `_FOCUS_EVERY` uses only such a set,
+# with trees of at least `_FOCUS_LEAVES` leaves.
 _FOCUS_EVERY, _FOCUS_LEAVES = 3, 16
-# A feature has as many bins as the root of the number of rows, within these bounds. A few features
-# can afford more, and share out the last number.
+# A feature has as many bins as the square root of the number of rows, or an equal share of
+# `_ALL_BINS` if that is more. The result is kept within the bounds `_BINS`.
 _BINS, _ALL_BINS = (63, 254), 1000
-# The held-out loss is noisy, and its lowest point is often too late. So each unit of depth must
-# lower it by this many times its rough standard error.
+# The held-out loss is noisy, and its lowest point is often too late. So each unit of depth, which
+# is rounds times the learning rate, must lower it by this many times its rough standard error.
 _TOLL = 0.06
 # Growth stops once this much depth, and a tenth of the depth so far, has brought no gain.
 _PATIENCE = 3

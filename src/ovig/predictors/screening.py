@@ -71,6 +71,7 @@ class Screening:
             # The more cells a histogram fills, the more it says about the rows.
             values.append(filled * (_PLAIN_WORTH + gain) / work)
         self._larger_values = np.concatenate(values[1:])
+        # Drawing a bin for each cell takes this much work in a sweep, whichever histograms it uses.
         self._column_work = float(
             standins * (45 + self._pairs.grid.sizes[self.columns] / 2).sum() + 1
         )

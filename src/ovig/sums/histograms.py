@@ -270,11 +270,10 @@ class Histograms(Sum):
         self._regrid(plain[SINGLES].grid)
 
     def restore_digits(self, numbers: Floats, classes: Ints) -> None:
+        finest = self.marginals[SINGLES].grid
         for j, column in enumerate(self.order.tolist()):
             if column < numbers.shape[1]:
-                numbers[:, column] = self.marginals[SINGLES].grid.restore_digits(
-                    j, numbers[:, column]
-                )
+                numbers[:, column] = finest.restore_digits(j, numbers[:, column])
 
     def scale(self, factor: float) -> None:
         """Scale the counts, rounding down, so that old rows fade to nothing and free their bins."""
@@ -302,9 +301,8 @@ class Histograms(Sum):
         """
         coarser = self.copy()
         finest, rooms = self.marginals[SINGLES].grid, self._used_rooms(rows)
-        coarser.marginals = self._sizing(self._seen_classes).regridded(
-            finest, rooms, self.marginals
-        )
+        sizing = self._sizing(self._seen_classes)
+        coarser.marginals = sizing.regridded(finest, rooms, self.marginals)
         return coarser
 
     def why_unlike_a_refit(self) -> str | None:

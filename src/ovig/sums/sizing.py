@@ -123,7 +123,7 @@ class Sizing(NamedTuple):
 
     def groups_for_solving(self, singles: Grid) -> Ints:
         """Return the largest groups that a solve would use, however many rows there were."""
-        return self.groups(singles, rooms=Rooms([], _USED_CELLS))
+        return self.groups(singles, rooms=self.rooms()._replace(group_share=_USED_CELLS))
 
     def regridded(self, finest: Grid, rooms: Rooms, *models: list[Marginals]) -> list[Marginals]:
         """Return the first model's histograms on coarsenings of `finest` that just fit `rooms`.
