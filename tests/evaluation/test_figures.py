@@ -7,7 +7,8 @@ from sklearn import metrics
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from ovig import OVIG, prequential
-from ovig.evaluation.measuring.folds import cross_validate, fold_numbers
+from ovig.evaluation.measuring.folds import Folds, cross_validate, fold_numbers
+from ovig.reading import Batch
 from ovig.tables.frames import to_labels, to_table
 
 
@@ -40,8 +41,9 @@ def test_folds_equal_training_once_for_each(name):
     X, y = table(name, seed=1, rows=150)
     folds = fold_numbers(0, len(y), 4)
     wrong = cross_val_predict(order_free(name), X, y, cv=PredefinedSplit(folds)) != y
-    batches = [(to_table(X[rows]), to_labels(y[rows])) for rows in (slice(67), slice(67, None))]
-    result, errors = cross_validate(estimator(name)._new_model(), batches, batches, 4)
+    halves = slice(67), slice(67, None)
+    batches = [Batch(to_table(X[rows]), to_labels(y[rows])) for rows in halves]
+    result, errors = cross_validate(estimator(name)._new_model(), batches, batches, Folds(4))
     assert result.error == pytest.approx(wrong.mean())
     assert errors == pytest.approx([wrong[folds == fold].mean() for fold in range(4)])
 

@@ -42,18 +42,21 @@ def score(
     y : array-like of shape (rows,), optional
         The true labels of a table.
     positive : label, optional
-        The class that the AUC, calibration and thresholds are about. The default is the estimator's
-        own positive class, or else the greater of two classes.
+        The class that the AUC, calibration, thresholds and rates are about. The default is the
+        estimator's own positive class, or else the greater of two classes. With more classes and
+        no positive one, the selection, false positive and false negative rates are None.
     by : array-like of shape (rows,) or str, optional
         The group of each row, or the name of the column that holds it. Each group is then also
-        measured alone. For a reader, it must be the name of a column that was passed as `keep`.
+        measured alone, and the groups' rates are compared, with 95% intervals. Rows with a gap form
+        the group None. For a reader, it must be the name of a column that was passed as `keep`.
     report : str or path, optional
         Where to write an HTML page of the results. This needs the `plot` extra.
 
     Returns
     -------
     Evaluation
-        The error, log loss, AUC and other measures.
+        The error, log loss, AUC and other measures. With `by`, see its `groups`, `disparities`,
+        `demographic_parity_ratio` and `equalized_odds_ratio`.
 
     Examples
     --------
@@ -62,6 +65,8 @@ def score(
     >>> result = ovig.score(model, [[1], [2], [3], [9]], list("aabb"), by=list("xyxy"))
     >>> result.error, result.auc, result.groups["y"].error
     (0.25, 1.0, 0.0)
+    >>> result.groups["x"].false_negative_rate, result.disparities["selection_rate"]["difference"]
+    (1.0, 0.5)
     """
     model = ovig_estimator(estimator)._fitted()
     if isinstance(X, Reader):

@@ -3,6 +3,7 @@
 import argparse
 import logging
 from pathlib import Path
+from typing import Any
 
 from ovig.cli.options.decision_options import add_positive_option
 from ovig.cli.options.model_options import add_model_options, new_model
@@ -12,9 +13,14 @@ from ovig.cli.options.value_types import at_least
 from ovig.cli.output.evaluation_text import order_hint, print_evaluation, print_probabilities
 from ovig.cli.output.printing import print_json
 from ovig.errors import SettingError
+from ovig.evaluation.measuring.folds import Folds
 from ovig.evaluation.measuring.from_files import cross_validate_files, prequential_files
+from ovig.evaluation.measuring.grouped_folds import GroupedFolds
 from ovig.evaluation.measuring.metrics import with_positive
 from ovig.evaluation.reports.plot import check_plot, plot_error
+from ovig.model.model import Model
+from ovig.reading import Reader
+from ovig.wording import listed, shown
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("more", metavar="FILE", nargs="*", default=[], help="more of them")
     add("--shuffle", metavar="SEED", type=at_least(0), help="shuffle the rows first, in memory")
     add("--folds", metavar="K", type=at_least(2), help="cross-validate instead, learning once")
+    add("--group", metavar="COL", help="with --folds, keep rows that share this column in one fold")
     add("--top-k", metavar="K", type=at_least(1), default=5, help="report up to top-K (default: 5)")
     add("--delay", metavar="N", type=at_least(0), default=0, help="labels come N rows late")
     add("--plot", metavar="FILE", help="draw the error over time, as .png, .svg or .pdf")
@@ -37,13 +44,18 @@ def run(args: argparse.Namespace) -> None:
     """Print the measures, with a hint if the order of the rows makes them misleading."""
     if args.folds and (args.delay or args.plot):
         raise SettingError("--delay and --plot follow the rows in order, which --folds does not")
+    if args.group is not None and not args.folds:
+        raise SettingError("--group keeps a group's rows in one fold, so it needs --folds K")
     if args.plot:
         check_plot(args.plot)
-    model, errors = new_model(args), None
-    reader = open_input([args.file, *args.more], args, model)
+    model, folds, errors = new_model(args), None, None
+    reader = _open(args, model)
     if args.folds:
-        result, errors = cross_validate_files(model, reader, args.shuffle, args.folds, args.top_k)
-        method = {"folds": args.folds, "fold_errors": errors}
+        folds = Folds(args.folds)
+        if args.group is not None:
+            folds = GroupedFolds(args.folds, reader.kept[0], reader.options.missing)
+        result, errors = cross_validate_files(model, reader, args.shuffle, folds, args.top_k)
+        method = _fold_facts(folds, errors)
     else:
         result, sign = prequential_files(model, reader, args.shuffle, args.delay, args.top_k)
         method = {"delay": args.delay, "row_order": sign and sign.kind}
@@ -55,6 +67,36 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print_json({"model": model.name} | result.to_dict() | method)
     else:
-        print_evaluation(model.name, result, errors, args.delay)
+        print_evaluation(model.name, result, folds, errors, args.delay)
         if args.positive is not None:
             print_probabilities(result)
+
+
+def _open(args: argparse.Namespace, model: Model) -> Reader:
+    """Open the files. Any column of groups is kept beside the rows, and is not a feature."""
+    paths, group = [args.file, *args.more], args.group
+    if group is None:
+        return open_input(paths, args, model)
+    try:
+        reader = open_input(paths, args, model, keep=[group], ignore=[*(args.ignore or ()), group])
+    except SettingError as error:
+        if shown(group) not in error.cause:
+            raise
+        # The reader knows only that the column is to be ignored, which the user did not ask.
+        cause = error.cause.removesuffix(" to ignore").removesuffix(", and is ignored")
+        raise SettingError(f"--group: {cause}", *error.remedies) from None
+    if len(reader.kept) != 1:
+        raise SettingError(f"--group: name one column, not {listed(reader.kept)}")
+    return reader
+
+
+def _fold_facts(folds: Folds, errors: list[float]) -> dict[str, Any]:
+    """Return what --json says about the folds."""
+    grouped = folds if isinstance(folds, GroupedFolds) else None
+    return {
+        "folds": folds.count,
+        "fold_errors": errors,
+        "fold_rows": folds.rows.tolist(),
+        "grouped_by": grouped and grouped.column,
+        "group_count": grouped and grouped.groups,
+    }

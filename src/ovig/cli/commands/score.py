@@ -1,15 +1,18 @@
 """Measure a saved model on labelled rows, without learning them.
 
 Gives the error, log loss, ROC AUC, average precision, each class's precision and recall, the
-calibration, and a table of thresholds for `ovig predict --threshold`.
+calibration, and a table of thresholds for `ovig predict --threshold`. With --by, it also gives each
+group's selection rate, false positive rate and false negative rate, and the ratios between the
+groups, all with 95% intervals.
 """
 
 import argparse
+import logging
 
 from ovig.cli.options.decision_options import add_decision_options, deciding_model
 from ovig.cli.options.held_out_options import add_held_out_options, rows_from
 from ovig.cli.options.reading_options import add_reading_options, open_input
-from ovig.cli.output.evaluation_text import print_score
+from ovig.cli.output.evaluation_text import positive_hint, print_score
 from ovig.cli.output.printing import print_json
 from ovig.errors import SettingError
 from ovig.evaluation.reports.judging import score_rows
@@ -19,7 +22,7 @@ from ovig.jobs.progress import batches_with_progress
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add_held_out_options(parser)
-    parser.add_argument("--by", metavar="COL", help="also measure each group of this column")
+    parser.add_argument("--by", metavar="COL", help="also measure and compare this column's groups")
     add_decision_options(parser)
     add_reading_options(parser)
 
@@ -35,5 +38,7 @@ def run(args: argparse.Namespace) -> None:
     result = score_rows(model, labelled, report=args.report, rows_from=rows_from(args))
     if args.json:
         print_json({"model": model.name} | result.to_dict())
+        if hint := positive_hint(result):
+            logging.getLogger("ovig").info("hint: %s", hint)
     else:
         print_score(model.name, result, args.by)

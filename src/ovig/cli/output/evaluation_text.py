@@ -1,34 +1,56 @@
 """Printing an evaluation as text for a terminal."""
 
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ovig.cli.output.printing import print_listing, print_rows
+from ovig.evaluation.measuring.folds import Folds
+from ovig.evaluation.measuring.grouped_folds import MOST_DEALT, GroupedFolds
 from ovig.evaluation.measuring.metrics import Evaluation, group_figures, stretches
 from ovig.evaluation.measuring.row_order import Sign
+from ovig.evaluation.reports.rate_tables import (
+    disparity_table,
+    missing_rates,
+    rate_notes,
+    rate_tables,
+)
 from ovig.model.model import Model
 from ovig.wording import counted, shown
 
 # A confusion matrix of more classes would wrap; --json always has it.
 _MOST_CLASSES = 12
 _CURVE_STEPS = 5
+# Notes wrap at this width, and two names of this length keep the groups' comparison within it.
+_WIDTH, _LONGEST_NAME = 100, 12
 # The model that a hint recommends for rows that drift.
 _FOR_DRIFT = "adaptive"
 
 
 def print_evaluation(
-    model: str, result: Evaluation, fold_errors: Sequence[float] | None, delay: int = 0
+    model: str,
+    result: Evaluation,
+    folds: Folds | None,
+    fold_errors: Sequence[float] | None,
+    delay: int = 0,
 ) -> None:
     """Print the result of `ovig evaluate` for the kind of model whose name is `model`.
 
-    `fold_errors` has each fold's error, or is None for test-then-train. `delay` is the number of
-    rows by which the labels came late.
+    `fold_errors` has the error in each of the `folds`, and both are None for test-then-train.
+    `delay` is the number of rows by which the labels came late.
     """
-    method = f"{len(fold_errors)}-fold cross-validation" if fold_errors else "test-then-train"
+    method = f"{folds.count}-fold cross-validation" if folds else "test-then-train"
     method += f", labels {counted(delay, 'row')} late" if delay else ""
-    _print_figures(f"{model}, {method}", result, fold_errors)
+    sizes = []
+    if isinstance(folds, GroupedFolds):
+        method += f", grouped by {shown(folds.column)}"
+        sizes = [
+            ("  groups", f"over {MOST_DEALT:,}" if folds.groups is None else f"{folds.groups:,}"),
+            ("  smallest, largest fold", f"{folds.rows.min():,} and {folds.rows.max():,} rows"),
+        ]
+    _print_figures(f"{model}, {method}", result, fold_errors, sizes=sizes)
     if not fold_errors:
         seen, mistakes = np.cumsum(stretches(result.curve, _CURVE_STEPS), axis=1)
         print()
@@ -63,6 +85,29 @@ def print_score(model: str, result: Evaluation, by: str | None) -> None:
     _print_classes(result)
     print_probabilities(result)
     _print_records({f"by {by}": name} | figures for name, figures in group_figures(result))
+    if result.rates:
+        _print_rates(result)
+    elif hint := positive_hint(result):
+        print()
+        print(textwrap.fill(f"hint: {hint}", _WIDTH, break_on_hyphens=False))
+
+
+def positive_hint(result: Evaluation) -> str | None:
+    """Return what is needed for the groups' rates, or None unless they are missing."""
+    if result.groups and not result.rates:
+        return f"{missing_rates(result)}: pass --positive CLASS"
+    return None
+
+
+def _print_rates(result: Evaluation) -> None:
+    """Print each group's rates, how far they differ, and any notes on them."""
+    between = disparity_table(result, ".3f", ".3f", _LONGEST_NAME)
+    print(f"\nThe rates below are for the class {shown(result.positive)}.")
+    for title, _, header, rows in (*rate_tables(result, ".3f", ".3f"), between):
+        print_listing([title, *header], [[cell or "-" for cell in row] for row in rows])
+    print()
+    for note in (between.note, *rate_notes(result)):
+        print(textwrap.fill(note, _WIDTH))
 
 
 def print_probabilities(result: Evaluation) -> None:
@@ -80,12 +125,21 @@ def print_probabilities(result: Evaluation) -> None:
 
 
 def _print_figures(
-    model: str, result: Evaluation, fold_errors: Sequence[float] | None = None, unanswered: int = 0
+    model: str,
+    result: Evaluation,
+    fold_errors: Sequence[float] | None = None,
+    unanswered: int = 0,
+    sizes: Sequence[tuple[str, str]] = (),
 ) -> None:
-    """Print the headline figures. `unanswered` counts the rows on which the model abstained."""
+    """Print the headline figures.
+
+    `unanswered` counts the rows on which the model abstained. `sizes` has further lines to go
+    beneath the number of rows.
+    """
     lines = [
         ("model", model),
         ("rows", f"{result.rows:,} in {result.seconds:.2f} s"),
+        *sizes,
         ("error", f"{result.error:.4f}"),
     ]
     if unanswered:

@@ -4,18 +4,25 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, pick
+from ovig.evaluation.measuring.group_rates import (
+    RATES,
+    Group,
+    Proportion,
+    RateComparison,
+    Records,
+    count_rates,
+    equalized_odds,
+)
+from ovig.evaluation.measuring.intervals import Interval
 from ovig.evaluation.measuring.ranking import Ranking, Rankings, ratio
 from ovig.kernels.scores import grade, tally
 from ovig.model.decisions import positive_class
 from ovig.tables.labels import Label, indices_in
-
-Group: TypeAlias = str | float | None
-"""The name of a group of rows. None is the group whose cell is a gap."""
 
 # This caps the log loss of a row whose class was given no chance, such as the class's first row.
 _WORST_LOSS = -math.log(1e-15)
@@ -25,6 +32,7 @@ _CURVE_POINTS = 512
 _DERIVED_MEASURES = (
     *("auc", "average_precision", "calibration_error"),
     *("per_class", "calibration", "thresholds"),
+    *RATES,
 )
 
 
@@ -74,6 +82,32 @@ class Evaluation:
         The areas under the ROC and precision-recall curves, and the expected calibration error.
     per_class, calibration, thresholds : list of dict
         Tables with a record for each class, each tenth of probability, and each threshold.
+    selection_rate : float or None
+        The share of the rows that were answered `positive`. This and the next three rates are None
+        if there is no positive class, so with more than two classes, pass `positive` to `score`.
+    false_positive_rate : float or None
+        The share of the other classes' rows that were answered `positive`, or None without any.
+    false_negative_rate, true_positive_rate : float or None
+        The shares of the positive class's rows that were not and that were answered `positive`, or
+        None without any. A row of that class that got no answer is a false negative.
+    rates : dict of str to dict
+        If `score` was given `by` and there is a positive class, a record under the name of each of
+        those four rates, for all the rows and in each of the `groups`. The "rate" is "count" over
+        "rows", and "interval" is Wilson's 95% interval for it. In a group, "ratio" is the rate over
+        that of the highest group, and "ratio_interval" is its 95% interval.
+    disparities : dict of str to dict
+        Under the same conditions and names, a record that compares the groups. The "ratio" is the
+        lowest rate over the highest, and "difference" is the highest less the lowest. Their 95%
+        intervals are "ratio_interval" and "difference_interval". "lowest" and "highest" list the
+        groups with those rates, and "left_out" those in which the rate is undefined. A comparison
+        needs two groups that have the rate, and a ratio needs a rate above 0 in one of them.
+    demographic_parity_ratio : float or None
+        The lowest of the groups' selection rates over the highest.
+    equalized_odds_ratio : float or None
+        The lesser of the same ratios of their true positive and false positive rates.
+    demographic_parity_ratio_interval, equalized_odds_ratio_interval : tuple of float, or None
+        The 95% intervals of those two. Like every interval that compares groups, they allow for
+        the lowest and highest having been picked from all the groups.
 
     Examples
     --------
@@ -97,6 +131,12 @@ class Evaluation:
     positive: Label | None = None
     unanswered: Ints
     groups: "dict[Group, Evaluation]" = field(default_factory=dict)
+    rates: Records = field(default_factory=dict)
+    disparities: Records = field(default_factory=dict)
+    demographic_parity_ratio: float | None = None
+    demographic_parity_ratio_interval: Interval | None = None
+    equalized_odds_ratio: float | None = None
+    equalized_odds_ratio_interval: Interval | None = None
     _rankings: Rankings | None = None
 
     @cached_property
@@ -159,6 +199,32 @@ class Evaluation:
         """
         return ranking_of(self, self.positive).thresholds()
 
+    def _proportions(self) -> dict[str, Proportion]:
+        """Return the counts behind each rate, which are all 0 if there is no positive class."""
+        if self.positive is None:
+            return dict.fromkeys(RATES, Proportion(0, 0))
+        return count_rates(self.confusion, self.unanswered, self.classes.index(self.positive))
+
+    @property
+    def selection_rate(self) -> float | None:
+        """The share of the rows that were answered `positive`."""
+        return self._proportions()["selection_rate"].rate
+
+    @property
+    def false_positive_rate(self) -> float | None:
+        """The share of the other classes' rows that were answered `positive`."""
+        return self._proportions()["false_positive_rate"].rate
+
+    @property
+    def false_negative_rate(self) -> float | None:
+        """The share of the positive class's rows that got another answer, or none."""
+        return self._proportions()["false_negative_rate"].rate
+
+    @property
+    def true_positive_rate(self) -> float | None:
+        """The share of the positive class's rows that were answered `positive`."""
+        return self._proportions()["true_positive_rate"].rate
+
     def __repr__(self) -> str:
         return (
             f"Evaluation(rows={self.rows}, error={self.error:.4f}, "
@@ -182,6 +248,32 @@ def with_positive(result: Evaluation, positive: Label | None) -> Evaluation:
     return replace(result, positive=None if k is None else result.classes[k])
 
 
+def with_groups(result: Evaluation, groups: dict[Group, Evaluation]) -> Evaluation:
+    """Return the result with these groups, whose rates are compared if it has a positive class."""
+    if not groups or result.positive is None:
+        return replace(result, groups=groups)
+    counts = {name: group._proportions() for name, group in groups.items()}
+    compared = {
+        rate: RateComparison({name: counts[name][rate] for name in groups}) for rate in RATES
+    }
+    records = {rate: comparison.group_records() for rate, comparison in compared.items()}
+    disparities = {rate: comparison.disparity() for rate, comparison in compared.items()}
+    odds_ratio, odds_interval = equalized_odds(compared)
+    return replace(
+        result,
+        groups={
+            name: replace(group, rates={rate: records[rate][name] for rate in RATES})
+            for name, group in groups.items()
+        },
+        rates={rate: proportion.record() for rate, proportion in result._proportions().items()},
+        disparities=disparities,
+        demographic_parity_ratio=disparities["selection_rate"]["ratio"],
+        demographic_parity_ratio_interval=disparities["selection_rate"]["ratio_interval"],
+        equalized_odds_ratio=odds_ratio,
+        equalized_odds_ratio_interval=odds_interval,
+    )
+
+
 def ranking_of(result: Evaluation, label: Label | None) -> Ranking:
     """Return the probabilities that were given to a class, or for None, to each likeliest class.
 
@@ -195,7 +287,8 @@ def ranking_of(result: Evaluation, label: Label | None) -> Ranking:
 def group_figures(result: Evaluation) -> list[tuple[str, dict[str, float | None]]]:
     """Return each group's name for display, and the figures by which groups are compared.
 
-    They include precision and recall only if there is a positive class.
+    They include precision and recall only if there is a positive class, and the share of rows with
+    no answer only if the model ever abstained.
     """
     table = []
     for name, group in result.groups.items():
@@ -203,8 +296,15 @@ def group_figures(result: Evaluation) -> list[tuple[str, dict[str, float | None]
         if result.positive is not None:
             record = group.per_class[group.classes.index(result.positive)]
             figures |= {key: record[key] for key in ("precision", "recall")}
-        table.append(("(gap)" if name is None else str(name), figures))
+        if result.unanswered.any():
+            figures["no_answer"] = int(group.unanswered.sum()) / group.rows
+        table.append((group_title(name), figures))
     return table
+
+
+def group_title(name: Group) -> str:
+    """Return a group's name for display."""
+    return "(gap)" if name is None else str(name)
 
 
 def stretches(curve: Floats, parts: int) -> tuple[Floats, Floats]:

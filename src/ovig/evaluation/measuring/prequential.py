@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -84,12 +84,18 @@ class _PreviousLabel:
         self._latest = rows[-lag:]
 
 
+def shuffled_order(rows: int, seed: int) -> Ints:
+    """Return the order into which a seed shuffles this many rows."""
+    return np.random.default_rng(seed).permutation(rows)
+
+
 def shuffle_rows(table: Table, labels: Coded, seed: int) -> Labelled:
     """Return the rows in the order `numpy.random.default_rng(seed).permutation(rows)`."""
-    order = np.random.default_rng(seed).permutation(len(table))
+    order = shuffled_order(len(table), seed)
     return table[order], labels[order]
 
 
-def in_blocks(table: Table, labels: Coded) -> Iterator[Labelled]:
-    """Return the same rows in consecutive blocks of at most `BLOCK_ROWS`."""
-    return ((table[rows], labels[rows]) for rows in slices(len(table), BLOCK_ROWS))
+def in_blocks(table: Table, *columns: Coded | Ints) -> Iterator[tuple[Any, ...]]:
+    """Yield a table and columns beside it, such as its labels, at most `BLOCK_ROWS` at a time."""
+    for rows in slices(len(table), BLOCK_ROWS):
+        yield table[rows], *(column[rows] for column in columns)

@@ -10,7 +10,8 @@ import numpy as np
 
 from ovig.arrays import Floats, Ints, pick
 from ovig.errors import DataError, DataWarning
-from ovig.evaluation.measuring.metrics import Evaluation, Group, Scorecard
+from ovig.evaluation.measuring.group_rates import Group
+from ovig.evaluation.measuring.metrics import Evaluation, Scorecard, with_groups
 from ovig.kernels.threads import slices
 from ovig.model.admission import check_labels
 from ovig.model.decisions import positive_class
@@ -95,7 +96,7 @@ class Scorer:
             return replace(result, positive=self._positive)
 
         largest = sorted(self._groups.items(), key=lambda item: (-item[1].rows, str(item[0])))
-        return replace(figures(self._card), groups={name: figures(card) for name, card in largest})
+        return with_groups(figures(self._card), {name: figures(card) for name, card in largest})
 
 
 def _group_name(value: object) -> Group:

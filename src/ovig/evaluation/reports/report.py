@@ -14,6 +14,12 @@ from ovig.evaluation.measuring.metrics import Evaluation, group_figures, ranking
 from ovig.evaluation.measuring.ranking import Ranking
 from ovig.evaluation.reports.drawing import COLOURS, GREY, check_output, new_axes, svg
 from ovig.evaluation.reports.page import Cell, Listing, Picture, Report, Section, as_text
+from ovig.evaluation.reports.rate_tables import (
+    disparity_table,
+    missing_rates,
+    rate_notes,
+    rate_tables,
+)
 from ovig.extras import require
 from ovig.model.model import Model
 from ovig.storage.drafts import Location, output
@@ -22,6 +28,8 @@ from ovig.wording import counted, listed, shown
 # These limit the rows of a table, the classes of the confusion matrix, and the curves of a legend.
 _MOST_LINES, _MOST_CLASSES, _MOST_NAMED = 40, 20, 8
 _CURVE_POINTS = 400
+# The most characters of a group's name in a cell that does not wrap.
+_LONGEST_NAME = 40
 # The heading and the format of each measure, under its name in an `Evaluation` or in its records.
 _MEASURES = {
     "rows": ("rows", ","),
@@ -35,6 +43,9 @@ _MEASURES = {
     "recall": ("recall", ".1%"),
     "f1": ("F1", ".3f"),
     "false_positive_rate": ("false alarms", ".1%"),
+    "no_answer": ("no answer", ".1%"),
+    "demographic_parity_ratio": ("demographic parity ratio", ".3f"),
+    "equalized_odds_ratio": ("equalized odds ratio", ".3f"),
 }
 
 
@@ -120,7 +131,8 @@ def _verdict(result: Evaluation) -> str:
 def _headlines(result: Evaluation) -> list[tuple[str, str]]:
     """Return the main figures that the rows could give, each with its name."""
     headlines = []
-    for key in ("error", "auc", "average_precision", "log_loss", "calibration_error"):
+    overall = "error", "auc", "average_precision", "log_loss", "calibration_error"
+    for key in (*overall, "demographic_parity_ratio", "equalized_odds_ratio"):
         (name, form), value = _MEASURES[key], getattr(result, key)
         if value is not None:
             headlines.append((format(value, form), name))
@@ -243,9 +255,21 @@ def _group_section(result: Evaluation) -> Section:
     measures = ["rows", "error", "auc", "log_loss"]
     if result.positive is not None:
         measures += ["precision", "recall"]
+    if result.unanswered.any():
+        measures.append("no_answer")
     note = "The figures of a small group are uncertain."
     listing = _listing("", note, "group", group_figures(result), measures)
-    return Section("Each group", listings=[listing])
+    if not result.rates:
+        reason = f"Score again with a class named, since {missing_rates(result)}."
+        return Section("Each group", [reason], listings=[listing])
+    listings = [listing]
+    between = disparity_table(result, ".1%", ".3f", _LONGEST_NAME)
+    tables = [("group", table) for table in rate_tables(result, ".1%", ".3f")]
+    for subject, (title, note, header, lines) in [*tables, ("measure", between)]:
+        rows = [(name, [*map(Cell, cells)]) for name, *cells in lines[:_MOST_LINES]]
+        note += _cut_note(len(lines))
+        listings.append(Listing(title.capitalize(), note, [subject, *header], rows))
+    return Section("Each group", [*rate_notes(result)], listings=listings)
 
 
 def _importance_section(importance: dict[str, float]) -> Section:
