@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ovig.adapters.classifiers import BoostedClassifier as BoostedClassifier
     from ovig.adapters.classifiers import GaussianClassifier as GaussianClassifier
     from ovig.adapters.classifiers import LosslessClassifier as LosslessClassifier
+    from ovig.adapters.exported_classifier import ExportedClassifier as ExportedClassifier
     from ovig.adapters.functions import load as load
     from ovig.adapters.functions import prequential as prequential
     from ovig.adapters.functions import unlearn as unlearn
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from ovig.errors import OvigError as OvigError
     from ovig.errors import SettingError as SettingError
     from ovig.evaluation.measuring.metrics import Evaluation as Evaluation
+    from ovig.exporting.export_report import ExportReport as ExportReport
     from ovig.model.unlearning import Erasure as Erasure
     from ovig.reading import read as read
 
@@ -41,6 +43,8 @@ _MODULES = {
         *("OVIG", "VIG", "RPVI"),
     ),
     "adapters.private_classifier": ("PrivateClassifier",),
+    "adapters.exported_classifier": ("ExportedClassifier",),
+    "exporting.export_report": ("ExportReport",),
     "adapters.functions": ("load", "prequential", "unlearn"),
     "adapters.analysis": ("score", "drift", "edit", "diff"),
     "model.unlearning": ("Erasure",),

@@ -7,7 +7,7 @@ from samples import estimator
 
 from ovig import DataWarning
 from ovig.errors import Option
-from ovig.evaluation.columns.identifiers import find_identifiers, warn_of_identifiers
+from ovig.evaluation.columns.id_warning import suspected_identifiers, warn_of_identifiers
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_ids_are_told_from_other_columns_of_many_values(name, rows):
         "town": rng.integers(rows // 3, size=rows).astype(str),
     }
     model = estimator(name).fit(pd.DataFrame(ids | others), np.arange(rows) % 2)
-    assert find_identifiers(model._model) == [*ids]
+    assert suspected_identifiers(model._model) == [*ids]
 
 
 def test_sentences_that_a_model_cannot_read_point_to_one_that_can():

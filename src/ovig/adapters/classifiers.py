@@ -27,6 +27,10 @@ class LosslessClassifier(GenerativeEstimator):
         Columns to read as free text, whatever they look like. Others are recognised.
     encoder : str or path, optional
         A sentence encoder for the text: a model's name on Hugging Face, or its folder.
+    identifiers : list of str or dict, optional
+        A column that names the rows, such as a record number, gets no say in the answers, and the
+        model finds such columns by itself. A list adds to them, and `{"zip": False}` keeps the say
+        of a column that only looks like one. `set_params` may change it without the rows.
     priors : "balanced", dict or array, optional
         The classes' shares, as {label: share} or in the order of `classes_`. By default, those
         learned. This and the next four act at prediction, so `set_params` may change them.
@@ -81,7 +85,7 @@ class BoostedClassifier(GenerativeEstimator):
         A plan, as `ovig.sites.plan` drafts one. It fixes the classes, the columns and their bins,
         in place of `memory`. Other columns are left out, and other classes are refused. No noise is
         added, whatever the plan's epsilon, and the model has no `score_samples` or `is_novel`.
-    text, encoder, priors, costs, abstain, threshold, positive, half_life
+    text, encoder, identifiers, priors, costs, abstain, threshold, positive, half_life
         As for `LosslessClassifier`.
 
     Examples
@@ -128,7 +132,7 @@ class GaussianClassifier(GenerativeEstimator):
     ----------
     text : str or list of str, optional
         The columns that `encoder` reads. Needless with one string column.
-    encoder, priors, costs, abstain, threshold, positive, half_life
+    encoder, identifiers, priors, costs, abstain, threshold, positive, half_life
         As for `LosslessClassifier`.
 
     Examples
@@ -151,7 +155,7 @@ class AdaptiveClassifier(Estimator):
 
     Parameters
     ----------
-    priors, costs, abstain, threshold, positive
+    identifiers, priors, costs, abstain, threshold, positive
         As for `LosslessClassifier`.
 
     Examples
@@ -165,6 +169,7 @@ class AdaptiveClassifier(Estimator):
     """
 
     _model_name = "adaptive"
+    identifiers: Any = None
     priors: Any = None
     costs: Any = None
     abstain: float | None = None

@@ -1,5 +1,6 @@
 """The behaviour that ovig's scikit-learn estimators share. Each is a thin layer over a `Model`."""
 
+import copy
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -12,8 +13,11 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from ovig.arrays import Floats, Ints
 from ovig.errors import DataError, DataWarning, SettingError
+from ovig.evaluation.columns.id_warning import warn_of_identifiers
 from ovig.evaluation.explaining.explanation import Explainer, Explanation
 from ovig.evaluation.explaining.importance import importances
+from ovig.exporting.export_job import MIN_ROWS, write_export
+from ovig.exporting.export_report import ExportReport
 from ovig.jobs.learning import learn_files
 from ovig.jobs.merging import merged, subtracted
 from ovig.labelling import self_training, suggestions
@@ -21,9 +25,11 @@ from ovig.model import algebra
 from ovig.model.admission import check_labels
 from ovig.model.decisions import ABSTAIN, Decision, Prediction, top_classes
 from ovig.model.model import Model
+from ovig.predictors.identifiers import LEAST_VALUES
 from ovig.reading import Batch, Reader, read
-from ovig.recipes.registry import recipe_class
+from ovig.recipes.registry import SAVED_MODELS, recipe_class
 from ovig.recipes.settings import plain, text_columns
+from ovig.sharing.disclosure import provenance
 from ovig.storage.drafts import Location
 from ovig.storage.lock import writing
 from ovig.storage.model_file import save_model
@@ -66,6 +72,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise DataError("there is nothing to learn: X has no row, or every weight is zero")
         model.recipe.check_layout(model.recipe.layout(model.schema), is_complete=True)
         self._model = model
+        warn_of_identifiers(model)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -82,11 +89,19 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         -------
         self
         """
+        rows, total = self._learn_more(X, y, classes, sample_weight), self._model.clock
+        # Looking for identifiers takes a pass over the sums, so it waits until the rows double.
+        if total >= LEAST_VALUES and total.bit_length() > (total - rows).bit_length():
+            warn_of_identifiers(self._model)
+        return self
+
+    def _learn_more(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> int:
+        """Do the work of `partial_fit`, and return the number of rows that were learned."""
         declared = () if classes is None else to_labels(list(classes)).compact().values
-        self._change(
+        rows = self._change(
             lambda model: model.learn(*self._labelled(model, X, y), sample_weight, declare=declared)
         )
-        return self
+        return len(rows.classes)
 
     def learn_files(self, source: Any, *, once: bool = False, **reading: Any) -> Self:
         """Learn more rows from files or a query, as `ovig learn --resume` does.
@@ -125,6 +140,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 learn_files(draft, read(source, like=draft, **reading), once=once)
 
         self._change(learn)
+        warn_of_identifiers(self._model)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -175,7 +191,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         -------
         Explanation
             `base + values.sum(axis=1)` is the log-odds. `columns` names the values, `words`
-            divides those of texts, and `reasons(n)` lists the strongest.
+            divides those of texts, `reasons(n)` lists the strongest, and `to_shap()` suits
+            SHAP's plots.
 
         Examples
         --------
@@ -231,6 +248,54 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with writing(path):
             save_model(self._model_so_far(), path, solve=solve)
 
+    def export(
+        self, path: Location, X: Any = None, *, min_rows: int = MIN_ROWS, drop: Any = ()
+    ) -> ExportReport:
+        """Write the predictor without the sums, for production. It is private only if the model is.
+
+        `ovig.load` opens it as an `ExportedClassifier`. Boosted, private, lossless and Gaussian
+        models can be exported. A `DataWarning` tells of anything notable that is left out.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. If its name ends in .onnx, the trees of a boosted or private model
+            are written as an ONNX graph, which needs the extra `onnx`.
+        X : table, or a reader from `read(path, labelled=False, like=model)`, optional
+            Held-out rows, on which to measure how far the answers move. For ONNX, rows also give
+            any names of categories that the model lacks.
+        min_rows : int, default 10
+            Every class, column, category, word and leaf that fewer rows support is left out.
+        drop : str or list of str, optional
+            Columns that are to have no say.
+
+        Returns
+        -------
+        ExportReport
+            What was left out, and how far that moves the answers.
+
+        Examples
+        --------
+        >>> import ovig
+        >>> X, y = [[n % 7 + n // 20 * 9] for n in range(40)], ["low"] * 20 + ["high"] * 20
+        >>> ovig.GaussianClassifier().fit(X, y).export("predictor.ovig").classes
+        {}
+        """
+        model, drop = self._fitted(), [drop] if isinstance(drop, str) else drop or ()
+        batches = None if X is None else self._pool(X)
+        report = write_export(model, path, batches, min_rows=min_rows, drop=drop)
+        if report.is_notable:
+            warnings.warn(str(report), DataWarning, stacklevel=2)
+        return report
+
+    @property
+    def provenance_(self) -> dict[str, Any]:
+        """How the model was made: its kind, settings, package versions and any privacy guarantee.
+
+        An export also has the hashes of the model that it was `made_from`.
+        """
+        return copy.deepcopy(provenance(self._fitted()))
+
     @property
     def classes_(self) -> NDArray[Any]:
         """The classes' labels, sorted."""
@@ -247,7 +312,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} has learned no row yet: call fit")
         if (shares := importances(self._model)) is None:
-            raise AttributeError(f"this {self._model_name} model keeps no sums of single columns")
+            raise AttributeError(f"this {self._model.name} model keeps no sums of single columns")
         return shares
 
     @property
@@ -274,7 +339,9 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = not recipe_class(self._model_name).numbers_only
+        tags.input_tags.allow_nan = not (
+            self._model_name in SAVED_MODELS and recipe_class(self._model_name).numbers_only
+        )
         return tags
 
     @classmethod
@@ -523,20 +590,8 @@ def ovig_estimator(value: Any) -> Estimator:
     return value
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class GenerativeEstimator(AdditiveEstimator):
-    """An estimator for any table, which also models how likely a row is.
-
-    Its parameters are documented on `LosslessClassifier`.
-    """
-
-    text: str | Sequence[str] | None = None
-    encoder: Location | None = None
-    priors: Any = None
-    costs: Any = None
-    abstain: float | None = None
-    threshold: float | None = None
-    positive: Label | None = None
+class DensityEstimator(Estimator):
+    """An estimator that also models how likely a row is."""
 
     def score_samples(self, X: Any) -> Floats:
         """Return the logarithm of each row's density under the model."""
@@ -550,3 +605,20 @@ class GenerativeEstimator(AdditiveEstimator):
         if not 0 < false_alarm_rate < 1:
             raise SettingError(f"false_alarm_rate must be between 0 and 1, not {false_alarm_rate}")
         return self._fitted().solved().novelty(self._unlabelled(X)) < false_alarm_rate
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GenerativeEstimator(AdditiveEstimator, DensityEstimator):
+    """An estimator for any table, which also models how likely a row is.
+
+    Its parameters are documented on `LosslessClassifier`.
+    """
+
+    text: str | Sequence[str] | None = None
+    encoder: Location | None = None
+    identifiers: Any = None
+    priors: Any = None
+    costs: Any = None
+    abstain: float | None = None
+    threshold: float | None = None
+    positive: Label | None = None

@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from ovig.adapters.estimator import Estimator, ovig_estimator
+from ovig.adapters.exported_classifier import ExportedClassifier
 from ovig.errors import SettingError
 from ovig.evaluation.measuring.metrics import Evaluation
 from ovig.evaluation.measuring.prequential import run_prequential
@@ -31,7 +32,8 @@ def copied_model(estimator: Estimator) -> Model:
 
 def estimator_of(model: Model, kind: type[Estimator] | None = None) -> Any:
     """Return an estimator around a model. By default it has the model's own public class."""
-    return (kind or estimator_class(model.name))._around(model)
+    own = ExportedClassifier if model.recipe.export else estimator_class(model.name)
+    return (kind or own)._around(model)
 
 
 def check_table_or_file(X: Any, y: Any, reading: dict[str, Any]) -> None:
@@ -48,19 +50,19 @@ def check_table_or_file(X: Any, y: Any, reading: dict[str, Any]) -> None:
 
 
 def load(path: Location, *, encoder: Location | None = None) -> Any:
-    """Open a model file. It runs no code from the file.
+    """Open a model file or an export. It runs no code from the file.
 
     Parameters
     ----------
     path : str or path
-        A file from `save` or from the command line.
+        A file from `save`, from `export` or from the command line.
     encoder : str or path, optional
         The name or folder of the model's own encoder, if it is not where it was.
 
     Returns
     -------
     estimator
-        Of the class that the file names.
+        Of the class that the file names, or for an export an `ExportedClassifier`.
 
     Examples
     --------
@@ -70,7 +72,7 @@ def load(path: Location, *, encoder: Location | None = None) -> Any:
     >>> ovig.load("m.ovig").predict([[7]]).tolist()
     ['b']
     """
-    return estimator_of(load_model(path, encoder))
+    return estimator_of(load_model(path, encoder, or_export=True))
 
 
 def unlearn(

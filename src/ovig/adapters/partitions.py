@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from ovig.adapters.estimator import Estimator, ovig_estimator
 from ovig.cluster.reduction import Shard
 from ovig.errors import DataError
+from ovig.evaluation.columns.id_warning import warn_of_identifiers
 from ovig.model import algebra
 from ovig.model.decisions import Prediction
 
@@ -28,7 +29,7 @@ def learn_partition(blank: Estimator, index: int, batches: Iterable[tuple[Any, A
     name, estimator, done = f"partition {index}", copy.copy(blank), 0
     try:
         for X, y, weights in batches:
-            estimator.partial_fit(X, y, sample_weight=weights)
+            estimator._learn_more(X, y, None, weights)
             done += len(X)
     except DataError as error:
         raise error.at(f"{name}, counting from its row {done}" if done else name) from None
@@ -43,6 +44,7 @@ def fitted_to(estimator: E, total: Shard | None) -> E:
     if total is None or not total.model.rows:
         raise DataError("there is nothing to learn: X has no row, or every weight is zero")
     estimator._model = total.model
+    warn_of_identifiers(total.model)
     return estimator
 
 

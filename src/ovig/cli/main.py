@@ -22,6 +22,8 @@ COMMANDS = {
     "evaluate": "Measure a model on a file: predict each row, then learn it.",
     "learn": "Learn files in one pass, and save the model.",
     "predict": "Predict the class of each row of a file.",
+    "export": "Write a model's predictor without its sums, for production: as a .ovig file, or as "
+    "ONNX.",
     "inspect": "Show which kind a file is, who can learn what from it, and what it holds.",
     "merge": "Add models that were learned apart, or sites' shares, into one model.",
     "subtract": "Take the rows of some models out of another.",

@@ -83,6 +83,7 @@ def subtracted(one: State, other: State) -> State:
     model that had learned only the remaining rows.
     """
     # Models of different kinds are refused as such, before their rows are compared.
+    other.recipe.check_has_sums("be merged or subtracted")
     _shared_recipe(one.recipe, other.recipe)
     theirs = _ledger_as_in(one, other).trimmed()
     removal = one.known_rows.without(theirs.all_sources, theirs.erased)
@@ -197,6 +198,7 @@ def _lined_up(one: State, other: State) -> tuple[State, State]:
 def _in_one_version(one: State, other: State) -> tuple[State, State]:
     """Return two states of one additive model in the earlier of their versions."""
     ours, theirs = one.recipe, other.recipe
+    theirs.check_has_sums("be merged or subtracted")
     if ours.name != theirs.name:
         raise DataError(f"the models differ: one is {ours.name} and the other {theirs.name}")
     check_additive(ours)

@@ -71,6 +71,8 @@ def compare(one: Model, other: Model, tolerance: float | None = None) -> Compari
     """
     if tolerance is not None and not (isinstance(tolerance, int | float) and tolerance >= 0):
         raise SettingError(f"tolerance must be a number from 0, not {tolerance!r}")
+    for model in one, other:
+        model.recipe.check_has_sums("be compared")
     ours, theirs = one.state, _with_labels_of(one.state, other.state)
     decisions = differences(plain(asdict(one.decision)), plain(asdict(other.decision)))
     found = [Difference("decision", decisions)] if decisions else []

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -66,7 +66,7 @@ class Decision:
         elif self.costs is None:
             chosen = probabilities.argmax(axis=1)
         else:
-            expected = probabilities @ self._cost_matrix(labels)
+            expected = probabilities @ self.cost_matrix(labels)
             chosen = np.where(counts > 0, expected, np.inf).argmin(axis=1)
         if self.abstain is not None:
             least = _probability(self.abstain, "abstain")
@@ -93,6 +93,20 @@ class Decision:
         """Raise now whatever error predicting with these classes and class weights would."""
         self.choose(self.reweigh(np.zeros((1, len(labels))), labels, counts), labels, counts)
 
+    def for_classes(self, labels: list[Label], kept: list[Label]) -> "Decision":
+        """Return the decision that chooses alike among some of the classes, and names no other."""
+        if kept == labels:
+            return replace(self)
+        places, priors, costs = [*map(labels.index, kept)], self.priors, self.costs
+        if not isinstance(priors, str | None):
+            priors = self._shares(labels)[places].tolist()
+        if costs is not None:
+            costs = self.cost_matrix(labels)[np.ix_(places, places)].tolist()
+        if positive_class(self.positive, labels) not in (None, *places):
+            cause = f"the positive class {self.positive!r} has too few rows to be exported"
+            raise DataError(cause, "learn more rows")
+        return replace(self, priors=priors, costs=costs)
+
     def _shares(self, labels: Sequence[Label]) -> Floats:
         """Return `priors` as one number for each class. They need not add up to 1."""
         priors = self.priors
@@ -112,7 +126,7 @@ class Decision:
             raise SettingError("priors cannot be negative")
         return shares
 
-    def _cost_matrix(self, labels: Sequence[Label]) -> Floats:
+    def cost_matrix(self, labels: Sequence[Label]) -> Floats:
         """Return `costs` as a (true class, answer) matrix."""
         costs = self.costs
         if isinstance(costs, Mapping):

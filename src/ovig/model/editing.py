@@ -1,7 +1,7 @@
 """Editing a model's columns, classes and solver settings, as if the rows had come that way."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -47,6 +47,7 @@ def edit(
     A change that would give a sound model, but not the one that learning the rows afresh would
     give, raises `DataError` unless `inexact` accepts it.
     """
+    model.recipe.check_has_sums("be edited")
     state, decision = model.state.with_guesses(None), model.decision
     try:
         state.memory.arrays()
@@ -57,7 +58,7 @@ def edit(
             "the model's plan fixes its columns and classes, so only its settings can be edited",
             "change the plan, and count the rows again",
         )
-    drop = [_column(name, state.schema) for name in drop]
+    drop = [column_called(name, state.schema) for name in drop]
     if kind not in (None, model.name):
         state = _taken_out(state, str(kind), drop, inexact)
     if drop:
@@ -78,7 +79,7 @@ def edit(
     return edited
 
 
-def _column(name: str, schema: Schema) -> str:
+def column_called(name: str, schema: Schema) -> str:
     """Return the model's own spelling of a column's name, or raise if it has no such column."""
     alike = [known for known in schema.order if name_key(known) == name_key(str(name))]
     if name not in alike and len(alike) != 1:
@@ -166,12 +167,18 @@ def _dropped(state: State, names: Sequence[str], inexact: bool) -> State:
     state = state.reindexed(schema)
     _check_smaller(state, change, inexact)
     _check_mistakes(recipe, change, inexact)
+    return state.with_recipe(recipe_without(state, names))
+
+
+def recipe_without(state: State, names: Collection[str]) -> Recipe:
+    """Return the recipe of a state that has lost these columns, with no mention of them."""
+    recipe, schema = state.recipe, state.schema
     text = [name for name in recipe.parameters.get("text") or () if name not in names]
     no_encoder = {"encoder": None} if recipe.columns_of(schema.columns) == schema.columns else {}
     by_column = _settings_by_column(recipe, dict.fromkeys(names))
     recipe = recipe.with_settings(text=text or None, **no_encoder, **by_column)
     recipe.drawn_as = {new: old for new, old in recipe.drawn_as.items() if new not in names}
-    return state.with_recipe(recipe)
+    return recipe
 
 
 def _settings_by_column(recipe: Recipe, new_names: Mapping[str, str | None]) -> dict[str, Any]:
@@ -187,7 +194,7 @@ def _settings_by_column(recipe: Recipe, new_names: Mapping[str, str | None]) -> 
 def _renamed(state: State, given: Mapping[str, str], inexact: bool) -> State:
     """Return the state with some columns, or its target, renamed as `given` maps old to new."""
     schema, recipe, target = state.schema, state.recipe, state.schema.conventions.target
-    new = {a if a == target else _column(a, schema): str(b).strip() for a, b in given.items()}
+    new = {a if a == target else column_called(a, schema): str(b).strip() for a, b in given.items()}
 
     def renamed(names: Sequence[str]) -> tuple[str, ...]:
         return tuple(new.get(name, name) for name in names)

@@ -57,6 +57,8 @@ class Model:
     ) -> None:
         self.decision, self.position = decision or Decision(), position or Position()
         self.lock = threading.RLock()
+        self.saved_with: dict[str, str | None] | None = None
+        """The versions of the packages that wrote its file, if it was loaded from one."""
         self.clock = 0
         """The number of rows that this object has learned, by which a solve falls due."""
         self._buffer = RowBuffer(state)
@@ -177,6 +179,8 @@ class Model:
         wanted = recipe.with_defaults(recipe.parameters | dict(settings))
         if recipe.embedding and wanted["encoder"] not in (None, recipe.embedding.encoder.name):
             self.use_encoder(wanted["encoder"])
+        if wanted != self.recipe.parameters:
+            recipe.check_has_sums("change its settings")
         for name, value in self.recipe.sum_settings.items():
             if wanted[name] != value:
                 if name == "plan":  # A whole plan is too long to quote.

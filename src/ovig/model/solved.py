@@ -18,8 +18,8 @@ from ovig.tables.table import Table
 class SolvedModel(NamedTuple):
     """A model that answers but cannot learn. It never changes, so threads may share it.
 
-    `Model.solved` makes one, and `storage.model_file` saves and loads one. Its methods take tables
-    as they were read, and match their columns to the schema's.
+    `Model.solved` makes one. Its methods take tables as they were read, and match their columns to
+    the schema's.
     """
 
     recipe: Recipe

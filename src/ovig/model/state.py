@@ -168,14 +168,23 @@ class State(NamedTuple):
         return self._replace(predictor=self.recipe.solve(self.sums()))
 
     def solution(self) -> Arrays:
-        """Return what is worth saving of `predictor`: nothing, unless it was slow to solve."""
-        return {} if self.predictor is None else self.recipe.solution(self.predictor)
+        """Return what is worth saving of `predictor`: nothing, unless it was slow to solve.
+
+        An export could not solve it again, and so saves it whole.
+        """
+        if self.predictor is None:
+            return {}
+        return (
+            self.predictor.arrays() if self.recipe.export else self.recipe.solution(self.predictor)
+        )
 
     def with_solution(self, arrays: Arrays) -> "State":
         """Return the state with its predictor rebuilt from the `arrays` that `solution` gave.
 
         If there are no arrays, the state is returned as it is.
         """
+        if self.recipe.export:
+            return self._replace(predictor=self.recipe.load_predictor(arrays, self.memory.layout))
         if not arrays:
             return self
         return self._replace(predictor=self.recipe.from_solution(self.sums(), arrays))

@@ -21,10 +21,10 @@ from ovig.plans.planned_columns import OTHER, Bins, CategoryColumn, Detail, Numb
 from ovig.plans.study_plan import Plan
 from ovig.sums.categories import buckets_of
 from ovig.sums.column_sets import GROUP_AXES, NO_AXIS, every_set, lowest_sets
-from ovig.sums.grid import GAP_KEY, RUNS, Grid, category_keys, column_order, number_keys
+from ovig.sums.grid import GAP_KEY, RUNS, Grid, column_order, keys_of_categories, number_keys
 from ovig.sums.planned_histograms import Blueprint
 from ovig.sums.rooms import MOST_GROUPS
-from ovig.tables.table import Coded, Table
+from ovig.tables.table import Table
 
 USUAL_ROWS = 20_000
 """The number of rows that the bins suit if the plan does not say how many it expects."""
@@ -101,10 +101,15 @@ class Binning:
         for j, name in enumerate(table.columns.numbers):
             numbers[:, j] = self._bins[name].middles_of(given[:, j])
         named = zip(table.columns.strings, table.strings, strict=True)
-        strings = tuple(self._categories(name).listed(cells) for name, cells in named)
+        strings = tuple(self.categories_of(name).listed(cells) for name, cells in named)
         return Table(table.columns, numbers, strings)
 
-    def _categories(self, name: str) -> CategoryColumn:
+    def bins_of(self, name: str) -> Bins:
+        """Return the bins of one of the plan's number columns."""
+        return self._bins[name]
+
+    def categories_of(self, name: str) -> CategoryColumn:
+        """Return one of the plan's string columns."""
         column = self.plan.columns[name]
         assert isinstance(column, CategoryColumn)
         return column
@@ -157,8 +162,8 @@ class Binning:
         if name in self._bins:
             keys = np.unique(np.append(number_keys(self._bins[name].middles), GAP_KEY))
             return keys, np.full(len(keys), -1)
-        values = [*self._categories(name).values, OTHER]
-        keys = category_keys(Coded(np.arange(len(values)), values))
+        values = [*self.categories_of(name).values, OTHER]
+        keys = keys_of_categories(values)
         return np.append(np.sort(keys), GAP_KEY), np.append(buckets_of(values)[keys.argsort()], -1)
 
     def _noisy_kinds(self, fine: Grid) -> list[tuple[Grid, Ints]]:

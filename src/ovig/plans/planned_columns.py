@@ -48,14 +48,22 @@ class Bins(NamedTuple):
     middles: Floats
     """The number that stands for each bin. There is one more than there are edges."""
 
+    @property
+    @np.errstate(over="ignore")
+    def are_compared_in_float32(self) -> bool:
+        """Whether values are rounded to float32 before they are compared with the edges.
+
+        They are where the edges stay apart. A value then gets the same bin whether or not it was
+        ever a float32, so that it can be unlearned from either.
+        """
+        return bool((np.diff(np.r_[-np.inf, self.edges.astype(np.float32), np.inf]) > 0).all())
+
+    @np.errstate(over="ignore")
     def middles_of(self, numbers: Floats) -> Floats:
         """Return the middle of each number's bin. A gap stays a gap."""
         edges, values = self.edges, numbers
-        with np.errstate(over="ignore"):
-            # Where the edges allow it, a value gets the same bin whether or not it was ever a
-            # float32, so that it can be unlearned from either.
-            if (np.diff(np.r_[-np.inf, edges.astype(np.float32), np.inf]) > 0).all():
-                edges, values = edges.astype(np.float32), numbers.astype(np.float32)
+        if self.are_compared_in_float32:
+            edges, values = edges.astype(np.float32), numbers.astype(np.float32)
         return np.where(
             np.isnan(numbers), np.nan, self.middles[edges.searchsorted(values, "right")]
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints
+from ovig.arrays import Flags, Floats, Ints
 from ovig.kernels.scores import normalise
 from ovig.kernels.threads import blockwise
 from ovig.predictors.calibration import Calibration, calibrate
@@ -12,9 +12,10 @@ from ovig.predictors.cell_head import CellHead
 from ovig.predictors.gaps import NO_COLUMN, Gaps
 from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.predictors.predictor import Surrogate
-from ovig.predictors.stored import CLASS, Storable, lazily, stored, stored_list, stored_part
+from ovig.predictors.stored import CLASS, STRING, Storable, lazily, stored, stored_list, stored_part
 from ovig.predictors.text_head import TextPredictor
 from ovig.predictors.wave_head import WaveHead
+from ovig.predictors.withheld import Withheld
 from ovig.predictors.words import TextEvidence
 from ovig.sums.base import Layout
 from ovig.sums.categories import category_keys
@@ -46,6 +47,8 @@ class BlendedPredictor(TextPredictor):
     """The classes that have rows. The waves and cells know only these."""
     _cells: CellHead = stored_part(CellHead)
     _gaps: Gaps = stored_part(Gaps)
+    _hides_rare: Flags = stored(STRING, dtype=bool)
+    """The columns that had categories of too few rows, which must be answered as new ones are."""
 
     def __init__(
         self,
@@ -54,10 +57,15 @@ class BlendedPredictor(TextPredictor):
         waves: WaveSums,
         cells: CellCounts,
         counts: Floats,
+        withheld: Withheld,
     ) -> None:
         super().__init__(gaussian, text)
         self._wave_sums, self._counts, self._seen = waves, counts, np.flatnonzero(counts)
-        self._cells, self._gaps = CellHead(cells, counts), Gaps(gaussian, counts)
+        names = gaussian.columns.names
+        self._cells = CellHead(cells, counts, withheld)
+        self._gaps = Gaps(gaussian, counts, withheld.flags(names))
+        self._identifiers = [j for j, name in enumerate(names) if name in withheld.identifiers]
+        self._hides_rare = gaussian.lost_categories()
         self._solved: dict[int, _Variant] = {}
         """The variants so far, by the column that they leave out."""
         self._variant(NO_COLUMN)
@@ -71,12 +79,13 @@ class BlendedPredictor(TextPredictor):
     def _variant(self, left_out: int) -> _Variant:
         """Return the wave head, grid weights and calibration fitted without column `left_out`.
 
-        With `NO_COLUMN` they use every column. The result is cached.
+        With `NO_COLUMN` they use every column but the identifiers. The result is cached.
         """
         if left_out not in self._solved:
-            waves = WaveHead(self._wave_sums, self._counts, left_out)
+            columns = self._identifiers + ([] if left_out == NO_COLUMN else [left_out])
+            waves = WaveHead(self._wave_sums, self._counts, columns)
             calibration = calibrate(waves, self.gaussian, self._counts[self._seen])
-            trust = self._cells.trust(waves.loss, left_out)
+            trust = self._cells.trust(waves.loss, columns)
             self._solved[left_out] = _Variant(waves, trust, calibration)
         return self._solved[left_out]
 
@@ -115,6 +124,9 @@ class BlendedPredictor(TextPredictor):
         if self.gaussian.categories is not None:
             self.gaussian.categories.add_log_likelihoods(table.strings, gaussian[1])
         numbers, categories = table.dense(), category_keys(table)
+        if self.gaussian.categories is not None and self._hides_rare.any():
+            # The waves shift by a category's hash, so they would still know a withheld one.
+            categories[self.gaussian.categories.are_new(table.strings).T & self._hides_rare] = 1
         repair = self._gaps.repair(numbers, categories)
         if repair is not None and repair.to_fill.any():
             numbers = self.gaussian.numbers.filled(numbers, repair.to_fill, gaussian.sum(axis=0))

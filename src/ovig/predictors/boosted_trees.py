@@ -1,11 +1,12 @@
 """The predictor of the model `boosted`. `boosting.py` fits its trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints
-from ovig.errors import SettingError
+from ovig.arrays import Flags, Floats, Ints
+from ovig.errors import Option, SettingError
 from ovig.kernels.threads import blockwise
 from ovig.predictors.features import Features
 from ovig.predictors.gaussian_head import GaussianPredictor
@@ -13,13 +14,19 @@ from ovig.predictors.predictor import Predictor
 from ovig.predictors.stored import CLASS, Storable, stored, stored_part
 from ovig.predictors.text_head import TextPredictor
 from ovig.predictors.trees import Forest
+from ovig.predictors.withheld import Withheld
 from ovig.predictors.words import TextEvidence
 from ovig.sums.base import Layout
+from ovig.sums.grid import column_order, keys_of_categories
+from ovig.sums.histograms import UNIT, Histograms
+from ovig.sums.sizing import SINGLES
 from ovig.sums.text import without_prose
 from ovig.tables.table import Table
+from ovig.wording import listed
 
 _BLOCK_ROWS = 2048
 _ONLY_TREES = "a model with a plan keeps only counts in its bins, which give no density or novelty"
+_NO_GAUSSIAN = "an export of boosted has only the trees and words, which give no density or novelty"
 
 
 @dataclass(eq=False)
@@ -90,13 +97,39 @@ class BoostedTrees(Storable, Predictor):
         shares = self.features.shares_of_columns()
         return self.forest.gains(len(shares)) @ shares
 
+    def plain_trees(self) -> "BoostedTrees":
+        return self
 
-class BoostedPredictor(TextPredictor):
-    """Answers by the trees, and by the words of any free text.
+    def place_of(self, column: str) -> int:
+        """Return the number by which the features know the column of this name."""
+        columns = self.layout.columns
+        return int(np.argmax(column_order(columns) == columns.names.index(column)))
 
-    The Gaussian head has no say in the probabilities. It gives only densities and novelty.
-    """
+    def known_categories(self, column: str, names: list[str]) -> list[str]:
+        keys, grid = keys_of_categories(names), self.features.grid
+        return [*compress(names, np.isin(keys, grid.column(self.place_of(column))))]
 
+    def uses_any(self, columns: Flags) -> bool:
+        """Return whether there is a feature of any of the flagged columns of the table."""
+        return bool(self.features.shares_of_columns()[:, columns].any())
+
+    def without_rare(self, histograms: Histograms, withheld: Withheld) -> "BoostedTrees":
+        """Return the trees without the categories and the leaves that too few rows support."""
+        if not (withheld.least and self.has_contributions()):
+            return self
+        singles, least = histograms.marginals[SINGLES], withheld.least * UNIT
+        features = self.features.with_common_categories(singles, least)
+        # A small table gets several extra stand-ins for each row, which count in the covers too.
+        rows = histograms.totals.sum() / least * withheld.least_rows
+        for_each_row = max(round(float(self.forest.covers.max() / rows), 3), 1)
+        forest = self.forest.pruned(withheld.least_rows * for_each_row)
+        return replace(self, features=features, forest=forest)
+
+
+class TreesWithWords(Storable, Predictor):
+    """Answers by the trees, and by the words of any free text. It is what `boosted` exports."""
+
+    text: TextEvidence = stored_part(TextEvidence)
     trees: BoostedTrees = stored_part(BoostedTrees)
     _trees_read_prose: bool = stored(dtype=bool)
     """Whether the histograms counted a cell of prose as a category, and not as a gap."""
@@ -104,15 +137,9 @@ class BoostedPredictor(TextPredictor):
     """Whether some column is constrained, which the words must then not undo."""
 
     def __init__(
-        self,
-        gaussian: GaussianPredictor,
-        text: TextEvidence,
-        trees: BoostedTrees,
-        trees_read_prose: bool,
-        is_monotonic: bool,
+        self, text: TextEvidence, trees: BoostedTrees, trees_read_prose: bool, is_monotonic: bool
     ) -> None:
-        super().__init__(gaussian, text)
-        self.trees, self._trees_read_prose = trees, trees_read_prose
+        self.text, self.trees, self._trees_read_prose = text, trees, trees_read_prose
         self._is_monotonic = is_monotonic
 
     def _as_counted(self, table: Table) -> Table:
@@ -134,3 +161,44 @@ class BoostedPredictor(TextPredictor):
 
     def gains(self) -> Floats | None:
         return self.trees.gains()
+
+    def log_density(self, table: Table) -> Floats:
+        raise SettingError(_NO_GAUSSIAN)
+
+    def novelty(self, table: Table) -> Floats:
+        raise SettingError(_NO_GAUSSIAN)
+
+    def known_categories(self, column: str, names: list[str]) -> list[str]:
+        return self.trees.known_categories(column, names)
+
+    def plain_trees(self) -> BoostedTrees:
+        if names := self.text.read_columns():
+            raise SettingError(
+                f"the model reads {listed(names)} by its words, which ONNX has no operator for",
+                Option("drop", None, "to do without such a column"),
+            )
+        return self.trees
+
+
+class BoostedPredictor(TreesWithWords):
+    """The trees and words, with a Gaussian head that gives only densities and novelty."""
+
+    def __init__(
+        self,
+        gaussian: GaussianPredictor,
+        text: TextEvidence,
+        trees: BoostedTrees,
+        trees_read_prose: bool,
+        is_monotonic: bool,
+    ) -> None:
+        super().__init__(text, trees, trees_read_prose, is_monotonic)
+        self._densities = TextPredictor(gaussian, text)
+
+    def log_density(self, table: Table) -> Floats:
+        return self._densities.log_density(table)
+
+    def novelty(self, table: Table) -> Floats:
+        return self._densities.novelty(table)
+
+    def separation(self) -> dict[str, float]:
+        return self._densities.separation()

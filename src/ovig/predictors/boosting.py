@@ -28,6 +28,7 @@ from ovig.predictors.growing import Coder, Examples, Growth, grow
 from ovig.predictors.smoothing import gaussian_rows
 from ovig.predictors.standins import StandIns
 from ovig.predictors.trees import Forest
+from ovig.predictors.withheld import Withheld
 from ovig.sums.histograms import Histograms
 
 # The sampler may spend `_ROW_WORK` on each stand-in, and `_CELL_WORK` on each of its cells.
@@ -56,19 +57,26 @@ _log = logging.getLogger("ovig")
 
 
 def solve_trees(
-    histograms: Histograms, directions: Ints, effort: float, seed: int, is_estimate: bool = False
+    histograms: Histograms,
+    directions: Ints,
+    effort: float,
+    seed: int,
+    withheld: Withheld,
+    is_estimate: bool = False,
 ) -> BoostedTrees:
     """Fit trees to the histograms, with a progress bar on a terminal.
 
     `directions` has an entry for each of the table's columns: 1 if the chance of the second of two
     classes may only rise with it, -1 if it may only fall, and else 0. `effort` multiplies the work.
-    `is_estimate` says that the counts are smooth estimates, as those from noisy ones are.
+    The columns that are `withheld` get no features. `is_estimate` says that the counts are smooth
+    estimates, as those from noisy ones are.
     """
-    standins, width = StandIns(histograms, effort, seed, is_estimate), len(histograms.order)
+    standins = StandIns(histograms, effort, seed, is_estimate, withheld)
     layout, classes = histograms.layout, standins.classes
-    if len(classes) < 2 or not width:
-        no_trees = Features.none(width), Forest.blank(0)
-        return BoostedTrees(layout, classes, standins.log_weights, *no_trees)
+    base = standins.log_weights + standins.log_shares
+    if len(classes) < 2 or not standins.screening.columns.any():
+        no_trees = Features.none(len(histograms.order)), Forest.blank(0)
+        return BoostedTrees(layout, classes, base, *no_trees)
     if len(standins.y) >= _SLOW_ROWS:
         _log.info("fitting trees to %s stand-in rows", f"{len(standins.y):,}")
     # The trees score the second of the stand-ins' classes, which have an order of their own.
@@ -78,7 +86,6 @@ def solve_trees(
     with tqdm(total=1.001, bar_format=form, delay=1, leave=False, disable=quiet) as bar:
         features, forest = _fit(standins, directions, effort, seed, bar.update)
     warn_of_coarse_bins(standins, [layout.columns.names[j] for j in histograms.order.tolist()])
-    base = standins.log_weights + standins.log_shares
     return BoostedTrees(layout, classes, base, features, forest)
 
 

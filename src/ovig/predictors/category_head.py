@@ -5,12 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints, find, runs, sum_by
+from ovig.arrays import Flags, Floats, Ints, find, runs, sum_by
 from ovig.kernels.count_loops import add_category_scores
 from ovig.kernels.evidence import dirichlet_evidence
 from ovig.predictors.class_table import ClassTable
 from ovig.predictors.covariances import likeliest
 from ovig.predictors.stored import CLASS, STRING, Storable, lazily, stored, stored_part
+from ovig.predictors.withheld import Withheld
 from ovig.sums.categories import BUCKETS, CategoryCounts, category_buckets
 from ovig.tables.table import GAP, Coded
 
@@ -33,9 +34,12 @@ class CategoryClasses(Storable):
     _log_offsets: Floats = stored(STRING, CLASS)
     _log_lifts: ClassTable = stored_part(ClassTable, row="category")
 
-    def __init__(self, categories: CategoryCounts) -> None:
-        self._counts = counts = categories.counts
-        classes, width = categories.layout.classes, len(categories.layout.columns.strings)
+    def __init__(self, categories: CategoryCounts, withheld: Withheld) -> None:
+        """Solve from the counts. A category that is withheld is like one that never came."""
+        names, counts = categories.layout.columns.strings, withheld.common(categories.counts)
+        if (silent := withheld.flags(names)).any():
+            counts = counts[~silent[counts.columns]]
+        self._counts, classes, width = counts, categories.layout.classes, len(names)
         columns = counts.columns.astype(np.int64)
         self._keys, self._category = runs(columns * BUCKETS + counts.buckets)
         self._totals = totals = sum_by(self._category, counts.weights)
@@ -44,13 +48,15 @@ class CategoryClasses(Storable):
         self._columns = [slice(start, stop) for start, stop in pairwise(ends)]
         self.sizes = np.diff(ends)
         """How many categories each column has. It is not stored."""
+        self.entries = np.bincount(columns, minlength=width)
+        """How many pairs of a category and a class each column has. It is not stored."""
 
         def by_column_and_class(values: Floats) -> Floats:
             sums = sum_by(columns * classes + counts.classes, values, width * classes)
             return sums.reshape(width, classes)
 
-        self.present = rows = by_column_and_class(counts.weights)
-        """(columns, classes): the weight of the rows that have a value. It is not stored."""
+        self._present = rows = by_column_and_class(counts.weights)
+        """(columns, classes): the weight of the rows that have a value."""
         # Each class's share of the rows that have a value in the column.
         self._shares = rows / np.maximum(rows.sum(axis=1, keepdims=True), 1e-300)
         # Every category of a column starts with this many rows, split by those shares. They are
@@ -81,6 +87,12 @@ class CategoryClasses(Storable):
         table = lifts.starts, lifts.classes, lifts.values
         add_category_scores(places, *table, self._log_bases, self._log_offsets, scores)
 
+    def are_new(self, strings: Sequence[Coded]) -> Flags:
+        """Return which cells have a category that is not known, as (columns, rows)."""
+        buckets = category_buckets(strings, BUCKETS)
+        new: Flags = (find(self._keys, buckets) < 0) & (buckets != GAP)
+        return new
+
     def log_constants(self, strings: Sequence[Coded]) -> Floats:
         """Return each row's log chance that its categories are new or known, as they are.
 
@@ -96,13 +108,13 @@ class CategoryClasses(Storable):
     def _chances_of_new(self) -> Floats:
         """Each column's Good-Turing estimate: new categories are as common as those seen once."""
         once = np.minimum(self._totals, np.maximum(2 - self._totals, 0))
-        once = sum_by(self._column_of, once, len(self.present))
-        chances: Floats = (once + 1) / (self.present.sum(axis=1) + 2)
+        once = sum_by(self._column_of, once, len(self._present))
+        chances: Floats = (once + 1) / (self._present.sum(axis=1) + 2)
         return chances
 
     def variety(self) -> float:
         """Return in how many columns two rows without gaps are expected to differ, by the sums."""
-        shares = self._totals / self.present.sum(axis=1)[self._column_of]
+        shares = self._totals / self._present.sum(axis=1)[self._column_of]
         return float(shares @ (1 - shares))
 
     def rarities(self, strings: Sequence[Coded]) -> Floats:
@@ -140,5 +152,5 @@ class CategoryClasses(Storable):
         squares += (priors**2).sum(axis=1)[columns] - 2 * own * smoothed + own**2
         losses = counts * (1 - 2 * (smoothed - own) / rest + squares / rest**2)
         loss = sum_by(columns, losses, len(priors))
-        baseline = self.present.sum(axis=1) - (self.present * self._shares).sum(axis=1)
+        baseline = self._present.sum(axis=1) - (self._present * self._shares).sum(axis=1)
         return np.fmax(np.where(baseline > 1e-9, 1 - loss / np.maximum(baseline, 1e-9), 0), 0)

@@ -76,6 +76,7 @@ def _crowds(standins: StandIns, names: Sequence[str]) -> Iterator[_Crowd]:
     grid, coarse = standins.grid, standins.pair_grid
     counts, moves = standins.counts.sum(axis=0, dtype=float), grid.bin_map(coarse)
     is_checked = ~standins.is_category & (coarse.sizes >= _MANY_BINS) & (coarse.levels != RUNS)
+    is_checked &= ~standins.screening.silent
     for j in np.flatnonzero(is_checked).tolist() if standins.rows.sum() >= _MANY_ROWS else ():
         own, edges = slice(grid.starts[j], grid.starts[j + 1]), grid.column(j)
         # Zero and a gap each have a bin of their own, which hides nothing.

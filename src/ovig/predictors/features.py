@@ -1,7 +1,7 @@
 """What the trees split on: numbers, differences of related numbers, and categories' class rates."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,8 @@ from ovig.predictors.standins import StandIns
 from ovig.predictors.stored import COLUMN, Storable, stored
 from ovig.sums.base import Layout
 from ovig.sums.grid import GAP_KEY, Grid, category_keys, column_order
-from ovig.tables.table import Table
+from ovig.sums.marginals import Marginals
+from ovig.tables.table import Coded, Table
 
 NUMERIC = -1
 """The slot of a feature that is made of numbers, and not of a category's rates."""
@@ -78,12 +79,16 @@ class Features(Storable):
         def values(j: int) -> Floats:
             if (place := self._order[j]) < numbers.shape[1]:
                 return numbers[:, place]
-            keys = category_keys(table.strings[place - numbers.shape[1]])
-            bins, is_average = self.grid.locate(j, keys), self.many[j] & (keys != GAP_KEY)
-            known = self.rates[self.grid.starts[j] + bins]
-            return np.where(bins[:, None] >= 0, known, np.where(is_average, 0, np.nan)[:, None])
+            return self.rates_of(j, table.strings[place - numbers.shape[1]])
 
         return np.ascontiguousarray(self._assembled(len(table), values).T)
+
+    def rates_of(self, j: int, cells: Coded) -> Floats:
+        """Return the entries of `rates` for these cells of the string column j, (rows, slots)."""
+        keys = category_keys(cells)
+        bins, is_average = self.grid.locate(j, keys), self.many[j] & (keys != GAP_KEY)
+        known = self.rates[self.grid.starts[j] + bins]
+        return np.where(bins[:, None] >= 0, known, np.where(is_average, 0, np.nan)[:, None])
 
     def of_standins(self, standins: StandIns, bins: Shorts) -> Floats:
         """Return the features of a draw of stand-ins, as (features, rows).
@@ -124,6 +129,23 @@ class Features(Storable):
             else:
                 features[f] = columns[a] - slope * columns[b] if slope else columns[a]
         return features
+
+    def with_common_categories(self, singles: Marginals, least: float) -> "Features":
+        """Return the features to which a category is new unless it has a count of `least`.
+
+        `singles` are the histograms of the single columns, on a grid that is no coarser.
+        """
+        grid, weights, counts = self.grid, np.zeros(len(self.edges)), singles.counts.sum(axis=0)
+        for j in np.flatnonzero(grid.sizes).tolist():
+            bins = grid.locate(j, singles.grid.column(j))
+            own = counts[singles.grid.starts[j] : singles.grid.starts[j + 1]]
+            np.add.at(weights, grid.starts[j] + bins[bins >= 0], own[bins >= 0])
+        kept, edges, rates = weights >= least, self.edges.copy(), self.rates.copy()
+        # A column must keep a bin, so one that has no common category gets an average gap.
+        emptied = grid.starts[1:][(grid.keep_edges(kept).sizes == 0) & (grid.sizes > 0)] - 1
+        kept[emptied], edges[emptied], rates[emptied] = True, GAP_KEY, 0
+        grid = grid._replace(edges=edges).keep_edges(kept)
+        return replace(self, rates=rates[kept], edges=grid.edges, starts=grid.starts)
 
     def using(self, column: int) -> Flags:
         """Return which features a gap in this column takes away. The first is the column's own."""

@@ -5,7 +5,6 @@ column it puts the row where no learned row has been, and so does a value in a c
 has one.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from ovig.hashing import uniform
 from ovig.kernels.scores import all_within
 from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.predictors.stored import CLASS, COLUMN, Storable, lazily, stored
-from ovig.tables.table import GAP, Coded, Table
+from ovig.tables.table import Table
 
 NO_COLUMN = -1
 """Stands for a column to leave out, where none is."""
@@ -52,16 +51,20 @@ class Gaps(Storable):
     _seldom_empty: Flags = stored(COLUMN, dtype=bool)
     """The columns in which a gap is unfamiliar."""
 
-    def __init__(self, gaussian: GaussianPredictor, counts: Floats) -> None:
-        """Find the columns that seldom have a gap or a value. `counts` is each class's weight."""
-        self._gaussian, self.present, rows = gaussian, gaussian.present(), float(counts.sum())
+    def __init__(self, gaussian: GaussianPredictor, counts: Floats, silent: Flags) -> None:
+        """Find the columns that seldom have a gap or a value. `counts` is each class's weight.
+
+        In the `silent` columns every value is taken as unfamiliar, and so never reaches the heads.
+        """
+        self._gaussian, rows = gaussian, float(counts.sum())
+        self.present = np.where(silent, counts[:, None], gaussian.present())
         present, shares = self.present[counts > 0], counts[counts > 0, None] / rows
         values = present.sum(axis=0)
         # Pearson's test of whether the gaps fall among the classes by chance.
         variances = shares * (values * np.maximum(rows - values, 0) / rows + 1)
         chi_square = ((present - shares * values) ** 2 / variances).sum(axis=0)
         by_chance = chi_square < np.pi * (len(shares) + 2)
-        self._seldom_filled = by_chance & (values < _FEW_VALUES * rows)
+        self._seldom_filled = by_chance & (values < _FEW_VALUES * rows) | silent
         self._seldom_empty = by_chance & ~self._seldom_filled
         self._seldom_empty &= rows - values < np.sqrt(np.pi * rows)
         # A solve without a column is too slow to repeat for gaps that keep coming.
@@ -71,17 +74,7 @@ class Gaps(Storable):
 
     def without_rare_values(self, table: Table) -> Table:
         """Return the table with gaps for its unfamiliar values, or itself if it has none."""
-        if not np.count_nonzero(self._seldom_filled):
-            return table
-        width, numbers = len(table.columns.numbers), table.dense()
-        rare, gaps = self._seldom_filled, np.full(len(table), GAP)
-        columns = list(zip(table.strings, rare[width:], strict=True))
-        if np.isnan(numbers[:, rare[:width]]).all() and not any(
-            is_rare and (column.codes != GAP).any() for column, is_rare in columns
-        ):
-            return table
-        strings = tuple(Coded(gaps, ()) if is_rare else column for column, is_rare in columns)
-        return replace(table, numbers=np.where(rare[:width], np.nan, numbers), strings=strings)
+        return table.with_gaps(self._seldom_filled)
 
     def repair(self, numbers: Floats, categories: Ints) -> Repair | None:
         """Say how to deal with the rows' unfamiliar gaps, or return None if they have none.

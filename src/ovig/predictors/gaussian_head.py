@@ -4,13 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from ovig.arrays import Floats
+from ovig.arrays import Flags, Floats
 from ovig.kernels.threads import blockwise
 from ovig.predictors.category_head import CategoryClasses
 from ovig.predictors.novelty import NumberNovelty
 from ovig.predictors.predictor import Predictor
 from ovig.predictors.stored import STRING, Storable, lazily, stored_part
 from ovig.predictors.student import TAILS, StudentClasses
+from ovig.predictors.withheld import Withheld
 from ovig.sums.base import Layout
 from ovig.sums.categories import CategoryCounts
 from ovig.sums.numbers import NumberSums, dense_blocks, is_hashed
@@ -29,10 +30,13 @@ class GaussianPredictor(Storable, Predictor):
     numbers: StudentClasses = stored_part(StudentClasses)
     categories: CategoryClasses | None = stored_part(CategoryClasses, only_with=STRING)
 
-    def __init__(self, numbers: NumberSums, categories: CategoryCounts) -> None:
-        self._moments = numbers.moments
-        self.numbers = StudentClasses(numbers.moments)
-        self.categories = CategoryClasses(categories) if numbers.layout.columns.strings else None
+    def __init__(self, numbers: NumberSums, categories: CategoryCounts, withheld: Withheld) -> None:
+        self._sums, self._moments = (numbers, categories), withheld.moments_of(numbers)
+        self.silent = withheld.flags(numbers.layout.columns.names)
+        """Which columns have no say. It is not stored."""
+        self.numbers = StudentClasses(self._moments)
+        has_strings = bool(numbers.layout.columns.strings)
+        self.categories = CategoryClasses(categories, withheld) if has_strings else None
         self._prepare(numbers.layout)
 
     def _prepare(self, layout: Layout) -> None:
@@ -68,10 +72,21 @@ class GaussianPredictor(Storable, Predictor):
     def present(self) -> Floats:
         """Return the weight of each class's rows that have a value, as (classes, columns).
 
-        This reads the sums, so a predictor that was loaded from arrays cannot answer it.
+        Withheld values count too. This reads the sums, so a predictor that was loaded from arrays
+        cannot answer it.
         """
-        strings = [] if self.categories is None else [self.categories.present.T]
-        return np.hstack([self._moments.present, *strings])
+        numbers, categories = self._sums
+        by_column = categories.counts.by_column(len(self.columns.strings))
+        strings = (counts.by_class(len(self.log_priors)) for counts in by_column)
+        return np.column_stack([numbers.moments.present, *strings])
+
+    def lost_categories(self) -> Flags:
+        """Return which string columns have had a category withheld. This reads the sums too."""
+        if self.categories is None:
+            return np.zeros(0, bool)
+        by_column = self._sums[1].counts.by_column(len(self.columns.strings))
+        lost: Flags = self.categories.entries < [*map(len, by_column)]
+        return lost
 
     @lazily(stored_part(NumberNovelty))
     def _novelty(self) -> NumberNovelty:

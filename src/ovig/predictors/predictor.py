@@ -1,15 +1,10 @@
 """What every predictor does."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ovig.arrays import Arrays, Flags, Floats, Ints
 from ovig.errors import SettingError
 from ovig.tables.table import Table
-
-INSEPARABLE = (
-    "this model's predictor is its memory, and cannot be saved apart from it; "
-    "those of lossless, boosted and gaussian can"
-)
 
 
 class Predictor:
@@ -53,9 +48,20 @@ class Predictor:
     def arrays(self) -> Arrays:
         """Return all that answering needs, for `Recipe.load_predictor` to rebuild without the sums.
 
-        By default, raise `SettingError`. A subclass gets the real method from `Storable`.
+        The predictor of a model that can be exported gets this method from `Storable`.
         """
-        raise SettingError(INSEPARABLE)
+        raise NotImplementedError
+
+    def plain_trees(self) -> Any:
+        """Return the `BoostedTrees` that give all the scores. By default, raise `SettingError`."""
+        raise SettingError(
+            "only the trees of boosted and private models can be written as ONNX",
+            "export this model as a .ovig file",
+        )
+
+    def known_categories(self, column: str, names: list[str]) -> list[str]:
+        """Return those of the `names` that its trees know as categories of this string column."""
+        return []
 
     def has_contributions(self) -> bool:
         """Return whether one head's scores can be split exactly among the columns, as trees' can.

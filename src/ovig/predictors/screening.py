@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints, sum_by
+from ovig.arrays import Flags, Floats, Ints, sum_by
 from ovig.kernels.histogram_scores import pair_dependence
 from ovig.predictors.interactions import Judge, hidden_interaction
 from ovig.sums.histograms import Histograms
@@ -33,7 +33,7 @@ class Screening:
     """Ranks a solve's pairs, triples and groups by what they tell, and knows what each costs.
 
     `histograms` are on the grids of a solve. Their `classes` had so many `rows` each, and a draw
-    has so many `standins`.
+    has so many `standins`. The `silent` columns are never drawn.
 
     Attributes
     ----------
@@ -43,7 +43,9 @@ class Screening:
     coarse_pair : in a wide table, two columns whose interaction tells much of the class, or [].
     """
 
-    def __init__(self, histograms: Histograms, classes: Ints, rows: Floats, standins: int) -> None:
+    def __init__(
+        self, histograms: Histograms, classes: Ints, rows: Floats, standins: int, silent: Flags
+    ) -> None:
         singles, self._pairs, *larger = histograms.marginals[1:]
         chance = round(float(np.square(rows / max(rows.sum(), 1)).sum()), 6)
         self._judge = judge = Judge(classes, rows / histograms.totals[classes], chance)
@@ -52,7 +54,7 @@ class Screening:
             judge.agreement(each.counts, each.offsets) for each in (singles, self._pairs, *larger)
         )
         self._rows, self.is_wide = float(rows.sum()), alone.shape[1] > _SCREENED_WIDTH
-        self.columns, self.coarse_pair = np.ones(alone.shape[1], bool), list[int]()
+        self.silent, self.columns, self.coarse_pair = silent, ~silent, list[int]()
         if self.is_wide:
             self._screen(alone, scores[0])
         self.interactions: list[list[int]] = []
@@ -83,9 +85,11 @@ class Screening:
         columns = self._pairs.axes[:, 1:]
         beyond = in_pairs[0] - np.maximum(alone[0], 0)[columns].sum(axis=1)
         together = beyond / self._judge.deviation(in_pairs[1]) / _TELLING_IN_PAIR
+        together *= self.columns[columns].all(axis=1)
         np.maximum.at(strength, columns, together[:, None])
+        strength[~self.columns] = -np.inf
         ranks = np.argsort(np.argsort(-strength, kind="stable"))
-        self.columns = ranks < np.clip(np.count_nonzero(strength > 1), 1, _MOST_COLUMNS)
+        self.columns &= ranks < np.clip(np.count_nonzero(strength > 1), 1, _MOST_COLUMNS)
         notable = (together > 1) & (beyond > _NOTABLE_SHARE * in_pairs[0].max(initial=0))
         if notable.any():
             self.coarse_pair = columns[np.where(notable, beyond, 0).argmax()].tolist()

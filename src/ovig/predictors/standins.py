@@ -14,6 +14,7 @@ from ovig.kernels import gibbs
 from ovig.kernels.threads import map_threads
 from ovig.predictors.effective_rows import rows_behind
 from ovig.predictors.screening import Screening
+from ovig.predictors.withheld import NOTHING, Withheld
 from ovig.sums.column_sets import GROUP_AXES, NO_AXIS
 from ovig.sums.grid import RUNS
 from ovig.sums.histograms import UNIT, Histograms
@@ -102,7 +103,12 @@ class StandIns:
     """
 
     def __init__(
-        self, histograms: Histograms, effort: float = 1.0, seed: int = 0, is_estimate: bool = False
+        self,
+        histograms: Histograms,
+        effort: float = 1.0,
+        seed: int = 0,
+        is_estimate: bool = False,
+        withheld: Withheld = NOTHING,
     ) -> None:
         self.is_estimate = is_estimate
         seen = histograms.for_solving()
@@ -137,7 +143,8 @@ class StandIns:
 
         self._joint, self.pair_grid = seen.marginals[2:], seen.marginals[2].grid
         self._scales, self._finest_moves = self._sizes / totals, self.grid.bin_map(self.pair_grid)
-        self.screening = Screening(seen, self.classes, self.rows, len(self.y))
+        silent = withheld.flags(histograms.layout.columns.names)[histograms.order]
+        self.screening = Screening(seen, self.classes, self.rows, len(self.y), silent)
         self._always_drawn = _own_histograms(seen.marginals[GROUPS], self.screening.interactions)
         self._joint += self._always_drawn
         self._redundancy = np.zeros(width)

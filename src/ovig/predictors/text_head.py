@@ -12,8 +12,8 @@ from ovig.tables.table import Table
 class TextPredictor(Storable, Predictor):
     """Scores a row without its prose, and then lets the row's words move those scores.
 
-    By itself it takes the first scores from the Gaussian head. The predictors of `lossless` and
-    `boosted` are subclasses, which put more heads into `_head_scores`.
+    By itself it takes the first scores from the Gaussian head. The predictors of `lossless` are
+    subclasses, which put more heads into `_head_scores`.
     """
 
     gaussian: GaussianPredictor = stored_part(GaussianPredictor)

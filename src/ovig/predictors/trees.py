@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovig.arrays import Flags, Floats, Ints, Singles, sum_by
+from ovig.kernels.tree_pruning import prune_trees
 from ovig.kernels.tree_shapley import add_contributions
 from ovig.kernels.tree_walk import Trees, add_tree_scores
 from ovig.predictors.stored import Storable, stored
@@ -96,13 +97,31 @@ class Forest(Storable):
             with_new_nodes(self.covers * np.float32(_UNFORESEEN_SHARE), whole, whole),
         )
 
+    def only(self, trees: Flags) -> "Forest":
+        """Return the forest of the flagged trees."""
+        sizes = np.diff(self.roots)
+        nodes: list[Any] = [array[np.repeat(trees, sizes)] for array in self.as_trees()[2:]]
+        return Forest(np.append(0, sizes[trees].cumsum()), self.outputs[trees], *nodes)
+
+    def thresholds(self, features: Flags) -> Floats:
+        """Return the distinct values with which any of the flagged features is compared, rising."""
+        return np.unique(self.values[(self.children > 0) & features[self.features]])
+
+    def pruned(self, least: float) -> "Forest":
+        """Return the forest without the nodes that fewer than `least` stand-ins reached."""
+        covers = self.covers.astype(np.float64)
+        rows = np.rint(np.where(covers < 1, covers / _UNFORESEEN_SHARE, covers))
+        out = Forest.blank(len(rows), *self.outputs.tolist())
+        prune_trees(self.as_trees(), rows, least, out.as_trees())
+        return Forest.joined([out])  # That drops the room which was not needed.
+
     def spread_gaps(self, features: Flags) -> None:
         """Send a gap in the flagged `features` each way as often as the stand-ins went that way.
 
         That suits a feature which had no gaps to learn from. One tree can send a gap only one way,
         but over many trees the sum is close to the mean of both ways. The trees change in place.
         """
-        inner, tree, left = self._splits()
+        inner, tree, left = self.splits()
         right_share = self.covers[left + 1] / (self.covers[left] + self.covers[left + 1])
         # Similar splits take turns, by a sequence that fills the interval from 0 to 1 evenly.
         order = np.lexsort((self.values[inner], self.features[inner], self.outputs[tree]))
@@ -127,7 +146,7 @@ class Forest(Storable):
         `features` is the number of features. The gain that chance would give is taken off each
         split.
         """
-        inner, _, left = self._splits()
+        inner, _, left = self.splits()
         a, b = self.covers[left].astype(float), self.covers[left + 1].astype(float)
         means, before = np.where(self.children, 0, self.values), np.zeros(0)
         while not np.array_equal(means, before):  # Each round settles one more level of nodes.
@@ -139,7 +158,7 @@ class Forest(Storable):
         gain = np.maximum(gain - _CHANCE_GAIN * np.median(learned), 0) if len(learned) else gain
         return sum_by(self.features[inner], gain, features)
 
-    def _splits(self) -> tuple[Ints, Ints, Ints]:
+    def splits(self) -> tuple[Ints, Ints, Ints]:
         """Return the nodes that are not leaves, the tree of each, and its left child."""
         inner = np.flatnonzero(self.children)
         tree = np.searchsorted(self.roots, inner, "right") - 1
@@ -153,7 +172,7 @@ class Forest(Storable):
         roots = self.roots
         if roots[0] != 0 or roots[-1] != len(self.values) or (roots[1:] <= roots[:-1]).any():
             raise ValueError("the trees' roots do not fit their nodes")
-        inner, tree, left = self._splits()
+        inner, tree, left = self.splits()
         sound = (
             ((self.features >= 0) & (self.features < features)).all()
             and ((self.covers > 0) & (self.covers < 1e30)).all()

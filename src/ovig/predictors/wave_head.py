@@ -5,14 +5,15 @@ import numpy as np
 from ovig.arrays import Floats, Ints
 from ovig.kernels.threads import ONE_BLAS_THREAD, blockwise
 from ovig.predictors import ridge
-from ovig.predictors.gaps import NO_COLUMN
 from ovig.predictors.stored import Storable, stored
 from ovig.sums.base import Layout
-from ovig.sums.wave_map import FEATURES, WAVES, wave_map
+from ovig.sums.wave_map import FEATURES, wave_map
 from ovig.sums.waves import TILE_ROWS, WaveSums
 
 # No direction's residual is taken to be smaller than this share of its variance.
 _MIN_RESIDUAL = 2e-3
+# The ridge chooses its penalty on a quarter of its waves, which must not be none.
+_LEAST_WAVES = 32
 
 
 class WaveHead(Storable):
@@ -24,15 +25,16 @@ class WaveHead(Storable):
     _slopes: Floats = stored(FEATURES, lambda lengths: 2 * lengths["seen"])
     _offsets: Floats = stored(lambda lengths: 2 * lengths["seen"])
 
-    def __init__(self, sums: WaveSums, counts: Floats, left_out: int) -> None:
+    def __init__(self, sums: WaveSums, counts: Floats, left_out: list[int]) -> None:
         """Fit the head from `sums` and from `counts`, the weight of each class.
 
-        Features that use column `left_out` are dropped, and `NO_COLUMN` keeps them all.
+        Features that use any of the columns `left_out` are dropped, unless too few would remain.
         """
         self._prepare(sums.layout)
         rows, seen = float(counts.sum()), counts > 0
         shares = counts[seen] / rows
-        waves = ~self._map.taken[left_out] if left_out != NO_COLUMN else np.ones(WAVES, bool)
+        waves = ~self._map.taken[left_out].any(axis=0)
+        waves |= np.count_nonzero(waves) < _LEAST_WAVES
         with ONE_BLAS_THREAD:
             fit = ridge.fit(sums.products, sums.totals[seen], counts[seen], waves)
         inflation = float(ridge.inflation(fit.freedom, rows))

@@ -13,6 +13,7 @@ from ovig.predictors.covariances import likeliest, overall_spread, ridge_path
 from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.predictors.stored import CLASS, NUMBER, Storable, lazily, stored, stored_part
 from ovig.predictors.text_head import TextPredictor
+from ovig.predictors.withheld import Withheld
 from ovig.predictors.words import TextEvidence
 from ovig.sums.base import Layout
 from ovig.sums.categories import CategoryCounts
@@ -89,14 +90,22 @@ class WidePredictor(TextPredictor):
     _discriminant: Discriminant = stored_part(Discriminant)
     _has_class_covariances: bool = stored(dtype=bool)
 
-    def __init__(self, numbers: NumberSums, categories: CategoryCounts, text: TextEvidence) -> None:
-        self._sums, self._columns, self.text = (numbers, categories), numbers.layout.columns, text
-        self._discriminant = Discriminant(PooledMoments.of(numbers.moments))
+    def __init__(
+        self,
+        numbers: NumberSums,
+        categories: CategoryCounts,
+        text: TextEvidence,
+        withheld: Withheld,
+    ) -> None:
+        self._inputs, self.text = (numbers, categories, withheld), text
+        self._columns = numbers.layout.columns
+        self._discriminant = Discriminant(PooledMoments.of(withheld.moments_of(numbers)))
         self._has_class_covariances = not isinstance(numbers.moments, PooledMoments)
+        self._categories = None
         if self._has_class_covariances:
             self._categories = self.gaussian.categories
-        else:
-            self._categories = CategoryClasses(categories) if self._columns.strings else None
+        elif self._columns.strings:
+            self._categories = CategoryClasses(categories, withheld)
 
     def _prepare(self, layout: Layout) -> None:
         self._columns, self._categories = layout.columns, self.gaussian.categories
@@ -104,7 +113,7 @@ class WidePredictor(TextPredictor):
     @lazily(stored_part(GaussianPredictor))
     def gaussian(self) -> GaussianPredictor:
         """The Gaussian head. It is slow to solve, and scores need it only for class covariances."""
-        return GaussianPredictor(*self._sums)
+        return GaussianPredictor(*self._inputs)
 
     def _head_scores(self, table: Table) -> Floats:
         blocks = dense_blocks(table.numbers, self._columns)

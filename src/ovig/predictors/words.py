@@ -20,6 +20,7 @@ import numpy as np
 from ovig.arrays import Flags, Floats, Ints, find, runs, sum_by
 from ovig.predictors.class_table import ClassTable
 from ovig.predictors.stored import CLASS, STRING, Storable, lazily, stored, stored_list, stored_part
+from ovig.predictors.withheld import Withheld
 from ovig.sums.base import Layout
 from ovig.sums.counts import Counts
 from ovig.sums.text import TextCounts, without_prose
@@ -114,7 +115,7 @@ class ColumnEvidence(Storable):
     """Whether the user named the column as text, so that even a short code counts as prose."""
     freedom: float = stored()
     """From 0 for a column of categories to 1 for free text."""
-    _is_read: bool = stored(dtype=bool)
+    is_read: bool = stored(dtype=bool)
     """Whether the column can add anything to what the other heads know."""
     _scores_cells: bool = stored(dtype=bool)
     """Whether prose that serves as a category is scored here, since no other head sees it."""
@@ -123,13 +124,17 @@ class ColumnEvidence(Storable):
     _as_text: Floats = stored(lambda lengths: lengths["cell"] + 1)
     """How far each of them is read by its words, and lastly how far a new cell is."""
 
-    def __init__(self, counts: Counts, layout: Layout, forced: bool, has_trees: bool) -> None:
+    def __init__(
+        self, counts: Counts, layout: Layout, forced: bool, has_trees: bool, withheld: Withheld
+    ) -> None:
+        cells = counts[counts.buckets >= BUCKETS]
+        self.forced, self.freedom = forced, 1.0 if forced else _freedom(cells.by_bucket()[1])
+        counts = withheld.common(counts)
         split = np.searchsorted(counts.buckets, BUCKETS)
         self.layout, self._token_counts, self._cell_counts = layout, counts[:split], counts[split:]
-        self._cells, places = runs(self._cell_counts.buckets)
-        repeats = np.append(sum_by(places, self._cell_counts.weights), 0.0)
-        self.forced, self.freedom = forced, 1.0 if forced else _freedom(repeats)
-        self._is_read = bool(split) and (self.freedom > 0 or not has_trees)
+        self._cells, repeats = self._cell_counts.by_bucket()
+        repeats = np.append(repeats, 0.0)
+        self.is_read = bool(split) and (self.freedom > 0 or not has_trees)
         self._scores_cells, self._as_text = not has_trees, np.maximum(self.freedom, 1 - repeats)
         self._prepare(layout)
 
@@ -139,7 +144,7 @@ class ColumnEvidence(Storable):
 
     def read(self, column: Coded) -> ColumnReading | None:
         """Return what the cells say, or None if they are known to add nothing."""
-        if not self._is_read:
+        if not self.is_read:
             return None
         if len(column.codes) > 1:
             column = column.compact()
@@ -190,12 +195,17 @@ class TextEvidence(Storable):
     _shares: Floats = stored(CLASS)
     """Each class's share of the rows."""
     _columns: list[ColumnEvidence] = stored_list(STRING, ColumnEvidence)
+    _has_say: Flags = stored(STRING, dtype=bool)
 
-    def __init__(self, counts: TextCounts, class_weights: Floats, has_trees: bool = False) -> None:
+    def __init__(
+        self, counts: TextCounts, class_weights: Floats, withheld: Withheld, has_trees: bool = False
+    ) -> None:
         self._shares, names = class_weights / class_weights.sum(), counts.layout.columns.strings
+        self._has_say = ~withheld.flags(names)
+        heard = counts.counts[self._has_say[counts.counts.columns]].by_name(names)
         self._columns = [
-            ColumnEvidence(column, counts.layout, name in counts.forced, has_trees)
-            for name, column in zip(names, counts.counts.by_column(len(names)), strict=True)
+            ColumnEvidence(column, counts.layout, name in counts.forced, has_trees, withheld)
+            for name, column in heard.items()
         ]
         self._prepare(counts.layout)
 
@@ -203,7 +213,7 @@ class TextEvidence(Storable):
         self._seen, self._names = self._shares > 0, layout.columns.strings
         self._log_shares = np.log(np.where(self._seen, self._shares, 1))
         # If a table is nothing but free text, the other heads know only which cells were short.
-        freedom = min((column.freedom for column in self._columns), default=0.0)
+        freedom = min((c.freedom for c in compress(self._columns, self._has_say)), default=0.0)
         self._trust = 1.0 if layout.columns.numbers else 1 - freedom
         self.forced = {*compress(self._names, (column.forced for column in self._columns))}
         self.without_prose = partial(without_prose, forced=self.forced)
@@ -242,6 +252,10 @@ class TextEvidence(Storable):
         """Shift each row so that its mean, weighted by the classes' shares, is 0."""
         centred: Floats = evidence - (evidence @ self._shares)[:, None]
         return centred
+
+    def read_columns(self) -> list[str]:
+        """Return the names of the columns whose words or whole cells can move the scores."""
+        return [*compress(self._names, (column.is_read for column in self._columns))]
 
     def free_columns(self) -> set[str]:
         """Return the names of the columns that are judged more by words than as categories."""

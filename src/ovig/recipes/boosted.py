@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,22 +12,29 @@ from ovig.errors import SettingError
 from ovig.limits import MAX_LISTED_ROWS
 from ovig.plans.binning import Binning
 from ovig.plans.plan_file import read_plan
-from ovig.predictors.boosted_trees import BoostedPredictor, BoostedTrees
+from ovig.plans.planned_columns import OTHER
+from ovig.predictors.boosted_trees import BoostedPredictor, BoostedTrees, TreesWithWords
 from ovig.predictors.boosting import solve_trees
 from ovig.predictors.gaussian_head import GaussianPredictor
+from ovig.predictors.made_up_rows import rows_from_histograms
 from ovig.predictors.predictor import Predictor
+from ovig.predictors.withheld import Withheld
 from ovig.predictors.words import TextEvidence
 from ovig.recipes.recipe import Recipe
 from ovig.recipes.settings import TextSettings, by_name, number, whole
 from ovig.sums.base import Layout, Sums
 from ovig.sums.categories import CategoryCounts
 from ovig.sums.growing_histograms import GrowingHistograms
-from ovig.sums.histograms import MOST_WEIGHT
+from ovig.sums.histograms import MOST_WEIGHT, Histograms
 from ovig.sums.numbers import NumberSums
 from ovig.sums.planned_histograms import PlannedHistograms
 from ovig.sums.text import SumsWithText, TextCounts
 from ovig.tables.cell_text import name_key
+from ovig.tables.table import Table
 from ovig.wording import listed, shown
+
+TREE_SETTINGS = "monotonic_cst", "effort", "random_state"
+"""The settings that say how the trees are fitted."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -49,9 +57,9 @@ class Boosted(Recipe):
     name = "boosted"
     version = 2
     Settings: ClassVar[Any] = BoostedSettings
-    solver_settings = ("monotonic_cst", "effort", "random_state")
-    settings_by_column = ("monotonic_cst",)
-    takes_sparse = True
+    solver_settings: ClassVar[tuple[str, ...]] = (*TREE_SETTINGS, "identifiers")
+    settings_by_column: ClassVar[tuple[str, ...]] = ("monotonic_cst", "identifiers")
+    takes_sparse = can_export = True
     contains: ClassVar[tuple[str, ...]] = ("gaussian",)
     listed_rows = MAX_LISTED_ROWS
     slow_to_solve = True
@@ -112,6 +120,7 @@ class Boosted(Recipe):
         return named
 
     def check_layout(self, layout: Layout, is_complete: bool) -> None:
+        super().check_layout(layout, is_complete)
         self._directions(layout, is_complete)
 
     def _directions(self, layout: Layout, is_complete: bool = True) -> Ints:
@@ -155,24 +164,50 @@ class Boosted(Recipe):
         return sums
 
     def solve(self, sums: Sums) -> Predictor:
-        directions = self._directions(sums.layout)
-        trees = solve_trees(sums["histograms"], directions, self._effort(), self._seed())
-        return self._with_other_heads(trees, sums)
+        withheld = self.withheld(sums)
+        return self._with_other_heads(self._trees(sums, withheld), sums, withheld)
+
+    def _counts(self, sums: Sums) -> Histograms:
+        """Return the histograms that stand-ins are drawn from."""
+        histograms: Histograms = sums["histograms"]
+        return histograms
+
+    def _trees(self, sums: Sums, withheld: Withheld) -> BoostedTrees:
+        controls = self._directions(sums.layout), self._effort(), self._seed(), withheld
+        return solve_trees(self._counts(sums), *controls, is_estimate=bool(self.why_sealed))
+
+    def made_up_rows(self, sums: Sums) -> Table:
+        names = sums["histograms"].describe().get("category_names", {})
+        if binning := self.binning:
+            strings = sums.layout.columns.strings
+            names = {name: [*binning.categories_of(name).values, OTHER] for name in strings}
+        return rows_from_histograms(self._counts(sums), names, is_estimate=bool(self.why_sealed))
 
     def load_predictor(self, arrays: Arrays, layout: Layout) -> Predictor:
-        return (BoostedTrees if self.binning else BoostedPredictor).load(arrays, layout)
+        return (BoostedTrees if self.binning else TreesWithWords).load(arrays, layout)
 
-    def solution(self, predictor: BoostedPredictor | BoostedTrees) -> Arrays:
+    def solution(self, predictor: TreesWithWords | BoostedTrees) -> Arrays:
         return (predictor if isinstance(predictor, BoostedTrees) else predictor.trees).arrays()
 
     def from_solution(self, sums: Sums, arrays: Arrays) -> Predictor:
-        return self._with_other_heads(BoostedTrees.load(arrays, sums.layout), sums)
+        trees, withheld = BoostedTrees.load(arrays, sums.layout), self.withheld(sums)
+        if trees.uses_any(withheld.flags(sums.layout.columns.names)):
+            trees = self._trees(sums, withheld)
+        return self._with_other_heads(trees, sums, withheld)
 
-    def _with_other_heads(self, trees: BoostedTrees, sums: Sums) -> Predictor:
+    def _with_other_heads(self, trees: BoostedTrees, sums: Sums, withheld: Withheld) -> Predictor:
         """Return the whole predictor, by solving any quick heads to go beside these trees."""
+        trees = trees.without_rare(sums["histograms"], withheld)
         if self.binning:
             return trees
-        gaussian = GaussianPredictor(sums["numbers"], sums["categories"])
-        text = TextEvidence(sums["text"], sums.counts, has_trees=self._is_detailed)
-        is_monotonic = any(self._constraints().values())
-        return BoostedPredictor(gaussian, text, trees, self._is_detailed, is_monotonic)
+        has_trees, strings = self._is_detailed, sums.layout.columns.strings
+        if self.restraint is not None and not has_trees:
+            # Where version 1 met no prose, its trees know every category too. An export then reads
+            # no new category by its words, so that it can be written as ONNX.
+            has_trees = sums.withheld_columns() <= {*compress(strings, withheld.flags(strings))}
+        text = TextEvidence(sums["text"], sums.counts, withheld, has_trees)
+        parts = text, trees, has_trees, any(self._constraints().values())
+        if self.restraint is not None:  # A Gaussian head is little less than its sums.
+            return TreesWithWords(*parts)
+        gaussian = GaussianPredictor(sums["numbers"], sums["categories"], withheld)
+        return BoostedPredictor(gaussian, *parts)

@@ -7,11 +7,13 @@ import numpy as np
 from ovig.arrays import Arrays
 from ovig.errors import SettingError
 from ovig.predictors.gaussian_head import GaussianPredictor
+from ovig.predictors.made_up_rows import rows_from_moments
 from ovig.recipes.recipe import Recipe
 from ovig.recipes.settings import TextSettings
 from ovig.sums.base import Layout, Sums
 from ovig.sums.categories import CategoryCounts
 from ovig.sums.numbers import NumberSums
+from ovig.tables.table import Table
 
 # Past this many classes × columns³ a solve takes seconds, so the predictor lags further.
 _COSTLY_SOLVE, _COSTLY_LAG = 2**29, 0.2
@@ -22,7 +24,8 @@ class Gaussian(Recipe):
 
     name = "gaussian"
     Settings = TextSettings
-    takes_sparse = True
+    solver_settings = settings_by_column = ("identifiers",)
+    takes_sparse = can_export = True
 
     def sums(self) -> Sums:
         if self.settings.text and self.settings.encoder is None:
@@ -30,7 +33,10 @@ class Gaussian(Recipe):
         return Sums(numbers=NumberSums(), categories=CategoryCounts())
 
     def solve(self, sums: Sums) -> GaussianPredictor:
-        return GaussianPredictor(sums["numbers"], sums["categories"])
+        return GaussianPredictor(sums["numbers"], sums["categories"], self.withheld(sums))
+
+    def made_up_rows(self, sums: Sums) -> Table | None:
+        return rows_from_moments(sums)
 
     def load_predictor(self, arrays: Arrays, layout: Layout) -> GaussianPredictor:
         return GaussianPredictor.load(arrays, layout)

@@ -4,6 +4,7 @@ from ovig.arrays import Arrays, unnest
 from ovig.limits import MAX_LISTED_ROWS
 from ovig.predictors.blend import BlendedPredictor
 from ovig.predictors.gaussian_head import GaussianPredictor
+from ovig.predictors.made_up_rows import rows_from_moments
 from ovig.predictors.text_head import TextPredictor
 from ovig.predictors.wide import WidePredictor
 from ovig.predictors.words import TextEvidence
@@ -15,6 +16,7 @@ from ovig.sums.cells import CellCounts
 from ovig.sums.numbers import NumberSums
 from ovig.sums.text import SumsWithText, TextCounts
 from ovig.sums.waves import WaveSums
+from ovig.tables.table import Table
 
 
 class Lossless(Recipe):
@@ -22,7 +24,8 @@ class Lossless(Recipe):
 
     name = "lossless"
     Settings = TextSettings
-    takes_sparse = True
+    solver_settings = settings_by_column = ("identifiers",)
+    takes_sparse = can_export = True
     contains = ("gaussian",)
     listed_rows = MAX_LISTED_ROWS
     lag = 0.12
@@ -37,12 +40,15 @@ class Lossless(Recipe):
         )
 
     def solve(self, sums: Sums) -> TextPredictor:
-        numbers, categories = sums["numbers"], sums["categories"]
-        text = TextEvidence(sums["text"], sums.counts)
+        numbers, categories, withheld = sums["numbers"], sums["categories"], self.withheld(sums)
+        text = TextEvidence(sums["text"], sums.counts, withheld)
         if "waves" not in sums.parts:
-            return WidePredictor(numbers, categories, text)
-        gaussian = GaussianPredictor(numbers, categories)
-        return BlendedPredictor(gaussian, text, sums["waves"], sums["cells"], sums.counts)
+            return WidePredictor(numbers, categories, text, withheld)
+        gaussian = GaussianPredictor(numbers, categories, withheld)
+        return BlendedPredictor(gaussian, text, sums["waves"], sums["cells"], sums.counts, withheld)
+
+    def made_up_rows(self, sums: Sums) -> Table | None:
+        return rows_from_moments(sums)
 
     def load_predictor(self, arrays: Arrays, layout: Layout) -> TextPredictor:
         # The layout cannot tell, since a model that has been wide stays so if it loses columns.

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ovig.errors import SettingError
-from ovig.predictors.boosting import solve_trees
 from ovig.predictors.denoising import denoised
-from ovig.predictors.predictor import Predictor
-from ovig.recipes.boosted import Boosted
+from ovig.recipes.boosted import TREE_SETTINGS, Boosted
 from ovig.recipes.registry import PRIVATE
 from ovig.sums.base import Sums
+from ovig.sums.histograms import Histograms
 from ovig.sums.planned_histograms import NoisyHistograms
 
 
@@ -29,6 +28,7 @@ class Private(Boosted):
     name = PRIVATE
     version = 1
     Settings = PrivateSettings
+    solver_settings, settings_by_column = TREE_SETTINGS, ("monotonic_cst",)
     additive = False
     contains = ()
     why_sealed = (
@@ -42,6 +42,5 @@ class Private(Boosted):
             raise SettingError("a private model needs a plan")
         return Sums(histograms=NoisyHistograms(self.binning.blueprint))
 
-    def solve(self, sums: Sums) -> Predictor:
-        directions, histograms = self._directions(sums.layout), denoised(sums["histograms"])
-        return solve_trees(histograms, directions, self._effort(), self._seed(), is_estimate=True)
+    def _counts(self, sums: Sums) -> Histograms:
+        return denoised(sums["histograms"])

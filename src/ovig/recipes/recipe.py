@@ -14,15 +14,20 @@ from ovig.encoder.encoder import Encoder
 from ovig.errors import SettingError
 from ovig.kernels.threads import slices
 from ovig.plans.binning import Binning
-from ovig.predictors.predictor import INSEPARABLE, Predictor
-from ovig.recipes.settings import check_half_life, plain, text_columns
+from ovig.predictors.identifiers import find_identifiers
+from ovig.predictors.predictor import Predictor
+from ovig.predictors.withheld import NOTHING, Withheld
+from ovig.recipes.settings import check_half_life, identifier_verdicts, plain, text_columns
 from ovig.sums.base import Layout, Memory
 from ovig.sums.fading import Fading
+from ovig.sums.outline import ExportRecord, Outline
+from ovig.tables.cell_text import name_key
 from ovig.tables.columns import Columns
 from ovig.tables.labels import Label, match_labels
 from ovig.tables.row_keys import row_keys
 from ovig.tables.schema import Schema
 from ovig.tables.table import Rows, Table
+from ovig.wording import listed
 
 # Sparse rows are made dense this many numbers at a time, for models that need it.
 _DENSE_CELLS = 2**21
@@ -72,11 +77,17 @@ class Recipe:
     cost about as little as a row does, and `test_then_train` must be written."""
     contains: ClassVar[tuple[str, ...]] = ()
     """The names of the simpler models whose sums are among this one's, and can be taken out."""
+    can_export: ClassVar[bool] = False
+    """Whether the predictor can stand without the sums, so that `load_predictor` is written."""
     why_sealed: ClassVar[str] = ""
     """Why no row can be learned or taken out once the model has been made, if that is so."""
 
     binning: Binning | None = None
     """The bins of the model's plan, if it has one. The plan then fixes its classes and columns."""
+    restraint: Withheld | None = None
+    """What a solve must withhold besides the identifiers, while an export is being made."""
+    export: ExportRecord | None = None
+    """The record of an export, which has a predictor but no sums to solve another from."""
 
     def __init__(self, settings: Mapping[str, Any], version: int | None = None) -> None:
         """Take the model's `settings`, and raise `SettingError` for one that it does not have.
@@ -108,6 +119,8 @@ class Recipe:
         settings |= plain(given)
         if "text" in settings:  # However the same columns are listed, the settings are the same.
             settings["text"] = text_columns(settings["text"]) or None
+        if "identifiers" in settings:
+            settings["identifiers"] = identifier_verdicts(settings["identifiers"]) or None
         return dict(settings)
 
     @property
@@ -127,8 +140,15 @@ class Recipe:
 
     def check_unsealed(self, verb: str) -> None:
         """Raise `SettingError` if the model's rows cannot change. `verb` says how they would."""
+        self.check_has_sums(verb)
         if self.why_sealed:
             raise SettingError(f"a {self.name} model cannot {verb}, since {self.why_sealed}")
+
+    def check_has_sums(self, verb: str) -> None:
+        """Raise `SettingError` for an export. `verb` says what would need the sums."""
+        if self.export:
+            cause = f"an export cannot {verb}, since it is a predictor without the model's sums"
+            raise SettingError(cause, "use the model that it was made from")
 
     def match_labels(self, labels: Sequence[Label], incoming: Iterable[Label]) -> list[Label]:
         """Return each of `incoming` as the one of `labels` that it stands for, or as a new label.
@@ -152,6 +172,37 @@ class Recipe:
 
         Unless the layout `is_complete`, a column that a setting names may be yet to come.
         """
+        if is_complete and (named := self.parameters.get("identifiers")):
+            known = {name_key(text_column(name)) for name in layout.columns.names}
+            if unknown := [name for name in named if name_key(name) not in known]:
+                raise SettingError(f"identifiers names {listed(unknown)}, which the model lacks")
+
+    def withheld(self, sums: Memory) -> Withheld:
+        """Return what a solve of these sums must leave out.
+
+        A model that has the setting `identifiers` finds them by itself too.
+        """
+        withheld = self.restraint or NOTHING
+        if "identifiers" not in self.parameters:
+            return withheld
+        found = find_identifiers(sums)
+        if named := self.parameters["identifiers"]:
+            verdicts = {name_key(name): verdict for name, verdict in named.items()}
+            names = sums.layout.columns.names
+            found = {n for n in names if verdicts.get(name_key(text_column(n)), n in found)}
+        return withheld._replace(identifiers=withheld.identifiers | found) if found else withheld
+
+    def restrained(self, restraint: Withheld) -> Self:
+        """Return the recipe that solves the predictor of an export, under this restraint."""
+        new = copy.copy(self)
+        new.restraint = restraint
+        return new
+
+    def exported(self, record: ExportRecord) -> Self:
+        """Return the recipe of an export. It still lists its half-life, but nothing fades."""
+        new = copy.copy(self)
+        new.export, new.restraint, new.half_life = record, None, None
+        return new
 
     def with_classes_swapped(self) -> "Recipe":
         """Return the recipe whose settings mean the same once two classes have changed places."""
@@ -167,9 +218,13 @@ class Recipe:
     def load_predictor(self, arrays: Arrays, layout: Layout) -> Predictor:
         """Rebuild a predictor from its `arrays`, without any sums. `layout` is that of the sums.
 
-        Raises `ValueError` if the arrays cannot be right. By default, raise `SettingError`.
+        Raises `ValueError` if the arrays cannot be right.
         """
-        raise SettingError(INSEPARABLE)
+        raise ValueError("this model has no predictor apart from its memory")
+
+    def made_up_rows(self, sums: Any) -> Table | None:
+        """Return rows like those that were learned, with the sums' columns, or by default None."""
+        return None
 
     def solution(self, predictor: Any) -> Arrays:
         """Return the arrays that spare a file's reader a slow solve. Most models need none."""
@@ -201,6 +256,8 @@ class Recipe:
 
     def new_memory(self) -> Memory:
         """Return empty `sums`, wrapped so that they fade if the model has a half-life."""
+        if self.export:
+            return Outline(self.export)
         sums: Any = self.sums()
         return sums if self.half_life is None else Fading(sums, self.half_life)
 

@@ -13,7 +13,14 @@ from ovig.tables.columns import numbered
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TextSettings:
+class IdentifierSettings:
+    """The setting that overrules the solve's own judgement of which columns are identifiers."""
+
+    identifiers: Mapping[str, bool] | Sequence[str] | str | None = None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TextSettings(IdentifierSettings):
     """The settings that say which columns are free text, and which encoder reads them."""
 
     text: str | Sequence[str] | None = None
@@ -88,6 +95,19 @@ def by_name(setting: Any) -> Any:
     if isinstance(setting, list):
         return dict(zip(numbered(len(setting)), setting, strict=True))
     return {} if setting is None else setting
+
+
+def identifier_verdicts(given: Any) -> dict[str, bool]:
+    """Return the setting `identifiers` as whether each column that it names is one."""
+    names = [given] if isinstance(given, str) else given or []
+    if isinstance(names, list) and all(isinstance(name, str) for name in names):
+        return dict.fromkeys(names, True)
+    if not isinstance(names, dict) or not all(isinstance(v, bool) for v in names.values()):
+        raise SettingError(
+            f'identifiers must list columns, or map them to true or false as {{"zip": false}} '
+            f"does, not {given!r}"
+        )
+    return names
 
 
 def text_columns(text: Any) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,12 @@ from ovig.model.model import Model
 from ovig.plans.plan_file import PUBLIC_KEY_PREFIX, public_key, read_plan
 from ovig.plans.study_plan import Plan
 from ovig.recipes.registry import PRIVATE
+from ovig.recipes.settings import plain
 from ovig.sharing.masks import public_key_of
 from ovig.sharing.share_file import load_share
 from ovig.storage.archive import read_header
 from ovig.storage.drafts import Location
-from ovig.storage.model_file import load_model, load_predictor
+from ovig.storage.model_file import load_model, versions_in_use
 from ovig.wording import counted
 
 Facts = dict[str, Any]
@@ -66,7 +68,9 @@ def file_facts(path: Location) -> Facts:
         return _facts("receipt", hashes)
     if Path(path).suffix == ".toml" or re.search(r"(?m)^\s*\[columns\b", text):
         return _of_plan(read_plan(path))
-    raise ModelFileError(f"{path} is not an ovig model file, nor a share, plan, key or receipt")
+    raise ModelFileError(
+        f"{path} is not an ovig model file, nor an export, share, plan, key or receipt"
+    )
 
 
 def _facts(kind: str, summary: str, assumptions: list[str] | None = None) -> Facts:
@@ -74,7 +78,7 @@ def _facts(kind: str, summary: str, assumptions: list[str] | None = None) -> Fac
 
 
 def _of_archive(path: Location) -> Facts:
-    """Return the facts about a model, a predictor, a share or a site's record."""
+    """Return the facts about a model, an export, a share or a site's record."""
     kind = read_header(path).get("kind", "model")
     if kind == "share":
         share = load_share(path)
@@ -88,30 +92,57 @@ def _of_archive(path: Location) -> Facts:
             "It holds hashes of a site's rows, which can confirm a guess at one. Keep it at the "
             "site, where it stops the same rows from being shared twice.",
         )
-    if kind == "predictor":
-        solved = load_predictor(path)
-        if solved.recipe.name == PRIVATE and (binning := solved.recipe.binning):
-            return _facts(kind, _guarantee(binning.plan, "from it"), _assumptions(binning.plan))
-        return _facts(
-            kind, "It has no noise, so it may give away rows that it learned, rare ones above all."
-        )
-    return model_facts(load_model(path))
+    return model_facts(load_model(path, or_export=True))
 
 
 def model_facts(model: Model) -> Facts:
-    """Return the facts about a model, as `file_facts` does for its file."""
-    binning, described = model.recipe.binning, describe(model)
-    if binning is None:
-        return _facts("model", _EXACT) | described
-    if model.name != PRIVATE:
-        return _facts("model", _EXACT) | described | {"plan": binning.plan.fingerprint}
-    plan, held = binning.plan, model.state.memory["histograms"]
-    summary = (
-        f"{_guarantee(plan, 'from it or from its answers')} Even its counts of rows have noise."
+    """Return the facts about a model or an export, as `file_facts` does for its file."""
+    facts = provenance(model) | describe(model)
+    if model.name == PRIVATE and not model.recipe.export:
+        held = model.state.memory["histograms"]
+        noise = dict(zip(_KINDS, (held.variances**0.5).tolist(), strict=True))
+        facts |= {"noise": noise, "shares": sorted(held.shares)}
+    return facts
+
+
+def provenance(model: Model) -> Facts:
+    """Return how a model or an export was made, and what it gives away, as JSON values."""
+    recipe, record = model.recipe, model.recipe.export
+    plan = recipe.binning.plan if recipe.binning else None
+    if plan and model.name == PRIVATE:
+        guarantee = _guarantee(plan, "from it or from its answers")
+        summary = f"{guarantee} Even its counts of rows have noise."
+        facts = _facts("export" if record else "private model", summary, _assumptions(plan))
+        facts |= _terms(plan)
+    else:
+        facts = _facts("export", _of_export(record.min_rows)) if record else _facts("model", _EXACT)
+        facts |= {"plan": plan.fingerprint} if plan else {}
+    versions = record.origin["exported_with"] if record else model.saved_with or versions_in_use()
+    facts |= {
+        "model": model.name,
+        "model_version": recipe.version,
+        "settings": recipe.parameters,
+        "decision": plain(asdict(model.decision)),
+        # An auditor of boosted trees asks for LightGBM's version, but ovig grows its trees itself.
+        "versions": versions | {"lightgbm": None},
+    }
+    if record:
+        made_from = {key: record.origin[key] for key in ("sha256", "checksum", "saved_with")}
+        facts |= {"made_from": made_from, "min_rows": record.min_rows, "left_out": record.left_out}
+    return facts
+
+
+def _of_export(min_rows: int | None) -> str:
+    """Return what an export of a model without noise gives away."""
+    rule = (
+        f"It has no class, column, category, word or leaf that fewer than {min_rows} rows support."
+        if min_rows != 1
+        else "It keeps what rests on single rows, and so can give those rows away."
     )
-    noise = dict(zip(_KINDS, (held.variances**0.5).tolist(), strict=True))
-    own = {"noise": noise, "shares": sorted(held.shares)}
-    return _facts("private model", summary, _assumptions(plan)) | _terms(plan) | described | own
+    return (
+        f"It holds a predictor, without the sums, the sources or the list of rows. {rule} It has "
+        "no noise, and so no privacy guarantee: its answers can still hint at who was learned."
+    )
 
 
 def _of_plan(plan: Plan) -> Facts:

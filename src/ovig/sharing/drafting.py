@@ -21,7 +21,7 @@ import numpy as np
 
 from ovig.arrays import Floats
 from ovig.errors import DataError, DataWarning, Option, SettingError
-from ovig.evaluation.columns.identifiers import find_identifiers
+from ovig.evaluation.columns.id_warning import suspected_identifiers
 from ovig.model.model import Model
 from ovig.plans.binning import USUAL_ROWS
 from ovig.plans.plan_file import public_key, read_plan
@@ -146,7 +146,7 @@ def _common_classes(model: Model) -> dict[Label, float]:
 
 def _columns(model: Model, table: Table, person: str | None) -> dict[str, dict[str, Any]]:
     """Return the description of each column that is worth a share of the budget."""
-    types, identifiers = model.schema.conventions.types, find_identifiers(model)
+    types, identifiers = model.schema.conventions.types, suspected_identifiers(model)
     found: dict[str, dict[str, Any] | None] = {}
     for name, numbers in zip(table.columns.numbers, table.dense().T, strict=True):
         found[name] = _range(numbers[~np.isnan(numbers)], types.get(name, NUMBER))

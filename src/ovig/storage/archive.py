@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any, TypeAlias
@@ -34,8 +35,11 @@ _DAMAGE = (
 )
 
 
-def write_archive(file: IO[bytes], header: Header, arrays: Arrays) -> None:
-    """Write the header and arrays to an open file, with the format's number and a checksum."""
+def write_archive(file: IO[bytes], header: Header, arrays: Arrays, deflate: bool = False) -> None:
+    """Write the header and arrays to an open file, with the format's number and a checksum.
+
+    `deflate` compresses the arrays, which is too slow for a file that is saved again and again.
+    """
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     header = {"ovig_format": FORMAT} | header
     header["sha256"] = digest_of(header, arrays)
@@ -43,23 +47,26 @@ def write_archive(file: IO[bytes], header: Header, arrays: Arrays) -> None:
         # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
         for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            entry = zipfile.ZipInfo(f"{name}.npy")
+            entry.compress_type = zipfile.ZIP_DEFLATED if deflate else zipfile.ZIP_STORED
+            with archive.open(entry, "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 @contextmanager
 def read_archive(
-    path: Location, only: str | None = None, noun: str = "model"
+    path: Location, only: str | None = None, noun: str = "model", contents: bytes | None = None
 ) -> Iterator[tuple[Header, Arrays]]:
     """Give a file's header and arrays to a block that builds something from them.
 
     Any sign of damage, even within the block, raises `ModelFileError`. With `only`, just the arrays
     whose names start that way are read, and so the checksum cannot be verified. Errors call the
-    file by `noun`.
+    file by `noun`. If its `contents` are given, `path` only names it.
     """
     try:
-        finish_commit(Path(os.path.realpath(path)).parent)
-        file = Path(path).open("rb")  # noqa: SIM115
+        if contents is None:
+            finish_commit(Path(os.path.realpath(path)).parent)
+        file = Path(path).open("rb") if contents is None else BytesIO(contents)  # noqa: SIM115
     except OSError as error:
         raise ModelFileError(f"{path}: cannot open the {noun}: {error.strerror}") from error
     with file:
@@ -93,7 +100,12 @@ def read_header(path: Location) -> Header:
 def check_kind(header: Header, path: Location, wanted: str) -> None:
     """Refuse a file that is of another kind than the `wanted` one, such as "model" or "share"."""
     if (kind := header.get("kind", "model")) != wanted:
-        cause = f"{path} holds a {kind}, where a {wanted} is needed"
+        if (kind, wanted) == ("export", "model"):
+            cause = f"{path} is an export, which predicts but has no sums to change or compare"
+            raise ModelFileError(cause, "use the model that it was made from")
+        cause = (
+            f"{path} holds {'an' if kind == 'export' else 'a'} {kind}, where a {wanted} is needed"
+        )
         if (kind, wanted) == ("share", "model"):
             raise ModelFileError(cause, "make a model of the shares with ovig merge")
         raise ModelFileError(cause)

@@ -1,15 +1,15 @@
-"""Saving and loading a model with its sums, or its predictor without them.
-
-Both kinds of file describe the model's settings, schema and decision in the same way.
-"""
+"""Saving and loading a model, or an export, which has a whole predictor in place of the sums."""
 
 import os
+import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import numba
 import numpy as np
 
 from ovig import limits
@@ -20,17 +20,18 @@ from ovig.ledger.ledger import Ledger
 from ovig.model.decisions import Decision
 from ovig.model.guesses import Guesses
 from ovig.model.model import Model, Position
-from ovig.model.solved import SolvedModel
 from ovig.model.state import State
 from ovig.recipes.recipe import Recipe
 from ovig.recipes.registry import SAVED_MODELS, recipe_class
 from ovig.recipes.settings import plain
 from ovig.storage.archive import Header, check_kind, read_archive, write_archive
-from ovig.storage.drafts import Drafts, Location, replacing
+from ovig.storage.drafts import Drafts, Location
 from ovig.storage.migration import upgraded, with_ledger
+from ovig.sums.outline import ExportRecord
 from ovig.tables.columns import Columns, Numbered
 from ovig.tables.conventions import Conventions
 from ovig.tables.schema import Schema
+from ovig.version import VERSION
 
 
 def save_model(model: Model, path: Location, *, solve: bool = True) -> None:
@@ -54,9 +55,37 @@ def saving(path: Location) -> Iterator[None]:
 
 def draft_model(model: Model, path: Location, drafts: Drafts, *, solve: bool = True) -> Path:
     """Write the model as one of `drafts`, to take the place of `path`. Return the draft's path."""
+    if solve and model.recipe.slow_to_solve and model.has_rows:
+        model = _solved_snapshot(model)
+    with drafts.write(path) as file:
+        _write(model, file)
+    return Path(file.name)
+
+
+def model_bytes(model: Model) -> bytes:
+    """Return the contents of the file that would hold the model as it is."""
+    file = BytesIO()
+    _write(model, file)
+    return file.getvalue()
+
+
+def _solved_snapshot(model: Model) -> Model:
     with model.lock:
-        if solve and model.recipe.slow_to_solve and model.has_rows:
-            model.solved()
+        model.solved()
+        return model.snapshot()
+
+
+def versions_in_use() -> dict[str, str | None]:
+    """Return the versions of ovig and of all else that a solve depends on."""
+    import scipy
+
+    packages = {package.__name__: str(package.__version__) for package in (np, scipy, numba)}
+    return {"ovig": VERSION, "python": platform.python_version(), **packages}
+
+
+def _write(model: Model, file: IO[bytes]) -> None:
+    """Write the model to an open file as it is, with whatever solution it has."""
+    with model.lock:
         state, position = model.state, model.position
     ledger, listed = state.known_rows.saved()
     header = _described(state.recipe, state.schema, state.counts, model.decision) | ledger
@@ -69,18 +98,25 @@ def draft_model(model: Model, path: Location, drafts: Drafts, *, solve: bool = T
         counts = guesses.counts.tolist()
         header["guesses"] = {"counts": counts, "rows": guesses.rows, "basis": guesses.basis}
         arrays |= nest("guesses", guesses.memory.arrays())
-    with drafts.write(path) as file:
-        write_archive(file, header, arrays)
-    return Path(file.name)
+    if record := state.recipe.export:
+        header |= {"kind": "export", "export": record._asdict()}
+    write_archive(file, header | {"saved_with": versions_in_use()}, arrays, deflate=bool(record))
 
 
-def load_model(path: Location, encoder: Location | None = None) -> Model:
+def load_model(
+    path: Location,
+    encoder: Location | None = None,
+    *,
+    or_export: bool = False,
+    contents: bytes | None = None,
+) -> Model:
     """Read and check a model file. It runs no code from the file, and fetches nothing it names.
 
-    `encoder` says where the model's own encoder is to be had.
+    `encoder` says where the model's own encoder is to be had. An export is refused unless
+    `or_export` allows it. `contents` is as for `read_archive`.
     """
-    with read_archive(path) as (header, arrays):
-        _check_kind(header, path, "model")
+    with read_archive(path, contents=contents) as (header, arrays):
+        _check_kind(header, path, "export" if or_export and "export" in header else "model")
         header, arrays = upgraded(header, arrays, path)
         recipe, schema, counts, decision = _description(header, path)
         ledger = Ledger.restored(recipe.listed_rows, header, unnest("ledger", arrays))
@@ -95,31 +131,10 @@ def load_model(path: Location, encoder: Location | None = None) -> Model:
             state = state.with_guesses(guesses)
         position = Position(int(header["position"]), header["last_row"], int(header["changes"]))
         model = Model(state.with_solution(unnest("solution", arrays)), decision, position)
+        model.saved_with = dict(header.get("saved_with", {"ovig": None}))
     if encoder is not None:
         model.use_encoder(os.fspath(encoder))
     return model
-
-
-def save_predictor(solved: SolvedModel, path: Location) -> None:
-    """Write a solved model without the sums, the sources or the list of rows.
-
-    The file can predict but not learn. A model whose predictor is inseparable from its memory
-    raises `SettingError`.
-    """
-    header = _described(solved.recipe, solved.schema, solved.counts, solved.decision)
-    arrays = nest("predictor", solved.predictor.arrays()) | {"weights": solved.weights}
-    with saving(path), replacing(path) as file:
-        write_archive(file, header | {"kind": "predictor"}, arrays)
-
-
-def load_predictor(path: Location) -> SolvedModel:
-    """Read and check a file that `save_predictor` wrote."""
-    with read_archive(path) as (header, arrays):
-        _check_kind(header, path, "predictor")
-        recipe, schema, counts, decision = _description(header, path)
-        predictor = recipe.load_predictor(unnest("predictor", arrays), recipe.layout(schema))
-        weights = arrays["weights"].astype(np.float64).reshape(counts.shape)
-        return SolvedModel(recipe, schema, predictor, counts, weights, decision)
 
 
 def load_ledger(path: Location) -> tuple[Ledger, float]:
@@ -157,7 +172,7 @@ def _check_kind(header: Header, path: Location, wanted: str) -> None:
 
 
 def _described(recipe: Recipe, schema: Schema, counts: Floats, decision: Decision) -> Header:
-    """Return the part of a header that both kinds of file have."""
+    """Return the part of a header that says what the model takes and how it answers."""
     header = {
         "model": recipe.name,
         "version": recipe.version,
@@ -192,6 +207,8 @@ def _description(header: Header, path: Location) -> tuple[Recipe, Schema, Floats
     recipe.drawn_as = {name: str(old) for name, old in header.get("drawn_as", {}).items()}
     if recipe.embedding:
         recipe = recipe.with_encoder(Encoder.from_record(header["encoder"]))
+    if "export" in header:
+        recipe = recipe.exported(ExportRecord(**header["export"]))
     labels, counts = header["classes"], np.array(header["counts"], np.float64)
     if labels != sorted(set(labels)) or counts.shape != (len(labels),) or not (counts >= 0).all():
         raise OvigError("its classes and their counts do not agree")

@@ -5,6 +5,8 @@
 
 from typing import NamedTuple, TypedDict
 
+import numpy as np
+
 from ovig.arrays import Floats
 from ovig.sums.counts import Counts
 
@@ -20,6 +22,15 @@ class ColumnMoments(NamedTuple):
     """NaN if the sums keep no third powers, or if the column is constant."""
     kurtosis: Floats
     """It is 3 for a normal distribution, and NaN in the same cases as `skewness`."""
+
+    def behind_sum(self) -> Floats:
+        """Return Kish's effective weight of the rows that make up each column's sum.
+
+        It is never more than the weight of the values that are not zero.
+        """
+        squares = self.mean**2
+        effective: Floats = self.present * squares / np.maximum(squares + self.variance, 1e-300)
+        return effective
 
 
 class NumberColumns(NamedTuple):
@@ -47,3 +58,9 @@ class Description(TypedDict, total=False):
     """For each string column, the weight of each class in each hashed category."""
     texts: dict[str, Counts]
     """For each column of free text, the weight of each class in each hashed token."""
+    prose: set[str]
+    """The string columns in which most cells are prose."""
+    category_names: dict[str, list[str]]
+    """For each string column, those of its categories that are known by name."""
+    means: Floats
+    """The mean of each number column, where that is all that is known of the numbers."""

@@ -56,9 +56,14 @@ def keys_of(table: Table, order: Ints) -> Floats:
 def category_keys(column: Coded) -> Floats:
     """Return the key of each cell of a string column."""
     column = column.compact()
-    hashes = (text_keys(column.values) >> np.uint64(12)) + 1.0
-    hashes[np.array([*map(is_prose, column.values)], bool)] *= -1
-    return np.asarray(np.append(hashes, GAP_KEY)[column.codes])
+    return np.asarray(np.append(keys_of_categories(column.values), GAP_KEY)[column.codes])
+
+
+def keys_of_categories(names: Sequence[str]) -> Floats:
+    """Return the key of each of these categories."""
+    hashes: Floats = (text_keys(names) >> np.uint64(12)) + 1.0
+    hashes[np.array([*map(is_prose, names)], bool)] *= -1
+    return hashes
 
 
 def numbers_of(keys: Floats) -> Floats:

@@ -5,7 +5,7 @@ they may have, and `grid.py` what a key and a level are.
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Self
 
 import numpy as np
@@ -13,13 +13,15 @@ import numpy as np
 from ovig.arrays import Arrays, Floats, Ints, pick, unnest
 from ovig.errors import DataError
 from ovig.sums.base import ArrayDifference, Layout
+from ovig.sums.category_names import MOST_NAMES, CategoryNames
 from ovig.sums.column_sets import GROUP_AXES, NO_AXIS, contains, every_set
+from ovig.sums.description import Description
 from ovig.sums.fields import CLASS, NUMBER, STRING, Indices
 from ovig.sums.grid import GAP_KEY, Grid, column_order
 from ovig.sums.histograms import KINDS, UNIT, Histograms
 from ovig.sums.marginals import Marginals
 from ovig.sums.rooms import MOST_COLUMNS, MOST_GROUPS, MOST_TRIPLES, BinLimits, group_cells
-from ovig.sums.sizing import GROUPS, PAIRS, SINGLES, Rooms, Sizing
+from ovig.sums.sizing import GROUPS, KEPT_AFTER_ERASURE, PAIRS, SINGLES, Rooms, Sizing
 from ovig.sums.text import without_prose
 from ovig.tables.table import Rows
 from ovig.wording import listed
@@ -40,7 +42,7 @@ class GrowingHistograms(Histograms):
     ) -> None:
         super().__init__()
         self.budget, self.text, self.is_detailed = budget, frozenset(text), is_detailed
-        self.order = np.zeros(0, np.int64)
+        self.order, self.names = np.zeros(0, np.int64), CategoryNames()
         sets = [*(every_set(0, n) for n in range(4)), np.zeros((0, GROUP_AXES), np.int64)]
         self.marginals = [Marginals.zeros(Grid.of([], self.order), axes, 0) for axes in sets]
 
@@ -92,6 +94,7 @@ class GrowingHistograms(Histograms):
         if NUMBER in indices:
             self._reindex_columns(layout, indices[NUMBER], indices[STRING])
         self.layout = layout
+        self._keep_names()
 
     def _reindex_classes(self, source: Ints) -> None:
         """Rearrange the classes. Class k was `source[k]` before, or is new if that is -1."""
@@ -141,6 +144,27 @@ class GrowingHistograms(Histograms):
     def learn(self, rows: Rows) -> None:
         table = without_prose(rows.table, self.text, only_forced=self.is_detailed)
         super().learn(rows._replace(table=table))
+        named = self.order[self._named_columns()] - len(table.columns.numbers)
+        self._keep_names(name for j in named for name in table.strings[j].compact().values)
+
+    def _named_columns(self, most: float = MOST_NAMES) -> Ints:
+        """Return the string columns that have a bin for each category, and at `most` so many."""
+        grid = self.marginals[SINGLES].grid
+        return np.flatnonzero(self.is_category & (grid.levels == 0) & (grid.sizes <= most))
+
+    def _keep_names(self, new: Iterable[str] = (), most: float = MOST_NAMES) -> None:
+        """Add `new` names, and forget those that have no bin in a column of at `most` so many."""
+        edges = map(self.marginals[SINGLES].grid.column, self._named_columns(most))
+        self.names = self.names.plus(new).among(np.concatenate([[], *edges]))
+
+    def describe(self) -> Description:
+        grid, names = self.marginals[SINGLES].grid, self.layout.columns.names
+        return Description(
+            category_names={
+                names[self.order[j]]: self.names.among(grid.column(j)).listed()
+                for j in np.flatnonzero(self.is_category).tolist()
+            }
+        )
 
     def _fine_bins(self, keys: Floats) -> list[Ints]:
         """Make bins for any new keys, and then return each column's bins in the singles."""
@@ -161,11 +185,17 @@ class GrowingHistograms(Histograms):
         addends = sizing.regridded(finest, rooms, other.marginals, self.marginals)
         return sizing.regridded(finest, rooms, self.marginals, other.marginals), addends
 
+    def add(self, other: Self) -> None:
+        super().add(other)
+        self._keep_names(other.names.listed())
+
     def subtract(self, other: Self, slack: float = 0) -> None:
         super().subtract(other, slack)
         self._drop_empty_bins()
         sizing, finest = self._sizing(), self.marginals[SINGLES].grid
         self.marginals = sizing.regridded(finest, sizing.rooms_after_erasure(), self.marginals)
+        # As with the bins, it must not show whether an erased row took a column over the limit.
+        self._keep_names(most=KEPT_AFTER_ERASURE * MOST_NAMES)
 
     def drop_detail(self) -> None:
         """Reduce the histograms to those that are kept without `is_detailed`."""
@@ -180,6 +210,7 @@ class GrowingHistograms(Histograms):
             held._replace(grid=as_gaps).add_into(plain[-1], np.ones(len(held.axes), bool), columns)
         self.marginals = plain
         self._regrid(plain[SINGLES].grid)
+        self._keep_names()
 
     def restore_digits(self, numbers: Floats, classes: Ints) -> None:
         finest = self.marginals[SINGLES].grid
@@ -191,6 +222,7 @@ class GrowingHistograms(Histograms):
         """Scale the counts, and free the bins whose rows have faded to nothing."""
         super().scale(factor)
         self._drop_empty_bins()
+        self._keep_names()
 
     def _drop_empty_bins(self) -> None:
         """Remove the bins in which no class has any count."""
@@ -292,6 +324,9 @@ class GrowingHistograms(Histograms):
         self.layout, self.order, self.marginals = empty.layout, empty.order, moved
         return True
 
+    def arrays(self) -> Arrays:
+        return super().arrays() | {"names": self.names.as_bytes()}
+
     def restore(self, arrays: Arrays) -> None:
         starts, edges = arrays["starts"].astype(np.int64), arrays["edges"].astype(np.float64)
         grid = Grid(edges, starts, arrays["singles.levels"].astype(np.int64))
@@ -317,3 +352,5 @@ class GrowingHistograms(Histograms):
             restored.append(Marginals.zeros(grid, axes, sizing.classes))
             restored[-1].restore_counts(own)
         self.marginals = restored
+        if "names" in arrays:
+            self.names = CategoryNames.from_bytes(arrays["names"])

@@ -12,12 +12,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ovig.arrays import Arrays, Floats, Ints, unnest
+from ovig.arrays import Arrays, Floats, Ints, pick, unnest
 from ovig.errors import DataError
 from ovig.sums.base import ArrayDifference, Layout
 from ovig.sums.counts import Counts
 from ovig.sums.description import ColumnMoments, Description, NumberColumns
-from ovig.sums.fields import Indices
+from ovig.sums.fields import CLASS, Indices
 from ovig.sums.grid import Grid, column_order
 from ovig.sums.histograms import KINDS, UNIT, Histograms
 from ovig.sums.marginals import Marginals
@@ -59,10 +59,16 @@ class PlannedHistograms(Histograms):
         return self.nbytes
 
     def reindex(self, layout: Layout, indices: Indices) -> None:
-        """Adopt the plan's layout, which is the only one that these histograms can have."""
+        """Adopt the plan's layout, which is the only one that these histograms can have.
+
+        A class that `indices` says is new loses its counts.
+        """
         if (layout.classes, len(layout.columns.names)) != (len(self.totals), len(self._fine.sizes)):
             raise DataError("the model's plan fixes its classes and columns")
         self.layout, self.order = layout, column_order(layout.columns)
+        if CLASS in indices:
+            source = indices[CLASS]
+            self.marginals = [m._replace(counts=pick(m.counts, source, 0)) for m in self.marginals]
 
     @property
     def _fine(self) -> Grid:

@@ -32,7 +32,7 @@ SINGLES, PAIRS, TRIPLES, GROUPS = range(1, 5)
 _USED, _USED_CELLS = 0.8, 1 / 2
 # The shares that are kept after a subtraction. They are always at least one bin less, and small
 # enough for one of a group's columns to have had one more value.
-_KEPT_AFTER_ERASURE, _CELLS_AFTER_ERASURE = 0.96, 2 / 3
+KEPT_AFTER_ERASURE, _CELLS_AFTER_ERASURE = 0.96, 2 / 3
 # A solve's groups have at most this many cells for each row.
 _CELLS_A_ROW = 4
 # A solve's triples have at most this many bins a side, so that the sampler can number their cells.
@@ -84,7 +84,7 @@ class Sizing(NamedTuple):
         coarsened too, and the grid is then the same whichever row it was. Groups are cut short for
         the same reason.
         """
-        kept = [_whole_rooms(room * _KEPT_AFTER_ERASURE) for room in self.rooms().bins]
+        kept = [_whole_rooms(room * KEPT_AFTER_ERASURE) for room in self.rooms().bins]
         return Rooms(kept, _CELLS_AFTER_ERASURE)
 
     def rooms_for_solving(self, singles: Marginals, rows: float) -> Rooms:

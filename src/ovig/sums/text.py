@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from ovig.arrays import Floats
+from ovig.arrays import Floats, sum_by
 from ovig.sums import categories
 from ovig.sums.base import Sum, Sums
 from ovig.sums.counts import Counts
@@ -113,10 +114,14 @@ class SumsWithText(Sums):
 
     def describe(self) -> Description:
         """Return what the parts know of each column, counting prose cells as categories too."""
-        cells = self["categories"].counts + prose_counts(self["text"], self["categories"])
-        texts = self["text"].free_text(self.counts.sum() / max(float(self.rows), 1) or 1)
-        by_column = cells.by_name(self.layout.columns.strings)
-        return super().describe() | Description(categories=by_column, texts=texts)
+        names, plain = self.layout.columns.strings, self["categories"].counts
+        prose = prose_counts(self["text"], self["categories"])
+        weights = (sum_by(part.columns, part.weights, len(names)) for part in (prose, plain))
+        return super().describe() | Description(
+            categories=(plain + prose).by_name(names),
+            texts=self["text"].free_text(self.counts.sum() / max(float(self.rows), 1) or 1),
+            prose={*compress(names, np.greater(*weights))},
+        )
 
     def mixed_columns(self) -> set[str]:
         """Return the columns that random features have mixed, except those that hold only prose.

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints, Keys, Matrix
+from ovig.arrays import Flags, Floats, Ints, Keys, Matrix
 from ovig.hashing import text_keys
 from ovig.tables.columns import Columns
 from ovig.tables.conventions import Conventions
@@ -138,6 +139,22 @@ class Table:
         return replace(
             self, columns=columns, numbers=new.numbers, strings=new.strings, order=new.order
         )
+
+    def with_gaps(self, where: Flags) -> "Table":
+        """Return the table with gaps in the flagged cells, or itself if they are gaps already.
+
+        `where` is (columns,) or (rows, columns), with the number columns first.
+        """
+        if not np.count_nonzero(where):
+            return self
+        width, numbers, strings = len(self.columns.numbers), self.numbers, list(self.strings)
+        if where[..., :width].any() and (where[..., :width] & ~np.isnan(self.dense())).any():
+            numbers = np.where(where[..., :width], np.nan, self.dense())
+        for j, (column, flags) in enumerate(zip(self.strings, where.T[width:], strict=True)):
+            if flags.any() and (flags & (column.codes != GAP)).any():
+                strings[j] = Coded(np.where(flags, GAP, column.codes), column.values).compact()
+        is_same = numbers is self.numbers and all(map(is_, strings, self.strings))
+        return self if is_same else replace(self, numbers=numbers, strings=tuple(strings))
 
     def renamed(self, order: Sequence[str]) -> "Table":
         """Return the table with its columns renamed. `order` has a new name for each of `names`."""

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 
 from ovig.cli.options.model_options import add_set_option
 from ovig.cli.options.output_options import add_output_options, save_output
+from ovig.cli.options.value_types import column_names
 from ovig.errors import SettingError
 from ovig.model.editing import edit
 from ovig.model.model import Model
@@ -42,9 +43,7 @@ def _edit(args: argparse.Namespace) -> Model:
     """Load the model, and return it edited. The options can be parsed only once it is known."""
     model = load_model(args.source)
     columns = {*model.order, str(model.schema.conventions.target)}
-    drop: list[str] = []
-    for text in args.drop or ():
-        drop += [text] if text in columns else text.split(",")  # A name may hold a comma.
+    drop = column_names(args.drop or (), columns)
     rename = _pairs(args.rename or (), columns, "--rename")
     classes = _pairs(args.merge_classes or (), set(map(str, model.labels)), "--merge-classes")
     return edit(

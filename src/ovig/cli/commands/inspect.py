@@ -1,6 +1,7 @@
 """Show which kind a file is, who can learn what from it, and what it holds.
 
-For a model, that is its classes and columns, and which columns tell the classes apart.
+For a model or an export, that is how it was made, its classes and columns, and which columns tell
+the classes apart.
 """
 
 import argparse
@@ -17,7 +18,8 @@ _WIDTH = 100
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
-    parser.add_argument("file", metavar="FILE", help="a model, a share, a plan, a key or a receipt")
+    kinds = "a model, an export, a share, a plan, a key or a receipt"
+    parser.add_argument("file", metavar="FILE", help=kinds)
     add_json_option(parser)
 
 
@@ -51,17 +53,36 @@ def _heading(facts: dict[str, Any]) -> dict[str, Any]:
         )
     if "model" not in facts:
         return head | {name: listed(facts.get(name, ()), 30) for name in ("classes", "columns")}
-    shown = {k: v for k, v in facts["settings"].items() if v is not None and k != "plan"}
-    settings = ", ".join(f"{name}={value}" for name, value in shown.items())
+    settings, is_noisy = _given(facts["settings"] | {"plan": None}), facts.get("epsilon")
+    left_out = ", ".join(f"{kind}: {n:,}" for kind, n in facts.get("left_out", {}).items() if n)
     return head | {
         "model": facts["model"] + (f" ({settings})" if settings else ""),
+        "decision": _given(facts["decision"]),
+        "made with": _versions(facts),
+        "model's SHA-256": facts.get("made_from", {}).get("sha256"),
+        "left out": left_out,
         "shares": len(facts.get("shares", ())),
-        "rows": f"{'about ' if noise else ''}{facts['rows']:,}",
+        "rows": f"{'about ' if is_noisy else ''}{facts['rows']:,}",
+        "no say": listed(facts["identifiers"], 30),
         "model-labelled": facts["model_labelled"]
         and "{rows:,} more rows, which count as {weight:,.4g}".format(**facts["model_labelled"]),
         "erased": facts["erased_rows"] and counted(facts["erased_rows"], "row"),
         "position": facts["position"] and f"{facts['position']:,} rows of a stream taken in",
     }
+
+
+def _given(settings: dict[str, Any]) -> str:
+    """Return the settings that have a value, as NAME=VALUE."""
+    return ", ".join(f"{name}={value}" for name, value in settings.items() if value is not None)
+
+
+def _versions(facts: dict[str, Any]) -> str:
+    """Return the versions of the packages that made a model or an export."""
+    if not facts["versions"]["ovig"]:
+        return "ovig 0.1 or earlier, which recorded no versions"
+    versions = ", ".join(f"{name} {number}" for name, number in facts["versions"].items() if number)
+    has_trees = "effort" in facts["settings"]
+    return versions + ("; no LightGBM, since ovig grows its own trees" if has_trees else "")
 
 
 def _show_model(facts: dict[str, Any]) -> None:

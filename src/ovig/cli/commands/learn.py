@@ -15,7 +15,7 @@ from ovig.cli.options.reading_options import (
 from ovig.cli.options.value_types import at_least
 from ovig.cluster.files import learn_on_workers
 from ovig.errors import DataError, SettingError
-from ovig.evaluation.columns.identifiers import warn_of_identifiers
+from ovig.evaluation.columns.id_warning import warn_of_identifiers
 from ovig.jobs.learning import learn_files
 from ovig.labelling.self_training import drop_unlabelled, learn_unlabelled
 from ovig.model.model import Model

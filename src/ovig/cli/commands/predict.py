@@ -22,7 +22,7 @@ _OTHER_FORMATS = (".xlsx", ".npy", ".tsv", ".gz", ".bz2", ".xz", ".zst", ".zip")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
-    parser.add_argument("model", metavar="MODEL", help="a file that `ovig learn` wrote")
+    parser.add_argument("model", metavar="MODEL", help="a file that `ovig learn` or `export` wrote")
     parser.add_argument("file", metavar="FILE", help=f"the rows: {FILE_HELP}")
     parser.add_argument("more", metavar="FILE", nargs="*", default=[], help="more of them")
     add = parser.add_argument_group("output").add_argument

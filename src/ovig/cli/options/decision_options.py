@@ -46,9 +46,12 @@ def add_positive_option(parser: argparse._ActionsContainer) -> None:
     )
 
 
-def deciding_model(args: argparse.Namespace) -> Model:
-    """Load the file MODEL, with any --encoder, and apply the options for deciding to it."""
-    model = load_model(args.model, args.encoder)
+def deciding_model(args: argparse.Namespace, contents: bytes | None = None) -> Model:
+    """Load MODEL, which may be an export, with any --encoder, and apply the options for deciding.
+
+    `contents` are the file's bytes, if the caller has read them.
+    """
+    model = load_model(args.model, args.encoder, or_export=True, contents=contents)
     apply_decision(model, args)
     return model
 

@@ -85,7 +85,7 @@ def in_service(
     policy = Policy(*limits, classes, ids, durable, args.read_only, options=vars(args))
 
     def load(*, is_new: bool = False) -> Model:
-        model = new_model(args) if is_new else resumed_model(args.path, args)
+        model = new_model(args) if is_new else resumed_model(args.path, args, or_export=True)
         apply_decision(model, args)
         return model
 

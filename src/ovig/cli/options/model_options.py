@@ -68,9 +68,9 @@ def new_model(args: argparse.Namespace) -> Model:
     return Model.new(args.model or ("boosted" if args.plan else DEFAULT), **given_settings(args))
 
 
-def resumed_model(path: str, args: argparse.Namespace) -> Model:
+def resumed_model(path: str, args: argparse.Namespace, *, or_export: bool = False) -> Model:
     """Load a model. The options may change its solver settings, and must agree with the rest."""
-    model = load_model(path, given_settings(args).get("encoder"))
+    model = load_model(path, given_settings(args).get("encoder"), or_export=or_export)
     if args.model not in (None, model.name):
         raise SettingError(f"{path} holds a {model.name} model, not {args.model}: drop --model")
     try:

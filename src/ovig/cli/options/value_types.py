@@ -2,7 +2,7 @@
 
 import argparse
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -32,3 +32,8 @@ def probability(text: str) -> float:
     if not 0 <= (value := number(text)) <= 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not between 0 and 1")
     return value
+
+
+def column_names(texts: Iterable[str], known: Container[str]) -> list[str]:
+    """Return the names that an option such as --drop lists. A `known` one may hold a comma."""
+    return [name for text in texts for name in ([text] if text in known else text.split(","))]

@@ -177,6 +177,7 @@ class DriftWatch:
         self._state = state = model.state
         if not state.counts.any():
             raise DataError("the model has learned no row yet")
+        state.recipe.check_has_sums("tell drift")
         self._learned = learned = Summary(state)
         if state.recipe.why_sealed:
             raise SettingError(

@@ -18,6 +18,8 @@ class Summary:
         """The names of the text columns that an encoder reads."""
         self.numbers = described.get("numbers")
         """The moments of the number columns, or None if the model keeps none by column."""
+        self.means = self.numbers.overall.mean if self.numbers else described.get("means")
+        """The means of the number columns, if they are known. An export may know only these."""
         self.counts = described.get("class_weights", state.counts)
         """The weight of each class."""
         weight = float(self.counts.sum())
@@ -28,6 +30,8 @@ class Summary:
         is what tells how far a figure can be trusted."""
         self.categories = described.get("categories", {})
         """The counts of each string column's hashed cells, including cells of free text."""
+        self.category_names = described.get("category_names", {})
+        """For each string column, those of its categories that the model knows by name."""
         self.counts_words = "texts" in described
         """Whether the model counts the words of its string columns."""
         self.texts = described.get("texts", {})

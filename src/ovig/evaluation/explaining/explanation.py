@@ -9,8 +9,9 @@ its scores. A predictor may change that in two ways:
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,11 +21,12 @@ from ovig.arrays import Flags, Floats, Ints, Matrix, sum_by
 from ovig.encoder.embedding import text_column
 from ovig.errors import DataError, SettingError
 from ovig.evaluation.columns.summary import Summary
+from ovig.evaluation.explaining.shap_objects import shap_explanation
 from ovig.evaluation.explaining.shapley import Design, leave_one_out, shapley_design
 from ovig.evaluation.explaining.surrogates import fit_to_model, gap_evidence
 from ovig.kernels.threads import slices
 from ovig.model.admission import conform
-from ovig.model.decisions import ABSTAIN, class_number
+from ovig.model.decisions import ABSTAIN, class_number, positive_class
 from ovig.model.model import Model
 from ovig.predictors.predictor import Predictor
 from ovig.sums.numbers import is_wide
@@ -76,6 +78,31 @@ class Explanation:
     values: Matrix
     columns: Sequence[str]
     words: list[dict[str, dict[str, float]]]
+    _source: "_Source | None" = field(default=None, repr=False)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # The source would bring the model's sums along.
+        return Explanation, (self.of, self.base, self.values, self.columns, self.words)
+
+    def to_shap(self) -> Any:
+        """Return the values as a `shap.Explanation`, for SHAP's plots. It needs the extra `shap`.
+
+        A plot needs every row's values to be for one class. That is the class that `explain` was
+        given as `of`, or else the model's positive class, which of two is by default the greater.
+        With neither, there is a last axis for the classes, and `[:, :, k]` takes one of them.
+
+        Returns
+        -------
+        shap.Explanation
+            Its values are in log-odds, and its data are the rows' cells.
+        """
+        if self._source is None:
+            raise SettingError("an explanation that was pickled has lost its rows: explain again")
+        explainer, table, of = self._source
+        labels = explainer.classes_to_plot(of)
+        parts = [explainer.for_class(self, table, label) for label in labels]
+        bases, values = zip(*((part.base, part.values) for part in parts), strict=True)
+        return shap_explanation(table, self.columns, labels, bases, values)
 
     def reasons(self, most: int = 3) -> list[list[tuple[str, float]]]:
         """Return each row's strongest reasons for its class, best first.
@@ -106,6 +133,14 @@ class Explanation:
             reasons.sort(key=lambda reason: (-round(reason[1], 9), reason[0]))
             found.append(reasons[:most])
         return found
+
+
+class _Source(NamedTuple):
+    """What an explanation was made from, so that it can be made again for another class."""
+
+    explainer: "Explainer"
+    table: Table
+    of: Label | None
 
 
 class _SplitText(NamedTuple):
@@ -178,9 +213,9 @@ class Explainer:
         """What each number becomes when it is out of a coalition."""
         if columns.sparse:
             self._absent[:] = 0
-        elif summary.numbers and (state.recipe.numbers_only or is_wide(summary.columns)):
+        elif summary.means is not None and (state.recipe.numbers_only or is_wide(summary.columns)):
             # Gaps would be refused, or be slow to integrate out, so the mean stands in for one.
-            self._absent = summary.numbers.overall.mean[:width]
+            self._absent = summary.means[:width]
 
         self._surrogate = self._predictor.surrogate()
         if self._surrogate is not None:
@@ -209,7 +244,27 @@ class Explainer:
             words += self._words(block, players, of_players)
         values = vstack(blocks, format="csr")
         values = values if self._columns.sparse else values.toarray()
-        return Explanation(np.array(schema.labels)[classes], base, values, schema.order, words)
+        source = _Source(self, table, of)
+        return Explanation(
+            np.array(schema.labels)[classes], base, values, schema.order, words, source
+        )
+
+    def classes_to_plot(self, of: Label | None) -> list[Label]:
+        """Return the class `of`, or else the positive class, or else all those that have rows."""
+        labels, positive = self._solved.schema.labels, self._solved.decision.positive
+        k = positive_class(positive if of is None else of, labels)
+        return [*compress(labels, self._solved.counts)] if k is None else [labels[k]]
+
+    def for_class(self, known: Explanation, table: Table, label: Label) -> Explanation:
+        """Return the rows' bases and values for one class, given a `known` explanation of them."""
+        is_own = known.of == label
+        if is_own.all():
+            return known
+        if np.count_nonzero(self._solved.counts) > 2:
+            return self.explain(table, label)
+        # The log-odds of one of two classes are those of the other, negated.
+        signs = np.where(is_own, 1.0, -1.0)
+        return replace(known, base=known.base * signs, values=known.values * signs[:, None])
 
     def _values(self, table: Table, classes: Ints) -> tuple[_Players, Floats, Floats]:
         """Return the rows' players (their cells and words), their Shapley values, and the bases.

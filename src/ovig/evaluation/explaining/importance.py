@@ -9,6 +9,7 @@ import numpy as np
 
 from ovig.arrays import Floats, runs, sum_by
 from ovig.encoder.embedding import text_column
+from ovig.evaluation.columns.id_warning import silenced_columns
 from ovig.evaluation.columns.summary import Summary
 from ovig.model.model import Model
 from ovig.sums.counts import Counts
@@ -27,6 +28,8 @@ def importances(model: Model) -> Floats | None:
     Return None if the model keeps no moments by column, and its predictor has no gains.
     """
     state = model.state
+    if record := state.recipe.export:
+        return None if record.importances is None else np.array(record.importances)
     summary, order = Summary(state), state.schema.order
     if summary.numbers is None and not model.recipe.slow_to_solve:
         return None
@@ -42,6 +45,8 @@ def importances(model: Model) -> Floats | None:
             explained[j] = max(-np.expm1(-_of_tokens(tokens, summary) / _REPEATS), explained[j])
         for j in map(order.index, summary.encoded):
             explained[j] = -np.expm1(-explained[j] / _REPEATS)
+    if silent := silenced_columns(model):
+        explained[np.isin(order, [*silent])] = 0
     explained /= explained.sum() or 1
     # Only a predictor that is slow to solve has gains, so the other models are spared a solve.
     gains = model.solved().predictor.gains() if model.recipe.slow_to_solve else None

@@ -4,12 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ovig.arrays import Floats, Ints, find
+from ovig.arrays import Flags, Floats, Ints, find
 from ovig.paper.baselines.value_counts import ValueCounts, value_keys
 from ovig.paper.kernels.bayes_loops import add_column_scores, gaussian_scores
+from ovig.predictors.identifiers import (
+    has_few_rows_for_each_value,
+    is_named_as_identifier,
+    weight_of_a_row,
+)
 from ovig.predictors.predictor import Predictor
 from ovig.recipes.recipe import Recipe
 from ovig.recipes.settings import number
+from ovig.sums.description import Description
 from ovig.sums.erasable import ErasableDiagonalMoments
 from ovig.sums.moments import DiagonalMoments
 from ovig.tables.table import Rows, Table
@@ -43,6 +49,8 @@ class DiscreteBayes(Predictor):
 
     sums: ValueCounts
     smoothing: float
+    silent: Flags
+    """The columns that are identifiers, and have no say."""
 
     def scores(
         self, table: Table, classes: Ints = _NO_CLASSES, weights: Floats = _NO_WEIGHTS
@@ -60,7 +68,8 @@ class DiscreteBayes(Predictor):
         added[1 + np.arange(len(classes)), classes] = weights
         with np.errstate(divide="ignore"):
             scores: Floats = np.log(added.cumsum(axis=0)[:-1])
-        for counts, keys, present in zip(self.sums.by_column(), *value_keys(table), strict=True):
+        cells_of_rows = value_keys(table.with_gaps(self.silent))
+        for counts, keys, present in zip(self.sums.by_column(), *cells_of_rows, strict=True):
             places = np.full(len(table), -1)
             distinct, places[present] = np.unique(keys[present], return_inverse=True)
             # The counts of the values that these rows do not have go to the spare last row.
@@ -118,9 +127,29 @@ class NBRecipe(Recipe):
         return ValueCounts()
 
     def solve(self, sums: ValueCounts) -> DiscreteBayes:
-        return DiscreteBayes(sums, float(self.settings.smoothing))
+        return DiscreteBayes(sums, float(self.settings.smoothing), _identifiers(sums))
 
     def test_then_train(self, sums: ValueCounts, rows: Rows) -> Floats:
-        scores = self.solve(sums).scores(rows.table, rows.classes, rows.weights)
-        sums.learn(rows)
+        predictor, after = self.solve(sums), sums.copy()
+        after.learn(rows)
+        if len(rows.classes) > 1 and (predictor.silent != _identifiers(after)).any():
+            # A column becomes an identifier, or stops being one, at some row among these.
+            halves = rows.blocks((len(rows.classes) + 1) // 2)
+            return np.concatenate([self.test_then_train(sums, half) for half in halves])
+        scores = predictor.scores(rows.table, rows.classes, rows.weights)
+        vars(sums).update(vars(after))
         return scores
+
+
+def _identifiers(sums: ValueCounts) -> Flags:
+    """Return which columns are identifiers. A number column must be named as one."""
+    columns = sums.layout.columns
+    named = np.array([*map(is_named_as_identifier, columns.names)], bool)
+    found: Flags = named | (np.arange(len(named)) >= len(columns.numbers))
+    if found.any():
+        by_column, described = sums.by_column(), sums.describe()
+        row_weight = weight_of_a_row(described | Description(class_weights=sums.counts))
+        for j in np.flatnonzero(found).tolist():
+            rows = by_column[j].by_bucket()[1] / row_weight
+            found[j] = has_few_rows_for_each_value(rows, named[j], is_hashed=False)
+    return found

@@ -7,7 +7,9 @@ from ovig.kernels.expert_weights import INITIAL_VARIANCE, blend_experts
 from ovig.kernels.threads import slices
 from ovig.recipes.drift.lasting import LastingExpert
 from ovig.recipes.drift.recent import RecentCounts, RecentMeans
+from ovig.recipes.gaussian import Gaussian
 from ovig.recipes.recipe import LearnerRecipe
+from ovig.recipes.settings import IdentifierSettings
 from ovig.sums.base import Memory
 from ovig.sums.fields import dense
 from ovig.tables.table import Rows, Table
@@ -34,8 +36,10 @@ class Experts(Memory):
     doubt: Floats = dense(len(_START), len(_START))
     """The covariance of those coefficients, as the Kalman filter that tracks them estimates it."""
 
-    def __init__(self) -> None:
-        super().__init__(lasting=LastingExpert(), means=RecentMeans(), counts=RecentCounts())
+    def __init__(self, gaussian: Gaussian) -> None:
+        super().__init__(
+            lasting=LastingExpert(gaussian), means=RecentMeans(), counts=RecentCounts()
+        )
         self.trust, self.doubt = _START.copy(), INITIAL_VARIANCE * np.eye(len(_START))
 
     def learn(self, rows: Rows) -> None:
@@ -66,18 +70,20 @@ class Experts(Memory):
 
         Return the blended scores, (rows, classes). If `rows.classes` is empty, nothing is learned.
         """
-        evidence = np.concatenate([part.score_and_learn(rows) for part in self.parts.values()], 1)
+        lasting, table = self["lasting"].score_and_learn(rows)
+        seen = rows if table is rows.table else rows._replace(table=table)
+        recent = (self[name].score_and_learn(seen) for name in ("means", "counts"))
+        evidence = np.concatenate([lasting, *recent], 1)
         return blend_experts(evidence, rows.classes, rows.weights, _START, self.trust, self.doubt)
 
 
 class Adaptive(LearnerRecipe):
-    """The recipe that blends experts of several half-lives by their recent loss.
-
-    It has no settings.
-    """
+    """The recipe that blends experts of several half-lives by their recent loss."""
 
     name = "adaptive"
+    Settings = IdentifierSettings
+    solver_settings = settings_by_column = ("identifiers",)
     takes_sparse = True
 
     def sums(self) -> Experts:
-        return Experts()
+        return Experts(Gaussian(self.parameters))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ovig.arrays import Arrays, Floats, Ints, nest, unnest
+from ovig.arrays import Arrays, Flags, Floats, Ints, nest, unnest
 from ovig.predictors.covariances import overall_spread
 from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.predictors.predictor import rows_until_due
@@ -18,7 +18,6 @@ from ovig.tables.table import Rows, Table
 _WORK_A_ROW = 2**17
 # Up to this many small blocks are buffered and learned together, since one costs as much as dozens.
 _MOST_BUFFERED = 64
-_GAUSSIAN = Gaussian({})
 
 
 class LastingExpert(Memory):
@@ -37,9 +36,10 @@ class LastingExpert(Memory):
     A new class brings the next solve forward to the earliest time.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, gaussian: Gaussian) -> None:
         super().__init__()
-        self._set_sums(_GAUSSIAN.sums(), _GAUSSIAN.sums())
+        self._gaussian = gaussian
+        self._set_sums(gaussian.sums(), gaussian.sums())
 
     def _set_sums(self, live: Sums, lagging: Sums) -> None:
         """Replace the live sums and the snapshot, and empty the buffer."""
@@ -71,20 +71,23 @@ class LastingExpert(Memory):
         self._set_sums(*both)
         self.layout = layout
 
-    def score_and_learn(self, rows: Rows) -> Floats:
+    def score_and_learn(self, rows: Rows) -> tuple[Floats, Table]:
         """Return log scores of shape (rows, 1, classes), each from just before its row is learned.
 
-        If `rows.classes` is empty, the rows are only scored.
+        Also return the table as the other experts are to see it, with a gap wherever a column was
+        then held to be an identifier. If `rows.classes` is empty, the rows are only scored.
         """
         if not len(rows.classes):
-            return self._scores(rows.table)[:, None]
+            scores, silent = self._scores(rows.table)
+            return scores[:, None], rows.table.with_gaps(silent)
         scores = np.full((len(rows.classes), 1, self.layout.classes), -np.inf)
+        silent = np.zeros((len(scores), len(self.layout.columns.names)), bool)
         start, (now, due, earliest) = 0, self.clock.tolist()
         while start < len(scores):
             stop = start + rows_until_due(rows.classes[start:], self._seen, max(1, due - now))
             block, last = rows.part(slice(start, stop)), rows.classes[stop - 1]
             if now:
-                scores[start:stop, 0] = self._scores(block.table)
+                scores[start:stop, 0], silent[start:stop] = self._scores(block.table)
             self._buffered = (*self._buffered, block.owned_copy())
             now, start = now + stop - start, stop
             if len(self._buffered) > _MOST_BUFFERED or len(block.classes) > _MOST_BUFFERED:
@@ -99,21 +102,21 @@ class LastingExpert(Memory):
                 earliest = now + min(now, width**3 // _WORK_A_ROW)
                 due = max(earliest, now + math.ceil(Gaussian.lag * now))
         self.clock[:] = now, due, earliest
-        return scores
+        return scores, rows.table.with_gaps(silent)
 
-    def _scores(self, table: Table) -> Floats:
-        """Return the snapshot's log scores, of shape (rows, classes).
+    def _scores(self, table: Table) -> tuple[Floats, Flags]:
+        """Return the snapshot's log scores, of shape (rows, classes), and its identifiers.
 
         A class that is newer than the snapshot ties with its best class, so that the other experts
         decide.
         """
         if self._predictor is None:
-            self._predictor = _GAUSSIAN.solve(self._lagging)
+            self._predictor = self._gaussian.solve(self._lagging)
         scores = self._predictor.scores(table)
         unsolved = self._seen & (self._lagging.counts == 0)
         if unsolved.any():
             scores[:, unsolved] = scores.max(axis=1, keepdims=True)
-        return scores
+        return scores, self._predictor.silent
 
     def arrays(self) -> Arrays:
         live, lagging = self._current_sums().arrays(), self._lagging.arrays()

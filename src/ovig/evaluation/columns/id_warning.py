@@ -1,0 +1,85 @@
+"""Warning of the columns that are identifiers, and of numbers that may be."""
+
+import re
+import warnings
+
+import numpy as np
+
+from ovig.encoder.embedding import text_column
+from ovig.errors import DataWarning, Option
+from ovig.evaluation.columns.summary import Summary
+from ovig.model.model import Model
+from ovig.predictors.identifiers import LEAST_VALUES, are_whole, is_named_as_identifier
+from ovig.recipes.settings import by_name
+from ovig.tables.cell_text import name_key
+from ovig.wording import listed, shown
+
+# A name that ends in "id" counts, unless it may be an amount that was paid or bid.
+_DOUBTFUL_NAME = re.compile(
+    r"(?i:(^|[\W_])(index|key|no|nr|number)$|(?<!pa)(?<!b)id$)|[a-z]Number$"
+)
+
+
+def warn_of_identifiers(model: Model) -> None:
+    """Warn of the columns that get no say as identifiers, and of any others that look like them.
+
+    Those that the setting `identifiers` names are passed over, since the user has decided.
+    """
+    decided = {*map(name_key, by_name(model.recipe.parameters.get("identifiers")))}
+    found = [name for name in suspected_identifiers(model) if name_key(name) not in decided]
+    silent = silenced_columns(model) if found else set()
+    if names := [name for name in found if name in silent]:
+        cause = f"{_look_like_ids(names)}, which says nothing of new rows and so gets no say"
+        remedies = [Option("ignore", None, "to leave a column out")]
+        # To a model that counts no words, sentences look like IDs too.
+        if {*names} & {*model.schema.columns.strings} and not Summary(model.state).counts_words:
+            remedies.append(Option("model", "lossless", "for free text"))
+        wanted = f"set identifiers to {{{shown(names[0])}: false}} if it is a real feature"
+        warnings.warn(DataWarning(cause, *remedies, wanted.replace("'", '"')), stacklevel=3)
+    if names := [name for name in found if name not in silent]:
+        cause = f"{_look_like_ids(names)}, which says nothing of new rows"
+        remedy = Option("ignore", None, "to leave a column out")
+        warnings.warn(DataWarning(cause, remedy), stacklevel=3)
+
+
+def _look_like_ids(names: list[str]) -> str:
+    return f"{listed(names)} {'looks like an ID' if len(names) == 1 else 'look like IDs'}"
+
+
+def silenced_columns(model: Model) -> set[str]:
+    """Return the names of the columns to which the model's solve gives no say."""
+    if record := model.recipe.export:
+        return {*record.identifiers}
+    withheld = model.recipe.withheld(model.state.sums())
+    return {*map(text_column, withheld.identifiers | withheld.seldom_filled)}
+
+
+def suspected_identifiers(model: Model) -> list[str]:
+    """Return the columns that get no say, and any numbers that look like IDs, in their order."""
+    # A number column with a recorded type, such as a date, is evenly spaced for other reasons.
+    found = _doubtful_numbers(Summary(model.state)).difference(model.schema.conventions.types)
+    found |= silenced_columns(model)
+    return [name for name in model.order if name in found] if found else []
+
+
+def _doubtful_numbers(summary: Summary) -> set[str]:
+    """Return the columns of whole, widely spread numbers that are evenly spaced or named as IDs.
+
+    A count of days is evenly spaced too, so this is too little to take a column's say away.
+    """
+    if summary.numbers is None or summary.columns.sparse:
+        return set()
+    moments, names = summary.numbers.overall, summary.columns.numbers
+    rows = moments.present / summary.unit
+    # If the values are evenly spaced, this is the step from one to the next.
+    steps = np.sqrt(12 * moments.variance) / np.maximum(rows, 1)
+    # A uniform distribution has kurtosis 1.8 and no skew. Row numbers may have some missing, but
+    # larger steps must be more exactly even than a random sample could be.
+    unevenness = np.maximum(np.abs(moments.kurtosis - 1.8), np.abs(moments.skewness))
+    even = unevenness < np.where(steps < 1.5, 0.1, 3 / np.maximum(rows, 1) ** 2)
+    wide = (rows >= LEAST_VALUES) & are_whole(moments, summary.unit) & (steps > 0.95)
+    return {
+        names[j]
+        for j in np.flatnonzero(wide).tolist()
+        if even[j] or is_named_as_identifier(names[j]) or _DOUBTFUL_NAME.search(names[j])
+    }

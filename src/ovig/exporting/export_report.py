@@ -1,0 +1,150 @@
+"""What an export has cost, as figures and in words."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ovig.arrays import pick
+from ovig.model.decisions import Prediction
+from ovig.tables.labels import Label, indices_in
+from ovig.wording import counted, shown
+
+# Probabilities that differ by less than this differ only by rounding.
+_ROUNDING = 1e-9
+# A mean change of the probabilities from this size up is worth a warning.
+_NOTABLE_CHANGE = 0.005
+_MOST_NAMED = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportReport:
+    """What an export has left out of its model, and how far that moves the answers.
+
+    It names rare classes and columns, so it is for those who may see the rows.
+
+    Attributes
+    ----------
+    file : str
+        The file that was written.
+    min_rows : int or None
+        Nothing in the export rests on fewer rows. It is None for a private model, which loses
+        nothing.
+    classes, columns : dict
+        Each class or column that was left out, with the share of the learned rows that had it.
+    categories : dict
+        For each column with categories that were left out, their number and their share of the
+        learned rows.
+    words : dict
+        For each column of free text, the share of its words that were left out.
+    rows : int
+        The number of rows on which the export was compared with its model. It is 0 if none were
+        given and none could be made up, as for free text.
+    are_made_up : bool
+        Whether those rows were drawn from the model's sums, for want of real ones.
+    changed_answers : float
+        The share of those rows that get another answer.
+    mean_change, largest_change : float
+        How far a row's probabilities move, by the class that moves most: on average, and at most.
+
+    Examples
+    --------
+    >>> from ovig import GaussianClassifier
+    >>> X, y = [[n % 7 + n // 20] for n in range(40)], ["low"] * 20 + ["high"] * 20
+    >>> report = GaussianClassifier().fit(X, y).export("predictor.ovig", X)
+    >>> report.rows, report.changed_answers
+    (40, 0.0)
+    """
+
+    file: str
+    min_rows: int | None
+    classes: dict[Label, float]
+    columns: dict[str, float]
+    categories: dict[str, tuple[int, float]]
+    words: dict[str, float]
+    rows: int = 0
+    are_made_up: bool = False
+    changed_answers: float = 0.0
+    mean_change: float = 0.0
+    largest_change: float = 0.0
+
+    @property
+    def is_notable(self) -> bool:
+        """Whether anything with a name was left out, or the answers move by more than a trace."""
+        has_lost = self.classes or self.columns or self.categories or self.words
+        return bool(has_lost or self.mean_change >= _NOTABLE_CHANGE)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return every field as a JSON value."""
+        return asdict(self)
+
+    def __str__(self) -> str:
+        return "; ".join(sentences(self))
+
+
+def sentences(report: ExportReport) -> Iterator[str]:
+    """Yield what was left out, and then how far the answers move."""
+    categories = {
+        name: f"{counted(count, 'value')}, {_percent(share)} of the rows"
+        for name, (count, share) in report.categories.items()
+    }
+    parts: dict[str, dict[Any, str]] = {
+        "classes": {name: f"{_percent(s)} of the rows" for name, s in report.classes.items()},
+        "columns": {name: f"{_percent(s)} of the rows" for name, s in report.columns.items()},
+        "categories of": categories,
+        "words of": {name: f"{_percent(s)} of its words" for name, s in report.words.items()},
+    }
+    for kind, shares in parts.items():
+        named = [f"{shown(name)} ({share})" for name, share in shares.items()]
+        if more := named[_MOST_NAMED:]:
+            named[_MOST_NAMED:] = [f"and {len(more):,} more"]
+        if named:
+            yield f"left out, as under {report.min_rows} rows have them: {kind} {', '.join(named)}"
+    rows = f"{report.rows:,} {'made-up ' * report.are_made_up}rows"
+    if not report.rows:
+        yield "give held-out rows to measure how far the answers move"
+    elif report.largest_change < _ROUNDING:
+        yield f"on {rows}, the export answers exactly as the model does"
+    else:
+        yield (
+            f"on {rows}, {_percent(report.changed_answers)} of the answers change, and "
+            f"probabilities move by {report.mean_change:.2g} on average and by "
+            f"{report.largest_change:.2g} at most"
+            + " (an estimate: give held-out rows to measure it)"
+            * report.are_made_up
+        )
+
+
+def _percent(share: float) -> str:
+    """Return a share as a percentage, which shows as 0 only if it is."""
+    digits = np.format_float_positional(100 * share, precision=2, fractional=False, trim="-")
+    return f"{digits}%"
+
+
+class Change:
+    """Running totals of how an export's answers differ from its model's."""
+
+    def __init__(self) -> None:
+        self._rows, self._changed, self._total, self._largest = 0, 0, 0.0, 0.0
+
+    def add(self, model: Prediction, export: Prediction) -> None:
+        """Compare the answers to some rows. A class that the export lacks has probability 0."""
+        (before, chosen), (after, chosen_after) = model.decided(), export.decided()
+        moves = np.abs(before - pick(after, indices_in(export.labels, model.labels), 1)).max(axis=1)
+        # The extra -1 keeps an abstention at -1.
+        answers = np.append(indices_in(model.labels, export.labels), -1)[chosen_after]
+        self._rows += len(moves)
+        self._changed += int(np.count_nonzero(answers != chosen))
+        self._total += float(moves.sum())
+        self._largest = max(self._largest, float(moves.max(initial=0)))
+
+    def figures(self) -> dict[str, Any]:
+        """Return the totals as the fields of an `ExportReport`."""
+        rows = max(self._rows, 1)
+        return {
+            "rows": self._rows,
+            "changed_answers": self._changed / rows,
+            "mean_change": self._total / rows,
+            "largest_change": self._largest,
+        }

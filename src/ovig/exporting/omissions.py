@@ -1,0 +1,107 @@
+"""Finding, from a model's sums, the classes, columns and categories that too few rows support."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from ovig.encoder.embedding import text_column
+from ovig.errors import DataError, Option
+from ovig.evaluation.columns.summary import Summary
+from ovig.model.state import State
+from ovig.predictors.withheld import Withheld
+from ovig.tables.columns import Numbered
+from ovig.tables.labels import Label
+from ovig.wording import counted, listed
+
+# Weights that were summed in another order may fall this far short of a whole number.
+_ROUNDING = 1e-9
+_KEEP_ALL = Option("min_rows", "1", "to export it all the same")
+
+
+class Omissions(NamedTuple):
+    """What an export leaves out. Each share is of the weight of all the rows that were learned."""
+
+    classes: dict[Label, float]
+    """The share of each class that is too small."""
+    columns: dict[str, float]
+    """For each column that too few rows filled, the share that did."""
+    categories: dict[str, tuple[int, float]]
+    """For each column that has rare categories, their number and their share."""
+    words: dict[str, float]
+    """For each column of free text, the share of its tokens that too few rows have."""
+
+
+def restraint_for(state: State, min_rows: int) -> Withheld:
+    """Return the restraint under which nothing rests on fewer than `min_rows` of a model's rows.
+
+    The sums know weights and not rows. Where those differ, it asks for more weight than any fewer
+    rows could have, as far as the model's list of its rows shows.
+    """
+    if min_rows <= 1:
+        return Withheld()
+    summary, sources = Summary(state), state.known_rows.all_sources
+    least = min_rows * summary.unit
+    listed_weights = np.concatenate([[], *(source.rows.entries[1] for source in sources)])
+    # Equal rows are listed as one heavy row, so whole weights that average 1 are only repeats.
+    if abs(summary.unit - 1) > _ROUNDING or (listed_weights % 1).any():
+        heaviest = float(np.sort(listed_weights)[1 - min_rows :].sum())
+        least = max(least, heaviest * (1 + 2 * _ROUNDING))
+    return Withheld(least=least * (1 - _ROUNDING), least_rows=min_rows)
+
+
+def small_classes(state: State, restraint: Withheld) -> dict[Label, float]:
+    """Return the share of each class that has too few rows, or raise if under two would be left."""
+    weights = np.minimum(state.counts, state.class_weights(state.counts, state.memory))
+    labels, shares = state.schema.labels, (weights / weights.sum()).tolist()
+    small = {labels[k]: shares[k] for k in np.flatnonzero(weights < restraint.least).tolist()}
+    if small and len(labels) - len(small) < 2:
+        rows = counted(restraint.least_rows, "row")
+        rows = rows if restraint.least < restraint.least_rows else f"the weight of {rows}"
+        cause = f"an export needs two classes with {rows} or more, but {listed(small)} fall short"
+        raise DataError(cause, "learn more rows", _KEEP_ALL)
+    return small
+
+
+def thin_columns(state: State, restraint: Withheld) -> dict[str, float]:
+    """Return the columns that too few rows filled, each with the share of the rows that did.
+
+    A zero fills no column of a sparse table, nor one that is a flag.
+    """
+    summary, filled = Summary(state), dict[str, float]()
+    if not restraint.least:
+        return filled
+    columns = summary.columns
+    if summary.numbers is not None:
+        moments = summary.numbers.overall
+        rows = np.where(
+            restraint.are_rare_flags(moments),
+            moments.present * np.minimum(moments.mean, 1 - moments.mean),
+            moments.behind_sum() if columns.sparse else moments.present,
+        )
+        filled |= zip(map(text_column, columns.numbers), rows.tolist(), strict=True)
+    elif columns.numbers and not (isinstance(state.schema.order, Numbered) or summary.encoded):
+        cause = (
+            "the model's columns are too many to be counted apart, so it cannot tell which of "
+            "their names come from only a few rows"
+        )
+        raise DataError(cause, _KEEP_ALL)
+    filled |= {name: float(cells.weights.sum()) for name, cells in summary.categories.items()}
+    total = float(summary.counts.sum())
+    return {name: rows / total for name, rows in filled.items() if rows < restraint.least}
+
+
+def rare_values(
+    state: State, restraint: Withheld, silent: Collection[str]
+) -> tuple[dict[str, tuple[int, float]], dict[str, float]]:
+    """Return `Omissions.categories` and `Omissions.words`, apart from the `silent` columns."""
+    summary, categories, words = Summary(state), {}, {}
+    for name, cells in (summary.categories | summary.texts).items():
+        weights = cells.by_bucket()[1]
+        rare = weights[weights < restraint.least]
+        if len(rare) and name not in silent:
+            if name in summary.texts:
+                words[name] = float(rare.sum() / weights.sum())
+            else:
+                categories[name] = len(rare), float(rare.sum() / summary.counts.sum())
+    return categories, words

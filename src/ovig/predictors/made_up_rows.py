@@ -1,0 +1,93 @@
+"""Made-up rows that resemble the learned ones, on which two predictors of a model are compared."""
+
+from collections.abc import Mapping, Sequence
+from itertools import count, islice
+
+import numpy as np
+
+from ovig.arrays import Floats, Ints
+from ovig.hashing import mix, normal, uniform
+from ovig.predictors.standins import StandIns
+from ovig.sums.base import Sums
+from ovig.sums.categories import buckets_of
+from ovig.sums.grid import GAP_KEY, keys_of_categories
+from ovig.sums.histograms import Histograms
+from ovig.tables.table import GAP, Coded, Table
+
+_ROWS = 4000
+# The sampler's effort and work, in rough nanoseconds, and a seed that no solve is likely to have.
+_EFFORT, _WORK, _SEED = 0.05, 2e8, 2**40
+_UNNAMED = " (unnamed)"
+
+
+def rows_from_histograms(
+    histograms: Histograms, names: Mapping[str, Sequence[str]], is_estimate: bool
+) -> Table:
+    """Return stand-ins as a table. A category that is not among its column's `names` is new."""
+    standins, columns = StandIns(histograms, _EFFORT, _SEED, is_estimate), histograms.layout.columns
+    # A rare class has more than its share of the stand-ins.
+    bins = standins.draws(_WORK)[0][:, _drawn(np.exp(standins.log_weights)[standins.y], 0)]
+    cells: dict[str, Floats | Coded] = {}
+    for j, place in enumerate(histograms.order.tolist()):
+        name, edges = columns.names[place], standins.grid.column(j)
+        if not standins.is_category[j]:
+            cells[name] = standins.grid.numbers(j)[bins[j]]
+            continue
+        known = dict(zip(keys_of_categories(names[name]).tolist(), names[name], strict=True))
+        values = [known.get(key, _UNNAMED) for key in edges.tolist()]
+        cells[name] = Coded(np.where(edges[bins[j]] == GAP_KEY, GAP, bins[j].astype(int)), values)
+    table = Table.of(_ROWS, {name: cells[name] for name in columns.names}, columns.names)
+    return Table(columns, table.numbers, table.strings)
+
+
+def rows_from_moments(sums: Sums) -> Table | None:
+    """Return rows with each class's means, covariances, gaps and shares of categories.
+
+    The sums know a category only by its bucket, so any text that hashes there stands for it. Return
+    None if the number columns are hashed too.
+    """
+    described, columns = sums.describe(), sums.layout.columns
+    if (numbers := described.get("numbers")) is None:
+        return None
+    classes, width = _drawn(sums.counts, 0), len(columns.numbers)
+    rows = np.empty((_ROWS, width))
+    for k in np.unique(classes).tolist():
+        own, present = np.flatnonzero(classes == k), numbers.class_present[k]
+        draws = normal(mix(1, own[:, None], np.arange(width)))
+        if numbers.class_scatter is None:
+            draws *= np.sqrt(numbers.overall.variance)
+        else:
+            roots = np.sqrt(np.maximum(present, 1e-300))
+            values, vectors = np.linalg.eigh(numbers.class_scatter[k] / np.outer(roots, roots))
+            draws = draws @ (vectors * np.sqrt(np.maximum(values, 0))).T
+        is_gap = uniform(mix(2, own[:, None], np.arange(width))) * sums.counts[k] > present
+        rows[own] = np.where(is_gap, np.nan, numbers.class_means[k] + draws)
+    strings = []
+    for j, name in enumerate(columns.strings):
+        cells, buckets = described["categories"][name], np.full(_ROWS, GAP)
+        for k in np.unique(classes).tolist():
+            own, counts = classes == k, cells[cells.classes == k]
+            gaps = max(sums.counts[k] - counts.weights.sum(), 0)
+            chosen = _drawn(np.append(counts.weights, gaps), 3 + j)[own]
+            buckets[own] = np.append(counts.buckets, GAP)[chosen]
+        strings.append(buckets)
+    texts = _texts_in({bucket for column in strings for bucket in column.tolist()} - {GAP})
+    by_bucket = [texts.get(bucket, "") for bucket in range(max(texts, default=0) + 1)]
+    return Table(columns, rows, tuple(Coded(column, by_bucket).compact() for column in strings))
+
+
+def _drawn(weights: Floats, seed: int) -> Ints:
+    """Return `_ROWS` places in `weights`, each drawn with a chance in proportion to its weight."""
+    ends = weights.cumsum()
+    return np.asarray(ends.searchsorted(uniform(mix(seed, np.arange(_ROWS))) * ends[-1]))
+
+
+def _texts_in(buckets: set[int]) -> dict[int, str]:
+    """Return a text that hashes to each of these buckets."""
+    texts: dict[int, str] = {}
+    candidates = map("#{}".format, count())
+    while len(texts) < len(buckets):
+        tried = [*islice(candidates, 2**15)]
+        found = zip(buckets_of(tried).tolist(), tried, strict=True)
+        texts |= {bucket: text for bucket, text in found if bucket in buckets}
+    return texts
