@@ -38,7 +38,14 @@ def failing_at(line, error, call):
         return each_line
 
     outer = sys.gettrace()
-    sys.settrace(lambda frame, *_: each_line if frame.f_code.co_filename.startswith(ours) else None)
+
+    def each_call(frame, *_):
+        # A tracer can raise between a block's end and its lock's release, as no interrupt can. That
+        # lock is the whole process's, so every later test would wait for it.
+        holds_lock = frame.f_code.co_qualname.startswith("_OneBlasThread")
+        return each_line if frame.f_code.co_filename.startswith(ours) and not holds_lock else None
+
+    sys.settrace(each_call)
     try:
         call()
     except error:
@@ -271,7 +278,7 @@ def test_weights_of_very_different_sizes_are_unlearned_or_refused(name, heavy, o
 @pytest.mark.parametrize("offset", [1e9, 1e12, 1e13, 1e15])
 def test_a_column_far_from_zero_is_lossless_or_named_in_a_warning(name, offset):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"size": rng.normal(size=1000), "serial": offset + np.arange(1000)})
+    X = pd.DataFrame({"size": rng.normal(size=1000), "seconds": offset + np.arange(1000) * 0.875})
     y = X["size"] + np.arange(1000) / 300 + rng.normal(size=1000) > 1.5
     with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
         whole, chunked = order_free(name).fit(X, y), order_free(name)
@@ -279,7 +286,7 @@ def test_a_column_far_from_zero_is_lossless_or_named_in_a_warning(name, offset):
             chunked.partial_fit(X.iloc[rows], y[rows])
         apart = np.abs(whole.predict_proba(X) - chunked.predict_proba(X)).max()
     named = {str(warning.message).split()[1] for warning in caught}
-    assert named == {"'serial'"} or (not named and apart < 1e-6)
+    assert named == {"'seconds'"} or (not named and apart < 1e-6)
     assert offset > 1e9 or not named
 
 

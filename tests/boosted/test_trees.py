@@ -209,7 +209,7 @@ def test_row_by_row_use_solves_at_growing_intervals(monkeypatch):
     from ovig.river import Classifier
 
     sizes, solve = [], boosted.solve_trees
-    monkeypatch.setattr(boosted, "solve_trees", lambda *given: sizes.append(1) or solve(*given))
+    monkeypatch.setattr(boosted, "solve_trees", lambda *a, **k: sizes.append(1) or solve(*a, **k))
     stream = Classifier(BoostedClassifier())
     for row, label in zip(X[:400].to_dict("records"), X.a > 0, strict=False):
         answer = stream.predict_one(row)

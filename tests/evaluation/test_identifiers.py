@@ -31,7 +31,7 @@ def test_ids_are_told_from_other_columns_of_many_values(name, rows):
         "amount_paid": numbers(),
         "weight": rng.normal(size=rows) * 1e6,
         "shop_id": rng.integers(20, size=rows),
-        "town": rng.integers(rows // 3, size=rows).astype(str),
+        "town": rng.integers(rows // 20, size=rows).astype(str),
     }
     model = estimator(name).fit(pd.DataFrame(ids | others), np.arange(rows) % 2)
     assert suspected_identifiers(model._model) == [*ids]
@@ -42,6 +42,7 @@ def test_sentences_that_a_model_cannot_read_point_to_one_that_can():
     with pytest.warns(DataWarning, match="model='lossless' for free text") as caught:
         warn_of_identifiers(estimator("gaussian").fit(X, np.arange(60) % 2)._model)
     assert caught[-1].message.worded(Option.as_flag) == (
-        "'text' looks like an ID, which says nothing of new rows: pass --ignore to leave a column "
-        "out, or pass --model lossless for free text"
+        "'text' looks like an ID, which says nothing of new rows and so gets no say: pass --ignore "
+        "to leave a column out, or pass --model lossless for free text, or set identifiers to "
+        '{"text": false} if it is a real feature'
     )

@@ -5,13 +5,12 @@ from samples import EVERY, estimator, table
 
 from ovig import SettingError
 from ovig.predictors.predictor import Predictor
-from ovig.sums.base import Layout
 
 GENERATIVE = ["lossless", "gaussian", "boosted"]
 
 
 @pytest.mark.parametrize("name", sorted({*EVERY} - {*GENERATIVE}))
-def test_a_predictor_that_does_not_model_the_rows_has_the_defaults(name):
+def test_a_predictor_that_does_not_model_the_rows_has_the_defaults(name, tmp_path):
     X, y = table(name, 0, rows=30)
     model = estimator(name).fit(X, y)
     predictor, rows = model._model.solved().predictor, model._unlabelled(X)
@@ -23,7 +22,6 @@ def test_a_predictor_that_does_not_model_the_rows_has_the_defaults(name):
         predictor.novelty(rows)
     assert (predictor.has_contributions(), predictor.gains()) == (False, None)
     assert predictor.surrogate() is None
-    with pytest.raises(SettingError, match="is its memory, and cannot be saved apart"):
-        predictor.arrays()
-    with pytest.raises(SettingError, match="is its memory, and cannot be saved apart"):
-        model._model.recipe.load_predictor({}, Layout())
+    with pytest.raises(SettingError, match="is its memory, and cannot be exported apart"):
+        model.export(tmp_path / "p.ovig")
+    assert not [*tmp_path.iterdir()]

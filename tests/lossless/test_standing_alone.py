@@ -10,7 +10,7 @@ from samples import estimator, memory, table
 
 from ovig.model.admission import conform
 from ovig.predictors import blend
-from ovig.predictors.gaps import NO_COLUMN
+from ovig.predictors.boosted_trees import TreesWithWords
 from ovig.sums.base import Memory
 from ovig.sums.counts import Counts
 
@@ -60,10 +60,10 @@ def answers(predictor, rows):
     found = {
         "scores": predictor.scores(rows),
         "one row": predictor.scores(rows[:1]),
-        "log density": predictor.log_density(rows),
-        "novelty": predictor.novelty(rows),
-        **predictor.separation(),
     }
+    if not isinstance(predictor, TreesWithWords):  # The trees are stored without a Gaussian head.
+        found |= {"log density": predictor.log_density(rows), "novelty": predictor.novelty(rows)}
+        found |= predictor.separation()
     if predictor.has_contributions():
         found |= {"contributions": predictor.contributions(rows), "gains": predictor.gains()}
         found["given"] = predictor.scores_given(rows, found["contributions"].sum(axis=1))
@@ -130,7 +130,7 @@ def test_saving_solves_the_blend_without_just_those_columns_that_a_gap_would(mon
     model, X = learned("lossless", 0)[0], rows_of(0, 0, 150)[0]
     row = X.dropna(subset=X.columns.drop("rare"))[:1].assign(rare=np.nan)
     assert model._model.solved().predictor
-    assert left_out == [NO_COLUMN]
+    assert left_out == [[memory(model).layout.columns.names.index("id")]]
     for name in row:
         model.predict(row.assign(**{name: None}))
     for_gaps = sorted(left_out)

@@ -2,7 +2,8 @@
 
 The default model's blend has been corrected since format 1, and `boosted` has a better solver than
 its version 1 had. Those files must give what a model learned anew from their rows gives, and the
-newest files pin today's answers.
+newest files pin today's answers. Identifiers had a say when most of them were saved, so they are
+given it back here.
 """
 
 import json
@@ -29,20 +30,29 @@ def test_every_kind_has_a_file_in_the_current_format(tmp_path):
     assert {f"format-{current}/{kind}" for kind in kinds} <= {case.name for case in CASES}
 
 
+def as_saved(model):
+    """The model, with no column held to be an identifier."""
+    if "identifiers" in model.get_params() and "id" in getattr(model, "feature_names_in_", ()):
+        model.set_params(identifiers=dict.fromkeys(model.feature_names_in_, False))
+    return model
+
+
 def learned_anew(case):
     """The figures of `case.later`, from models that were never saved."""
-    X, y = case.rows(case.later, model := case.learn(*case.parts, like=case.open()))
+    X, y = case.rows(case.later, model := as_saved(case.learn(*case.parts, like=case.open())))
     figures = {"answers": model.predict(X).tolist(), "probabilities": model.predict_proba(X)}
     figures["after_learning"] = model.partial_fit(X, y).predict_proba(X)
     if "after_unlearning" in case.later:
-        figures["after_unlearning"] = case.learn(case.parts[1], like=model).predict_proba(X)
+        figures["after_unlearning"] = as_saved(case.learn(case.parts[1], like=model)).predict_proba(
+            X
+        )
     return figures
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_a_saved_model_answers_as_it_did(case, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    model, expected = case.open(), case.later
+    model, expected = as_saved(case.open()), case.later
     if case.name in CORRECTED:
         expected |= learned_anew(case)
     X, y = case.rows(expected, model)
@@ -52,5 +62,5 @@ def test_a_saved_model_answers_as_it_did(case, tmp_path, monkeypatch):
     model.partial_fit(X, y)
     np.testing.assert_allclose(model.predict_proba(X), expected["after_learning"], atol=1e-6)
     if "after_unlearning" in expected:
-        rest = case.open().unlearn(*case.rows(case.parts[0], model))
+        rest = as_saved(case.open()).unlearn(*case.rows(case.parts[0], model))
         np.testing.assert_allclose(rest.predict_proba(X), expected["after_unlearning"], atol=1e-6)

@@ -315,7 +315,7 @@ def test_inspect_says_of_every_kind_of_file_who_can_learn_what(ovig):
         assert json.loads(ovig("inspect", file, "--json").out)["kind"] == kind
         assert words in " ".join(ovig("inspect", file).out.split())
     assert Path("north.key").read_text().split()[3] not in ovig("inspect", "north.key").out
-    assert "nor a share" in ovig("inspect", "a.csv", status=1).err
+    assert "nor an export, share" in ovig("inspect", "a.csv", status=1).err
 
 
 def test_inspect_knows_a_server_s_store(serve):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ovig.errors import ModelFileError, SettingError
-from ovig.exporting.export_report import Change, ExportReport
+from ovig.exporting.export_report import AnswerChanges, ExportReport
 from ovig.exporting.omissions import Omissions
 from ovig.exporting.onnx_graph import onnx_bytes
 from ovig.exporting.stripping import stripped
@@ -60,7 +60,7 @@ def write_export(
         export, left_out = stripped(model, origin, min_rows, drop)
     if is_onnx:
         export.solved().predictor.plain_trees()  # It refuses before any row has been read.
-    change = Change()
+    change = AnswerChanges()
     if batches is not None:
         _go_through(batches, model, export, change)
     elif not (record or left_out.words):
@@ -110,7 +110,9 @@ def _origin(model: Model, contents: bytes | None) -> dict[str, Any]:
     }
 
 
-def _go_through(batches: Iterable[Batch], model: Model, export: Model, change: Change) -> None:
+def _go_through(
+    batches: Iterable[Batch], model: Model, export: Model, change: AnswerChanges
+) -> None:
     """Compare the two on real rows, and give the export the names of its categories in them."""
     record, predictor = export.recipe.export, export.solved().predictor
     assert record is not None
@@ -128,7 +130,7 @@ def _go_through(batches: Iterable[Batch], model: Model, export: Model, change: C
     export.change(lambda state: state._replace(recipe=state.recipe.exported(record)))
 
 
-def _compare_on_made_up_rows(model: Model, export: Model, change: Change) -> None:
+def _compare_on_made_up_rows(model: Model, export: Model, change: AnswerChanges) -> None:
     """Compare the two on rows that are drawn from the model's sums, if any can be."""
     if (table := model.recipe.made_up_rows(model.state.sums())) is None:
         return

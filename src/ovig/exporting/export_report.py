@@ -122,7 +122,7 @@ def _percent(share: float) -> str:
     return f"{digits}%"
 
 
-class Change:
+class AnswerChanges:
     """Running totals of how an export's answers differ from its model's."""
 
     def __init__(self) -> None:

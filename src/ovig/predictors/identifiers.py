@@ -113,22 +113,19 @@ def _string_identifiers(described: Description, row_weight: float) -> Iterator[s
         is_named = is_named_as_identifier(name)
         if len(cells) < _LEAST_NAMED_VALUES or name in described.get("prose", ()):
             continue
-        if has_few_rows_for_each_value(cells.by_bucket()[1] / row_weight, is_named):
+        if _has_few_rows_for_each_value(cells.by_bucket()[1] / row_weight, is_named):
             tokens = described.get("texts", {}).get(name)
             if is_named or tokens is None or not _may_be_text(tokens, cells, row_weight):
                 yield name
 
 
-def has_few_rows_for_each_value(rows: Floats, is_named: bool, is_hashed: bool = True) -> bool:
-    """Return whether a column is an identifier, given the number of rows that have each value.
-
-    `is_named` says that it is named as one, and `is_hashed` that the values are in `BUCKETS`.
-    """
+def _has_few_rows_for_each_value(rows: Floats, is_named: bool) -> bool:
+    """Return whether a column is an identifier, given the number of rows in each of its buckets."""
     own = rows[rows < _PLACEHOLDER * rows.sum()]
     total = float(own.sum())
     if len(own) < (_LEAST_NAMED_VALUES if is_named else LEAST_VALUES) or total < rows.sum() / np.e:
         return False
-    if is_hashed and len(own) > BUCKETS / 4:
+    if len(own) > BUCKETS / 4:
         # Many values now share a bucket. What the buckets vary beyond chance shows how many rows
         # the value of an average row has.
         usual = own[own < 10 * (total / len(own) + _SEVERAL_ROWS)]

@@ -1,5 +1,6 @@
 """Warning of the columns that are identifiers, and of numbers that may be."""
 
+import json
 import re
 import warnings
 
@@ -12,7 +13,7 @@ from ovig.model.model import Model
 from ovig.predictors.identifiers import LEAST_VALUES, are_whole, is_named_as_identifier
 from ovig.recipes.settings import by_name
 from ovig.tables.cell_text import name_key
-from ovig.wording import listed, shown
+from ovig.wording import listed
 
 # A name that ends in "id" counts, unless it may be an amount that was paid or bid.
 _DOUBTFUL_NAME = re.compile(
@@ -34,8 +35,9 @@ def warn_of_identifiers(model: Model) -> None:
         # To a model that counts no words, sentences look like IDs too.
         if {*names} & {*model.schema.columns.strings} and not Summary(model.state).counts_words:
             remedies.append(Option("model", "lossless", "for free text"))
-        wanted = f"set identifiers to {{{shown(names[0])}: false}} if it is a real feature"
-        warnings.warn(DataWarning(cause, *remedies, wanted.replace("'", '"')), stacklevel=3)
+        verdict = json.dumps({names[0]: False}, ensure_ascii=False)
+        keep = f"set identifiers to {verdict} if it is a real feature"
+        warnings.warn(DataWarning(cause, *remedies, keep), stacklevel=3)
     if names := [name for name in found if name not in silent]:
         cause = f"{_look_like_ids(names)}, which says nothing of new rows"
         remedy = Option("ignore", None, "to leave a column out")

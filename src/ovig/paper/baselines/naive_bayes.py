@@ -7,15 +7,9 @@ import numpy as np
 from ovig.arrays import Flags, Floats, Ints, find
 from ovig.paper.baselines.value_counts import ValueCounts, value_keys
 from ovig.paper.kernels.bayes_loops import add_column_scores, gaussian_scores
-from ovig.predictors.identifiers import (
-    has_few_rows_for_each_value,
-    is_named_as_identifier,
-    weight_of_a_row,
-)
 from ovig.predictors.predictor import Predictor
 from ovig.recipes.recipe import Recipe
-from ovig.recipes.settings import number
-from ovig.sums.description import Description
+from ovig.recipes.settings import IdentifierSettings, number
 from ovig.sums.erasable import ErasableDiagonalMoments
 from ovig.sums.moments import DiagonalMoments
 from ovig.tables.table import Rows, Table
@@ -115,10 +109,10 @@ class NBRecipe(Recipe):
 
     name = "nb"
     lag = 0
-    solver_settings = ("smoothing",)
+    solver_settings, settings_by_column = ("smoothing", "identifiers"), ("identifiers",)
 
     @dataclass(kw_only=True, eq=False, repr=False)
-    class Settings:
+    class Settings(IdentifierSettings):
         smoothing: float = 1.0
         """It is added to the count of each value in each class. 1 is Laplace's rule, as in MOA."""
 
@@ -127,29 +121,18 @@ class NBRecipe(Recipe):
         return ValueCounts()
 
     def solve(self, sums: ValueCounts) -> DiscreteBayes:
-        return DiscreteBayes(sums, float(self.settings.smoothing), _identifiers(sums))
+        return DiscreteBayes(sums, float(self.settings.smoothing), self._silent(sums))
+
+    def _silent(self, sums: ValueCounts) -> Flags:
+        return self.withheld(sums).flags(sums.layout.columns.names)
 
     def test_then_train(self, sums: ValueCounts, rows: Rows) -> Floats:
         predictor, after = self.solve(sums), sums.copy()
         after.learn(rows)
-        if len(rows.classes) > 1 and (predictor.silent != _identifiers(after)).any():
+        if len(rows.classes) > 1 and (predictor.silent != self._silent(after)).any():
             # A column becomes an identifier, or stops being one, at some row among these.
             halves = rows.blocks((len(rows.classes) + 1) // 2)
             return np.concatenate([self.test_then_train(sums, half) for half in halves])
         scores = predictor.scores(rows.table, rows.classes, rows.weights)
         vars(sums).update(vars(after))
         return scores
-
-
-def _identifiers(sums: ValueCounts) -> Flags:
-    """Return which columns are identifiers. A number column must be named as one."""
-    columns = sums.layout.columns
-    named = np.array([*map(is_named_as_identifier, columns.names)], bool)
-    found: Flags = named | (np.arange(len(named)) >= len(columns.numbers))
-    if found.any():
-        by_column, described = sums.by_column(), sums.describe()
-        row_weight = weight_of_a_row(described | Description(class_weights=sums.counts))
-        for j in np.flatnonzero(found).tolist():
-            rows = by_column[j].by_bucket()[1] / row_weight
-            found[j] = has_few_rows_for_each_value(rows, named[j], is_hashed=False)
-    return found

@@ -3,9 +3,12 @@
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, is_close_in_float32, nearest
-from ovig.hashing import text_keys
+from ovig.hashing import mix, text_keys
+from ovig.predictors.identifiers import is_named_as_identifier
 from ovig.sums.base import Layout, Sums
+from ovig.sums.categories import BUCKETS
 from ovig.sums.counts import Counts
+from ovig.sums.description import Description
 from ovig.sums.fields import NUMBER, STRING, Indices, sparse
 from ovig.tables.table import GAP, Rows, Table
 
@@ -44,6 +47,18 @@ class ValueCounts(Sums):
             found = Counts.of(columns, keys[kind][columns, t], rows.classes[t], rows.weights[t])
             setattr(self, name, getattr(self, name) + found)
         self.count(rows)
+
+    def describe(self) -> Description:
+        """Return the counts of the strings, and of any numbers that are named as identifiers.
+
+        Every number is a category here, so by its counts alone a measurement would pass for one.
+        """
+        columns, categories = self.layout.columns, {}
+        for name, counts in zip(columns.names, self.by_column(), strict=True):
+            if name in columns.strings or is_named_as_identifier(name):
+                buckets = (mix(counts.buckets) % np.uint64(BUCKETS)).astype(np.int64)
+                categories[name] = Counts.of(0, buckets, counts.classes, counts.weights)
+        return super().describe() | Description(class_weights=self.counts, categories=categories)
 
     def reindex(self, layout: Layout, indices: Indices) -> None:
         super().reindex(layout, indices)
