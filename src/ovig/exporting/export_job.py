@@ -46,6 +46,11 @@ def write_export(
     categories. `contents` are those of the file that the model came from, if there is one. A model
     that is an export already is only written again.
     """
+    if not model.recipe.can_export:
+        raise SettingError(
+            f"the predictor of {model.name} is its memory, and cannot be exported apart from it; "
+            "those of lossless, boosted, gaussian and private models can"
+        )
     is_onnx = Path(path).suffix.lower() == ".onnx"
     check_export_path(path, is_onnx)
     min_rows = whole("min_rows", min_rows)
@@ -73,7 +78,7 @@ def write_export(
     return ExportReport(
         file=str(path),
         min_rows=export.recipe.export.min_rows,
-        are_made_up=batches is None,
+        are_made_up=batches is None and not record,
         **left_out._asdict(),
         **change.figures(),
     )

@@ -103,23 +103,26 @@ def sentences(report: ExportReport) -> Iterator[str]:
             yield f"left out, as under {report.min_rows} rows have them: {kind} {', '.join(named)}"
     rows = f"{report.rows:,} {'made-up ' * report.are_made_up}rows"
     if not report.rows:
-        yield "give held-out rows to measure how far the answers move"
+        yield from ["give held-out rows to measure how far the answers move"] * report.are_made_up
     elif report.largest_change < _ROUNDING:
         yield f"on {rows}, the export answers exactly as the model does"
     else:
         yield (
             f"on {rows}, {_percent(report.changed_answers)} of the answers change, and "
-            f"probabilities move by {report.mean_change:.2g} on average and by "
-            f"{report.largest_change:.2g} at most"
+            f"probabilities move by {_rounded(report.mean_change)} on average and by "
+            f"{_rounded(report.largest_change)} at most"
             + " (an estimate: give held-out rows to measure it)"
             * report.are_made_up
         )
 
 
+def _rounded(number: float) -> str:
+    """Return a number to two digits, so that it shows as 0 only if it is."""
+    return np.format_float_positional(number, precision=2, fractional=False, trim="-")
+
+
 def _percent(share: float) -> str:
-    """Return a share as a percentage, which shows as 0 only if it is."""
-    digits = np.format_float_positional(100 * share, precision=2, fractional=False, trim="-")
-    return f"{digits}%"
+    return f"{_rounded(100 * share)}%"
 
 
 class AnswerChanges:

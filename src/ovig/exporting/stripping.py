@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ovig.encoder.embedding import text_column
-from ovig.errors import DataError, SettingError
+from ovig.errors import DataError
 from ovig.evaluation.columns.id_warning import silenced_columns
 from ovig.evaluation.columns.summary import Summary
 from ovig.evaluation.explaining.importance import importances
@@ -31,11 +31,6 @@ def stripped(
 
     `origin` is for its record, and `drop` names columns that are to have no say.
     """
-    if not model.recipe.can_export:
-        raise SettingError(
-            f"the predictor of {model.name} is its memory, and cannot be exported apart from it; "
-            "those of lossless, boosted, gaussian and private models can"
-        )
     model.solved()
     whole, is_noisy = model.state, bool(model.recipe.why_sealed)
     # Noise already hides every row, and the true counts are not known.

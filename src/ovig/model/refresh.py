@@ -55,7 +55,8 @@ class LaggingPredictor(NamedTuple):
         """
         recipe, sums = state.recipe, state.recipe.unfaded(state.memory)
         predictor = state.predictor or recipe.solve(sums)
-        rows = recipe.rows_between_solves(sums, predictor) if recipe.lag else 1
+        may_lag = recipe.lag and not recipe.export  # An export has no sums, and never falls behind.
+        rows = recipe.rows_between_solves(sums, predictor) if may_lag else 1
         return cls(predictor, clock + rows, state.class_weights(state.counts, state.memory) > 0)
 
     def scores(self, table: Table) -> Floats:

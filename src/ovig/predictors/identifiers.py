@@ -24,7 +24,7 @@ LEAST_VALUES = 50
 """An identifier has at least this many values, so that a short list of categories is never one."""
 
 # If its name says that it is an identifier, this many are enough.
-_LEAST_NAMED_VALUES = 20
+_LEAST_NAMED_VALUES = 30
 # Most rows of an identifier have a value of fewer rows than the first number, and `_NEARLY_ALL`
 # have one of fewer than the second. They are irrational, so that no sum of weights lands on them.
 _FEW_ROWS, _SEVERAL_ROWS, _NEARLY_ALL = 4 * np.sqrt(2), 3 * np.pi, 0.25 * np.pi
