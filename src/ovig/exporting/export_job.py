@@ -29,6 +29,8 @@ MIN_ROWS = 10
 
 # The most probabilities that are compared at once.
 _BLOCK_SCORES = 2**19
+# An ONNX file begins with the tag of its field `ir_version`.
+_ONNX_START = b"\x08"
 
 
 def write_export(
@@ -57,8 +59,13 @@ def write_export(
     drop = [column_called(name, model.schema) for name in drop]
     model.solved()
     if record := model.recipe.export:
-        if drop or (record.min_rows and min_rows not in (record.min_rows, MIN_ROWS)):
-            model.recipe.check_has_sums("leave out anything more or less")
+        if drop or min_rows > (record.min_rows or min_rows):
+            more = (
+                "drop columns"
+                if drop
+                else f"be held to {min_rows} rows in place of {record.min_rows}"
+            )
+            model.recipe.check_has_sums(more)
         export, left_out = model.snapshot(), Omissions({}, {}, {}, {})
     else:
         origin, model = _origin(model, contents), model.snapshot()
@@ -90,7 +97,9 @@ def check_export_path(path: Location, is_onnx: bool = False) -> None:
     if str(path) == "-":
         raise SettingError("an export cannot go to standard output", "name a file for it")
     if holds_other_data(target):
-        if not is_onnx:
+        with target.open("rb") as file:
+            is_graph = file.read(1) == _ONNX_START
+        if not (is_onnx and is_graph):
             raise SettingError(f"{path} is not an export, and would be overwritten by one")
     elif target.is_file():
         try:

@@ -24,8 +24,11 @@ def onnx_bytes(model: SolvedModel, provenance: Mapping[str, Any]) -> bytes:
     schema = model.schema
     if model.recipe.embedding:
         raise SettingError("the model reads text through an encoder, which its ONNX graph cannot")
-    if taken := [name for name in (LABEL, PROBABILITIES) if name in schema.order]:
-        cause = f"the column {listed(taken)} has the name of one of the graph's outputs"
+    if taken := [name for name in ("", LABEL, PROBABILITIES) if name in schema.order]:
+        cause = f"no input of the graph can be called {listed(taken)}"
+        cause += ", which is the name of one of the graph's outputs" * bool(taken[0])
+        if model.recipe.binning:
+            raise DataError(cause, "rename the column in the plan, and count the rows again")
         raise DataError(cause, "rename it with ovig edit", Option("drop", taken[0], "if it may go"))
     prefix = "ovig/"
     while any(name.startswith(prefix) for name in schema.order):

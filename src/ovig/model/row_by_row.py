@@ -65,7 +65,8 @@ class RowByRow:
         self._keys: dict[str, Any] = {}
         """The key that rows have for a column, where that is not its name."""
         self._warned = False
-        self._add = model.learn_checked if model.recipe.changes_cells else model.learn_block
+        needs_checks = model.recipe.changes_cells or model.recipe.export
+        self._add = model.learn_checked if needs_checks else model.learn_block
         self._prepare()
 
     def __reduce__(self) -> tuple[Any, ...]:

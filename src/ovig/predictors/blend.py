@@ -23,6 +23,10 @@ from ovig.sums.cells import GRIDS, CellCounts
 from ovig.sums.waves import SLAB_ROWS, WaveSums
 from ovig.tables.table import Table
 
+# The most weight that naive Bayes gets for the columns that an export's waves do without. It was
+# tuned on the benchmarks' tables that have rare categories, and on a generated one.
+_UNMIXED_WEIGHT = 0.9
+
 
 @dataclass(eq=False)
 class _Variant(Storable):
@@ -48,7 +52,12 @@ class BlendedPredictor(TextPredictor):
     _cells: CellHead = stored_part(CellHead)
     _gaps: Gaps = stored_part(Gaps)
     _hides_rare: Flags = stored(STRING, dtype=bool)
-    """The columns that had categories of too few rows, which must be answered as new ones are."""
+    """The columns from which categories of too few rows were withheld, apart from silent ones.
+
+    The ridge would have learned those by heart, so it does without these columns.
+    """
+    _unmixed_weight: float = stored()
+    """The weight of naive Bayes for those columns, on top of its part in the blend."""
 
     def __init__(
         self,
@@ -65,10 +74,11 @@ class BlendedPredictor(TextPredictor):
         self._cells = CellHead(cells, counts, withheld)
         self._gaps = Gaps(gaussian, counts, withheld.flags(names))
         self._identifiers = [j for j, name in enumerate(names) if name in withheld.identifiers]
-        self._hides_rare = gaussian.lost_categories()
+        self._hides_rare = gaussian.lost_categories() & ~withheld.flags(gaussian.columns.strings)
         self._solved: dict[int, _Variant] = {}
         """The variants so far, by the column that they leave out."""
         self._variant(NO_COLUMN)
+        self._unmixed_weight = self._weight_of_unmixed()
 
     def _prepare(self, layout: Layout) -> None:
         choices = self._gaps.choices()
@@ -83,7 +93,8 @@ class BlendedPredictor(TextPredictor):
         """
         if left_out not in self._solved:
             columns = self._identifiers + ([] if left_out == NO_COLUMN else [left_out])
-            waves = WaveHead(self._wave_sums, self._counts, columns)
+            with_rare = len(self.gaussian.columns.numbers) + np.flatnonzero(self._hides_rare)
+            waves = WaveHead(self._wave_sums, self._counts, columns + with_rare.tolist())
             calibration = calibrate(waves, self.gaussian, self._counts[self._seen])
             trust = self._cells.trust(waves.loss, columns)
             self._solved[left_out] = _Variant(waves, trust, calibration)
@@ -104,11 +115,38 @@ class BlendedPredictor(TextPredictor):
     def _head_scores(self, table: Table) -> Floats:
         scores = blockwise(self._seen_scores, SLAB_ROWS, table, threads=True)
         classes = len(self.gaussian.log_priors)
+        if self._hides_rare.any():
+            scores += self._unmixed_evidence(table)
         if len(self._seen) == classes:
             return scores
         every = np.full((len(table), classes), -np.inf)
         every[:, self._seen] = scores
         return every
+
+    def _unmixed_evidence(self, table: Table) -> Floats:
+        """Return what makes up for the columns of `_hides_rare`, which the waves do not read."""
+        assert self.gaussian.categories is not None
+        evidence = np.zeros((len(table), len(self.gaussian.log_priors)))
+        others = np.append(np.zeros(len(table.columns.numbers), bool), ~self._hides_rare)
+        self.gaussian.categories.add_log_likelihoods(table.with_gaps(others).strings, evidence)
+        added: Floats = self._unmixed_weight * evidence[:, self._seen]
+        return added
+
+    def _weight_of_unmixed(self) -> float:
+        """Return the weight of `_unmixed_evidence`.
+
+        It follows the share of what those columns tell by themselves that the waves lose without
+        them. That is near 1 if they are independent of the others, and near 0 if they repeat them.
+        """
+        if self.gaussian.categories is None or not self._hides_rare.any():
+            return 0.0
+        variant = self._solved[NO_COLUMN]
+        lost = (
+            1 - WaveHead(self._wave_sums, self._counts, self._identifiers).loss / variant.waves.loss
+        )
+        alone = 1 - np.prod(1 - self.gaussian.categories.separation[self._hides_rare])
+        share = float(np.clip(lost / (alone + 1e-9), 0, 1))
+        return _UNMIXED_WEIGHT * share * (1 - variant.calibration.gaussian_share)
 
     def _seen_scores(self, table: Table) -> Floats:
         """Return the scores of the classes that have rows."""
@@ -125,7 +163,7 @@ class BlendedPredictor(TextPredictor):
             self.gaussian.categories.add_log_likelihoods(table.strings, gaussian[1])
         numbers, categories = table.dense(), category_keys(table)
         if self.gaussian.categories is not None and self._hides_rare.any():
-            # The waves shift by a category's hash, so they would still know a withheld one.
+            # A withheld category must meet the same cells as a new one does.
             categories[self.gaussian.categories.are_new(table.strings).T & self._hides_rare] = 1
         repair = self._gaps.repair(numbers, categories)
         if repair is not None and repair.to_fill.any():

@@ -33,6 +33,8 @@ _PLACEHOLDER = 0.2 / np.pi
 # Short texts are more than names if their shared words tell the class by this many deviations.
 # A word, its start and its pairs say much the same, so they count as one for every three.
 _TELLING, _REPEATS = 3.5, 3
+# One word gives at most this many tokens: itself, its start, its shape, and two pairs.
+_TOKENS_OF_A_WORD = 5
 
 _PEOPLE = (
     "patient|subject|participant|respondent|person|customer|client|member|user|employee|student|"
@@ -138,10 +140,13 @@ def _has_few_rows_for_each_value(rows: Floats, is_named: bool) -> bool:
 def _may_be_text(tokens: Counts, cells: Counts, row_weight: float) -> bool:
     """Return whether short texts, such as titles, share words that tell something of the class.
 
-    People's names do not. With too few rows in each class to find out, the answer is True.
+    People's names do not, nor does a number after a fixed word. With too few rows in each class to
+    find out, the answer is True.
     """
     totals = sum_by(cells.classes, cells.weights) / row_weight
     freedom = np.count_nonzero(totals) - 1
+    if _has_one_varying_word(tokens, cells):
+        return False
     if not freedom or totals.sum() < _SEVERAL_ROWS * (freedom + 1):
         return True
 
@@ -159,3 +164,13 @@ def _may_be_text(tokens: Counts, cells: Counts, row_weight: float) -> bool:
     shared = statistics[rows > np.sqrt(2) * inflation] / inflation
     excess = shared.sum() - freedom * len(shared)
     return bool(excess > _TELLING * np.sqrt(2 * freedom * _REPEATS * len(shared)))
+
+
+def _has_one_varying_word(tokens: Counts, cells: Counts) -> bool:
+    """Return whether the cells are like "Patient 123": some fixed words, and one that varies.
+
+    That word's length and first digits may well tell the class, if the rows were numbered in time.
+    """
+    shares = tokens.by_bucket()[1] / cells.weights.sum()
+    is_fixed = shares > _NEARLY_ALL
+    return bool(is_fixed.sum() >= 2 and shares[~is_fixed].sum() < _TOKENS_OF_A_WORD + 0.5)

@@ -50,6 +50,8 @@ def fit(products: Floats, totals: Floats, counts: Floats, waves: Flags) -> Ridge
     rows = float(counts.sum())
     mean = totals.sum(axis=0) / rows
     cross = totals.T - np.outer(mean, counts)
+    if not _PILOT[used].any():  # Nearly every wave has been left out.
+        return Ridge(np.zeros_like(cross), mean, cross, np.zeros(len(counts)), 0.0)
     variances = np.maximum(products.diagonal() / rows - mean**2, 0)
     priors = _priors(variances, cross**2 @ (1 / counts) / rows)
     baseline = rows - float(counts @ counts) / rows

@@ -12,8 +12,6 @@ from ovig.sums.waves import TILE_ROWS, WaveSums
 
 # No direction's residual is taken to be smaller than this share of its variance.
 _MIN_RESIDUAL = 2e-3
-# The ridge chooses its penalty on a quarter of its waves, which must not be none.
-_LEAST_WAVES = 32
 
 
 class WaveHead(Storable):
@@ -28,13 +26,12 @@ class WaveHead(Storable):
     def __init__(self, sums: WaveSums, counts: Floats, left_out: list[int]) -> None:
         """Fit the head from `sums` and from `counts`, the weight of each class.
 
-        Features that use any of the columns `left_out` are dropped, unless too few would remain.
+        Features that use any of the columns `left_out` are dropped.
         """
         self._prepare(sums.layout)
         rows, seen = float(counts.sum()), counts > 0
         shares = counts[seen] / rows
         waves = ~self._map.taken[left_out].any(axis=0)
-        waves |= np.count_nonzero(waves) < _LEAST_WAVES
         with ONE_BLAS_THREAD:
             fit = ridge.fit(sums.products, sums.totals[seen], counts[seen], waves)
         inflation = float(ridge.inflation(fit.freedom, rows))

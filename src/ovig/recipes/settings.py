@@ -99,7 +99,7 @@ def by_name(setting: Any) -> Any:
 
 def identifier_verdicts(given: Any) -> dict[str, bool]:
     """Return the setting `identifiers` as whether each column that it names is one."""
-    names = [given] if isinstance(given, str) else given or []
+    names = [given] if isinstance(given, str) else [] if given is None else given
     if isinstance(names, list) and all(isinstance(name, str) for name in names):
         return dict.fromkeys(names, True)
     if not isinstance(names, dict) or not all(isinstance(v, bool) for v in names.values()):

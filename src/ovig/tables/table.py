@@ -141,20 +141,21 @@ class Table:
         )
 
     def with_gaps(self, where: Flags) -> "Table":
-        """Return the table with gaps in the flagged cells, or itself if they are gaps already.
+        """Return the table with nothing but gaps in the flagged columns, or itself if it has that.
 
-        `where` is (columns,) or (rows, columns), with the number columns first.
+        `where` has the number columns first.
         """
         if not np.count_nonzero(where):
             return self
-        width, numbers, strings = len(self.columns.numbers), self.numbers, list(self.strings)
-        if where[..., :width].any() and (where[..., :width] & ~np.isnan(self.dense())).any():
-            numbers = np.where(where[..., :width], np.nan, self.dense())
-        for j, (column, flags) in enumerate(zip(self.strings, where.T[width:], strict=True)):
-            if flags.any() and (flags & (column.codes != GAP)).any():
-                strings[j] = Coded(np.where(flags, GAP, column.codes), column.values).compact()
+        width, numbers = len(self.columns.numbers), self.numbers
+        if where[:width].any() and not np.isnan((dense := self.dense())[:, where[:width]]).all():
+            numbers = np.where(where[:width], np.nan, dense)
+        strings = tuple(
+            Coded(np.full(len(self), GAP), ()) if flag and (column.codes != GAP).any() else column
+            for column, flag in zip(self.strings, where[width:], strict=True)
+        )
         is_same = numbers is self.numbers and all(map(is_, strings, self.strings))
-        return self if is_same else replace(self, numbers=numbers, strings=tuple(strings))
+        return self if is_same else replace(self, numbers=numbers, strings=strings)
 
     def renamed(self, order: Sequence[str]) -> "Table":
         """Return the table with its columns renamed. `order` has a new name for each of `names`."""

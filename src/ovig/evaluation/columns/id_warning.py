@@ -30,7 +30,7 @@ def warn_of_identifiers(model: Model) -> None:
     found = [name for name in suspected_identifiers(model) if name_key(name) not in decided]
     silent = silenced_columns(model) if found else set()
     if names := [name for name in found if name in silent]:
-        cause = f"{_look_like_ids(names)}, which says nothing of new rows and so gets no say"
+        cause = f"{_look_like_ids(names)} and so {'gets' if len(names) == 1 else 'get'} no say"
         remedies = [Option("ignore", None, "to leave a column out")]
         # To a model that counts no words, sentences look like IDs too.
         if {*names} & {*model.schema.columns.strings} and not Summary(model.state).counts_words:
@@ -39,13 +39,13 @@ def warn_of_identifiers(model: Model) -> None:
         keep = f"set identifiers to {verdict} if it is a real feature"
         warnings.warn(DataWarning(cause, *remedies, keep), stacklevel=3)
     if names := [name for name in found if name not in silent]:
-        cause = f"{_look_like_ids(names)}, which says nothing of new rows"
         remedy = Option("ignore", None, "to leave a column out")
-        warnings.warn(DataWarning(cause, remedy), stacklevel=3)
+        warnings.warn(DataWarning(_look_like_ids(names), remedy), stacklevel=3)
 
 
 def _look_like_ids(names: list[str]) -> str:
-    return f"{listed(names)} {'looks like an ID' if len(names) == 1 else 'look like IDs'}"
+    looks = "looks like an ID, which says" if len(names) == 1 else "look like IDs, which say"
+    return f"{listed(names)} {looks} nothing of new rows"
 
 
 def silenced_columns(model: Model) -> set[str]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ovig.arrays import Arrays, Flags, Floats, Ints, nest, unnest
+from ovig.arrays import Arrays, Floats, Ints, nest, unnest
 from ovig.predictors.covariances import overall_spread
 from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.predictors.predictor import rows_until_due
@@ -78,16 +78,19 @@ class LastingExpert(Memory):
         then held to be an identifier. If `rows.classes` is empty, the rows are only scored.
         """
         if not len(rows.classes):
-            scores, silent = self._scores(rows.table)
-            return scores[:, None], rows.table.with_gaps(silent)
+            scores, table = self._scores(rows.table)
+            return scores[:, None], table
         scores = np.full((len(rows.classes), 1, self.layout.classes), -np.inf)
-        silent = np.zeros((len(scores), len(self.layout.columns.names)), bool)
+        tables, has_new_gaps = [], False
         start, (now, due, earliest) = 0, self.clock.tolist()
         while start < len(scores):
             stop = start + rows_until_due(rows.classes[start:], self._seen, max(1, due - now))
             block, last = rows.part(slice(start, stop)), rows.classes[stop - 1]
+            table = block.table
             if now:
-                scores[start:stop, 0], silent[start:stop] = self._scores(block.table)
+                scores[start:stop, 0], table = self._scores(table)
+            tables.append(table)
+            has_new_gaps |= table is not block.table
             self._buffered = (*self._buffered, block.owned_copy())
             now, start = now + stop - start, stop
             if len(self._buffered) > _MOST_BUFFERED or len(block.classes) > _MOST_BUFFERED:
@@ -102,10 +105,10 @@ class LastingExpert(Memory):
                 earliest = now + min(now, width**3 // _WORK_A_ROW)
                 due = max(earliest, now + math.ceil(Gaussian.lag * now))
         self.clock[:] = now, due, earliest
-        return scores, rows.table.with_gaps(silent)
+        return scores, Table.joined(tables) if has_new_gaps else rows.table
 
-    def _scores(self, table: Table) -> tuple[Floats, Flags]:
-        """Return the snapshot's log scores, of shape (rows, classes), and its identifiers.
+    def _scores(self, table: Table) -> tuple[Floats, Table]:
+        """Return the snapshot's log scores, (rows, classes), and the table without its identifiers.
 
         A class that is newer than the snapshot ties with its best class, so that the other experts
         decide.
@@ -116,7 +119,7 @@ class LastingExpert(Memory):
         unsolved = self._seen & (self._lagging.counts == 0)
         if unsolved.any():
             scores[:, unsolved] = scores.max(axis=1, keepdims=True)
-        return scores, self._predictor.silent
+        return scores, table.with_gaps(self._predictor.silent)
 
     def arrays(self) -> Arrays:
         live, lagging = self._current_sums().arrays(), self._lagging.arrays()
