@@ -353,17 +353,9 @@ def outlier(folder: Path) -> dict[str, str]:
 
 def common_counts(file: File) -> np.ndarray:
     """The rows of each class that have a common category in the file's one string column."""
-    counts = np.array(file.header["counts"])
     if "categories.counts.weights" in file.arrays:
         weights = file["categories.counts.weights"]
         return np.bincount(file["categories.counts.classes"], weights * (weights > 1))
-    if "solution.trees.base" in file.arrays:
-        # A rate is (ones - rows · share) / (rows + prior), and the ones must be whole numbers.
-        (rates, rows), rated = file["features.rates"].T, file["trees.classes"][1]
-        priors = np.arange(2, 200, 0.001)[:, None]
-        ones = rates * (rows + priors) + rows * (counts[rated] + 0.5) / (counts.sum() + 1)
-        ones = ones[np.abs(ones - ones.round()).sum(axis=1).argmin()].round().sum()
-        return np.where(np.arange(2) == rated, ones, rows.sum() - ones)
     # A lift is a count times its class's constant, and the rarities give each category's rows.
     lifts = np.zeros((len(file["categories.keys"]), 2))
     places = np.repeat(np.arange(len(lifts)), np.diff(file["log_lifts.starts"]))
@@ -374,15 +366,15 @@ def common_counts(file: File) -> np.ndarray:
 
 
 def rare_category(folder: Path) -> dict[str, str]:
-    """The class of the one row with a rare category is what the common ones leave over."""
+    """The class of the one row with a rare category is guessed from what the others leave."""
     hits = Counter()
     for seed in range(TRIALS):
         X, y = patients(PATIENTS, seed)
         row = np.argmax(y == seed % 2)
         X["ward"] = X["ward"].cat.add_categories("isolation").mask(X.index == row, "isolation")
-        for kind, file in files(X, y, folder, [*WITH_MOMENTS, "boosted"]).items():
+        for kind, file in files(X, y, folder, WITH_MOMENTS).items():
             left = file.header["counts"] - common_counts(file)
-            hits[kind] += int(np.allclose(left, np.eye(2)[y[row]], atol=0.01))
+            hits[kind] += int(np.argmax(left) == y[row])
     return {kind: f"{count} of {TRIALS}" for kind, count in hits.items()}
 
 
@@ -458,11 +450,7 @@ def one_row_apart(folder: Path) -> dict[str, str]:
         old, new = (np.array(each[kind].header["counts"]) for each in (before, after))
         k, found[kind] = (new - old).argmax(), []
         found[kind] += ["class"] * int(k == y[-1])
-        if kind == "boosted":
-            rows = after[kind]["features.rates"][:, -1] - before[kind]["features.rates"][:, -1]
-            key = after[kind]["features.edges"][rows.argmax()]
-            found[kind] += ["category"] * int(key == keys_of_categories([X["ward"].iloc[-1]])[0])
-        else:
+        if kind != "boosted":
             guess = after[kind].means()[k] * new[k] - before[kind].means()[k] * old[k]
             truth = X.drop(columns="ward").iloc[-1]
             found[kind] += ["every number"] * np.allclose(guess, truth, atol=0.005, rtol=0)

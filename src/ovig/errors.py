@@ -13,7 +13,7 @@ class Option(NamedTuple):
 
     name: str
     """The keyword in Python. The command line's flag has dashes for its underscores."""
-    value: str | bool | None = None
+    value: str | int | None = None
     """The value to give it: True or False for a switch, or None where the user must choose one."""
     purpose: str = ""
     """Words that follow the option in the message, such as "if that marks a gap"."""
@@ -25,7 +25,7 @@ class Option(NamedTuple):
     def as_flag(self) -> str:
         """Return the option as the command line spells it, such as `--on-error skip`."""
         flag = ("--no-" if self.value is False else "--") + self.name.replace("_", "-")
-        return f"{flag} {self.value}" if isinstance(self.value, str) else flag
+        return f"{flag} {self.value}" if not isinstance(self.value, bool | None) else flag
 
 
 class Problem(Exception):

@@ -154,7 +154,7 @@ def test_every_way_to_learn_warns_but_not_at_every_batch(name, tmp_path):
 def test_a_model_stays_lossless_when_a_column_crosses_the_line_either_way(name):
     X, y = register("code", people=60, each=12)
     visit, person = np.arange(720) % 12, np.arange(720) // 12
-    few, once, every = (visit == 0) & (person % 2 == 0), visit == 0, visit >= 0
+    few, once, every = (visit == 0) & (person % 3 == 0), visit == 0, visit >= 0
 
     def of(rows):
         return blank(name).fit(X[rows], y[rows])
@@ -256,3 +256,46 @@ def test_a_model_that_an_earlier_release_saved_gains(stem, tmp_path, monkeypatch
     model, X = case.open(), pd.DataFrame(case.parts[0]["rows"])
     assert say_of(model, X, "id") < 1e-12
     assert say_of(model.set_params(identifiers={"id": False}), X, "id") > 1e-3
+
+
+def people(each, count=300):
+    """Return the person and the outcome of each row, a fifth of the people being positive."""
+    person = np.repeat(np.random.default_rng(0).permutation(count), each)
+    return person, person % 5 == 0
+
+
+@pytest.mark.parametrize(
+    ("column", "each", "form"),
+    [
+        ("iban", 1, "DE{0} {1} {0} {1} 77 08"),
+        ("where", 1, "{0} Long Street, Newtown, CA {1}"),
+        ("customer_id", 12, "C{0}"),
+        ("loan", 7, "L{0}"),
+        ("cust_no", 3, None),
+        ("SK_ID_CURR", 3, None),
+    ],
+)
+def test_identifiers_are_found_as_prose_in_panels_and_under_short_names(column, each, form):
+    person, y = people(each)
+    digits = np.random.default_rng(1).integers(1000, 10_000, (300, 2))
+    cells = [form.format(*digits[at]) for at in person] if form else 5000 + person
+    X = pd.DataFrame({column: cells, "noise": np.random.default_rng(2).normal(size=len(y))})
+    with pytest.warns(DataWarning, match="gets no say"):
+        model = blank("lossless").fit(X, y)
+    assert say_of(model, X) < 1e-12
+
+
+@pytest.mark.parametrize("heavy", [5, 50, 0.3])
+def test_weights_of_classes_neither_hide_an_identifier_nor_make_one(heavy):
+    person, y = people(each=3)
+    X = pd.DataFrame({"token": person.astype(str), "branch": (person % 55).astype(str)}) + "x"
+    model = blank("gaussian").fit(X, y, np.where(y, heavy, 1))
+    assert suspected_identifiers(model._model) == ["token"]
+
+
+def test_numbers_whose_names_only_resemble_an_identifiers_keep_their_say():
+    rng = np.random.default_rng(0)
+    names = "days_since_last_email", "months_with_phone", "id_age_days", "claim_index", "loan"
+    X = pd.DataFrame({name: rng.integers(900, size=2000) for name in names})
+    X["transaction_num"] = rng.geometric(0.003, 2000)
+    assert suspected_identifiers(blank("gaussian").fit(X, X["loan"] > 400)._model) == []

@@ -304,3 +304,65 @@ def test_an_onnx_file_has_no_rare_name_even_from_the_rows_that_it_is_given():
     contents = Path("p.onnx").read_bytes() + unzipped("p.ovig")
     assert b"maternity" in Path("p.onnx").read_bytes()
     assert [name for name in names if name.encode() in contents] == []
+
+
+@pytest.mark.parametrize("kind", PLAIN)
+def test_balanced_classes_keep_their_common_categories_and_lose_the_rare(kind):
+    X, y = visits(1500)
+    y = np.where(np.arange(1500) % 50 == 7, "yes", "no")
+    X["ward"] = [f"w{at % 21}" for at in range(1500)]
+    X.loc[np.flatnonzero(y == "yes")[:9], "ward"] = "isolation"
+    model = blank(kind).fit(X, y, np.where(y == "yes", 25, 750 / 1470))
+    report = model.export("p.ovig", X)
+    assert (report.categories, report.by_weight) == ({"ward": (1, pytest.approx(9 / 1500))}, False)
+    assert_close(answers("p.ovig", ward="isolation"), answers("p.ovig", ward="never came"))
+    assert np.abs(answers("p.ovig", ward="w3") - answers("p.ovig", ward="never came")).max() > 0
+
+
+def test_the_only_amount_in_a_class_is_not_its_mean_times_its_rows():
+    X, y = visits()
+    X = X[["age"]].assign(debt=np.where(y == "yes", 900 + X["age"].fillna(0), 0.0))
+    X.loc[np.argmax(y == "no"), "debt"] = 1234.56
+    model = blank("gaussian").fit(X, y)
+
+    def guess(**options):
+        exported(model, **options)
+        return class_means("p.ovig")[0, -1] * np.count_nonzero(y == "no")
+
+    assert guess(min_rows=1) == pytest.approx(1234.56)
+    assert guess() != pytest.approx(1234.56, rel=0.02)
+
+
+def test_a_class_of_fewer_rows_than_columns_does_not_show_the_subspace_of_its_rows():
+    X = np.random.default_rng(0).normal(size=(300, 20))
+    model = blank("gaussian").fit(X, np.arange(300) < 12)
+
+    def rank(**options):
+        """Return the rank of what the small class adds to the covariance that both lean on."""
+        exported(model, **options)
+        large, small = read_file("p.ovig")[1]["solution.numbers.covariances"]
+        ratios = np.sort(np.linalg.eigvals(np.linalg.solve(large, small)).real)
+        return np.count_nonzero(ratios > ratios[0] * 1.05)
+
+    assert 8 <= rank(min_rows=1) <= 12
+    assert rank() < 3
+
+
+def test_the_trees_of_an_export_know_only_the_order_of_their_categories():
+    model = blank("boosted").fit(*visits())
+    exported(model)
+    rates = read_file("p.ovig")[1]["solution.trees.features.rates"]
+    assert rates.any()
+    assert (rates % 1 == 0).all()
+    assert not np.isin(visits()[0]["ward"].value_counts(), rates).any()
+
+
+def test_a_model_does_not_replace_an_export_unless_it_is_forced(ovig):
+    X, y = visits()
+    X.assign(ill=y).to_csv("rows.csv", index=False)
+    exported(blank("gaussian").fit(X, y))
+    before, learn = Path("p.ovig").read_bytes(), ["learn", "rows.csv", "-o", "p.ovig"]
+    assert "would get the model's sums" in ovig(*learn, status=1).err
+    assert Path("p.ovig").read_bytes() == before
+    ovig(*learn, "--force")
+    assert load("p.ovig").provenance_["kind"] == "model"

@@ -385,7 +385,8 @@ def test_the_report_agrees_with_a_comparison_of_the_two_files(kind, ovig):
     assert report.classes == {"kuru": pytest.approx(4 / 400)}
     assert report.columns == {"seldom": pytest.approx(3 / 400, rel=0.02)}
     assert report.categories == {"ward": (2, pytest.approx(7 / 400, rel=0.02))}
-    assert export.provenance_["left_out"] == {"classes": 1, "columns": 1, "categories": 2}
+    counts = {"classes": 1, "columns": 1, "categories": 2, "words": 0, "covariances": 0}
+    assert export.provenance_["left_out"] == counts
 
     model.save("m.ovig")
     _, out, error = ovig("export", "m.ovig", "-o", "p.ovig", "--json")

@@ -111,7 +111,7 @@ def test_shap_gets_each_rows_own_cells_in_the_order_of_the_columns(shap):
     order = ["ward", "dose", "age"]
     values = blank("gaussian").fit(X[order], y).explain(X[order][:40]).to_shap()
     assert values.feature_names == order
-    assert values.data[:, 0].tolist() == X.ward[:40].fillna("").tolist()
+    assert values.display_data[:, 0].tolist() == X.ward[:40].fillna("").tolist()
     assert_close(values.data[:, 1:].astype(float), X[["dose", "age"]][:40])
 
 
@@ -144,7 +144,7 @@ def test_a_pickled_explanation_brings_no_sums_along():
         pickle.loads(pickled).to_shap()
 
 
-@pytest.mark.parametrize("plot", ["beeswarm", "bar", "waterfall"])
+@pytest.mark.parametrize("plot", ["beeswarm", "bar", "waterfall", "violin"])
 def test_shaps_plots_take_categories_and_gaps(shap, plot):
     from matplotlib import pyplot
 

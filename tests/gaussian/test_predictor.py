@@ -22,6 +22,6 @@ def test_a_predictor_that_does_not_model_the_rows_has_the_defaults(name, tmp_pat
         predictor.novelty(rows)
     assert (predictor.has_contributions(), predictor.gains()) == (False, None)
     assert predictor.surrogate() is None
-    with pytest.raises(SettingError, match="is its memory, and cannot be exported apart"):
+    with pytest.raises(SettingError, match="cannot be exported without that"):
         model.export(tmp_path / "p.ovig")
     assert not [*tmp_path.iterdir()]

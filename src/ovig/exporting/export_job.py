@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ovig.errors import ModelFileError, SettingError
+from ovig.errors import DataError, ModelFileError, SettingError
 from ovig.exporting.export_report import AnswerChanges, ExportReport
 from ovig.exporting.omissions import Omissions
 from ovig.exporting.onnx_graph import onnx_bytes
@@ -16,6 +16,8 @@ from ovig.kernels.threads import slices
 from ovig.model.admission import conform
 from ovig.model.editing import column_called
 from ovig.model.model import Model
+from ovig.model.state import State
+from ovig.predictors.made_up_rows import ROWS
 from ovig.reading import Batch
 from ovig.recipes.settings import whole
 from ovig.sharing.disclosure import provenance
@@ -23,12 +25,14 @@ from ovig.storage.archive import holds_other_data, read_archive, read_header
 from ovig.storage.drafts import Location, output
 from ovig.storage.model_file import model_bytes, versions_in_use
 from ovig.tables.alignment import align
+from ovig.tables.table import Table
 
 MIN_ROWS = 10
 """By default, nothing in an export rests on fewer rows than this."""
 
 # The most probabilities that are compared at once.
 _BLOCK_SCORES = 2**19
+_OTHER_FORMATS = ".pkl", ".pickle", ".joblib", ".skops", ".pmml", ".json"
 # An ONNX file begins with the tag of its field `ir_version`.
 _ONNX_START = b"\x08"
 
@@ -50,8 +54,9 @@ def write_export(
     """
     if not model.recipe.can_export:
         raise SettingError(
-            f"the predictor of {model.name} is its memory, and cannot be exported apart from it; "
-            "those of lossless, boosted, gaussian and private models can"
+            f"{model.name} answers straight from what it has stored of the rows, and so cannot be "
+            "exported without that",
+            "use lossless, boosted, gaussian or a private model",
         )
     is_onnx = Path(path).suffix.lower() == ".onnx"
     check_export_path(path, is_onnx)
@@ -66,7 +71,7 @@ def write_export(
                 else f"be held to {min_rows} rows in place of {record.min_rows}"
             )
             model.recipe.check_has_sums(more)
-        export, left_out = model.snapshot(), Omissions({}, {}, {}, {})
+        export, left_out = model.snapshot(), Omissions({}, {}, {}, {}, [], [], False)
     else:
         origin, model = _origin(model, contents), model.snapshot()
         export, left_out = stripped(model, origin, min_rows, drop)
@@ -76,7 +81,7 @@ def write_export(
     if batches is not None:
         _go_through(batches, model, export, change)
     elif not (record or left_out.words):
-        _compare_on_made_up_rows(model, export, change)
+        _compare_on_made_up_rows(model, export, min_rows, drop, change)
 
     data = onnx_bytes(export.solved(), provenance(export)) if is_onnx else model_bytes(export)
     with output(path) as file:
@@ -96,6 +101,9 @@ def check_export_path(path: Location, is_onnx: bool = False) -> None:
     target = Path(path)
     if str(path) == "-":
         raise SettingError("an export cannot go to standard output", "name a file for it")
+    if (suffix := target.suffix.lower()) in _OTHER_FORMATS:
+        cause = f"{path}: an export is a .ovig or a .onnx file, not {suffix}"
+        raise SettingError(cause, "name one of those", "pickle what ovig.load gives for one")
     if holds_other_data(target):
         with target.open("rb") as file:
             is_graph = file.read(1) == _ONNX_START
@@ -144,9 +152,23 @@ def _go_through(
     export.change(lambda state: state._replace(recipe=state.recipe.exported(record)))
 
 
-def _compare_on_made_up_rows(model: Model, export: Model, change: AnswerChanges) -> None:
-    """Compare the two on rows that are drawn from the model's sums, if any can be."""
-    if (table := model.recipe.made_up_rows(model.state.sums())) is None:
+def _compare_on_made_up_rows(
+    model: Model, export: Model, min_rows: int, drop: Sequence[str], change: AnswerChanges
+) -> None:
+    """Compare the two on rows that are drawn from the model's sums, if any can be.
+
+    `min_rows` and `drop` are those that the export was made with.
+    """
+    recipe, sums = model.recipe, model.state.sums()
+    table: Table | None
+    if drawn := recipe.rows_for_a_twin(sums):
+        learned, table = drawn.part(slice(0, len(drawn.classes) - ROWS)), drawn.table[-ROWS:]
+        model = Model(State.empty(recipe, model.schema).learned([learned]), model.decision)
+        try:
+            export, _ = stripped(model, {}, min_rows, drop)
+        except DataError:  # By chance the twin has too few rows of a class.
+            return
+    elif (table := recipe.made_up_rows(sums)) is None:
         return
     for rows in slices(len(table), max(1, _BLOCK_SCORES // len(model.labels))):
         both = []

@@ -9,7 +9,7 @@ import numpy as np
 from ovig.arrays import pick
 from ovig.model.decisions import Prediction
 from ovig.tables.labels import Label, indices_in
-from ovig.wording import counted, shown
+from ovig.wording import counted, listed, shown
 
 # Probabilities that differ by less than this differ only by rounding.
 _ROUNDING = 1e-9
@@ -38,6 +38,13 @@ class ExportReport:
         learned rows.
     words : dict
         For each column of free text, the share of its words that were left out.
+    blurred : list of str
+        The number columns whose mean or covariances in some class were left out or rounded.
+    dropped : list of str
+        The columns that `drop` named.
+    by_weight : bool
+        Whether the rows had weights that hid their number. Whatever might rest on too few of them
+        is then left out, and the shares are of the weight.
     rows : int
         The number of rows on which the export was compared with its model. It is 0 if none were
         given and none could be made up, as for free text.
@@ -63,6 +70,9 @@ class ExportReport:
     columns: dict[str, float]
     categories: dict[str, tuple[int, float]]
     words: dict[str, float]
+    blurred: list[str]
+    dropped: list[str]
+    by_weight: bool
     rows: int = 0
     are_made_up: bool = False
     changed_answers: float = 0.0
@@ -72,7 +82,7 @@ class ExportReport:
     @property
     def is_notable(self) -> bool:
         """Whether anything with a name was left out, or the answers move by more than a trace."""
-        has_lost = self.classes or self.columns or self.categories or self.words
+        has_lost = self.classes or self.columns or self.categories or self.words or self.blurred
         return bool(has_lost or self.mean_change >= _NOTABLE_CHANGE)
 
     def to_dict(self) -> dict[str, Any]:
@@ -85,26 +95,34 @@ class ExportReport:
 
 def sentences(report: ExportReport) -> Iterator[str]:
     """Yield what was left out, and then how far the answers move."""
+    whole = "the weight" if report.by_weight else "the rows"
     categories = {
-        name: f"{counted(count, 'value')}, {_percent(share)} of the rows"
+        name: f"{counted(count, 'value')}, {_percent(share)} of {whole}"
         for name, (count, share) in report.categories.items()
     }
     parts: dict[str, dict[Any, str]] = {
-        "classes": {name: f"{_percent(s)} of the rows" for name, s in report.classes.items()},
-        "columns": {name: f"{_percent(s)} of the rows" for name, s in report.columns.items()},
+        "classes": {name: f"{_percent(s)} of {whole}" for name, s in report.classes.items()},
+        "columns": {name: f"{_percent(s)} of {whole}" for name, s in report.columns.items()},
         "categories of": categories,
         "words of": {name: f"{_percent(s)} of its words" for name, s in report.words.items()},
     }
+    why = f"under {report.min_rows} rows have them"
+    if report.by_weight:
+        why = f"under {report.min_rows} of the heaviest rows could make up their weight"
     for kind, shares in parts.items():
         named = [f"{shown(name)} ({share})" for name, share in shares.items()]
         if more := named[_MOST_NAMED:]:
             named[_MOST_NAMED:] = [f"and {len(more):,} more"]
         if named:
-            yield f"left out, as under {report.min_rows} rows have them: {kind} {', '.join(named)}"
+            yield f"left out, as {why}: {kind} {', '.join(named)}"
+    if report.blurred:
+        yield f"blurred the covariances of {listed(report.blurred)}, which too few rows make up"
+    if report.dropped:
+        yield f"dropped {listed(report.dropped)}"
     rows = f"{report.rows:,} {'made-up ' * report.are_made_up}rows"
     if not report.rows:
         yield from ["give held-out rows to measure how far the answers move"] * report.are_made_up
-    elif report.largest_change < _ROUNDING:
+    elif report.largest_change < _ROUNDING and not (report.are_made_up and report.is_notable):
         yield f"on {rows}, the export answers exactly as the model does"
     else:
         yield (

@@ -29,7 +29,7 @@ def onnx_bytes(model: SolvedModel, provenance: Mapping[str, Any]) -> bytes:
         cause += ", which is the name of one of the graph's outputs" * bool(taken[0])
         if model.recipe.binning:
             raise DataError(cause, "rename the column in the plan, and count the rows again")
-        raise DataError(cause, "rename it with ovig edit", Option("drop", taken[0], "if it may go"))
+        raise DataError(cause, "rename it with ovig edit", Option("drop", None, "if it may go"))
     prefix = "ovig/"
     while any(name.startswith(prefix) for name in schema.order):
         prefix += "/"

@@ -60,6 +60,12 @@ class GraphNodes:
         # The operator numbers the splits and the leaves apart.
         numbers = np.where(is_leaf, is_leaf.cumsum(), (~is_leaf).cumsum()) - 1
         outputs = np.repeat(forest.outputs, np.diff(forest.roots))
+        # ONNX Runtime 1.21 to 1.23 misread a split whose leaf and whose other child have the same
+        # number. So such a leaf is listed again, at the end.
+        twins = left[numbers[left] == numbers[left + 1]]
+        twins += ~is_leaf[twins]
+        leaves = np.append(np.flatnonzero(is_leaf), twins)
+        numbers[twins] = np.count_nonzero(is_leaf) + np.arange(len(twins))
         lists = {
             "tree_roots": numbers[forest.roots[:-1]],
             "nodes_featureids": forest.features[inner],
@@ -68,7 +74,7 @@ class GraphNodes:
             "nodes_falsenodeids": numbers[left + 1],
             "nodes_falseleafs": is_leaf[left + 1],
             "nodes_missing_value_tracks_true": ~forest.gaps_go_right[inner],
-            "leaf_targetids": targets[outputs[is_leaf]],
+            "leaf_targetids": targets[outputs[leaves]],
         }
         return self.add(
             "TreeEnsemble",
@@ -76,6 +82,6 @@ class GraphNodes:
             n_targets=width,
             nodes_modes=self.tensor(np.zeros(len(inner), np.uint8)),  # Each asks: value <= split?
             nodes_splits=self.tensor(forest.values[inner]),
-            leaf_weights=self.tensor(forest.values[is_leaf]),
+            leaf_weights=self.tensor(forest.values[leaves]),
             **{name: array.astype(np.int64).tolist() for name, array in lists.items()},
         )

@@ -21,7 +21,7 @@ from ovig.sums.fields import CLASS
 from ovig.sums.numbers import is_wide
 from ovig.sums.outline import ExportRecord
 from ovig.tables.columns import Numbered
-from ovig.tables.labels import Label
+from ovig.tables.labels import Label, indices_in
 
 
 def stripped(
@@ -37,12 +37,18 @@ def stripped(
     restraint = omissions.restraint_for(whole, 1 if is_noisy else min_rows)
     classes = omissions.small_classes(whole, restraint)
     state = _without_classes(whole, classes)
+    if restraint.class_scales is not None:
+        places = indices_in(whole.schema.labels, state.schema.labels)
+        restraint = restraint._replace(class_scales=restraint.class_scales[places])
     thin = omissions.thin_columns(state, restraint)
     identifiers = silenced_columns(model)
     left_out = Omissions(
         {label: share for label, share in classes.items() if share},
         thin,
         *omissions.rare_values(state, restraint, {*thin, *drop, *identifiers}),
+        blurred=[],
+        dropped=[*drop],
+        by_weight=restraint.class_scales is None and restraint.least > restraint.least_rows,
     )
     if not {*model.order} - {*thin, *drop}:
         raise DataError("no column would be left: too few rows filled them, or they are dropped")
@@ -60,13 +66,18 @@ def stripped(
     state = state._replace(recipe=state.recipe.restrained(restraint), predictor=None)
     state = state.with_solution(trees).solved()
 
+    assert state.predictor is not None
+    blurred = dict.fromkeys(map(text_column, state.predictor.blurred_columns()))
+    left_out = left_out._replace(blurred=[*blurred])
     counts = {
         "classes": len(left_out.classes),
         "columns": len(thin),
         "categories": sum(number for number, _ in left_out.categories.values()),
+        "words": len(left_out.words),
+        "covariances": len(blurred),
     }
     record = _record(state, restraint)._replace(
-        origin=origin, min_rows=None if is_noisy else min_rows, left_out=counts
+        origin=origin, min_rows=None if is_noisy else min_rows, left_out=counts, dropped=[*drop]
     )
     decision = model.decision.for_classes(whole.schema.labels, state.schema.labels)
     return Model(_as_export(state, record), decision), left_out
@@ -121,6 +132,7 @@ def _record(state: State, restraint: Withheld) -> ExportRecord:
         origin={},
         min_rows=None,
         left_out={},
+        dropped=[],
         identifiers=[name for name in state.schema.order if name in silent] if silent else [],
         rows=summary.rows,
         texts=sorted(summary.texts.keys() - silent),

@@ -50,15 +50,16 @@ def check_output(path: str) -> None:
     """Raise `SettingError` if `path` is standard output, or a file that is not a model."""
     if path == "-":
         raise SettingError("a model cannot go to standard output", "name a file for it")
-    if holds_other_data(Path(path)) or _holds_share(path):
+    if holds_other_data(Path(path)) or _kind(path) == "share":
         raise SettingError(f"{path} is not a model file, and would be overwritten by one")
 
 
-def _holds_share(path: str) -> bool:
+def _kind(path: str) -> str | None:
+    """Return the kind of file that is at `path`, or None if it is none of ours."""
     try:
-        return read_header(path).get("kind") == "share"
+        return str(read_header(path).get("kind", "model"))
     except ModelFileError:
-        return False
+        return None
 
 
 def check_class_sizes(model: Model, least: int) -> None:
@@ -86,10 +87,13 @@ def check_no_log(path: str) -> None:
 def check_replacing(path: str, model: Model, *, afresh: bool = False) -> None:
     """Raise `DataError` if `model` would bring back rows that were erased from the one at `path`.
 
-    A model that was learned `afresh`, from nothing, is also checked for the rows that it would
-    lose, as when the user forgot to resume. If it has the same rows as the old one, it takes over
-    that one's count of erasures, in place.
+    An export at `path` is not replaced either. A model that was learned `afresh`, from nothing, is
+    also checked for the rows that it would lose, as when the user forgot to resume. If it has the
+    same rows as the old one, it takes over that one's count of erasures, in place.
     """
+    if _kind(path) == "export":
+        cause = f"{path} is an export, and whoever is given it would get the model's sums instead"
+        raise DataError(cause, "name another file", _FORCE)
     try:
         old, old_rows = load_ledger(path)
     except ModelFileError:  # There is no model there, or none that anything could be saved from.

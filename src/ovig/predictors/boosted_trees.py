@@ -8,7 +8,7 @@ import numpy as np
 from ovig.arrays import Flags, Floats, Ints
 from ovig.errors import Option, SettingError
 from ovig.kernels.threads import blockwise
-from ovig.predictors.features import Features
+from ovig.predictors.features import NUMERIC, Features
 from ovig.predictors.gaussian_head import GaussianPredictor
 from ovig.predictors.predictor import Predictor
 from ovig.predictors.stored import CLASS, Storable, stored, stored_part
@@ -117,13 +117,35 @@ class BoostedTrees(Storable, Predictor):
         """Return the trees without the categories and the leaves that too few rows support."""
         if not (withheld.least and self.has_contributions()):
             return self
-        singles, least = histograms.marginals[SINGLES], withheld.least * UNIT
-        features = self.features.with_common_categories(singles, least)
+        singles, least = histograms.marginals[SINGLES], withheld.least
+        counts = withheld.scaled(singles.counts / UNIT).sum(axis=0)
+        features = self.features.with_common_categories(singles.grid, counts, least)
         # A small table gets several extra stand-ins for each row, which count in the covers too.
-        rows = histograms.totals.sum() / least * withheld.least_rows
+        rows = withheld.scaled(histograms.totals / UNIT).sum() / least * withheld.least_rows
         for_each_row = max(round(float(self.forest.covers.max() / rows), 3), 1)
         forest = self.forest.pruned(withheld.least_rows * for_each_row)
-        return replace(self, features=features, forest=forest)
+        return replace(self, features=features, forest=forest)._with_ranks_for_rates()
+
+    def _with_ranks_for_rates(self) -> "BoostedTrees":
+        """Return trees that answer alike, but know only the order of the categories' rates.
+
+        The rates show the categories' counts, and so by subtraction those of any that are withheld.
+        """
+        features, forest = self.features, self.forest
+        rates, values = np.zeros_like(features.rates), forest.values.copy()
+        for f in np.flatnonzero(features.slots != NUMERIC).tolist():
+            thresholds = forest.thresholds(np.arange(len(features.slots)) == f)
+            bins = slice(*features.starts[features.first[f] :][:2]), features.slots[f]
+            # A new category may be given the rate 0, so that must keep its place.
+            origin, splits = (
+                thresholds.searchsorted(0),
+                (forest.children > 0) & (forest.features == f),
+            )
+            rates[bins] = thresholds.searchsorted(features.rates[bins]) - origin
+            values[splits] = thresholds.searchsorted(values[splits]) - origin + 0.5
+        return replace(
+            self, features=replace(features, rates=rates), forest=replace(forest, values=values)
+        )
 
 
 class TreesWithWords(Storable, Predictor):

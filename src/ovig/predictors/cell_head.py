@@ -38,8 +38,7 @@ class CellHead(Storable):
         self._starts, self._votes, self._agreement = _summarised(every)
         self._pooled_votes, common = np.zeros((GRIDS, np.count_nonzero(seen))), every
         if withheld.least:
-            is_common = withheld.is_common(every)
-            common, rare = every[is_common], every[~is_common]
+            common, rare = withheld.common(every), every[~withheld.is_common(every)]
             self._starts, self._votes, _ = _summarised(common)
             self._pooled_votes = _pooled(rare, len(counts), withheld.least).compress(seen, axis=1)
         self._classes = np.maximum(np.cumsum(seen) - 1, 0)[common.classes]

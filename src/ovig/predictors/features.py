@@ -11,7 +11,6 @@ from ovig.predictors.standins import StandIns
 from ovig.predictors.stored import COLUMN, Storable, stored
 from ovig.sums.base import Layout
 from ovig.sums.grid import GAP_KEY, Grid, category_keys, column_order
-from ovig.sums.marginals import Marginals
 from ovig.tables.table import Coded, Table
 
 NUMERIC = -1
@@ -130,15 +129,15 @@ class Features(Storable):
                 features[f] = columns[a] - slope * columns[b] if slope else columns[a]
         return features
 
-    def with_common_categories(self, singles: Marginals, least: float) -> "Features":
+    def with_common_categories(self, fine: Grid, counts: Floats, least: float) -> "Features":
         """Return the features to which a category is new unless it has a count of `least`.
 
-        `singles` are the histograms of the single columns, on a grid that is no coarser.
+        `counts` has an entry for each bin of the grid `fine`, which is no coarser.
         """
-        grid, weights, counts = self.grid, np.zeros(len(self.edges)), singles.counts.sum(axis=0)
+        grid, weights = self.grid, np.zeros(len(self.edges))
         for j in np.flatnonzero(grid.sizes).tolist():
-            bins = grid.locate(j, singles.grid.column(j))
-            own = counts[singles.grid.starts[j] : singles.grid.starts[j + 1]]
+            bins = grid.locate(j, fine.column(j))
+            own = counts[fine.starts[j] : fine.starts[j + 1]]
             np.add.at(weights, grid.starts[j] + bins[bins >= 0], own[bins >= 0])
         kept, edges, rates = weights >= least, self.edges.copy(), self.rates.copy()
         # A column must keep a bin, so one that has no common category gets an average gap.

@@ -1,6 +1,7 @@
 """The Gaussian head: a Student-t for each class's numbers, and naive Bayes for the categories."""
 
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ovig.predictors.withheld import Withheld
 from ovig.sums.base import Layout
 from ovig.sums.categories import CategoryCounts
 from ovig.sums.numbers import NumberSums, dense_blocks, is_hashed
+from ovig.sums.pooled import PooledMoments
 from ovig.tables.table import Table
 
 # Novelty is judged for this many rows at a time, which bounds the memory of their distances.
@@ -79,6 +81,16 @@ class GaussianPredictor(Storable, Predictor):
         by_column = categories.counts.by_column(len(self.columns.strings))
         strings = (counts.by_class(len(self.log_priors)) for counts in by_column)
         return np.column_stack([numbers.moments.present, *strings])
+
+    def blurred_columns(self) -> list[str]:
+        both = self._moments, self._sums[0].moments
+        if both[0] is both[1] or is_hashed(self.columns):
+            return []
+        new, old = (m.total.scatter if isinstance(m, PooledMoments) else m.scatter for m in both)
+        # A column that is blurred changes its own products, but only one of each other column's.
+        changed, others = (new != old).sum(axis=2), (old != 0).sum(axis=2) - 1
+        is_blurred = ((changed >= np.maximum(others, 1)).any(axis=0)) & ~self.silent[: new.shape[1]]
+        return [*compress(self.columns.numbers, is_blurred)]
 
     def lost_categories(self) -> Flags:
         """Return which string columns have had a category withheld. This reads the sums too."""

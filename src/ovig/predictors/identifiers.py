@@ -4,16 +4,16 @@ A model that learns such a column by heart gives a person's outcome to whoever k
 and trusts it over everything that would hold for a new person. So a solve gives it no say.
 
 The rules read nothing but the sums and the columns' names, so they keep a model lossless. Their
-constants were set by hand, and checked to name no real feature of the benchmarks' tables.
+constants were set by hand.
 """
 
-import re
 from collections.abc import Iterator
-from functools import lru_cache
+from dataclasses import replace
 
 import numpy as np
 
 from ovig.arrays import Flags, Floats, runs, sum_by
+from ovig.predictors.identifier_names import Naming, naming
 from ovig.sums.base import Memory
 from ovig.sums.categories import BUCKETS
 from ovig.sums.counts import Counts
@@ -35,27 +35,14 @@ _PLACEHOLDER = 0.2 / np.pi
 _TELLING, _REPEATS = 3.5, 3
 # One word gives at most this many tokens: itself, its start, its shape, and two pairs.
 _TOKENS_OF_A_WORD = 5
-
-_PEOPLE = (
-    "patient|subject|participant|respondent|person|customer|client|member|user|employee|student|"
-    "applicant|borrower|passenger"
-)
-_RECORDS = "record|row|case|encounter|serial"
-_THINGS = "account|order|invoice|ticket|transaction|loan|claim|policy|application|visit|session"
-# It is matched against a name in lower case, with an underscore between its words.
-_ID_NAME = re.compile(
-    rf"(^|_)(id|uuid|guid|mrn|ssn)($|_(no|nr|num|number)$)|^id_"
-    rf"|({_PEOPLE}|{_RECORDS}|{_THINGS})_?(id|no|nr|nbr|num|number|key|index|ref|code)$"
-    rf"|({_PEOPLE}|full|first|last|sur)_?name$|(^|_)(e_?mail|phone)(_address|_number)?$"
-    rf"|^({_PEOPLE}|{_RECORDS}|index|idx|key|no|nr|number)$"
-)
-_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
-
-
-@lru_cache(maxsize=4096)
-def is_named_as_identifier(name: str) -> bool:
-    """Return whether a column's name is like "patient_id", "MRN" or "Account Number"."""
-    return bool(_ID_NAME.search(_WORD_BREAK.sub("_", name).strip("_").lower()))
+# One word is enough if its statistic is this far above what chance gives.
+_TELLING_WORD = 40
+# Prose, such as an address, is judged only if it has at most the first number of tokens in a cell.
+# Unless it is named as an identifier, an average class must also have the second number of rows.
+_SHORT_PROSE, _PROSE_ROWS = 40, 30 * np.pi
+# Record numbers are spread evenly, with less kurtosis than the first number and less skew than the
+# second. Or else they span the third number of values for each row, as no count does.
+_FLAT_KURTOSIS, _FLAT_SKEW, _SPARSE_SPAN = 2.4, 0.6, 10
 
 
 def find_identifiers(sums: Memory) -> set[str]:
@@ -69,36 +56,33 @@ def find_identifiers(sums: Memory) -> set[str]:
     if not (named or columns.strings):
         return set()
     described = sums.describe()
-    row_weight = weight_of_a_row(described)
+    weight = float(np.sum(described.get("class_weights", 0)))
+    row_weight = weight / described["rows"] if weight and described.get("rows") else 1.0
     found = {*_string_identifiers(described, row_weight)}
     if named and (numbers := described.get("numbers")):
-        rows, spans = numbers.overall.present / row_weight, np.sqrt(12 * numbers.overall.variance)
+        moments = numbers.overall
         # Evenly spread values would span so many whole numbers.
-        has_many = (np.minimum(rows, spans) > _LEAST_NAMED_VALUES - 0.5) & (
-            rows < _SEVERAL_ROWS * spans
+        rows, spans = moments.present / row_weight, np.sqrt(12 * moments.variance)
+        has_many = np.minimum(rows, spans) > _LEAST_NAMED_VALUES - 0.5
+        is_flat = (moments.kurtosis < _FLAT_KURTOSIS) & (np.abs(moments.skewness) < _FLAT_SKEW)
+        is_no_count, has_few_rows = (
+            is_flat | (spans > _SPARSE_SPAN * rows),
+            rows < _SEVERAL_ROWS * spans,
         )
-        chosen = has_many & are_whole(numbers.overall, row_weight)
-        found.update(columns.numbers[j] for j in named if chosen[j])
+        enough = {Naming.PERSON: has_many, Naming.ID: has_many & has_few_rows}
+        enough[Naming.NUMBER] = enough[Naming.ID] & is_no_count
+        is_whole = are_whole(moments, row_weight)
+        found.update(
+            columns.numbers[j] for j, kind in named.items() if enough[kind][j] & is_whole[j]
+        )
     return found
 
 
-def _named_numbers(columns: Columns) -> list[int]:
-    """Return the places of the number columns that are named as identifiers."""
+def _named_numbers(columns: Columns) -> dict[int, Naming]:
+    """Return the naming of each number column that is named as an identifier, by its place."""
     if columns.sparse or isinstance(columns.numbers, Numbered):
-        return []
-    return [j for j, name in enumerate(columns.numbers) if is_named_as_identifier(name)]
-
-
-def weight_of_a_row(described: Description) -> float:
-    """Return the weight that is to count as one row.
-
-    A small whole weight stands for copies of its row, and so must be judged as they would be. Other
-    weights, such as exposures, are measured by their mean.
-    """
-    weight, rows = float(np.sum(described.get("class_weights", 0))), described.get("rows", 0)
-    mean = weight / rows if weight and rows else 1.0
-    are_copies = 1 <= mean < _FEW_ROWS and abs(weight - round(weight)) < 1e-6
-    return 1.0 if are_copies else mean
+        return {}
+    return {j: kind for j, kind in enumerate(map(naming, columns.numbers)) if kind > Naming.THING}
 
 
 def are_whole(moments: ColumnMoments, row_weight: float) -> Flags:
@@ -112,21 +96,52 @@ def are_whole(moments: ColumnMoments, row_weight: float) -> Flags:
 def _string_identifiers(described: Description, row_weight: float) -> Iterator[str]:
     """Yield the string columns that have few rows for each value, and are not text."""
     for name, cells in described.get("categories", {}).items():
-        is_named = is_named_as_identifier(name)
-        if len(cells) < _LEAST_NAMED_VALUES or name in described.get("prose", ()):
+        if len(cells) < _LEAST_NAMED_VALUES:
             continue
-        if _has_few_rows_for_each_value(cells.by_bucket()[1] / row_weight, is_named):
-            tokens = described.get("texts", {}).get(name)
-            if is_named or tokens is None or not _may_be_text(tokens, cells, row_weight):
-                yield name
+        kind, cells = naming(name), _in_rows(cells, row_weight)
+        if not _has_few_rows_for_each_value(cells.by_bucket()[1], kind):
+            continue
+        tokens, least_rows = described.get("texts", {}).get(name), _SEVERAL_ROWS
+        if name in described.get("prose", ()):
+            if (
+                tokens is None
+                or tokens.weights.sum() / row_weight > _SHORT_PROSE * cells.weights.sum()
+            ):
+                continue
+            least_rows = _SEVERAL_ROWS if kind else _PROSE_ROWS
+        elif kind > Naming.THING:
+            tokens = None
+        learned = described["categories"][name]
+        if tokens is None or not _may_be_text(tokens, learned, row_weight, least_rows):
+            yield name
 
 
-def _has_few_rows_for_each_value(rows: Floats, is_named: bool) -> bool:
-    """Return whether a column is an identifier, given the number of rows in each of its buckets."""
+def _in_rows(cells: Counts, row_weight: float) -> Counts:
+    """Return a column's counts with about the number of rows in place of each weight.
+
+    Classes are often weighted to balance them, so each class is measured by its own usual entry.
+    `row_weight` is the weight of an average row.
+    """
+    if abs(row_weight - 1) < 1e-9 and np.allclose(cells.weights, cells.weights.round(), 0, 1e-9):
+        return cells
+    usual = np.ones(int(cells.classes.max()) + 1)
+    for k in np.unique(cells.classes).tolist():
+        usual[k] = np.median(cells.weights[cells.classes == k])
+    rows = cells.weights / usual[cells.classes]
+    return replace(cells, weights=rows * (cells.weights.sum() / row_weight / rows.sum()))
+
+
+def _has_few_rows_for_each_value(rows: Floats, kind: Naming) -> bool:
+    """Return whether a column is an identifier, given the number of rows in each of its buckets.
+
+    One that is named as a person's is, however many rows each person has.
+    """
     own = rows[rows < _PLACEHOLDER * rows.sum()]
     total = float(own.sum())
-    if len(own) < (_LEAST_NAMED_VALUES if is_named else LEAST_VALUES) or total < rows.sum() / np.e:
+    if len(own) < (_LEAST_NAMED_VALUES if kind else LEAST_VALUES) or total < rows.sum() / np.e:
         return False
+    if kind is Naming.PERSON:
+        return True
     if len(own) > BUCKETS / 4:
         # Many values now share a bucket. What the buckets vary beyond chance shows how many rows
         # the value of an average row has.
@@ -134,20 +149,20 @@ def _has_few_rows_for_each_value(rows: Floats, is_named: bool) -> bool:
         mean_rows = usual @ usual / usual.sum() - usual.sum() / max(BUCKETS, len(own))
         return bool(usual.sum() > total / 2 and mean_rows < _SEVERAL_ROWS)
     few, several = (own[own < most].sum() / total for most in (_FEW_ROWS, _SEVERAL_ROWS))
-    return bool(several > 0.5 if is_named else few > 0.5 and several > _NEARLY_ALL)
+    return bool(several > 0.5 if kind else few > 0.5 and several > _NEARLY_ALL)
 
 
-def _may_be_text(tokens: Counts, cells: Counts, row_weight: float) -> bool:
+def _may_be_text(tokens: Counts, cells: Counts, row_weight: float, least_rows: float) -> bool:
     """Return whether short texts, such as titles, share words that tell something of the class.
 
-    People's names do not, nor does a number after a fixed word. With too few rows in each class to
-    find out, the answer is True.
+    People's names do not, nor does a number after a fixed word. With under `least_rows` in an
+    average class there is no telling, and the answer is True.
     """
     totals = sum_by(cells.classes, cells.weights) / row_weight
     freedom = np.count_nonzero(totals) - 1
     if _has_one_varying_word(tokens, cells):
         return False
-    if not freedom or totals.sum() < _SEVERAL_ROWS * (freedom + 1):
+    if not freedom or totals.sum() < least_rows * (freedom + 1):
         return True
 
     def chi_squares(counts: Counts) -> tuple[Floats, Floats]:
@@ -162,6 +177,8 @@ def _may_be_text(tokens: Counts, cells: Counts, row_weight: float) -> bool:
     inflation = max(float(rows @ statistics / rows.sum()) / freedom, 1)
     rows, statistics = chi_squares(tokens)
     shared = statistics[rows > np.sqrt(2) * inflation] / inflation
+    if shared.max(initial=0) > _TELLING_WORD + 2 * freedom:
+        return True
     excess = shared.sum() - freedom * len(shared)
     return bool(excess > _TELLING * np.sqrt(2 * freedom * _REPEATS * len(shared)))
 

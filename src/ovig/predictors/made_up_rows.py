@@ -1,7 +1,8 @@
 """Made-up rows that resemble the learned ones, on which two predictors of a model are compared."""
 
 from collections.abc import Mapping, Sequence
-from itertools import count, islice
+from itertools import count as count_up
+from itertools import islice
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from ovig.sums.base import Sums
 from ovig.sums.categories import buckets_of
 from ovig.sums.grid import GAP_KEY, keys_of_categories
 from ovig.sums.histograms import Histograms
-from ovig.tables.table import GAP, Coded, Table
+from ovig.tables.table import GAP, Coded, Rows, Table
 
-_ROWS = 4000
+ROWS = 4000
+"""The number of rows on which two predictors are compared."""
+
 # The sampler's effort and work, in rough nanoseconds, and a seed that no solve is likely to have.
 _EFFORT, _WORK, _SEED = 0.05, 2e8, 2**40
 _UNNAMED = " (unnamed)"
@@ -36,21 +39,21 @@ def rows_from_histograms(
         known = dict(zip(keys_of_categories(names[name]).tolist(), names[name], strict=True))
         values = [known.get(key, _UNNAMED) for key in edges.tolist()]
         cells[name] = Coded(np.where(edges[bins[j]] == GAP_KEY, GAP, bins[j].astype(int)), values)
-    table = Table.of(_ROWS, {name: cells[name] for name in columns.names}, columns.names)
+    table = Table.of(ROWS, {name: cells[name] for name in columns.names}, columns.names)
     return Table(columns, table.numbers, table.strings)
 
 
-def rows_from_moments(sums: Sums) -> Table | None:
-    """Return rows with each class's means, covariances, gaps and shares of categories.
+def rows_from_moments(sums: Sums, count: int = ROWS) -> Rows | None:
+    """Return so many rows with each class's means, covariances, gaps and shares of categories.
 
-    The sums know a category only by its bucket, so any text that hashes there stands for it. Return
-    None if the number columns are hashed too.
+    The sums know a category only by its bucket, so any text that hashes there stands for it. The
+    first row has each column's rarest. Return None if the number columns are hashed too.
     """
     described, columns = sums.describe(), sums.layout.columns
     if (numbers := described.get("numbers")) is None:
         return None
-    classes, width = _drawn(sums.counts, 0), len(columns.numbers)
-    rows = np.empty((_ROWS, width))
+    classes, width = _drawn(sums.counts, 0, count), len(columns.numbers)
+    rows = np.empty((count, width))
     for k in np.unique(classes).tolist():
         own, present = np.flatnonzero(classes == k), numbers.class_present[k]
         draws = normal(mix(1, own[:, None], np.arange(width)))
@@ -64,28 +67,32 @@ def rows_from_moments(sums: Sums) -> Table | None:
         rows[own] = np.where(is_gap, np.nan, numbers.class_means[k] + draws)
     strings = []
     for j, name in enumerate(columns.strings):
-        cells, buckets = described["categories"][name], np.full(_ROWS, GAP)
+        cells, buckets = described["categories"][name], np.full(count, GAP)
         for k in np.unique(classes).tolist():
             own, counts = classes == k, cells[cells.classes == k]
             gaps = max(sums.counts[k] - counts.weights.sum(), 0)
-            chosen = _drawn(np.append(counts.weights, gaps), 3 + j)[own]
+            chosen = _drawn(np.append(counts.weights, gaps), 3 + j, count)[own]
             buckets[own] = np.append(counts.buckets, GAP)[chosen]
+        if len(cells):
+            known, weights = cells.by_bucket()
+            buckets[0] = known[weights.argmin()]
         strings.append(buckets)
     texts = _texts_in({bucket for column in strings for bucket in column.tolist()} - {GAP})
     by_bucket = [texts.get(bucket, "") for bucket in range(max(texts, default=0) + 1)]
-    return Table(columns, rows, tuple(Coded(column, by_bucket).compact() for column in strings))
+    table = Table(columns, rows, tuple(Coded(column, by_bucket).compact() for column in strings))
+    return Rows(table, classes, np.ones(count))
 
 
-def _drawn(weights: Floats, seed: int) -> Ints:
-    """Return `_ROWS` places in `weights`, each drawn with a chance in proportion to its weight."""
+def _drawn(weights: Floats, seed: int, count: int = ROWS) -> Ints:
+    """Return `count` places in `weights`, each drawn with a chance in proportion to its weight."""
     ends = weights.cumsum()
-    return np.asarray(ends.searchsorted(uniform(mix(seed, np.arange(_ROWS))) * ends[-1]))
+    return np.asarray(ends.searchsorted(uniform(mix(seed, np.arange(count))) * ends[-1]))
 
 
 def _texts_in(buckets: set[int]) -> dict[int, str]:
     """Return a text that hashes to each of these buckets."""
     texts: dict[int, str] = {}
-    candidates = map("#{}".format, count())
+    candidates = map("#{}".format, count_up())
     while len(texts) < len(buckets):
         tried = [*islice(candidates, 2**15)]
         found = zip(buckets_of(tried).tolist(), tried, strict=True)

@@ -59,6 +59,10 @@ class Predictor:
             "export this model as a .ovig file",
         )
 
+    def blurred_columns(self) -> list[str]:
+        """Return the number columns whose covariances it has withheld. This reads the sums."""
+        return []
+
     def known_categories(self, column: str, names: list[str]) -> list[str]:
         """Return those of the `names` that its trees know as categories of this string column."""
         return []

@@ -59,6 +59,9 @@ class TextPredictor(Storable, Predictor):
         varied = [name not in free and size > 1 for name, size in sizes.items()]
         return any(is_text) and not any(varied)
 
+    def blurred_columns(self) -> list[str]:
+        return self.gaussian.blurred_columns()
+
     def separation(self) -> dict[str, float]:
         """Return how well each column alone tells the classes apart, from 0 to 1, by its name.
 

@@ -99,7 +99,8 @@ class WidePredictor(TextPredictor):
     ) -> None:
         self._inputs, self.text = (numbers, categories, withheld), text
         self._columns = numbers.layout.columns
-        self._discriminant = Discriminant(PooledMoments.of(withheld.moments_of(numbers)))
+        moments = withheld.moments_of(numbers, are_stored=False)
+        self._discriminant = Discriminant(PooledMoments.of(moments))
         self._has_class_covariances = not isinstance(numbers.moments, PooledMoments)
         self._categories = None
         if self._has_class_covariances:

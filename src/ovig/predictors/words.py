@@ -131,10 +131,12 @@ class ColumnEvidence(Storable):
         self.forced, self.freedom = forced, 1.0 if forced else _freedom(cells.by_bucket()[1])
         counts = withheld.common(counts)
         split = np.searchsorted(counts.buckets, BUCKETS)
+        self.is_read = bool(split) and (self.freedom > 0 or not has_trees)
+        if not self.is_read:
+            counts = Counts()
         self.layout, self._token_counts, self._cell_counts = layout, counts[:split], counts[split:]
         self._cells, repeats = self._cell_counts.by_bucket()
         repeats = np.append(repeats, 0.0)
-        self.is_read = bool(split) and (self.freedom > 0 or not has_trees)
         self._scores_cells, self._as_text = not has_trees, np.maximum(self.freedom, 1 - repeats)
         self._prepare(layout)
 

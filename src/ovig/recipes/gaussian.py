@@ -36,7 +36,8 @@ class Gaussian(Recipe):
         return GaussianPredictor(sums["numbers"], sums["categories"], self.withheld(sums))
 
     def made_up_rows(self, sums: Sums) -> Table | None:
-        return rows_from_moments(sums)
+        rows = rows_from_moments(sums)
+        return rows and rows.table
 
     def load_predictor(self, arrays: Arrays, layout: Layout) -> GaussianPredictor:
         return GaussianPredictor.load(arrays, layout)

@@ -4,7 +4,7 @@ from ovig.arrays import Arrays, unnest
 from ovig.limits import MAX_LISTED_ROWS
 from ovig.predictors.blend import BlendedPredictor
 from ovig.predictors.gaussian_head import GaussianPredictor
-from ovig.predictors.made_up_rows import rows_from_moments
+from ovig.predictors.made_up_rows import ROWS, rows_from_moments
 from ovig.predictors.text_head import TextPredictor
 from ovig.predictors.wide import WidePredictor
 from ovig.predictors.words import TextEvidence
@@ -16,7 +16,9 @@ from ovig.sums.cells import CellCounts
 from ovig.sums.numbers import NumberSums
 from ovig.sums.text import SumsWithText, TextCounts
 from ovig.sums.waves import WaveSums
-from ovig.tables.table import Table
+from ovig.tables.table import Rows, Table
+
+_TWIN_ROWS = 20_000
 
 
 class Lossless(Recipe):
@@ -48,7 +50,13 @@ class Lossless(Recipe):
         return BlendedPredictor(gaussian, text, sums["waves"], sums["cells"], sums.counts, withheld)
 
     def made_up_rows(self, sums: Sums) -> Table | None:
-        return rows_from_moments(sums)
+        rows = rows_from_moments(sums)
+        return rows and rows.table
+
+    def rows_for_a_twin(self, sums: Sums) -> Rows | None:
+        if "waves" not in sums.parts or not sums.layout.columns.strings:
+            return None
+        return rows_from_moments(sums, min(round(float(sums.rows)), _TWIN_ROWS) + ROWS)
 
     def load_predictor(self, arrays: Arrays, layout: Layout) -> TextPredictor:
         # The layout cannot tell, since a model that has been wide stays so if it loses columns.

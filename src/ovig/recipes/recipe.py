@@ -185,7 +185,7 @@ class Recipe:
         withheld = self.restraint or NOTHING
         if "identifiers" not in self.parameters:
             return withheld
-        found = find_identifiers(sums)
+        found = find_identifiers(sums).difference(self.parameters.get("text") or ())
         if named := self.parameters["identifiers"]:
             verdicts = {name_key(name): verdict for name, verdict in named.items()}
             names = sums.layout.columns.names
@@ -224,6 +224,14 @@ class Recipe:
 
     def made_up_rows(self, sums: Any) -> Table | None:
         """Return rows like those that were learned, with the sums' columns, or by default None."""
+        return None
+
+    def rows_for_a_twin(self, sums: Any) -> Rows | None:
+        """Return labelled rows if the predictor would not know `made_up_rows` as like its own.
+
+        The waves, for one, hash a category's text, which the sums do not have. A twin of the model
+        then learns all but the last `made_up_rows.ROWS` of these, and is judged on those instead.
+        """
         return None
 
     def solution(self, predictor: Any) -> Arrays:

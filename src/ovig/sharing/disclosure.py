@@ -129,6 +129,7 @@ def provenance(model: Model) -> Facts:
     if record:
         made_from = {key: record.origin[key] for key in ("sha256", "checksum", "saved_with")}
         facts |= {"made_from": made_from, "min_rows": record.min_rows, "left_out": record.left_out}
+        facts["dropped"] = record.dropped
     return facts
 
 

@@ -18,6 +18,8 @@ class ExportRecord(NamedTuple):
     """Nothing in it rests on fewer rows. It is None if the model's counts have noise."""
     left_out: dict[str, int]
     """How many classes, columns and categories that rule has cost. Their names are not kept."""
+    dropped: list[str]
+    """The columns that the user took the say from."""
     identifiers: list[str]
     """The columns that it takes, but that have no say."""
     rows: float

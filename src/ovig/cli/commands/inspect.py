@@ -14,6 +14,7 @@ from ovig.sharing.disclosure import file_facts
 from ovig.wording import counted, listed
 
 _WIDTH = 100
+_LEFT_OUT = {"words": "columns with rare words", "covariances": "columns with blurred covariances"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -54,13 +55,19 @@ def _heading(facts: dict[str, Any]) -> dict[str, Any]:
     if "model" not in facts:
         return head | {name: listed(facts.get(name, ()), 30) for name in ("classes", "columns")}
     settings, is_noisy = _given(facts["settings"] | {"plan": None}), facts.get("epsilon")
-    left_out = ", ".join(f"{kind}: {n:,}" for kind, n in facts.get("left_out", {}).items() if n)
+    left_out = ", ".join(
+        f"{_LEFT_OUT.get(kind, kind)}: {n:,}" for kind, n in facts.get("left_out", {}).items() if n
+    )
+    no_lightgbm = "; no LightGBM, since ovig grows its own trees" * ("effort" in facts["settings"])
+    origin = facts.get("made_from")
     return head | {
         "model": facts["model"] + (f" ({settings})" if settings else ""),
         "decision": _given(facts["decision"]),
-        "made with": _versions(facts),
-        "model's SHA-256": facts.get("made_from", {}).get("sha256"),
+        "made with": _versions(facts["versions"]) + no_lightgbm,
+        "its model's SHA-256": origin and origin["sha256"],
+        "its model was saved with": origin and _versions(origin["saved_with"]),
         "left out": left_out,
+        "dropped": listed(facts.get("dropped", ()), 30),
         "shares": len(facts.get("shares", ())),
         "rows": f"{'about ' if is_noisy else ''}{facts['rows']:,}",
         "no say": listed(facts["identifiers"], 30),
@@ -76,13 +83,11 @@ def _given(settings: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in settings.items() if value is not None)
 
 
-def _versions(facts: dict[str, Any]) -> str:
-    """Return the versions of the packages that made a model or an export."""
-    if not facts["versions"]["ovig"]:
+def _versions(versions: dict[str, str | None]) -> str:
+    """Return the versions of the packages that wrote a file."""
+    if not versions["ovig"]:
         return "ovig 0.1 or earlier, which recorded no versions"
-    versions = ", ".join(f"{name} {number}" for name, number in facts["versions"].items() if number)
-    has_trees = "effort" in facts["settings"]
-    return versions + ("; no LightGBM, since ovig grows its own trees" if has_trees else "")
+    return ", ".join(f"{name} {number}" for name, number in versions.items() if number)
 
 
 def _show_model(facts: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from ovig.encoder.embedding import text_column
 from ovig.errors import DataWarning, Option
 from ovig.evaluation.columns.summary import Summary
 from ovig.model.model import Model
-from ovig.predictors.identifiers import LEAST_VALUES, are_whole, is_named_as_identifier
+from ovig.predictors.identifiers import LEAST_VALUES, are_whole
 from ovig.recipes.settings import by_name
 from ovig.tables.cell_text import name_key
 from ovig.wording import listed
@@ -79,9 +79,12 @@ def _doubtful_numbers(summary: Summary) -> set[str]:
     # larger steps must be more exactly even than a random sample could be.
     unevenness = np.maximum(np.abs(moments.kurtosis - 1.8), np.abs(moments.skewness))
     even = unevenness < np.where(steps < 1.5, 0.1, 3 / np.maximum(rows, 1) ** 2)
-    wide = (rows >= LEAST_VALUES) & are_whole(moments, summary.unit) & (steps > 0.95)
+    # So must consecutive numbers that each have a few rows.
+    spans = np.maximum(steps * rows, 1)
+    repeated = (steps > 0.11) & (spans >= LEAST_VALUES) & (unevenness < 3 / spans**2)
+    wide = (rows >= LEAST_VALUES) & are_whole(moments, summary.unit) & ((steps > 0.95) | repeated)
     return {
         names[j]
         for j in np.flatnonzero(wide).tolist()
-        if even[j] or is_named_as_identifier(names[j]) or _DOUBTFUL_NAME.search(names[j])
+        if even[j] or repeated[j] or _DOUBTFUL_NAME.search(names[j])
     }

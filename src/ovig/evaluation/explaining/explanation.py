@@ -94,7 +94,8 @@ class Explanation:
         Returns
         -------
         shap.Explanation
-            Its values are in log-odds, and its data are the rows' cells.
+            Its values are in log-odds, and its data are the rows' cells. There a category is a
+            number, and `display_data` has its name.
         """
         if self._source is None:
             raise SettingError("an explanation that was pickled has lost its rows: explain again")

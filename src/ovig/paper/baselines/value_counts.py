@@ -4,7 +4,7 @@ import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints, is_close_in_float32, nearest
 from ovig.hashing import mix, text_keys
-from ovig.predictors.identifiers import is_named_as_identifier
+from ovig.predictors.identifier_names import Naming, naming
 from ovig.sums.base import Layout, Sums
 from ovig.sums.categories import BUCKETS
 from ovig.sums.counts import Counts
@@ -55,7 +55,7 @@ class ValueCounts(Sums):
         """
         columns, categories = self.layout.columns, {}
         for name, counts in zip(columns.names, self.by_column(), strict=True):
-            if name in columns.strings or is_named_as_identifier(name):
+            if name in columns.strings or naming(name) > Naming.THING:
                 buckets = (mix(counts.buckets) % np.uint64(BUCKETS)).astype(np.int64)
                 categories[name] = Counts.of(0, buckets, counts.classes, counts.weights)
         return super().describe() | Description(class_weights=self.counts, categories=categories)
