@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from sklearn.utils import Tags
 
-from ovig.adapters.estimator import AdditiveEstimator, Estimator
+from ovig.adapters.additive import AdditiveEstimator
+from ovig.adapters.estimator import Estimator
 from ovig.paper.baselines import linear, naive_bayes, obht
 
 __all__ = ["AROW", "NB", "OBHT", "OGD", "ONBG", "PA", "SCW"]

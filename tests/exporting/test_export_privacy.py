@@ -335,17 +335,17 @@ def test_the_only_amount_in_a_class_is_not_its_mean_times_its_rows():
 
 def test_a_class_of_fewer_rows_than_columns_does_not_show_the_subspace_of_its_rows():
     X = np.random.default_rng(0).normal(size=(300, 20))
-    model = blank("gaussian").fit(X, np.arange(300) < 12)
+    mixed_up = np.vstack([np.random.default_rng(1).permuted(X[:12], axis=0), X[12:]])
 
-    def rank(**options):
-        """Return the rank of what the small class adds to the covariance that both lean on."""
-        exported(model, **options)
-        large, small = read_file("p.ovig")[1]["solution.numbers.covariances"]
-        ratios = np.sort(np.linalg.eigvals(np.linalg.solve(large, small)).real)
-        return np.count_nonzero(ratios > ratios[0] * 1.05)
+    def difference(**options):
+        """Return how far the file changes if the small class's values are dealt to other rows."""
+        found = []
+        for rows in X, mixed_up:
+            exported(blank("gaussian").fit(rows, np.arange(300) < 12), **options)
+            found.append(read_file("p.ovig")[1]["solution.numbers.covariances"])
+        return np.abs(found[0] - found[1]).max()
 
-    assert 8 <= rank(min_rows=1) <= 12
-    assert rank() < 3
+    assert difference() < 1e-12 < 1e-3 < difference(min_rows=1)
 
 
 def test_the_trees_of_an_export_know_only_the_order_of_their_categories():

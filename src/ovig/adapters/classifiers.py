@@ -7,7 +7,8 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from ovig.adapters.estimator import AdditiveEstimator, Estimator, GenerativeEstimator
+from ovig.adapters.additive import AdditiveEstimator, GenerativeEstimator
+from ovig.adapters.estimator import Estimator
 from ovig.arrays import Floats
 from ovig.errors import SettingError
 from ovig.paper.models import ovig, rpvi, vig

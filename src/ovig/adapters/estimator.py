@@ -2,8 +2,8 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable
+from dataclasses import fields
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -19,9 +19,7 @@ from ovig.evaluation.explaining.importance import importances
 from ovig.exporting.export_job import MIN_ROWS, write_export
 from ovig.exporting.export_report import ExportReport
 from ovig.jobs.learning import learn_files
-from ovig.jobs.merging import merged, subtracted
-from ovig.labelling import self_training, suggestions
-from ovig.model import algebra
+from ovig.labelling import suggestions
 from ovig.model.admission import check_labels
 from ovig.model.decisions import ABSTAIN, Decision, Prediction, top_classes
 from ovig.model.model import Model
@@ -36,7 +34,6 @@ from ovig.storage.model_file import save_model
 from ovig.tables.alignment import absent_names
 from ovig.tables.columns import Numbered
 from ovig.tables.frames import to_labels, to_table
-from ovig.tables.labels import Label
 from ovig.tables.table import Coded, Table
 from ovig.wording import listed
 
@@ -465,124 +462,6 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return table.renamed(order)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class AdditiveEstimator(Estimator):
-    """An estimator whose model is a sum over its rows, so that it can merge and unlearn."""
-
-    half_life: float | None = None
-
-    def merge(self, *others: Self, once: bool = False) -> Self:
-        """Return a new model of the rows of this one and the others. None of them changes.
-
-        Parameters
-        ----------
-        *others : estimators
-            They must be of the same kind, and have the same settings but for those that may change
-            after learning, which are taken from this one. Their classes and columns may differ.
-        once : bool, default False
-            Skip a model whose rows those before it have already, and refuse one that they have
-            only in part.
-
-        Returns
-        -------
-        estimator
-
-        Examples
-        --------
-        >>> from ovig import GaussianClassifier
-        >>> model = GaussianClassifier().fit([[0], [1], [8], [9]], list("aabb"))
-        >>> model.merge(GaussianClassifier().fit([[5]], ["c"])).class_count_
-        array([2., 2., 1.])
-        """
-        total = self._model_so_far().snapshot()
-        # With no others, an empty model is merged, so the result is checked and refreshed alike.
-        for number, other in enumerate(others or [type(self)(**self.get_params())], 2):
-            part = ovig_estimator(other)._model_so_far()
-            total = merged(total, part, f"model {number}", once=once)
-        return self._around(total)
-
-    def subtract(self, other: Self, *, once: bool = False) -> Self:
-        """Return a new model of this one's rows without the other's. Neither changes.
-
-        It raises `DataError` if the result would not be the model of the rows that are left.
-
-        Parameters
-        ----------
-        other : estimator
-            A model of some of this one's rows.
-        once : bool, default False
-            If the other's rows have already gone, warn and subtract nothing.
-
-        Returns
-        -------
-        estimator
-
-        Examples
-        --------
-        >>> from ovig import GaussianClassifier
-        >>> model = GaussianClassifier().fit([[0], [1], [8], [9]], list("aabb"))
-        >>> model.subtract(GaussianClassifier().fit([[9]], ["b"])).class_count_
-        array([2., 1.])
-        """
-        part = ovig_estimator(other)._model_so_far()
-        return self._around(subtracted(self._model_so_far(), part, "the other model", once=once))
-
-    def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Take rows back out, in place. If that is refused, the model is as it was.
-
-        A row that the model does not hold raises `DataError`. Where the model is too large or too
-        old to tell, the rows are subtracted all the same, with a `DataWarning`.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            The rows as they were learned.
-
-        Returns
-        -------
-        self
-
-        Examples
-        --------
-        >>> from ovig import GaussianClassifier
-        >>> model = GaussianClassifier().fit([[0], [1], [8], [9]], list("aabb"))
-        >>> model.unlearn([[9]], ["b"]).class_count_
-        array([2., 1.])
-        """
-        model = self._fitted()
-        if unchecked := model.unlearn(*self._labelled(model, X, y), sample_weight).unchecked:
-            warnings.warn(algebra.unchecked_message(unchecked), DataWarning, stacklevel=2)
-        return self
-
-    def learn_unlabelled(self, X: Any) -> Self:
-        """Guess the classes of rows that have no label, and count them at a low weight.
-
-        The guesses replace any earlier ones, and are kept apart from the labelled rows. `merge`
-        adds them. They are dropped by `unlearn`, and once the labels have grown by a quarter.
-
-        Parameters
-        ----------
-        X : table, a reader from `read(path, labelled=False, like=model)`, or None
-            The pool, of which a large one is sampled. None only drops the guesses.
-
-        Returns
-        -------
-        self
-
-        Examples
-        --------
-        >>> from ovig import GaussianClassifier
-        >>> model = GaussianClassifier().fit([[0], [1], [9], [10]], ["low", "low", "high", "high"])
-        >>> model.learn_unlabelled([[2], [3], [8]]).class_count_  # Of the labelled rows alone.
-        array([2., 2.])
-        """
-        if X is None:
-            self_training.drop_unlabelled(self._fitted())
-        else:
-            self_training.learn_unlabelled(self._fitted(), self._pool(X))
-        return self
-
-
 def ovig_estimator(value: Any) -> Estimator:
     """Return the value if it is an ovig estimator, and otherwise raise `SettingError`."""
     if not isinstance(value, Estimator):
@@ -605,20 +484,3 @@ class DensityEstimator(Estimator):
         if not 0 < false_alarm_rate < 1:
             raise SettingError(f"false_alarm_rate must be between 0 and 1, not {false_alarm_rate}")
         return self._fitted().solved().novelty(self._unlabelled(X)) < false_alarm_rate
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class GenerativeEstimator(AdditiveEstimator, DensityEstimator):
-    """An estimator for any table, which also models how likely a row is.
-
-    Its parameters are documented on `LosslessClassifier`.
-    """
-
-    text: str | Sequence[str] | None = None
-    encoder: Location | None = None
-    identifiers: Any = None
-    priors: Any = None
-    costs: Any = None
-    abstain: float | None = None
-    threshold: float | None = None
-    positive: Label | None = None

@@ -20,6 +20,8 @@ ROWS = 4000
 
 # The sampler's effort and work, in rough nanoseconds, and a seed that no solve is likely to have.
 _EFFORT, _WORK, _SEED = 0.05, 2e8, 2**40
+# Real rows have heavier tails than normal ones, which `lossless` would leave to its Gaussian head.
+_TAILS = 0.4
 _UNNAMED = " (unnamed)"
 
 
@@ -57,6 +59,7 @@ def rows_from_moments(sums: Sums, count: int = ROWS) -> Rows | None:
     for k in np.unique(classes).tolist():
         own, present = np.flatnonzero(classes == k), numbers.class_present[k]
         draws = normal(mix(1, own[:, None], np.arange(width)))
+        draws *= np.exp(_TAILS * normal(mix(3, own))[:, None] - _TAILS**2)
         if numbers.class_scatter is None:
             draws *= np.sqrt(numbers.overall.variance)
         else:
@@ -71,7 +74,7 @@ def rows_from_moments(sums: Sums, count: int = ROWS) -> Rows | None:
         for k in np.unique(classes).tolist():
             own, counts = classes == k, cells[cells.classes == k]
             gaps = max(sums.counts[k] - counts.weights.sum(), 0)
-            chosen = _drawn(np.append(counts.weights, gaps), 3 + j, count)[own]
+            chosen = _drawn(np.append(counts.weights, gaps), 4 + j, count)[own]
             buckets[own] = np.append(counts.buckets, GAP)[chosen]
         if len(cells):
             known, weights = cells.by_bucket()
