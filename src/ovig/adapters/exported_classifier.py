@@ -1,4 +1,7 @@
-"""`ExportedClassifier`: the estimator that `ovig.load` gives for an export."""
+"""`ExportedClassifier`: the estimator that `ovig.load` gives for an export.
+
+Users' pickles and MLflow models name this module and class, so neither may be renamed.
+"""
 
 import copy
 from dataclasses import dataclass
