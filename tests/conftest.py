@@ -16,6 +16,8 @@ from hypothesis import HealthCheck, settings
 from ovig.cli.main import main
 
 pytest.register_assert_rewrite("samples")
+# MLflow reports its use to its makers by default, and neither a test nor an example may call out.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 settings.register_profile(
     "seeded",

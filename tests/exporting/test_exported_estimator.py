@@ -61,7 +61,6 @@ def test_an_export_ends_a_pipeline_and_can_be_calibrated():
 
 @pytest.mark.parametrize("form", ["skops", "cloudpickle"])
 def test_an_export_goes_through_mlflow(form, monkeypatch, tmp_path):
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "runs").as_uri())
     pytest.importorskip(form)
     flavour, pyfunc = pytest.importorskip("mlflow.sklearn"), pytest.importorskip("mlflow.pyfunc")

@@ -79,9 +79,10 @@ def _doubtful_numbers(summary: Summary) -> set[str]:
     # larger steps must be more exactly even than a random sample could be.
     unevenness = np.maximum(np.abs(moments.kurtosis - 1.8), np.abs(moments.skewness))
     even = unevenness < np.where(steps < 1.5, 0.1, 3 / np.maximum(rows, 1) ** 2)
-    # So must consecutive numbers that each have a few rows.
+    # So must consecutive numbers that each have a few rows, which here means two to nine.
     spans = np.maximum(steps * rows, 1)
-    repeated = (steps > 0.11) & (spans >= LEAST_VALUES) & (unevenness < 3 / spans**2)
+    few_rows_each = (steps > 0.11) & (steps < 0.55)
+    repeated = few_rows_each & (spans >= LEAST_VALUES) & (unevenness < 3 / spans**2)
     wide = (rows >= LEAST_VALUES) & are_whole(moments, summary.unit) & ((steps > 0.95) | repeated)
     return {
         names[j]
