@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ovig.adapters.estimator import DensityEstimator, Estimator, ovig_estimator
+from ovig.adapters.estimator import DecisionParameters, DensityEstimator, Estimator, ovig_estimator
 from ovig.errors import DataWarning
 from ovig.jobs.merging import merged, subtracted
 from ovig.labelling import self_training
 from ovig.model import algebra
 from ovig.storage.drafts import Location
-from ovig.tables.labels import Label
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -133,7 +132,7 @@ class AdditiveEstimator(Estimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class GenerativeEstimator(AdditiveEstimator, DensityEstimator):
+class GenerativeEstimator(DecisionParameters, AdditiveEstimator, DensityEstimator):
     """An estimator for any table, which also models how likely a row is.
 
     Its parameters are documented on `LosslessClassifier`.
@@ -142,8 +141,3 @@ class GenerativeEstimator(AdditiveEstimator, DensityEstimator):
     text: str | Sequence[str] | None = None
     encoder: Location | None = None
     identifiers: Any = None
-    priors: Any = None
-    costs: Any = None
-    abstain: float | None = None
-    threshold: float | None = None
-    positive: Label | None = None

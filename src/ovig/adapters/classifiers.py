@@ -8,12 +8,11 @@ from typing import Any, Self, cast
 import numpy as np
 
 from ovig.adapters.additive import AdditiveEstimator, GenerativeEstimator
-from ovig.adapters.estimator import Estimator
+from ovig.adapters.estimator import DecisionParameters, Estimator
 from ovig.arrays import Floats
 from ovig.errors import SettingError
 from ovig.paper.models import ovig, rpvi, vig
 from ovig.paper.models.wishart import WishartPredictor
-from ovig.tables.labels import Label
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -148,7 +147,7 @@ class GaussianClassifier(GenerativeEstimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class AdaptiveClassifier(Estimator):
+class AdaptiveClassifier(DecisionParameters, Estimator):
     """For a stream that drifts: statistics at several half-lives, blended by recent loss.
 
     It takes numbers, categories and gaps. Give it rows in time order: it answers every row as if
@@ -171,11 +170,6 @@ class AdaptiveClassifier(Estimator):
 
     _model_name = "adaptive"
     identifiers: Any = None
-    priors: Any = None
-    costs: Any = None
-    abstain: float | None = None
-    threshold: float | None = None
-    positive: Label | None = None
 
 
 class _Variational(AdditiveEstimator):

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -34,6 +34,7 @@ from ovig.storage.model_file import save_model
 from ovig.tables.alignment import absent_names
 from ovig.tables.columns import Numbered
 from ovig.tables.frames import to_labels, to_table
+from ovig.tables.labels import Label
 from ovig.tables.table import Coded, Table
 from ovig.wording import listed
 
@@ -467,6 +468,17 @@ def ovig_estimator(value: Any) -> Estimator:
     if not isinstance(value, Estimator):
         raise SettingError(f"expected an ovig estimator, not a {type(value).__name__}")
     return value
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionParameters:
+    """The parameters that turn probabilities into answers. `LosslessClassifier` documents them."""
+
+    priors: Any = None
+    costs: Any = None
+    abstain: float | None = None
+    threshold: float | None = None
+    positive: Label | None = None
 
 
 class DensityEstimator(Estimator):

@@ -7,17 +7,16 @@ import copy
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
-from ovig.adapters.estimator import DensityEstimator
+from ovig.adapters.estimator import DecisionParameters, DensityEstimator
 from ovig.errors import SettingError
 from ovig.exporting.export_job import check_export_path
 from ovig.model.model import Model
 from ovig.storage.drafts import Location
 from ovig.storage.model_file import load_model, model_bytes
-from ovig.tables.labels import Label
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ExportedClassifier(DensityEstimator):
+class ExportedClassifier(DecisionParameters, DensityEstimator):
     """A predictor without its model's sums. It answers and explains, but cannot learn.
 
     `ovig.load` gives one for a file that `export` wrote. Its pickle is that same file, so it is as
@@ -39,11 +38,6 @@ class ExportedClassifier(DensityEstimator):
     """
 
     _model_name = "exported"
-    priors: Any = None
-    costs: Any = None
-    abstain: float | None = None
-    threshold: float | None = None
-    positive: Label | None = None
 
     def merge(self, *others: Any, once: bool = False) -> NoReturn:
         """Raise `SettingError`, since an export has no sums to add to."""

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-from ovig.adapters.estimator import Estimator, ovig_estimator
+from ovig.adapters.estimator import DecisionParameters, Estimator, ovig_estimator
 from ovig.errors import DataError, SettingError
 from ovig.model.model import Model
 from ovig.plans.plan_file import read_plan
@@ -12,12 +12,11 @@ from ovig.sharing import pooling, site_counts
 from ovig.sharing.persons import with_persons
 from ovig.sharing.prospects import warn_of_weak_privacy
 from ovig.sharing.site_report import may_miss_a_class
-from ovig.tables.labels import Label
 from ovig.wording import listed
 
 
 @dataclass(eq=False, repr=False)
-class PrivateClassifier(Estimator):
+class PrivateClassifier(DecisionParameters, Estimator):
     """Gradient-boosted trees with differential privacy. Fitting needs the extra `private`.
 
     `fit` counts the rows in the plan's bins, adds noise that cannot be seeded, and keeps only the
@@ -61,11 +60,6 @@ class PrivateClassifier(Estimator):
     monotonic_cst: Any = None
     effort: float = 1.0
     random_state: int | None = 0
-    priors: Any = None
-    costs: Any = None
-    abstain: float | None = None
-    threshold: float | None = None
-    positive: Label | None = None
 
     def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
         """Forget everything, then learn the rows with noise.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ovig.errors import DataError, ModelFileError, SettingError
+from ovig.errors import DataError, SettingError
 from ovig.exporting.export_report import AnswerChanges, ExportReport
 from ovig.exporting.omissions import Omissions
 from ovig.exporting.onnx_graph import onnx_bytes
@@ -21,7 +21,7 @@ from ovig.predictors.made_up_rows import ROWS
 from ovig.reading import Batch
 from ovig.recipes.settings import whole
 from ovig.sharing.disclosure import provenance
-from ovig.storage.archive import holds_other_data, read_archive, read_header
+from ovig.storage.archive import holds_other_data, kind_of, read_archive
 from ovig.storage.drafts import Location, output
 from ovig.storage.model_file import model_bytes, versions_in_use
 from ovig.tables.alignment import align
@@ -46,7 +46,7 @@ def write_export(
     drop: Sequence[str] = (),
     contents: bytes | None = None,
 ) -> ExportReport:
-    """Write a model's export to `path`, as ONNX if that ends in .onnx, and say what it has cost.
+    """Write a model's export to `path`, as ONNX if that ends in .onnx, and say what it left out.
 
     The export is compared with the model on any `batches` of rows, which also give the names of
     categories. `contents` are those of the file that the model came from, if there is one. A model
@@ -64,13 +64,11 @@ def write_export(
     drop = [column_called(name, model.schema) for name in drop]
     model.solved()
     if record := model.recipe.export:
-        if drop or min_rows > (record.min_rows or min_rows):
-            more = (
-                "drop columns"
-                if drop
-                else f"be held to {min_rows} rows in place of {record.min_rows}"
-            )
-            model.recipe.check_has_sums(more)
+        # Leaving out more would take another solve, so these refuse.
+        if drop:
+            model.recipe.check_has_sums("drop columns")
+        if record.min_rows and min_rows > record.min_rows:
+            model.recipe.check_has_sums(f"be held to {min_rows} rows in place of {record.min_rows}")
         export, left_out = model.snapshot(), Omissions({}, {}, {}, {}, [], [], False)
     else:
         origin, model = _origin(model, contents), model.snapshot()
@@ -79,7 +77,7 @@ def write_export(
         export.solved().predictor.plain_trees()  # It refuses before any row has been read.
     change = AnswerChanges()
     if batches is not None:
-        _go_through(batches, model, export, change)
+        _compare_and_take_names(batches, model, export, change)
     elif not (record or left_out.words):
         _compare_on_made_up_rows(model, export, min_rows, drop, change)
 
@@ -109,14 +107,10 @@ def check_export_path(path: Location, is_onnx: bool = False) -> None:
             is_graph = file.read(1) == _ONNX_START
         if not (is_onnx and is_graph):
             raise SettingError(f"{path} is not an export, and would be overwritten by one")
-    elif target.is_file():
-        try:
-            kind = read_header(path).get("kind", "model")
-        except ModelFileError:  # It is empty or damaged, so nothing is lost.
-            return
-        if kind != "export":
-            cause = f"{path} holds a {kind}, which an export could never give back"
-            raise SettingError(cause, "name another file")
+    # A file of no kind is empty or damaged, so nothing is lost with it.
+    elif target.is_file() and (kind := kind_of(path)) not in (None, "export"):
+        cause = f"{path} holds a {kind}, which an export could never give back"
+        raise SettingError(cause, "name another file")
 
 
 def _origin(model: Model, contents: bytes | None) -> dict[str, Any]:
@@ -132,7 +126,7 @@ def _origin(model: Model, contents: bytes | None) -> dict[str, Any]:
     }
 
 
-def _go_through(
+def _compare_and_take_names(
     batches: Iterable[Batch], model: Model, export: Model, change: AnswerChanges
 ) -> None:
     """Compare the two on real rows, and give the export the names of its categories in them."""

@@ -1,4 +1,4 @@
-"""What an export has cost, as figures and in words."""
+"""What an export leaves out and how far that moves its answers, as figures and in words."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -119,19 +119,23 @@ def sentences(report: ExportReport) -> Iterator[str]:
         yield f"blurred the covariances of {listed(report.blurred)}, which too few rows make up"
     if report.dropped:
         yield f"dropped {listed(report.dropped)}"
-    rows = f"{report.rows:,} {'made-up ' * report.are_made_up}rows"
-    if not report.rows:
-        yield from ["give held-out rows to measure how far the answers move"] * report.are_made_up
-    elif report.largest_change < _ROUNDING and not (report.are_made_up and report.is_notable):
-        yield f"on {rows}, the export answers exactly as the model does"
-    else:
-        yield (
-            f"on {rows}, {_percent(report.changed_answers)} of the answers change, and "
-            f"probabilities move by {_rounded(report.mean_change)} on average and by "
-            f"{_rounded(report.largest_change)} at most"
-            + " (an estimate: give held-out rows to measure it)"
-            * report.are_made_up
-        )
+    if report.rows:
+        yield _how_far_answers_move(report)
+    elif report.are_made_up:
+        yield "give held-out rows to measure how far the answers move"
+
+
+def _how_far_answers_move(report: ExportReport) -> str:
+    rows = f"{report.rows:,} made-up rows" if report.are_made_up else f"{report.rows:,} rows"
+    # Made-up rows may miss what was left out, so they cannot show that nothing has changed.
+    if report.largest_change < _ROUNDING and not (report.are_made_up and report.is_notable):
+        return f"on {rows}, the export answers exactly as the model does"
+    caveat = " (an estimate: give held-out rows to measure it)" if report.are_made_up else ""
+    return (
+        f"on {rows}, {_percent(report.changed_answers)} of the answers change, and "
+        f"probabilities move by {_rounded(report.mean_change)} on average and by "
+        f"{_rounded(report.largest_change)} at most{caveat}"
+    )
 
 
 def _rounded(number: float) -> str:

@@ -109,7 +109,7 @@ def thin_columns(state: State, restraint: Withheld) -> dict[str, float]:
         present = restraint.scaled(summary.numbers.class_present).sum(axis=0)
         rows = np.where(
             restraint.are_rare_flags(moments),
-            moments.present * np.minimum(moments.mean, 1 - moments.mean),
+            moments.rarer_of_flag(),
             moments.behind_sum() if columns.sparse else present,
         )
         filled |= zip(map(text_column, columns.numbers), rows.tolist(), strict=True)
@@ -132,15 +132,14 @@ def rare_values(
 ) -> tuple[dict[str, tuple[int, float]], dict[str, float]]:
     """Return `Omissions.categories` and `Omissions.words`, apart from the `silent` columns."""
     summary, categories, words = Summary(state), {}, {}
+    total = restraint.scaled(summary.counts).sum()
     for name, cells in (summary.categories | summary.texts).items():
         weights = restraint.scaled_counts(cells).by_bucket()[1]
         rare = weights[weights < restraint.least]
-        if len(rare) and name not in silent:
-            if name in summary.texts:
-                words[name] = float(rare.sum() / weights.sum())
-            else:
-                categories[name] = (
-                    len(rare),
-                    float(rare.sum() / restraint.scaled(summary.counts).sum()),
-                )
+        if not len(rare) or name in silent:
+            continue
+        if name in summary.texts:
+            words[name] = float(rare.sum() / weights.sum())
+        else:
+            categories[name] = len(rare), float(rare.sum() / total)
     return categories, words

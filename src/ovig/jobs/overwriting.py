@@ -9,7 +9,7 @@ from ovig.ledger.ledger import Ledger
 from ovig.ledger.repeats import Likeness, find_repeat
 from ovig.ledger.row_list import is_same_weight
 from ovig.model.model import Model
-from ovig.storage.archive import holds_other_data, read_header
+from ovig.storage.archive import holds_other_data, kind_of
 from ovig.storage.change_log import has_logged_changes
 from ovig.storage.lock import writing
 from ovig.storage.model_file import load_ledger, save_model, store_path
@@ -50,16 +50,8 @@ def check_output(path: str) -> None:
     """Raise `SettingError` if `path` is standard output, or a file that is not a model."""
     if path == "-":
         raise SettingError("a model cannot go to standard output", "name a file for it")
-    if holds_other_data(Path(path)) or _kind(path) == "share":
+    if holds_other_data(Path(path)) or kind_of(path) == "share":
         raise SettingError(f"{path} is not a model file, and would be overwritten by one")
-
-
-def _kind(path: str) -> str | None:
-    """Return the kind of file that is at `path`, or None if it is none of ours."""
-    try:
-        return str(read_header(path).get("kind", "model"))
-    except ModelFileError:
-        return None
 
 
 def check_class_sizes(model: Model, least: int) -> None:
@@ -91,7 +83,7 @@ def check_replacing(path: str, model: Model, *, afresh: bool = False) -> None:
     also checked for the rows that it would lose, as when the user forgot to resume. If it has the
     same rows as the old one, it takes over that one's count of erasures, in place.
     """
-    if _kind(path) == "export":
+    if kind_of(path) == "export":
         cause = f"{path} is an export, and whoever is given it would get the model's sums instead"
         raise DataError(cause, "name another file", _FORCE)
     try:

@@ -135,8 +135,8 @@ class BlendedPredictor(TextPredictor):
     def _weight_of_unmixed(self) -> float:
         """Return the weight of `_unmixed_evidence`.
 
-        It follows the share of what those columns tell by themselves that the waves lose without
-        them. That is near 1 if they are independent of the others, and near 0 if they repeat them.
+        It is in proportion to what the waves lose without those columns, over what the columns tell
+        alone. That is near 1 if they are independent of the others, and near 0 if they repeat them.
         """
         if self.gaussian.categories is None or not self._hides_rare.any():
             return 0.0

@@ -137,10 +137,8 @@ class BoostedTrees(Storable, Predictor):
             thresholds = forest.thresholds(np.arange(len(features.slots)) == f)
             bins = slice(*features.starts[features.first[f] :][:2]), features.slots[f]
             # A new category may be given the rate 0, so that must keep its place.
-            origin, splits = (
-                thresholds.searchsorted(0),
-                (forest.children > 0) & (forest.features == f),
-            )
+            origin = thresholds.searchsorted(0)
+            splits = (forest.children > 0) & (forest.features == f)
             rates[bins] = thresholds.searchsorted(features.rates[bins]) - origin
             values[splits] = thresholds.searchsorted(values[splits]) - origin + 0.5
         return replace(

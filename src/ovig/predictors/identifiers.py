@@ -25,23 +25,24 @@ LEAST_VALUES = 50
 
 # If its name says that it is an identifier, this many are enough.
 _LEAST_NAMED_VALUES = 30
-# Most rows of an identifier have a value of fewer rows than the first number, and `_NEARLY_ALL`
-# have one of fewer than the second. They are irrational, so that no sum of weights lands on them.
+# In an identifier, most rows have a value that under `_FEW_ROWS` rows have, and the share
+# `_NEARLY_ALL` have one that under `_SEVERAL_ROWS` have. The limits are irrational, so that no sum
+# of weights lands on one, where rounding would make the verdict depend on the order of the rows.
 _FEW_ROWS, _SEVERAL_ROWS, _NEARLY_ALL = 4 * np.sqrt(2), 3 * np.pi, 0.25 * np.pi
 # A value that has this share of a column's rows is a placeholder, such as "unknown" or "guest".
 _PLACEHOLDER = 0.2 / np.pi
-# Short texts are more than names if their shared words tell the class by this many deviations.
-# A word, its start and its pairs say much the same, so they count as one for every three.
+# Short texts are more than names if their shared words tell the class by `_TELLING` deviations.
+# A word, its start and its pairs say much the same, so `_REPEATS` tokens count as one.
 _TELLING, _REPEATS = 3.5, 3
 # One word gives at most this many tokens: itself, its start, its shape, and two pairs.
 _TOKENS_OF_A_WORD = 5
-# One word is enough if its statistic is this far above what chance gives.
+# A single word shows that a column is text if its chi-square is this far above chance.
 _TELLING_WORD = 40
-# Prose, such as an address, is judged only if it has at most the first number of tokens in a cell.
-# Unless it is named as an identifier, an average class must also have the second number of rows.
+# Prose, such as an address, can be an identifier only if its cells average at most `_SHORT_PROSE`
+# tokens. Unless it is named as one, an average class must also have `_PROSE_ROWS` rows.
 _SHORT_PROSE, _PROSE_ROWS = 40, 30 * np.pi
-# Record numbers are spread evenly, with less kurtosis than the first number and less skew than the
-# second. Or else they span the third number of values for each row, as no count does.
+# Record numbers are spread evenly, with a kurtosis under `_FLAT_KURTOSIS` and a skew under
+# `_FLAT_SKEW`. Or else they span over `_SPARSE_SPAN` whole numbers for each row, as no count does.
 _FLAT_KURTOSIS, _FLAT_SKEW, _SPARSE_SPAN = 2.4, 0.6, 10
 
 
@@ -65,10 +66,8 @@ def find_identifiers(sums: Memory) -> set[str]:
         rows, spans = moments.present / row_weight, np.sqrt(12 * moments.variance)
         has_many = np.minimum(rows, spans) > _LEAST_NAMED_VALUES - 0.5
         is_flat = (moments.kurtosis < _FLAT_KURTOSIS) & (np.abs(moments.skewness) < _FLAT_SKEW)
-        is_no_count, has_few_rows = (
-            is_flat | (spans > _SPARSE_SPAN * rows),
-            rows < _SEVERAL_ROWS * spans,
-        )
+        is_no_count = is_flat | (spans > _SPARSE_SPAN * rows)
+        has_few_rows = rows < _SEVERAL_ROWS * spans
         enough = {Naming.PERSON: has_many, Naming.ID: has_many & has_few_rows}
         enough[Naming.NUMBER] = enough[Naming.ID] & is_no_count
         is_whole = are_whole(moments, row_weight)

@@ -138,7 +138,8 @@ class Withheld(NamedTuple):
         Such a column is zero in all the other rows, or has a variance that under `far_rows` rows
         make up.
         """
-        behind_variance = moments.present / moments.kurtosis  # Kish's effective weight, again.
+        # This is Kish's effective weight of the rows that make up the sum of squared deviations.
+        behind_variance = moments.present / moments.kurtosis
         is_heavy = (moments.kurtosis > _HEAVY_TAILS) & (behind_variance < self.least)
         few: Flags = (moments.behind_sum() < self.least) & (is_heavy | is_sparse)
         few |= is_heavy & (behind_variance < far_rows * self.least / max(self.least_rows, 1))
@@ -148,7 +149,7 @@ class Withheld(NamedTuple):
         """Return the columns of zeros and ones in which too few rows have one of the two."""
         spread = moments.mean * (1 - moments.mean)
         is_flag = (spread > 1e-12) & np.isclose(moments.variance, spread, rtol=1e-6, atol=0)
-        rare: Flags = moments.present * np.minimum(moments.mean, 1 - moments.mean) < self.least
+        rare: Flags = moments.rarer_of_flag() < self.least
         return is_flag & rare
 
 

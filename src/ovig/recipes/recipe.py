@@ -227,10 +227,11 @@ class Recipe:
         return None
 
     def rows_for_a_twin(self, sums: Any) -> Rows | None:
-        """Return labelled rows if the predictor would not know `made_up_rows` as like its own.
+        """Return labelled made-up rows for a second model to learn, or None if none is needed.
 
-        The waves, for one, hash a category's text, which the sums do not have. A twin of the model
-        then learns all but the last `made_up_rows.ROWS` of these, and is judged on those instead.
+        The waves hash a category's text, which the sums do not have, so to them every made-up
+        category is new. The change that an export makes is then estimated on a twin of the model.
+        It learns all but the last `made_up_rows.ROWS` rows, and is compared on those.
         """
         return None
 

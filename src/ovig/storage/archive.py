@@ -97,6 +97,14 @@ def read_header(path: Location) -> Header:
         return header
 
 
+def kind_of(path: Location) -> str | None:
+    """Return which kind of file is at `path`, such as "model", or None if it is none of ours."""
+    try:
+        return str(read_header(path).get("kind", "model"))
+    except ModelFileError:
+        return None
+
+
 def check_kind(header: Header, path: Location, wanted: str) -> None:
     """Refuse a file that is of another kind than the `wanted` one, such as "model" or "share"."""
     if (kind := header.get("kind", "model")) != wanted:

@@ -32,6 +32,11 @@ class ColumnMoments(NamedTuple):
         effective: Floats = self.present * squares / np.maximum(squares + self.variance, 1e-300)
         return effective
 
+    def rarer_of_flag(self) -> Floats:
+        """Return the weight of the zeros or of the ones, whichever is less, in columns of those."""
+        rarer: Floats = self.present * np.minimum(self.mean, 1 - self.mean)
+        return rarer
+
 
 class NumberColumns(NamedTuple):
     """The moments of the number columns, both over all rows and within each class."""

@@ -13,11 +13,11 @@ class ExportRecord(NamedTuple):
     """All that an export holds besides its predictor, schema and decision, as JSON values."""
 
     origin: dict[str, Any]
-    """The hashes of the model that it was made from."""
+    """The hashes of the model that it was made from, and the packages' versions for both."""
     min_rows: int | None
     """Nothing in it rests on fewer rows. It is None if the model's counts have noise."""
     left_out: dict[str, int]
-    """How many classes, columns and categories that rule has cost. Their names are not kept."""
+    """How many classes, columns and categories had too few rows. Their names are not kept."""
     dropped: list[str]
     """The columns that the user took the say from."""
     identifiers: list[str]

@@ -27,8 +27,8 @@ def warn_of_identifiers(model: Model) -> None:
     Those that the setting `identifiers` names are passed over, since the user has decided.
     """
     decided = {*map(name_key, by_name(model.recipe.parameters.get("identifiers")))}
-    found = [name for name in suspected_identifiers(model) if name_key(name) not in decided]
-    silent = silenced_columns(model) if found else set()
+    silent = silenced_columns(model)
+    found = [name for name in _with_doubtful(model, silent) if name_key(name) not in decided]
     if names := [name for name in found if name in silent]:
         cause = f"{_look_like_ids(names)} and so {'gets' if len(names) == 1 else 'get'} no say"
         remedies = [Option("ignore", None, "to leave a column out")]
@@ -58,9 +58,14 @@ def silenced_columns(model: Model) -> set[str]:
 
 def suspected_identifiers(model: Model) -> list[str]:
     """Return the columns that get no say, and any numbers that look like IDs, in their order."""
+    return _with_doubtful(model, silenced_columns(model))
+
+
+def _with_doubtful(model: Model, silent: set[str]) -> list[str]:
+    """Return the `silent` columns and the numbers that look like IDs, in the model's order."""
     # A number column with a recorded type, such as a date, is evenly spaced for other reasons.
     found = _doubtful_numbers(Summary(model.state)).difference(model.schema.conventions.types)
-    found |= silenced_columns(model)
+    found |= silent
     return [name for name in model.order if name in found] if found else []
 
 
