@@ -16,7 +16,11 @@ import pytest
 from manual import RUNNABLE, SHELL, code_blocks, parse_command_lines, run_examples
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def page_name(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/").replace("/", "-")
 
 
 def blocks(page, *languages):
@@ -25,7 +29,7 @@ def blocks(page, *languages):
 
 def pages_with(*languages):
     chosen = [page for page in PAGES if blocks(page, *languages)]
-    return pytest.mark.parametrize("page", chosen, ids=[page.name for page in chosen])
+    return pytest.mark.parametrize("page", chosen, ids=page_name)
 
 
 @pages_with(*RUNNABLE)
@@ -39,7 +43,7 @@ def test_command_lines_parse(page):
     parse_command_lines(page.read_text("utf-8"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
