@@ -5,7 +5,9 @@ RUN := $(UV) run --locked --quiet --python $(PYTHON)
 # Without cached bytecode, each process that a test or benchmark starts compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo live test lint bench
+PYTEST := pytest --numprocesses=auto --dist=worksteal $(ARGS)
+
+.PHONY: demo live test coverage test-lowest test-install lint docs bench
 
 demo: $(UV)
 	$(RUN) --extra private --group example python examples/demo.py
@@ -14,13 +16,29 @@ live: $(UV)
 	$(RUN) --extra serve --extra river python examples/live.py $(if $(PORT),--port $(PORT))
 
 test: $(UV)
-	$(RUN) --all-extras --group test pytest --numprocesses=auto --dist=worksteal
+	$(RUN) --all-extras --group test $(PYTEST)
+
+coverage: $(UV)
+	$(RUN) --all-extras --group test $(PYTEST) --cov --cov-report=term --cov-report=html
+
+# This has an environment and compiled code of its own, so it leaves those of `make test` alone.
+test-lowest: $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .lowest
+	$(UV) pip install --quiet --python .lowest --resolution lowest-direct \
+		--all-extras --requirements pyproject.toml --group test --editable .
+	NUMBA_CACHE_DIR=$(CURDIR)/.lowest/compiled .lowest/bin/$(PYTEST)
+
+test-install: $(UV)
+	$(RUN) --no-project python tests/installed/check_installs.py $(UV) $(ONLY)
 
 lint: $(UV)
 	$(RUN) --all-extras --group lint ruff check .
 	$(RUN) --all-extras --group lint ruff format --check .
 	$(RUN) --all-extras --group lint mypy
 	$(RUN) --all-extras --group lint lint-imports
+
+docs: $(UV)
+	$(RUN) --all-extras --group docs mkdocs build --strict
 
 bench: $(UV)
 	$(RUN) --all-extras --group test --group bench python -m benchmarks $(ONLY)
