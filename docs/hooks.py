@@ -125,10 +125,22 @@ def _python_entries(config: MkDocsConfig) -> Iterator[Entry]:
         markdown = f"::: {path}\n"
         if thing.is_class:
             _identifiers[name] = path
+            thing.docstring.value = _with_shared_parameters(thing.docstring.value, package)
             markdown += f"    options: {json.dumps({'members': _members(thing)})}\n"
         section = _section(thing) if module is package else module.path
         # Many file systems ignore case, so `Drift` and `drift` need folders of their own.
         yield Entry(section, name, f"{thing.kind.value}/{path}.md", _summary(thing), markdown)
+
+
+def _with_shared_parameters(text: str, package: Object) -> str:
+    """Return a docstring in which parameters that say "See `SomeClass`." are written out."""
+
+    def written_out(match: re.Match[str]) -> str:
+        source = _with_shared_parameters(package[match[2]].docstring.value, package)
+        entries = (rf"^{name} : .*(\n    .*)+" for name in match[1].split(", "))
+        return "\n".join(re.search(entry, source, re.MULTILINE)[0] for entry in entries)
+
+    return re.sub(r"^([\w, ]+)\n    See `(\w+)`\.$", written_out, text, flags=re.MULTILINE)
 
 
 def _section(thing: Object | Alias) -> str:

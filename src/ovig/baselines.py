@@ -1,7 +1,8 @@
-"""The classifiers that the paper compares OVIG with, as scikit-learn estimators.
+"""The online classifiers with which the paper compares OVIG, as scikit-learn estimators.
 
-The linear ones follow LIBOL's rules and defaults, so they have no bias term and scale nothing.
-Their probabilities are a softmax of their margins: good for ranking, but not calibrated.
+The linear ones follow the update rules and defaults of the LIBOL library, so they have no intercept
+and do not scale the columns. Their probabilities are a softmax of their margins, which is good for
+ranking but is not calibrated.
 """
 
 from dataclasses import dataclass
@@ -17,7 +18,11 @@ __all__ = ["AROW", "NB", "OBHT", "OGD", "ONBG", "PA", "SCW"]
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class PA(Estimator):
-    """Passive-aggressive learning: the shortest step that gives the row a margin of 1.
+    """The passive-aggressive linear classifier, one of the paper's baselines.
+
+    For each row, it makes the smallest change to the weights that gives the row a margin of 1. It
+    accepts only numeric columns without missing values, has no intercept, and gives probabilities
+    that are not calibrated.
 
     Examples
     --------
@@ -37,12 +42,15 @@ class PA(Estimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class OGD(linear.OGDRecipe.Settings, Estimator):
-    """Online gradient descent on the hinge loss.
+    """A linear classifier trained by online gradient descent on the hinge loss.
+
+    This is one of the paper's baselines. It accepts only numeric columns without missing values,
+    has no intercept, and gives probabilities that are not calibrated.
 
     Parameters
     ----------
-    rate : float, default 1
-        The step at row t is `rate`/√t.
+    rate : float, default 1.0
+        The initial learning rate. The step size at the t-th row is `rate` / √t.
 
     Examples
     --------
@@ -56,12 +64,15 @@ class OGD(linear.OGDRecipe.Settings, Estimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AROW(linear.AROWRecipe.Settings, Estimator):
-    """Adaptive regularisation of weights.
+    """A linear classifier trained by adaptive regularisation of weights (AROW).
+
+    This is one of the paper's baselines. It accepts only numeric columns without missing values,
+    has no intercept, and gives probabilities that are not calibrated.
 
     Parameters
     ----------
-    r : float, default 1
-        The larger it is, the less each row moves the weights.
+    r : float, default 1.0
+        The strength of the regularisation. With a larger value, each row changes the weights less.
 
     Examples
     --------
@@ -75,14 +86,18 @@ class AROW(linear.AROWRecipe.Settings, Estimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SCW(linear.SCWRecipe.Settings, Estimator):
-    """Soft confidence-weighted learning, SCW-I.
+    """A linear classifier trained by soft confidence-weighted learning (SCW-I).
+
+    This is one of the paper's baselines. It accepts only numeric columns without missing values,
+    has no intercept, and gives probabilities that are not calibrated.
 
     Parameters
     ----------
-    C : float, default 1
-        The largest step that one row may cause.
+    C : float, default 1.0
+        The largest step size that one row may cause.
     eta : float, default 0.75
-        The probability with which a row should be classified correctly once it is learned.
+        The confidence, between 0.5 and 1. An update aims to classify its row correctly with this
+        probability.
 
     Examples
     --------
@@ -96,14 +111,17 @@ class SCW(linear.SCWRecipe.Settings, Estimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ONBG(naive_bayes.ONBGRecipe.Settings, AdditiveEstimator):
-    """Gaussian naive Bayes (eqs 6-7).
+    """Online Gaussian naive Bayes, one of the paper's baselines (its equations 6 and 7).
+
+    It accepts only numeric columns without missing values.
 
     Parameters
     ----------
-    initial_variance : float, default 1
-        The variance that each column has in a class with one row. After t rows, 1/t of it is left.
-    half_life : float, optional
-        A row this many rows old counts half. The model then depends on the order of its rows.
+    initial_variance : float, default 1.0
+        The variance of each column in a class that has only one row. After t rows, 1/t of this
+        value remains in the variance.
+    half_life
+        See `LosslessClassifier`.
 
     Examples
     --------
@@ -117,18 +135,18 @@ class ONBG(naive_bayes.ONBGRecipe.Settings, AdditiveEstimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class NB(naive_bayes.NBRecipe.Settings, AdditiveEstimator):
-    """Discrete naive Bayes (eq. 8).
+    """Naive Bayes for categorical columns, one of the paper's baselines (its equation 8).
 
-    It takes strings and gaps. Each distinct number is a category, so bin measurements first.
+    It accepts strings and missing values. Each distinct number is treated as a category, so bin
+    continuous columns first.
 
     Parameters
     ----------
-    smoothing : float, default 1
-        A number that is added to the count of every value in every class; 1 is Laplace's rule.
-    identifiers, unit_weight
-        As for `LosslessClassifier`.
-    half_life : float, optional
-        A row this many rows old counts half. The model then depends on the order of its rows.
+    smoothing : float, default 1.0
+        The number that is added to the count of every value in every class. A value of 1 gives
+        Laplace smoothing.
+    identifiers, unit_weight, half_life
+        See `LosslessClassifier`.
 
     Examples
     --------
@@ -142,16 +160,17 @@ class NB(naive_bayes.NBRecipe.Settings, AdditiveEstimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class OBHT(obht.OBHTRecipe.Settings, Estimator):
-    """Online bagging of river's Hoeffding trees.
+    """Online bagging of Hoeffding trees, one of the paper's baselines.
 
-    It needs the `river` extra. It can be pickled, but has no model file.
+    The trees are river's, so this needs the `river` extra. It accepts only numeric columns without
+    missing values. It can be pickled, but `save` raises `ModelFileError`.
 
     Parameters
     ----------
     trees : int, default 10
         The number of trees.
     seed : int, default 0
-        The seed of the draws that decide how often each tree sees each row.
+        The seed of the random draws that decide how many times each tree learns each row.
 
     Examples
     --------

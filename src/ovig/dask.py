@@ -1,7 +1,7 @@
 """Learning and predicting on Dask arrays and frames. Needs the `dask` extra."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,29 +19,41 @@ from ovig.cluster.reduction import Shard, merged_in_tree
 from ovig.errors import SettingError
 from ovig.extras import require
 
+if TYPE_CHECKING:
+    import dask.array as da
+    import dask.dataframe as dd
+
 __all__ = ["fit", "predict", "predict_proba"]
 
 _dask = require("dask", "dask")
 
 
 def fit(estimator: E, X: Any, y: Any, sample_weight: Any = None, *, client: Any = None) -> E:
-    """Fit an estimator by learning each partition where it lies, and adding the models up.
+    """Fit an estimator on a Dask array or data frame.
+
+    Each partition is learned on the worker that holds it, and the resulting models are merged. This
+    needs the `dask` extra.
 
     Parameters
     ----------
-    estimator : an ovig estimator that merges
-        It forgets what it had learned.
-    X : Dask array or frame
-        The rows.
-    y, sample_weight : column name, Dask collection, or array
-        A series goes with a frame by index, and an array by order, unless Dask may have changed it.
+    estimator : Estimator
+        An estimator that can be merged, other than a `PrivateClassifier`. Anything that it learned
+        before is discarded.
+    X : Dask array or data frame
+        The training data.
+    y : str, Dask collection or array-like
+        The labels, or the name of the column of `X` that holds them. A series is matched to a data
+        frame by index. An array is matched by position, which is refused if Dask may have changed
+        the order of the rows.
+    sample_weight : str, Dask collection or array-like, optional
+        The weight of each row, in any form that `y` may have.
     client : distributed.Client, optional
-        By default, Dask's current client or scheduler.
+        The client on which to run. The default is Dask's current client or scheduler.
 
     Returns
     -------
-    estimator
-        The same one, fitted.
+    Estimator
+        The estimator that was passed in, now fitted.
 
     Examples
     --------
@@ -62,19 +74,20 @@ def fit(estimator: E, X: Any, y: Any, sample_weight: Any = None, *, client: Any 
     return fitted_to(estimator, client.compute(total).result() if client else total.compute())
 
 
-def predict(estimator: Estimator, X: Any) -> Any:
-    """Predict each row's class, lazily and one partition at a time.
+def predict(estimator: Estimator, X: Any) -> "da.Array | dd.Series":
+    """Predict the class of each row of a Dask array or data frame, lazily.
 
     Parameters
     ----------
-    estimator : a fitted ovig estimator
-        Later changes to it do not reach the result.
-    X : Dask array or frame
-        The rows.
+    estimator : Estimator
+        A fitted estimator. It is copied, so later changes to it do not affect the result.
+    X : Dask array or data frame
+        The rows to predict.
 
     Returns
     -------
-    Dask array, or a series for a frame
+    Dask array or series
+        The predicted labels, as a series if `X` is a data frame. Call `compute` to get the values.
 
     Examples
     --------
@@ -91,20 +104,20 @@ def predict(estimator: Estimator, X: Any) -> Any:
     return X.map_blocks(_predict, task, drop_axis=1, dtype=meta.dtype, meta=meta)
 
 
-def predict_proba(estimator: Estimator, X: Any) -> Any:
-    """Predict each row's class probabilities, lazily and one partition at a time.
+def predict_proba(estimator: Estimator, X: Any) -> "da.Array | dd.DataFrame":
+    """Predict the class probabilities for each row of a Dask array or data frame, lazily.
 
     Parameters
     ----------
-    estimator : a fitted ovig estimator
-        Later changes to it do not reach the result.
-    X : Dask array or frame
-        The rows.
+    estimator : Estimator
+        A fitted estimator. It is copied, so later changes to it do not affect the result.
+    X : Dask array or data frame
+        The rows to predict.
 
     Returns
     -------
-    Dask array or frame
-        With a column for each class.
+    Dask array or data frame
+        The probabilities, with a column for each class. Call `compute` to get the values.
 
     Examples
     --------

@@ -9,14 +9,30 @@ from typing import NamedTuple, Self
 
 
 class Option(NamedTuple):
-    """A setting that would mend an error, such as `Option("on_error", "skip", "to go on")`."""
+    """An argument that would fix an error, as listed in the `remedies` of an `OvigError`.
+
+    It is kept as data so that Python and the command line can each spell it in their own way.
+
+    Attributes
+    ----------
+    name : str
+        The name of the keyword argument. The command line's flag has dashes for its underscores.
+    value : str, int, bool or None
+        The value to pass, or None if you have to choose one.
+    purpose : str
+        The words that follow the option in the message, such as "to go on".
+
+    Examples
+    --------
+    >>> from ovig import Option
+    >>> remedy = Option("on_error", "skip", "to go on")
+    >>> remedy.as_keyword(), remedy.as_flag()
+    ("on_error='skip'", '--on-error skip')
+    """
 
     name: str
-    """The keyword in Python. The command line's flag has dashes for its underscores."""
     value: str | int | None = None
-    """The value to give it: True or False for a switch, or None where the user must choose one."""
     purpose: str = ""
-    """Words that follow the option in the message, such as "if that marks a gap"."""
 
     def as_keyword(self) -> str:
         """Return the option as Python spells it, such as `on_error='skip'`."""
@@ -54,14 +70,16 @@ class Problem(Exception):
 
 
 class OvigError(Problem, ValueError):
-    """The base of every error that the caller can mend.
+    """The base class of the errors that ovig raises for bad data, settings or files.
+
+    It is a subclass of `ValueError`. Its message names the cause, and then any remedies.
 
     Attributes
     ----------
     cause : str
         What is wrong, and where.
-    remedies : tuple
-        What would mend it. Each is a sentence, or an option with a `name` and a `value`.
+    remedies : tuple of str or Option
+        Ways to fix the error. Each is a phrase, or an `Option` that names an argument to pass.
 
     Examples
     --------
@@ -72,7 +90,9 @@ class OvigError(Problem, ValueError):
 
 
 class DataError(OvigError):
-    """The rows cannot be read, learned or unlearned as they are.
+    """Raised when rows cannot be read, learned, predicted or unlearned as they are.
+
+    It is a subclass of `OvigError`.
 
     Examples
     --------
@@ -107,7 +127,9 @@ class PrecisionError(DataError):
 
 
 class SettingError(OvigError):
-    """An option or a model setting has a value that it cannot take.
+    """Raised when an argument has an invalid value, or a model does not support an operation.
+
+    It is a subclass of `OvigError`.
 
     Examples
     --------
@@ -121,7 +143,9 @@ class SettingError(OvigError):
 
 
 class ModelFileError(OvigError):
-    """A model file is damaged, too new, in use, or no model file at all.
+    """Raised when a model file is missing, damaged, locked, too new, or not a model at all.
+
+    It is a subclass of `OvigError`.
 
     Examples
     --------
@@ -139,7 +163,9 @@ class MissingExtraError(OvigError, ImportError):
 
 
 class DataWarning(Problem, UserWarning):
-    """The rows were used, but may not be what the caller meant.
+    """Issued when rows were accepted, but may not have been understood as you intended.
+
+    It is a subclass of `UserWarning`. Like an `OvigError`, it has a `cause` and `remedies`.
 
     Examples
     --------

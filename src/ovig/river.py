@@ -19,6 +19,7 @@ from ovig.tables.labels import Label
 from ovig.tables.table import Table
 
 if TYPE_CHECKING:
+    import pandas as pd
     from river import base
 else:
     base = require("river.base", "river")
@@ -40,18 +41,20 @@ def _as_table(xs: Sequence[Row]) -> Table:
 
 
 class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
-    """An ovig estimator that learns and predicts from dicts.
+    """A river classifier that wraps an ovig estimator, to learn and predict one row at a time.
 
-    Features may come and go, in any key order. Answers come from a predictor that may lag the
-    rows a little, as in `ovig.prequential`; `to_estimator()` answers from all of them.
+    Each row is a dict. Its keys may be in any order, and may differ from row to row. To save time,
+    predictions come from a predictor that may lag behind the latest rows, as in `ovig.prequential`.
+    The estimator that `to_estimator` returns uses all of them. This class needs the `river` extra.
 
     Parameters
     ----------
-    estimator
-        Any ovig estimator. It is copied and never changed. One that has learned is carried on from.
-    sparse
-        Whether a number that a row leaves out is 0, as after one-hot encoding, rather than a gap.
-        For the models that take only numbers, it always is.
+    estimator : Estimator
+        The estimator to wrap. It is copied, so the original never changes. If it is already fitted,
+        learning continues from there.
+    sparse : bool, default False
+        If True, a numeric column that a row leaves out counts as 0, as after one-hot encoding. By
+        default it counts as a missing value. Models that accept only numbers always count it as 0.
 
     Examples
     --------
@@ -72,26 +75,83 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
         self._rows = RowByRow(copied_model(estimator), _as_table, sparse=sparse)
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
-        """Learn a row with the weight `w`. A row that is refused changes nothing."""
+        """Learn one row. If the row is refused, the model is left unchanged.
+
+        Parameters
+        ----------
+        x : dict
+            The row's values, by column name.
+        y : label
+            The row's class.
+        w : float, default 1.0
+            The row's weight.
+        """
         self._rows.learn(x, y, w)
 
     def predict_one(self, x: Row, **kwargs: Any) -> Label | None:
-        """Return the row's class, or None before any row is learned or if the model abstains."""
+        """Predict the class of one row.
+
+        Parameters
+        ----------
+        x : dict
+            The row's values, by column name.
+        **kwargs : dict
+            These are ignored, and are accepted for compatibility with river.
+
+        Returns
+        -------
+        label or None
+            The predicted class, or None if the model abstains or has not learned any row yet.
+        """
         return self._rows.predict(x)
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Label, float]:
-        """Return each class's probability, or an empty dict before any row is learned."""
+        """Predict the probability of each class for one row.
+
+        Parameters
+        ----------
+        x : dict
+            The row's values, by column name.
+        **kwargs : dict
+            These are ignored, and are accepted for compatibility with river.
+
+        Returns
+        -------
+        dict
+            The probabilities by label. It is empty if the model has not learned any row yet.
+        """
         prediction = self._rows.prediction(x)
         if prediction is None:
             return {}
         return dict(zip(prediction.labels, np.exp(prediction.logs[0]).tolist(), strict=True))
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
-        """Learn the rows of a pandas data frame, in order."""
+        """Learn a mini-batch of rows, in order.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame
+            The rows.
+        y : array-like of shape (rows,)
+            The class label of each row.
+        w : array-like of shape (rows,), optional
+            The weight of each row.
+        """
         self._rows.learn_table(self._table(X), to_labels(y), w)
 
-    def predict_proba_many(self, X: Any) -> Any:
-        """Return a data frame of probabilities, with X's index and a column for each class."""
+    def predict_proba_many(self, X: Any) -> "pd.DataFrame":
+        """Predict the probability of each class for a mini-batch of rows.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame
+            The rows to predict.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The probabilities, with the index of `X` and a column for each class.
+        """
         import pandas as pd
 
         if not self._rows.ready:
@@ -99,8 +159,19 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
         prediction = self._prediction(X)
         return pd.DataFrame(np.exp(prediction.logs), X.index, prediction.labels)
 
-    def predict_many(self, X: Any) -> Any:
-        """Return a series of the classes that `predict_one` would give the rows."""
+    def predict_many(self, X: Any) -> "pd.Series":
+        """Predict the class of each row of a mini-batch.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame
+            The rows to predict.
+
+        Returns
+        -------
+        pandas.Series
+            What `predict_one` would return for each row, with the index of `X`.
+        """
         import pandas as pd
 
         labels, chosen = [], np.full(len(X), ABSTAIN)
@@ -111,8 +182,14 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[misc]
         series = pd.Series(answers, X.index, object)
         return series if (chosen == ABSTAIN).any() else series.infer_objects()
 
-    def to_estimator(self) -> Any:
-        """Return a copy of the model as a scikit-learn estimator, to save, merge or unlearn."""
+    def to_estimator(self) -> Estimator:
+        """Return a copy of the model as a scikit-learn estimator, to save, merge or unlearn.
+
+        Returns
+        -------
+        Estimator
+            An estimator of the wrapped class, which holds every row that has been learned so far.
+        """
         return estimator_of(self._rows.model.snapshot(), type(self.estimator))
 
     def _prediction(self, X: Any) -> Prediction:

@@ -1,16 +1,19 @@
-"""Private learning across sites that may not pool their rows, with one file from each.
+"""Train one model across sites that may not pool their rows, with one file from each site.
 
-A coordinator writes a public `plan`. Each site turns its rows into a `share`, which has noise, a
-mask or both, and the coordinator's `merge` of the shares is a model. docs/sites.md walks through a
-study, and says what is guaranteed. `keys` and `share` need the extra `private`.
+A coordinator writes a public `plan`. Each site calls `share` to turn its rows into a file of
+counts, which are protected by noise, a mask or both. The coordinator calls `merge` to turn those
+files into a model. docs/sites.md walks through a study, and says what is guaranteed. `keys` and
+`share` need the `private` extra.
 """
 
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from ovig.adapters.classifiers import BoostedClassifier
 from ovig.adapters.functions import check_table_or_file, estimator_of
+from ovig.adapters.private_classifier import PrivateClassifier
 from ovig.errors import SettingError
 from ovig.plans.plan_file import read_plan
 from ovig.sharing import disclosure, drafting, masks, pooling, sending
@@ -39,42 +42,56 @@ def plan(
     force: bool = False,
     **reading: Any,
 ) -> Path:
-    """Draft a plan from pilot rows, as `ovig plan` does. Read and edit it before it is sent.
+    """Draft the public plan of a study across sites, from a sample of pilot rows.
 
-    The plan is public, and lies outside the guarantee. Its ranges are rounded, and it lists only
-    categories that at least ten pilot rows have.
+    The plan is a TOML file that fixes the classes, the range or categories of each column, and the
+    privacy budget. Every site counts its rows under the same plan. This is the counterpart of
+    `ovig plan`.
+
+    The privacy guarantee does not cover the plan. Its ranges are rounded, and it lists only
+    categories that at least ten pilot rows have, but it has no noise. Read and edit it before you
+    send it to the sites.
 
     Parameters
     ----------
-    X : table, or anything that `ovig.read` opens
-        The pilot rows, which are held in memory.
-    y : array-like, optional
-        The labels of a table. Without them, `X` is read as a file that has its own.
+    X : table, str or path
+        The pilot rows, as a table or anything that `ovig.read` opens. They must fit in memory.
+    y : array-like of shape (rows,), optional
+        The labels of the rows, if `X` is a table. Leave this out for a file, which has its own
+        labels.
     output : str or path
         The TOML file to write.
     target : str, optional
-        The name of the column of labels. By default a file's last column, or the name of `y`.
-    epsilon, delta : float, optional
-        The guarantee. They are 1 and 1e-6 by default.
+        The name of the column that holds the labels. The default is a file's last column, or the
+        name of `y`.
+    epsilon : float, optional
+        The privacy budget. A smaller value gives more privacy and more noise. The default is 1.
+    delta : float, optional
+        The δ of (ε, δ) differential privacy. The default is 1e-6.
     exact : bool, default False
-        Add no noise. It needs three or more `sites`, and their total is as sensitive as the rows.
-    sites : glob, or list of paths
-        The sites' .pub files. With them, shares are masked and the sites share one dose of noise.
+        If True, add no noise. This needs three or more `sites`. Masks still hide each site's
+        counts, but their total is as sensitive as the pooled rows.
+    sites : str, path or list, optional
+        The sites' public keys, as a list of .pub files or a glob pattern. With keys, the shares are
+        masked so that only their total can be read. The sites then divide the noise among them, and
+        every listed site must send a share.
     rows : int, optional
-        About how many rows all the sites have together. The bins follow it, and there is a warning
-        if noise would drown so few.
-    person, rows_per_person : str and int, optional
-        The column that tells whose row it is, and the most rows to count for each. Without them
-        the unit of privacy is a row.
+        Roughly how many rows all the sites have together. It is used to choose the number of bins,
+        and to warn if the noise would overwhelm so few rows.
+    person : str, optional
+        The column that identifies the person to whom a row belongs. The guarantee then covers all
+        of a person's rows at one site. By default it covers a single row.
+    rows_per_person : int, optional
+        The most rows to count for each person. Give this together with `person`.
     force : bool, default False
-        Replace `output` if it exists.
-    **reading
-        Options for `ovig.read`, if `X` is a file.
+        If True, replace `output` if it exists.
+    **reading : dict
+        Keyword arguments for `ovig.read`, if `X` is a file.
 
     Returns
     -------
     Path
-        That of the plan.
+        The path of the plan.
 
     Examples
     --------
@@ -98,18 +115,22 @@ def plan(
 
 
 def keys(name: Location) -> tuple[Path, Path]:
-    """Make a site's pair of keys, as `ovig keys` does. They serve for any number of plans.
+    """Create a site's private and public key, for studies in which the shares are masked.
+
+    One pair of keys can be used for any number of plans. This is the counterpart of `ovig keys`,
+    and needs the `private` extra.
 
     Parameters
     ----------
     name : str or path
-        The site's name, which may follow a folder. Neither of the files may exist.
+        The site's name, optionally preceded by a folder. Neither of the two files may exist yet.
 
     Returns
     -------
-    tuple of Path
-        NAME.key, which stays at the site and which only its owner can read, and NAME.pub, which
-        goes to the coordinator.
+    private : Path
+        The file NAME.key, which must stay at the site. Only its owner may read it.
+    public : Path
+        The file NAME.pub, which the site sends to the coordinator.
 
     Examples
     --------
@@ -131,35 +152,48 @@ def share(
     allow_outside: bool = False,
     **reading: Any,
 ) -> SiteReport:
-    """Turn a site's rows into its share, as `ovig share` does.
+    """Turn a site's rows into its share, the one file that it sends to the coordinator.
 
-    A site shares once under a plan. Another call gives the same file for the same rows, and raises
-    `DataError` for other rows. Whatever falls outside the plan gives a warning.
+    The share holds counts of the rows, protected by noise, a mask or both, as the plan says. Values
+    that fall outside the plan cause a warning. This is the counterpart of `ovig share`, and needs
+    the `private` extra.
+
+    A site can share only once under a plan, so try `check=True` first. Calling this again with the
+    same rows writes the same file.
 
     Parameters
     ----------
     plan : str, path or dict
         The study's plan.
-    X : table, or anything that `ovig.read` opens
-        The rows. A file is read in flat memory.
-    y : array-like, optional
-        The labels of a table. Without them, `X` is read as a file that has its own.
-    output : str or path
-        The file to write. It is needed unless `check` is set.
+    X : table, str or path
+        The site's rows, as a table or anything that `ovig.read` opens. A file need not fit in
+        memory.
+    y : array-like of shape (rows,), optional
+        The labels of the rows, if `X` is a table. Leave this out for a file, which has its own
+        labels.
+    output : str or path, optional
+        The file to write. It is required unless `check` is True.
     key : str or path, optional
-        The site's .key file, which a plan that lists its sites needs.
+        The site's .key file. It is required if the plan lists its sites.
     check : bool, default False
-        Only report what falls outside the plan, and make no share. The report's `obstacles` say
-        whether a share would be refused.
+        If True, only report what falls outside the plan, and write no share. The report's
+        `obstacles` say whether a share would be refused.
     allow_outside : bool, default False
-        Share even what looks like a mistake, such as another spelling or unit.
-    **reading
-        Options for `ovig.read`, if `X` is a file.
+        If True, write the share even if the rows seem not to match the plan, as when a column
+        appears to use another spelling or unit.
+    **reading : dict
+        Keyword arguments for `ovig.read`, if `X` is a file.
 
     Returns
     -------
     SiteReport
-        How the rows fit the plan. It is for the site alone.
+        How well the rows fit the plan. The report has no noise, so it must stay at the site.
+
+    Raises
+    ------
+    DataError
+        If the site has already shared different rows under this plan, or if the rows seem not to
+        match the plan.
 
     Examples
     --------
@@ -182,20 +216,31 @@ def share(
     return sending.share_rows(agreed, batches, output, key, check, allow_outside)
 
 
-def merge(shares: Location | Iterable[Location], *, once: bool = False) -> Any:
-    """Add shares up, as `ovig merge` does. One that is missing, repeated or foreign is refused.
+def merge(
+    shares: Location | Iterable[Location], *, once: bool = False
+) -> PrivateClassifier | BoostedClassifier:
+    """Add up the sites' shares, and return the model of all their rows.
+
+    This is the counterpart of `ovig merge`.
 
     Parameters
     ----------
-    shares : str, path, or a list of them
-        Files, folders or globs. Under a plan without `[sites]`, a private model's file may be among
-        them, to which the others are then added.
+    shares : str, path or list
+        The shares, as files, folders or glob patterns. If the plan does not list its sites, you may
+        include the file of an earlier private model, and the shares are then added to it.
     once : bool, default False
-        Skip a share that the others already hold.
+        If True, skip a share that is given twice or that the earlier model already holds.
 
     Returns
     -------
-    PrivateClassifier, or BoostedClassifier if the plan is exact
+    PrivateClassifier or BoostedClassifier
+        A fitted `PrivateClassifier`, or a `BoostedClassifier` if the plan is exact.
+
+    Raises
+    ------
+    OvigError
+        If the share of a listed site is missing, or if a share is repeated, is damaged or was made
+        under another plan.
 
     Examples
     --------
@@ -208,22 +253,31 @@ def merge(shares: Location | Iterable[Location], *, once: bool = False) -> Any:
     """
     if not (paths := _paths(shares)):
         raise SettingError("there is no share to merge")
-    return estimator_of(pooling.merge_any(paths, once=once))
+    estimator = estimator_of(pooling.merge_any(paths, once=once))
+    return cast(PrivateClassifier | BoostedClassifier, estimator)
 
 
 def inspect(path: Location) -> dict[str, Any]:
-    """Say which kind a file is, and who can learn what from it, as `ovig inspect` does.
+    """Report which kind of file this is, and what can be learned from it.
+
+    Use this before you send a file to anyone. It is the counterpart of `ovig inspect`.
 
     Parameters
     ----------
     path : str or path
-        A model, a share, a plan, a key, a receipt or a server's SQLite file.
+        A model, an export, a share, a plan, a key, an erasure receipt or a server's SQLite file.
 
     Returns
     -------
     dict
-        It has "kind", and "privacy" with a "summary" and a list of "assumptions". Its other keys
-        depend on the kind.
+        "kind" names the kind of file. "privacy" is a dict with a "summary" of what the file
+        reveals, and a list of the "assumptions" on which that rests. The other keys depend on the
+        kind of file.
+
+    Raises
+    ------
+    ModelFileError
+        If the file cannot be opened, or is none of those kinds.
 
     Examples
     --------

@@ -4,7 +4,7 @@ import pickle
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,9 @@ from ovig.extras import require
 from ovig.tables.cell_text import name_key
 from ovig.tables.frames import to_table
 from ovig.wording import listed
+
+if TYPE_CHECKING:
+    import pyspark.sql
 
 __all__ = ["fit", "predict"]
 
@@ -41,25 +44,28 @@ class _Outcome(NamedTuple):
 def fit(
     estimator: partitions.E, frame: Any, target: str, sample_weight: str | None = None
 ) -> partitions.E:
-    """Learn each partition where it lies, and add the models up in a tree.
+    """Fit an estimator on a Spark data frame.
 
-    No row comes to the driver, and a task that Spark retries counts once.
+    Each partition is learned on the executor that holds it, and the resulting models are merged.
+    Only the merged model is sent to the driver, and a task that Spark retries is counted once. This
+    needs the `spark` extra, Java, and ovig on the executors.
 
     Parameters
     ----------
-    estimator : ovig estimator
-        One whose model is a sum. As with its own `fit`, it first forgets everything.
+    estimator : Estimator
+        An estimator that can be merged, other than a `PrivateClassifier`. Anything that it learned
+        before is discarded.
     frame : pyspark.sql.DataFrame
-        Every column but the two below is a feature.
+        The training data. Every column other than `target` and `sample_weight` is a feature.
     target : str
-        The column of labels.
+        The name of the column that holds the labels.
     sample_weight : str, optional
-        A column of weights.
+        The name of a column that holds the weight of each row.
 
     Returns
     -------
-    ovig estimator
-        `estimator`, fitted.
+    Estimator
+        The estimator that was passed in, now fitted.
 
     Examples
     --------
@@ -84,25 +90,30 @@ def fit(
     return partitions.fitted_to(estimator, result)
 
 
-def predict(estimator: Estimator, frame: Any, *, proba: bool = False) -> Any:
-    """Add each row's class to a frame, lazily.
+def predict(estimator: Estimator, frame: Any, *, proba: bool = False) -> "pyspark.sql.DataFrame":
+    """Add a column of predictions to a Spark data frame, lazily.
 
     Parameters
     ----------
-    estimator : ovig estimator
-        A fitted one. What it learns later does not change the answers.
+    estimator : Estimator
+        A fitted estimator. It is copied, so later changes to it do not affect the result.
     frame : pyspark.sql.DataFrame
-        Its columns are matched to the model's by name. Any others are carried along.
-    proba : bool, default=False
-        Whether to add `p_CLASS`, the probability of each class.
+        The rows to predict. Columns are matched to the model's by name, and any other columns are
+        passed through.
+    proba : bool, default False
+        If True, also add a column `p_CLASS` with the probability of each class.
 
     Returns
     -------
     pyspark.sql.DataFrame
-        The frame's own columns, with their types and metadata, and then `prediction`, which is
-        null where the model abstains. A column that already has an answer's name gets `input_`
-        before it. If Spark could not tell an answer from a column such as `Prediction`, it is the
-        answer that gets `ovig_` before its name, with a warning.
+        The columns of `frame`, with their types and metadata, followed by `prediction`. The
+        prediction is null where the model abstains.
+
+    Notes
+    -----
+    If an input column has exactly the name of a new column, the input column gets the prefix
+    `input_`. If the names differ only by case, as `Prediction` does, and Spark ignores case, the
+    new column gets the prefix `ovig_`, with a warning.
 
     Examples
     --------

@@ -20,23 +20,32 @@ class AdditiveEstimator(Estimator):
     half_life: float | None = None
 
     def merge(self, *others: Self, once: bool = False) -> Self:
-        """Return a new model of the rows of this one and the others. None of them changes.
+        """Return a new model that has learned the rows of this model and of the others.
 
-        It warns of columns that only some of them have, and where they seem to have other labels,
-        spellings or units. In those messages this one is model 1.
+        The result is the model that training on all the rows together would give. None of the given
+        models is changed. A `DataWarning` tells you if only some of the models have a column, or if
+        they seem to use different labels, spellings or units. The warning calls this model "model
+        1".
 
         Parameters
         ----------
-        *others : estimators
-            They must be of the same kind, and have the same settings but for those that may change
-            after learning, which are taken from this one. Their classes and columns may differ.
+        *others : Estimator
+            The models to add. They must be of the same class and have the same parameters, except
+            for those that may be changed after fitting, which are taken from this model. Their
+            classes and columns may differ.
         once : bool, default False
-            Skip a model whose rows those before it have already, and refuse one that they have
-            only in part.
+            If True, skip a model whose rows are all in the models before it, and refuse a model
+            that overlaps with them only in part. By default, repeated rows count again.
 
         Returns
         -------
-        estimator
+        Estimator
+            A new, fitted estimator of the same class.
+
+        Raises
+        ------
+        OvigError
+            If the models are not compatible, or if they have a `half_life`.
 
         Examples
         --------
@@ -52,20 +61,28 @@ class AdditiveEstimator(Estimator):
         return self._around(merge_models(named, once=once))
 
     def subtract(self, other: Self, *, once: bool = False) -> Self:
-        """Return a new model of this one's rows without the other's. Neither changes.
+        """Return a new model that has this model's rows without those of another model.
 
-        It raises `DataError` if the result would not be the model of the rows that are left.
+        This undoes a `merge`, for example to drop the oldest day from a sliding window. Neither of
+        the given models is changed.
 
         Parameters
         ----------
-        other : estimator
-            A model of some of this one's rows.
+        other : Estimator
+            A model that was trained on some of this model's rows.
         once : bool, default False
-            If the other's rows have already gone, warn and subtract nothing.
+            If True, and the other model's rows have already been removed, give a warning and
+            subtract nothing.
 
         Returns
         -------
-        estimator
+        Estimator
+            A new, fitted estimator of the same class.
+
+        Raises
+        ------
+        DataError
+            If the result would differ from a model that was trained on the remaining rows.
 
         Examples
         --------
@@ -78,19 +95,33 @@ class AdditiveEstimator(Estimator):
         return self._around(subtracted(self._model_so_far(), part, "the other model", once=once))
 
     def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Take rows back out, in place. If that is refused, the model is as it was.
+        """Remove training rows from the model in place, as if they had never been learned.
 
-        A row that the model does not hold raises `DataError`. Where the model is too large or too
-        old to tell, the rows are subtracted all the same, with a `DataWarning`.
+        The model checks that it holds each row. Lossless and boosted models can check up to 1.5
+        million distinct rows, and the others up to 8,192. Rows that cannot be checked, because the
+        model is larger than that or was saved by ovig 0.1, are subtracted anyway, with a
+        `DataWarning`. To erase rows from a model file and get a receipt, use `ovig.unlearn`.
 
         Parameters
         ----------
-        X, y, sample_weight
-            The rows as they were learned.
+        X : table
+            The rows to remove, with the same values as when they were learned.
+        y : array-like of shape (rows,)
+            The labels with which the rows were learned.
+        sample_weight : array-like of shape (rows,), optional
+            The weights with which the rows were learned.
 
         Returns
         -------
         self
+            The updated estimator.
+
+        Raises
+        ------
+        DataError
+            If the model does not hold one of the rows. The model is then left unchanged.
+        SettingError
+            If the model has a `half_life`.
 
         Examples
         --------
@@ -105,19 +136,23 @@ class AdditiveEstimator(Estimator):
         return self
 
     def learn_unlabelled(self, X: Any) -> Self:
-        """Guess the classes of rows that have no label, and count them at a low weight.
+        """Learn from unlabelled rows, by guessing their classes (self-training).
 
-        The guesses replace any earlier ones, and are kept apart from the labelled rows. `merge`
-        adds them. They are dropped by `unlearn`, and once the labels have grown by a quarter.
+        The guessed rows count with a low weight, and are stored apart from the labelled rows. Each
+        call replaces the earlier guesses, and `merge` adds up the guesses of its models. The
+        guesses are dropped when rows are unlearned, or when the number of labelled rows has grown
+        by a quarter.
 
         Parameters
         ----------
-        X : table, a reader from `read(path, labelled=False, like=model)`, or None
-            The pool, of which a large one is sampled. None only drops the guesses.
+        X : table, Reader or None
+            The unlabelled rows, of which at most 16,384 are sampled. For a file, pass
+            `ovig.read(path, labelled=False, like=model)`. Pass None to drop the earlier guesses.
 
         Returns
         -------
         self
+            The updated estimator.
 
         Examples
         --------

@@ -17,38 +17,54 @@ from ovig.paper.models.wishart import WishartPredictor
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class LosslessClassifier(GenerativeEstimator):
-    """The default model: a Gaussian, a kernel ridge, cells and words, blended. It takes any table.
+    """The default classifier, for small tables, for text, and for models that change often.
 
-    The same rows give the same probabilities in any order, chunking or split between machines.
+    It blends a Gaussian model, a kernel ridge classifier, and models of the counts of values and
+    words. It accepts numbers, dates, categories, text and missing values without preprocessing. For
+    tables with thousands of rows or more, `BoostedClassifier` is usually more accurate.
+
+    The model is lossless: the same rows give the same probabilities, within 1e-6, whatever their
+    order and however they are divided among calls or machines. So models can be merged, and rows
+    can be unlearned.
 
     Parameters
     ----------
     text : str or list of str, optional
-        Columns to read as free text, whatever they look like. Others are recognised.
+        The columns to treat as free text, whatever they look like. Text in other columns is
+        detected automatically.
     encoder : str or path, optional
-        A sentence encoder for the text: a model's name on Hugging Face, or its folder.
+        A pretrained sentence encoder that turns text into embeddings, given as the name of a model
+        on Hugging Face or as a folder. It needs the `encoder` extra.
     identifiers : list of str or dict, optional
-        A column that names the rows, such as a record number, gets no say in the answers, and the
-        model finds such columns by itself. A list adds to them, and `{"zip": False}` keeps the say
-        of a column that only looks like one. `set_params` may change it without the rows.
+        Columns that identify rows, such as a record number, and so should not affect predictions.
+        The model detects such columns by itself, and a list adds to those that it finds. A dict
+        such as `{"zip": False}` keeps a column that only looks like an identifier. You may change
+        this after fitting, with `set_params`.
     unit_weight : float, optional
-        The `sample_weight` that counts as one row. By default that is the mean weight, so that the
-        weights' scale does not matter. But it is 1 if they are whole numbers with a mean of up to
-        12, or lie near 1 already. Give 1 if each weight is a number of copies, however large.
-        `set_params` may change it.
-    priors : "balanced", dict or array, optional
-        The classes' shares, as {label: share} or in the order of `classes_`. By default, those
-        learned. This and the next four act at prediction, so `set_params` may change them.
-    costs : dict or array, optional
-        The cost of each answer: {truth: {answer: cost}}, or a [truth, answer] matrix.
+        The `sample_weight` that counts as one row. By default it is 1 if the weights are near 1, or
+        are whole numbers with a mean of up to 12. Otherwise it is the mean weight, so that the
+        scale of the weights does not matter. Pass 1 if each weight is a count of rows, however
+        large. You may change this after fitting.
+    priors : "balanced", dict or array-like, optional
+        The prior probabilities of the classes, as `{label: probability}` or in the order of
+        `classes_`. "balanced" makes them equal. By default they are the classes' frequencies in the
+        training data. You may change this after fitting.
+    costs : dict or array-like, optional
+        The cost of each kind of mistake, as `{true_label: {predicted_label: cost}}`, or as a matrix
+        with a row for each true class. A mistake that a dict leaves out costs 1. `predict` then
+        chooses the class with the lowest expected cost. You may change this after fitting.
     abstain : float, optional
-        `predict` gives None where the answer's probability is below this.
+        `predict` returns None for a row if the probability of its predicted class is below this
+        value. You may change this after fitting.
     threshold : float, optional
-        `predict` gives `positive` from this probability up, and else the likeliest other class.
+        `predict` returns the `positive` class if its probability is at least this value, and
+        otherwise the most probable other class. It cannot be combined with `costs`. You may change
+        this after fitting.
     positive : label, optional
-        The class that `threshold` is for. Of two classes, the greater by default.
+        The class to which `threshold` applies. With two classes, the default is the greater label.
     half_life : float, optional
-        A row this many rows old counts half. The model then depends on the order of its rows.
+        Makes old rows fade: a row counts half as much after this many more rows. The model then
+        depends on the order of the rows, and cannot be merged or unlearn rows.
 
     Examples
     --------
@@ -64,34 +80,38 @@ class LosslessClassifier(GenerativeEstimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BoostedClassifier(GenerativeEstimator):
-    """Gradient-boosted trees that can be merged and unlearned. It takes any table as it is.
+    """Gradient-boosted trees that can learn more rows, be merged, and unlearn rows.
 
-    Rows are counted into histograms. The first prediction, save or pickle after a change fits the
-    trees, which takes seconds. The same rows give the same probabilities in any order, chunking or
-    split.
+    This is usually ovig's most accurate model for tables with thousands of rows or more. It accepts
+    numbers, dates, categories, text and missing values without preprocessing.
 
-    `monotonic_cst`, `effort` and `random_state` can be changed with `set_params` at any time,
-    without the rows.
+    Learning only counts the rows into histograms. The trees are fitted from the histograms at the
+    first prediction, save or pickle after a change, which takes seconds or, for a large model,
+    minutes. The same rows give the same probabilities, within 1e-6, whatever their order and
+    however they are divided among calls or machines.
 
     Parameters
     ----------
     memory : float, default 256
-        The most that the histograms may take, in MB. They coarsen to fit.
-    monotonic_cst : dict, optional
-        For two classes, maps a number column's name to 1 if the probability of `classes_[1]` may
-        never fall as that column rises, or to -1 if it may never rise. For an array, whose columns
-        have no names, it may be a list with 1, -1 or 0 for each column.
+        The most memory that the histograms may take, in MB. Their bins are made coarser to fit.
+    monotonic_cst : dict or array-like, optional
+        Monotonic constraints, for a model with two classes. Map the name of a numeric column to 1
+        if the probability of `classes_[1]` must never fall as the column rises, or to -1 if it must
+        never rise. If the columns have no names, give a list with 1, -1 or 0 for each column. You
+        may change this after fitting, with `set_params`.
     effort : float, default 1.0
-        Multiplies the work of fitting the trees, which takes about that much longer. More effort
-        helps most with over 100,000 rows.
+        Scales the work of fitting the trees, so 2 takes about twice as long. More effort helps most
+        with over 100,000 rows. You may change this after fitting.
     random_state : int, default 0
-        Seeds the fitting of the trees. None means 0, so that the same rows give the same model.
+        The seed for fitting the trees. None means 0, so that the same rows always give the same
+        model. You may change this after fitting.
     plan : str, path or dict, optional
-        A plan, as `ovig.sites.plan` drafts one. It fixes the classes, the columns and their bins,
-        in place of `memory`. Other columns are left out, and other classes are refused. No noise is
-        added, whatever the plan's epsilon, and the model has no `score_samples` or `is_novel`.
+        A plan, such as `ovig.sites.plan` writes. It fixes the classes, the columns and their bins,
+        and `memory` is then not used. Other columns are ignored, and rows of other classes are
+        refused. No noise is added, whatever the plan's epsilon; for that, use `PrivateClassifier`.
+        With a plan, `score_samples` and `is_novel` are not available.
     text, encoder, identifiers, unit_weight, priors, costs, abstain, threshold, positive, half_life
-        As for `LosslessClassifier`.
+        See `LosslessClassifier`.
 
     Examples
     --------
@@ -131,14 +151,20 @@ class BoostedClassifier(GenerativeEstimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class GaussianClassifier(GenerativeEstimator):
-    """Student-t classes with priors chosen by evidence. It takes numbers, categories and gaps.
+    """A small, fast classifier that models each class with a Student-t distribution.
+
+    It resembles quadratic discriminant analysis, but chooses its own regularisation from the data.
+    It accepts numbers, dates, categories and missing values without preprocessing. Like
+    `LosslessClassifier`, it does not depend on the order of the rows, can be merged, and can
+    unlearn rows.
 
     Parameters
     ----------
     text : str or list of str, optional
-        The columns that `encoder` reads. Needless with one string column.
+        The columns that `encoder` should read. You can leave this out if there is only one string
+        column. This model cannot read free text without an encoder.
     encoder, identifiers, unit_weight, priors, costs, abstain, threshold, positive, half_life
-        As for `LosslessClassifier`.
+        See `LosslessClassifier`.
 
     Examples
     --------
@@ -153,15 +179,19 @@ class GaussianClassifier(GenerativeEstimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AdaptiveClassifier(DecisionParameters, Estimator):
-    """For a stream that drifts: statistics at several half-lives, blended by recent loss.
+    """A classifier for streams in which the pattern changes over time (concept drift).
 
-    It takes numbers, categories and gaps. Give it rows in time order: it answers every row as if
-    that came next, and it cannot be merged or unlearned.
+    It keeps several models that forget old rows at different speeds, and gives the most weight to
+    those that have predicted best recently. It accepts numbers, dates, categories and missing
+    values.
+
+    Give it the training rows in time order. It predicts every row as if that row came next in the
+    stream. Since it depends on the order of the rows, it cannot be merged or unlearn rows.
 
     Parameters
     ----------
     identifiers, unit_weight, priors, costs, abstain, threshold, positive
-        As for `LosslessClassifier`.
+        See `LosslessClassifier`.
 
     Examples
     --------
@@ -186,28 +216,36 @@ class _Variational(AdditiveEstimator):
 
     @property
     def m_(self) -> Floats:
-        """The mean of q(μ), eq. 12."""
+        """The posterior mean of each class's mean vector μ (the paper's equation 12)."""
         return self._predictor().posterior().m
 
     @property
     def H_(self) -> Floats:
-        """The precision of q(μ), eq. 13."""
+        """The posterior precision matrix of each class's mean vector μ (equation 13)."""
         return self._predictor().posterior().H
 
     @property
     def v_(self) -> Floats:
-        """The degrees of freedom of q(Λ), eq. 14."""
+        """The degrees of freedom of the posterior of each class's precision Λ (equation 14)."""
         return self._predictor().posterior().v
 
     @property
     def W_(self) -> Floats:
-        """The scale of q(Λ), eq. 15."""
+        """The scale matrix of the posterior of each class's precision Λ (equation 15)."""
         return self._predictor().posterior().W
 
     def credible_intervals(self, level: float = 0.95) -> Floats:
-        """Return the central interval of each class's mean in each column, under q(μ).
+        """Return a central credible interval for the mean of each column in each class.
 
-        The result has shape (classes, columns, 2), and each interval has the probability `level`.
+        Parameters
+        ----------
+        level : float, default 0.95
+            The posterior probability of each interval, between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (classes, columns, 2)
+            The lower and the upper limit of each interval.
         """
         if not 0 < level < 1:
             raise SettingError(f"level must be between 0 and 1, not {level}")
@@ -218,14 +256,19 @@ class _Variational(AdditiveEstimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class VIG(vig.VIGRecipe.Settings, _Variational):
-    """The paper's batch classifier: Algorithm 1, iterated for each class.
+    """The paper's batch classifier, which fits a Gaussian to each class by variational inference.
+
+    This is Algorithm 1 of "A lossless online Bayesian classifier", by Nguyen, Nguyen, Sharma and
+    Liew. It accepts only numeric columns without missing values, and its results depend on their
+    units. For general use, prefer `GaussianClassifier`.
 
     Parameters
     ----------
     m0, beta0, v0, W0, half_life
-        As for `OVIG`.
-    tol : float
-        The threshold ε: stop once a step raises the lower bound by less.
+        See `OVIG`.
+    tol : float, default 1e-10
+        The iteration stops when a step raises the variational lower bound by less than this. It is
+        the paper's ε.
 
     Examples
     --------
@@ -238,34 +281,41 @@ class VIG(vig.VIGRecipe.Settings, _Variational):
 
     @property
     def lower_bounds_(self) -> list[Floats]:
-        """For each class, the lower bound (eq. 19) after each step."""
+        """For each class, the variational lower bound after each step (equation 19)."""
         return list(self._predictor().lower_bounds)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class OVIG(ovig.OVIGSettings, _Variational):
-    """The paper's online classifier: Algorithm 2.
+    """The paper's online classifier, which updates a Gaussian for each class one row at a time.
+
+    This is Algorithm 2 of "A lossless online Bayesian classifier", by Nguyen, Nguyen, Sharma and
+    Liew. It accepts only numeric columns without missing values, and its results depend on their
+    units. For general use, prefer `GaussianClassifier`.
 
     Parameters
     ----------
-    m0 : float or array
-        The prior's mean: a number, or one for each column.
-    beta0 : float
-        How many rows the prior's mean is worth.
+    m0 : float or array-like, default 0.0
+        The prior mean, as one number or as one for each column.
+    beta0 : float, default 1.0
+        The strength of the prior mean, as the number of rows that it is worth.
     v0 : float, optional
-        The prior's degrees of freedom, above D - 1 for D columns. None means D.
-    W0 : float or array
-        The prior's scale: a multiple of the identity, a diagonal, or a whole matrix.
-    update : "conservative" or "always"
-        "conservative" renews a class's predictor only after a mistake on it, so the predictor
-        depends on the order of the rows until `refresh`. "always" renews it at every row.
-    half_life : float, optional
-        A row this many rows old counts half. The model then depends on the order of its rows.
+        The degrees of freedom of the Wishart prior. With D columns it must be above D - 1, and the
+        default is D.
+    W0 : float or array-like, default 1.0
+        The scale matrix of the Wishart prior. A number stands for that multiple of the identity
+        matrix, and a vector for a diagonal matrix.
+    update : {"conservative", "always"}, default "conservative"
+        When to update a class's predictor. "conservative" updates it only after a row of that class
+        is misclassified, so the predictions depend on the order of the rows until you call
+        `refresh`. "always" updates it after every row.
+    half_life
+        See `LosslessClassifier`.
 
     Notes
     -----
-    The prior does not affect the sums, so `set_params` may change it after learning. The predictor
-    is then refreshed.
+    You may change the prior (`m0`, `beta0`, `v0` and `W0`) after fitting, with `set_params`. That
+    also refreshes the predictor.
 
     Examples
     --------
@@ -278,27 +328,37 @@ class OVIG(ovig.OVIGSettings, _Variational):
     _model_name = "ovig"
 
     def refresh(self) -> Self:
-        """Bring the predictor up to the statistics. It is then `VIG`'s, whatever the order was."""
+        """Update the predictor with every row that has been learned.
+
+        The predictions then equal those of `VIG` on the same rows, whatever their order was.
+
+        Returns
+        -------
+        self
+            The updated estimator.
+        """
         self._fitted().refresh()
         return self
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class RPVI(rpvi.RPVISettings, AdditiveEstimator):
-    """An `OVIG` on each of several Gaussian random projections, with their posteriors averaged.
+    """The paper's ensemble for very wide data, with an `OVIG` on each of many random projections.
 
-    It is for wide rows: sparse input stays sparse, and no projection matrix is kept.
+    The members' probabilities are averaged. Sparse input stays sparse, and no projection matrix is
+    stored. It accepts only numeric columns without missing values.
 
     Parameters
     ----------
     members : int, default 50
-        The number of projections, the paper's L.
+        The number of Gaussian random projections, which the paper calls L.
     dimensions : int, optional
-        The width of each projection, the paper's Q. None means 2·log2(D) for D columns.
+        The number of dimensions of each projection, which the paper calls Q. For D columns, the
+        default is 2·log2(D), rounded.
     seed : int, default 0
-        Decides the projections. Models merge only if it is the same.
+        The seed of the projections. Only models with the same seed can be merged.
     update, half_life
-        As for `OVIG`.
+        See `OVIG`.
 
     Examples
     --------
@@ -312,6 +372,12 @@ class RPVI(rpvi.RPVISettings, AdditiveEstimator):
     _model_name = "rpvi"
 
     def refresh(self) -> Self:
-        """Bring the predictor up to the statistics, so that it no longer depends on row order."""
+        """Update the predictor with every learned row, so that their order no longer matters.
+
+        Returns
+        -------
+        self
+            The updated estimator.
+        """
         self._fitted().refresh()
         return self

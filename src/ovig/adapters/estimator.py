@@ -46,27 +46,48 @@ _DECISION = [field.name for field in fields(Decision)]
 
 
 class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """The base of every estimator. A subclass sets `_model_name`, and declares its parameters."""
+    """The base class of every ovig estimator, with the methods that they all have.
+
+    Do not create one directly. Use it in type annotations and `isinstance` checks. `ovig.load` and
+    `ovig.edit` return an instance of one of its subclasses.
+
+    Every estimator is a scikit-learn classifier, so it also has `get_params` and `set_params`, and
+    it works in pipelines and model selection.
+
+    Examples
+    --------
+    >>> import ovig
+    >>> isinstance(ovig.BoostedClassifier(), ovig.Estimator)
+    True
+    """
 
     _model_name: ClassVar[str]
     _model: Model
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Forget everything, then learn the rows.
+        """Learn the training data, discarding anything that was learned before.
 
         Parameters
         ----------
         X : table
-            An array, a sparse matrix, a pandas, polars or Arrow table, or a list of dicts.
-        y : array-like
-            A label for each row.
-        sample_weight : array-like, optional
-            A weight of 3 is three copies of the row, and 0 is no row. Weights on another scale
-            count as they would at a mean of 1, in a model that has the setting `unit_weight`.
+            The training data: an array, a sparse matrix, a pandas, polars or Arrow table, or a list
+            of dicts. Columns without names are called x1, x2 and so on.
+        y : array-like of shape (rows,)
+            The class label of each row.
+        sample_weight : array-like of shape (rows,), optional
+            The weight of each row. A weight of 3 counts as three copies of the row, and a weight of
+            0 leaves the row out. Estimators with the parameter `unit_weight` rescale weights that
+            do not look like counts of rows.
 
         Returns
         -------
         self
+            The fitted estimator.
+
+        Raises
+        ------
+        DataError
+            If there is no row to learn, or the model cannot take one of the values.
         """
         model = self._new_model()
         model.learn(*self._labelled(model, X, y), sample_weight)
@@ -78,18 +99,27 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn more rows.
+        """Learn more rows, in addition to those that were learned before.
+
+        The rows may have classes, categories and columns that the model has not seen. Private
+        models and exports cannot learn more rows, and raise `SettingError`.
 
         Parameters
         ----------
-        X, y, sample_weight
-            As for `fit`. New classes and columns may come at any time.
+        X : table
+            The new rows, in any form that `fit` accepts.
+        y : array-like of shape (rows,)
+            The class label of each row.
         classes : array-like, optional
-            Never needed; it gives classes that have no row yet a column in `predict_proba`.
+            Classes that should have a column in `predict_proba` even before they have any rows.
+            Unlike in scikit-learn, this is never required.
+        sample_weight : array-like of shape (rows,), optional
+            The weight of each row, as for `fit`.
 
         Returns
         -------
         self
+            The updated estimator.
         """
         rows, total = self._learn_more(X, y, classes, sample_weight), self._model.clock
         # Looking for identifiers takes a pass over the sums, so it waits until the rows double.
@@ -106,23 +136,25 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return len(rows.classes)
 
     def learn_files(self, source: Any, *, once: bool = False, **reading: Any) -> Self:
-        """Learn more rows from files or a query, as `ovig learn --resume` does.
+        """Learn more rows from files or a database query, without loading them all into memory.
 
-        The model records each file as a source. If any is refused, the model is as it was.
+        This is the counterpart of `ovig learn --resume`. The model records which files it has
+        learned. If any file is refused, the model is left unchanged.
 
         Parameters
         ----------
-        source : anything that `read` opens
-            A file, a folder, a glob, or a list of them.
+        source : str, path or list
+            A file, a folder, a glob pattern, or anything else that `ovig.read` opens.
         once : bool, default False
-            Skip a source whose rows the model has already, in any order, and refuse one that it
-            has only in part. A job that is retried then counts no row twice.
-        **reading
-            Options for `read`.
+            If True, skip a file whose rows the model has already learned, in any order, and refuse
+            a file that it has learned only in part. Use this in jobs that may be retried.
+        **reading : dict
+            Keyword arguments for `ovig.read`, such as `target`.
 
         Returns
         -------
         self
+            The updated estimator.
 
         Examples
         --------
@@ -146,10 +178,26 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return each row's class, or None where the model abstains.
+        """Predict the class of each row.
 
-        scikit-learn's scorers cannot take None. Under one, as in `cross_val_score` with `scoring`,
-        every row gets its class, and a warning says how many would have had none.
+        The prediction is the most probable class, unless `costs` or `threshold` is set.
+
+        Parameters
+        ----------
+        X : table
+            The rows to predict. Named columns are matched to the training columns by name, and the
+            columns of an array by position.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The predicted labels. If `abstain` is set, an uncertain row gets None.
+
+        Notes
+        -----
+        scikit-learn's scorers cannot handle None. When a scorer calls this method, as in
+        `cross_val_score` with `scoring`, every row gets a class, and a warning says how many rows
+        would have got None.
         """
         prediction = self._prediction(X)
         labels, chosen = np.array(prediction.labels), prediction.decided()[1]
@@ -168,16 +216,53 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.where(chosen == ABSTAIN, np.array(None), labels.astype(object)[chosen])
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return the probabilities, with a row for each row and a column for each of `classes_`."""
+        """Predict the probability of each class for each row.
+
+        Parameters
+        ----------
+        X : table
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The probabilities, with the columns in the order of `classes_`.
+        """
         logs = self.predict_log_proba(X)
         return np.exp(logs, out=logs)
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """Return the logarithms of `predict_proba`, even of probabilities that round to 0."""
+        """Predict the natural logarithm of each class's probability for each row.
+
+        The logarithms remain accurate where `predict_proba` would round a probability to 0.
+
+        Parameters
+        ----------
+        X : table
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The log probabilities, with the columns in the order of `classes_`.
+        """
         return self._prediction(X).logs
 
     def predict_top_k(self, X: Any, k: int = 3) -> NDArray[Any]:
-        """Return each row's `k` likeliest classes, best first, as an array of shape (rows, k)."""
+        """Predict the `k` most probable classes of each row.
+
+        Parameters
+        ----------
+        X : table
+            The rows to predict.
+        k : int, default 3
+            The number of classes to return. If the model has fewer, all of them are returned.
+
+        Returns
+        -------
+        ndarray of shape (rows, k)
+            The labels, with the most probable one first.
+        """
         prediction = self._prediction(X)
         return np.array(prediction.labels)[top_classes(prediction.logs, k)]
 
@@ -186,7 +271,22 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return model.predict(self._unlabelled(X), watch=model.warn_of_mismatches)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy. An abstention counts as wrong, and the label 1 matches "1"."""
+        """Return the accuracy on labelled rows. For more metrics, use `ovig.score`.
+
+        Parameters
+        ----------
+        X : table
+            The rows to predict.
+        y : array-like of shape (rows,)
+            The true labels. A number matches the same label as a string, so 1 matches "1".
+        sample_weight : array-like of shape (rows,), optional
+            The weight of each row in the average.
+
+        Returns
+        -------
+        float
+            The fraction of rows that were predicted correctly. An abstention counts as a mistake.
+        """
         model = self._fitted()
         table, labels = self._labelled(model, X, y)
         check_labels(table, labels)
@@ -195,21 +295,26 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return float(np.average(self.predict(table).astype(object) == truth, weights=sample_weight))
 
     def explain(self, X: Any, of: Any = None) -> Explanation:
-        """Split each row's log-odds among its columns, and among the words of a text.
+        """Explain each prediction, by dividing its log-odds among the columns as Shapley values.
+
+        The value of a text column is divided further, among its words.
 
         Parameters
         ----------
         X : table
-            The rows.
+            The rows to explain.
         of : label, optional
-            The class whose log-odds are explained. By default, each row's predicted class.
+            The class whose log-odds are explained. By default it is each row's predicted class.
 
         Returns
         -------
         Explanation
-            `base + values.sum(axis=1)` is the log-odds. `columns` names the values, `words`
-            divides those of texts, `reasons(n)` lists the strongest, and `to_shap()` suits
-            SHAP's plots.
+            The contribution of each column to each row's prediction.
+
+        Raises
+        ------
+        DataError
+            If the model has learned only one class.
 
         Examples
         --------
@@ -223,19 +328,23 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Explainer(model).explain(self._unlabelled(X), of, model.warn_of_mismatches)
 
     def suggest(self, X: Any, n: int = 50) -> Ints:
-        """Choose the rows that are most worth labelling: uncertain, typical and unlike each other.
+        """Choose the unlabelled rows that are most worth labelling next (active learning).
+
+        The chosen rows are ones that the model is uncertain about, that are typical of `X`, and
+        that differ from each other.
 
         Parameters
         ----------
-        X : table, or a reader from `read(path, labelled=False, like=model)`
-            The pool. A reader is gone through once, in flat memory.
-        n : int
-            How many rows. There are fewer only if the pool has fewer distinct ones.
+        X : table or Reader
+            The unlabelled rows to choose from. For a file that does not fit in memory, pass
+            `ovig.read(path, labelled=False, like=model)`.
+        n : int, default 50
+            The number of rows to choose. Fewer are returned only if `X` has fewer distinct rows.
 
         Returns
         -------
         ndarray of int
-            Their positions in X, best first.
+            The positions of the chosen rows in `X`, counted from 0, with the most useful row first.
 
         Examples
         --------
@@ -253,20 +362,23 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return X if isinstance(X, Reader) else [Batch(self._unlabelled(X), None)]
 
     def save(self, path: Location, *, solve: bool = True, force: bool = False) -> None:
-        """Write a model file, which `ovig.load` opens. It is as sensitive as the model's rows.
+        """Write the model to a file that `ovig.load` and the command line can open.
 
-        It replaces an earlier model at `path`, but by default no share or file that is not ovig's.
+        Unless the model is private, training rows can be read back from the file, so give it only
+        to people who may see those rows. To deploy a model, use `export`.
 
         Parameters
         ----------
         path : str or path
-            The file to write.
+            The file to write. An earlier model at this path is replaced.
         solve : bool, default True
-            Whether `BoostedClassifier` first fits its trees, so that the file predicts at once.
-            Pass False for a part that will only be merged. No other model saves a solution.
+            Whether a boosted or private model fits its trees before it is saved, so that it can
+            predict as soon as it is loaded. Pass False to save time on a model that will only be
+            merged. Other models ignore this.
         force : bool, default False
-            Replace any file, even an export, a model whose erased rows this one would bring back,
-            or one that lacks changes which a killed server has logged.
+            If True, replace any file. By default, saving refuses to replace a file that is not a
+            model, a model whose erased rows this one would bring back, or a model for which a
+            killed server has left unsaved changes.
         """
         if not force:
             check_output(path)
@@ -281,28 +393,37 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def export(
         self, path: Location, X: Any = None, *, min_rows: int = MIN_ROWS, drop: Any = ()
     ) -> ExportReport:
-        """Write the predictor without the sums, for production. It is private only if the model is.
+        """Write a file that holds only the predictor, for use in production.
 
-        `ovig.load` opens it as an `ExportedClassifier`. Boosted, private, lossless and Gaussian
-        models can be exported. A `DataWarning` tells of anything notable that is left out.
+        The export leaves out the model's sums, so it can predict and explain but cannot learn,
+        merge or unlearn. `ovig.load` opens it as an `ExportedClassifier`. It has a privacy
+        guarantee only if the model is a `PrivateClassifier`.
 
         Parameters
         ----------
         path : str or path
-            The file to write. If its name ends in .onnx, the trees of a boosted or private model
-            are written as an ONNX graph, which needs the extra `onnx`.
-        X : table, or a reader from `read(path, labelled=False, like=model)`, optional
-            Held-out rows, on which to measure how far the answers move. For ONNX, rows also give
-            any names of categories that the model lacks.
+            The file to write. A name that ends in .onnx gives an ONNX graph instead, which is
+            possible for boosted and private models, and needs the `onnx` extra.
+        X : table or Reader, optional
+            Held-out rows, on which to measure how much the export's predictions differ from the
+            model's. For ONNX, these rows also supply any category names that the model has not
+            stored. For a file, pass `ovig.read(path, labelled=False, like=model)`.
         min_rows : int, default 10
-            Every class, column, category, word and leaf that fewer rows support is left out.
+            Leave out every class, column, category, word and tree leaf that rests on fewer training
+            rows than this. A `DataWarning` tells you if anything notable is left out.
         drop : str or list of str, optional
-            Columns that are to have no say.
+            Columns that should have no effect on the export's predictions.
 
         Returns
         -------
         ExportReport
-            What was left out, and how far that moves the answers.
+            What was left out, and how much that changes the predictions.
+
+        Raises
+        ------
+        SettingError
+            If the model is not a lossless, boosted, Gaussian or private one, or if `path` holds
+            something other than an earlier export.
 
         Examples
         --------
@@ -320,25 +441,34 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def provenance_(self) -> dict[str, Any]:
-        """How the model was made: its kind, settings, package versions and any privacy guarantee.
+        """A dict that records how the model was made, for an audit.
 
-        An export also has the hashes of the model that it was `made_from`.
+        Its keys include "kind", "model", "settings", "decision", "versions" and "privacy". For an
+        export, "made_from" has the hashes of the model from which it was made.
         """
         return copy.deepcopy(provenance(self._fitted()))
 
     @property
     def classes_(self) -> NDArray[Any]:
-        """The classes' labels, sorted."""
+        """The class labels, as a sorted array."""
         return np.array(self._started().labels)
 
     @property
     def class_count_(self) -> Floats:
-        """The total weight of the rows that each class has learned."""
+        """The number of training rows in each of `classes_`, or their total weight if weighted.
+
+        The counts of a private model include noise.
+        """
         return self._started().counts.copy()
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each column's share of what moves the model's answers. It needs no rows."""
+        """An array of how much each column influences the predictions.
+
+        The values add up to 1, or are all 0 if no column is informative. They are computed from the
+        model alone, without any rows. `RPVI` and all the baselines but `ONBG` do not have this
+        attribute.
+        """
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} has learned no row yet: call fit")
         if (shares := importances(self._model)) is None:
@@ -347,12 +477,12 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def n_features_in_(self) -> int:
-        """The number of columns that the model has learned."""
+        """The number of columns in the training data."""
         return len(self._started().order)
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
-        """The names of those columns. It is absent if they came without names."""
+        """An array of the training columns' names. It exists only if the columns had names."""
         names = self._started().order
         if isinstance(names, Numbered):
             raise AttributeError("the columns that were learned had no names")
@@ -527,13 +657,44 @@ class DensityEstimator(Estimator):
     """An estimator that also models how likely a row is."""
 
     def score_samples(self, X: Any) -> Floats:
-        """Return the logarithm of each row's density under the model."""
+        """Return the log density of each row. A lower value means a more unusual row.
+
+        Parameters
+        ----------
+        X : table
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The natural logarithm of the probability density that the model gives each row.
+
+        Raises
+        ------
+        SettingError
+            If the model has no density, as is the case when it was learned with a plan.
+        """
         return self._fitted().solved().log_density(self._unlabelled(X))
 
     def is_novel(self, X: Any, false_alarm_rate: float = 0.01) -> NDArray[np.bool_]:
-        """Return whether each row is unlike every class.
+        """Flag the rows that are unlike the training rows of every class (novelty detection).
 
-        About `false_alarm_rate` of ordinary rows are flagged too.
+        Parameters
+        ----------
+        X : table
+            The rows to check.
+        false_alarm_rate : float, default 0.01
+            The approximate fraction of ordinary rows that will be flagged too, between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            True for each row that is flagged.
+
+        Raises
+        ------
+        SettingError
+            If the model has no density, as is the case when it was learned with a plan.
         """
         if not 0 < false_alarm_rate < 1:
             raise SettingError(f"false_alarm_rate must be between 0 and 1, not {false_alarm_rate}")

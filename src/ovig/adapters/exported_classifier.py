@@ -17,15 +17,19 @@ from ovig.storage.model_file import load_model, model_bytes
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ExportedClassifier(DecisionParameters, DensityEstimator):
-    """A predictor without its model's sums. It answers and explains, but cannot learn.
+    """A classifier that was loaded from an export. It can predict and explain, but cannot learn.
 
-    `ovig.load` gives one for a file that `export` wrote. Its pickle is that same file, so it is as
-    small, and it opens in later releases too. `sklearn.base.clone` keeps the predictor.
+    Do not create one directly. `ovig.load` returns one for a file that an estimator's `export`
+    method wrote. Its `fit`, `partial_fit` and `learn_files` methods raise `SettingError`.
+
+    Its pickle contains that same file, so the pickle is just as small and also opens in later
+    releases of ovig. `sklearn.base.clone` returns a copy that is still fitted. The parameters start
+    with the values that the exported model had.
 
     Parameters
     ----------
     priors, costs, abstain, threshold, positive
-        As for `LosslessClassifier`. They start as the model had them.
+        See `LosslessClassifier`.
 
     Examples
     --------
@@ -40,19 +44,29 @@ class ExportedClassifier(DecisionParameters, DensityEstimator):
     _model_name = "exported"
 
     def merge(self, *others: Any, once: bool = False) -> NoReturn:
-        """Raise `SettingError`, since an export has no sums to add to."""
+        """Always raise `SettingError`. Merge the original models, and export the result."""
         self._refuse("be merged")
 
     def subtract(self, other: Any, *, once: bool = False) -> NoReturn:
-        """Raise `SettingError`, since an export has no sums to take from."""
+        """Always raise `SettingError`. Subtract from the original model, and export the result."""
         self._refuse("unlearn rows")
 
     def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> NoReturn:
-        """Raise `SettingError`. Unlearn the rows from the model, and export that again."""
+        """Always raise `SettingError`. Unlearn from the original model, and export it again."""
         self._refuse("unlearn rows")
 
     def save(self, path: Location, *, solve: bool = True, force: bool = False) -> None:
-        """Write the export again, with its present parameters. It never replaces a model."""
+        """Write the export to a file, with the estimator's current parameters.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. It may replace an earlier export, but never a model.
+        solve : bool, default True
+            This has no effect on an export.
+        force : bool, default False
+            This has no effect on an export.
+        """
         check_export_path(path)
         super().save(path, force=True)  # Only an earlier export can be there now.
 

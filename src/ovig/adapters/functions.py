@@ -31,7 +31,7 @@ def copied_model(estimator: Estimator) -> Model:
     return copy.deepcopy(estimator._model_so_far())
 
 
-def estimator_of(model: Model, kind: type[Estimator] | None = None) -> Any:
+def estimator_of(model: Model, kind: type[Estimator] | None = None) -> Estimator:
     """Return an estimator around a model. By default it has the model's own public class."""
     own = ExportedClassifier if model.recipe.export else estimator_class(model.name)
     return (kind or own)._around(model)
@@ -50,20 +50,26 @@ def check_table_or_file(X: Any, y: Any, reading: dict[str, Any]) -> None:
         raise SettingError(f"{', '.join(reading)} is for reading a file, but X is a table")
 
 
-def load(path: Location, *, encoder: Location | None = None) -> Any:
-    """Open a model file or an export. It runs no code from the file.
+def load(path: Location, *, encoder: Location | None = None) -> Estimator:
+    """Open a model file or an export. Unlike unpickling, this never runs code from the file.
 
     Parameters
     ----------
     path : str or path
-        A file from `save`, from `export` or from the command line.
+        A file that was written by an estimator's `save` or `export` method, or by the command line.
     encoder : str or path, optional
-        The name or folder of the model's own encoder, if it is not where it was.
+        For a model that uses a sentence encoder, the name or folder of that same encoder. It is
+        needed only if the encoder is no longer where it was when the model was trained.
 
     Returns
     -------
-    estimator
-        Of the class that the file names, or for an export an `ExportedClassifier`.
+    Estimator
+        An estimator of the class that was saved, or an `ExportedClassifier` for an export.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is missing, is damaged, is not a model, or needs a later release of ovig.
 
     Examples
     --------
@@ -88,36 +94,45 @@ def unlearn(
     force: bool = False,
     **reading: Any,
 ) -> Erasure:
-    """Erase rows from a model file, or from a folder of them, as `ovig unlearn` does.
+    """Erase training rows from a model file, or from a folder of model files.
 
-    A row that is not held raises `DataError`, and then no file has changed.
+    This is the counterpart of `ovig unlearn`. To remove rows from a model in memory, use the
+    estimator's own `unlearn` method.
 
     Parameters
     ----------
     path : str or path
-        A model file, or a folder of them. In a folder, each row leaves the model that holds it.
-    X : table, or anything that `read` opens
-        The rows, as they were learned.
-    y : array-like, optional
-        The labels of a table. Without them, `X` is read as a file that has its own.
-    sample_weight : array-like, optional
-        The weights with which a table's rows were learned.
+        A model file, or a folder of them. In a folder, each row is erased from the model that holds
+        it.
+    X : table, str or path
+        The rows to erase, with the same values as when they were learned. Give a table, or anything
+        that `ovig.read` opens.
+    y : array-like of shape (rows,), optional
+        The labels of the rows, if `X` is a table. Leave this out for a file, which has its own
+        labels.
+    sample_weight : array-like of shape (rows,), optional
+        The weights with which the rows were learned, if `X` is a table.
     output : str or path, optional
         Where to write the new model. By default it replaces the old one.
     receipt : str or path, optional
-        A JSON file that gets a receipt, and keeps those that it has. A call that finds its own
-        receipt there removes nothing more.
+        A JSON file to which a record of this erasure is added. If the file already records this
+        same erasure, nothing more is removed, so the call is safe to retry.
     encoder : str or path, optional
-        As for `load`.
+        The name or folder of the model's sentence encoder, as for `ovig.load`.
     force : bool, default False
-        Replace `output` even if rows that were erased from it would come back.
-    **reading
-        Options for `read`, if `X` is a file.
+        If True, replace `output` even if that brings back rows that were erased from it.
+    **reading : dict
+        Keyword arguments for `ovig.read`, if `X` is a file.
 
     Returns
     -------
     Erasure
-        How many rows went, how many of those could not be checked, and which files changed.
+        How many rows were removed, how many of them could not be checked, and which files changed.
+
+    Raises
+    ------
+    DataError
+        If no model holds one of the rows. No file is then changed.
 
     Examples
     --------
@@ -146,24 +161,34 @@ def unlearn(
 def prequential(
     estimator: Estimator, X: Any, y: Any, *, top_k: int = 5, delay: int = 0, curves: bool = False
 ) -> Evaluation:
-    """Predict each row, then learn it: test-then-train evaluation.
+    """Evaluate an online learner by predicting each row and then learning it (test-then-train).
+
+    Every row is predicted before the model has seen it, so no separate test set is needed. The
+    prediction is always the most probable class: the estimator's `priors`, `costs`, `threshold` and
+    `abstain` are not applied. To save time, the predictor may lag behind the latest rows.
 
     Parameters
     ----------
-    estimator : an ovig estimator
-        It ends having learned every row.
-    X, y : table, labels
-        The rows, in the order to take them.
+    estimator : Estimator
+        The estimator to evaluate. It starts from whatever it has already learned, and it is changed
+        in place, so that it has learned every row at the end.
+    X : table
+        The rows, in the order in which they should be predicted.
+    y : array-like of shape (rows,)
+        The class label of each row.
     top_k : int, default 5
-        The largest k of `top_k_error`.
+        The largest k for which the result has a `top_k_error`.
     delay : int, default 0
-        A row's label comes only after this many more rows have been predicted.
+        Simulates late labels: each row is learned only after this many more rows have been
+        predicted.
     curves : bool, default False
-        Also find the AUC, calibration and thresholds, which takes longer.
+        If True, also compute the AUC, the calibration and the table of thresholds, which takes
+        longer.
 
     Returns
     -------
     Evaluation
+        The error rate, log loss and other metrics over all the rows.
 
     Examples
     --------

@@ -17,30 +17,41 @@ from ovig.wording import listed
 
 @dataclass(eq=False, repr=False)
 class PrivateClassifier(DecisionParameters, Estimator):
-    """Gradient-boosted trees with differential privacy. Fitting needs the extra `private`.
+    """Gradient-boosted trees with differential privacy.
 
-    `fit` counts the rows in the plan's bins, adds noise that cannot be seeded, and keeps only the
-    noisy counts. So the fitted model, its file, its pickle and its answers may all be published.
-    Every call of `fit` on the same people spends the budget again, as in cross-validation.
+    `fit` counts the rows in the bins that a public plan defines, adds noise to the counts, and
+    keeps only the noisy counts. The fitted model, its file, its pickle and its predictions are all
+    covered by the guarantee, so they may be published. Fitting needs the `private` extra.
 
-    Its answers are the plan's classes, so write those as `y` has them. scikit-learn's
-    `cross_val_predict` and stacking number the labels first, and so need classes 0, 1 and so on.
-
-    `ovig.sites.merge` gives one of these from the shares of several sites.
+    Use this class when one party holds all the data. When several sites hold it, use
+    `ovig.sites.share` and `ovig.sites.merge`, which also returns a `PrivateClassifier`.
 
     Parameters
     ----------
     plan : str, path or dict
-        The classes, and each column's range or categories: a TOML file as `ovig.sites.plan` drafts
-        one, or a dict with the same keys. The plan is public, and lies outside the guarantee. Its
-        `[sites]` and `exact` are ignored here.
+        The classes, and the range or the categories of each column. Give a TOML file such as
+        `ovig.sites.plan` writes, or a dict with the same keys. The plan is public, and the
+        guarantee does not cover it. Its `[sites]` and `exact` entries are ignored here.
     epsilon : float, optional
-        The privacy budget. By default it is the plan's, which is 1 unless the plan says otherwise.
+        The privacy budget. A smaller value gives more privacy and more noise. The default is the
+        plan's epsilon, which is 1 unless the plan sets another.
     monotonic_cst, effort, random_state
-        As for `BoostedClassifier`. They act after the noise, so changing them costs no privacy.
-        `random_state` does not seed the noise.
+        See `BoostedClassifier`.
     priors, costs, abstain, threshold, positive
-        As for `LosslessClassifier`.
+        See `LosslessClassifier`.
+
+    Notes
+    -----
+    Every call of `fit` on the same people spends the privacy budget again, and that includes each
+    fold of a cross-validation. Changing any parameter other than `plan` and `epsilon` after fitting
+    costs no privacy. The noise cannot be seeded, and `random_state` does not affect it.
+
+    The model predicts the plan's classes, so write them in the plan as they appear in `y`.
+    scikit-learn's `cross_val_predict` and stacking replace the labels with numbers, so for those
+    the plan's classes must be 0, 1 and so on.
+
+    A private model cannot learn or unlearn single rows, so `partial_fit`, `learn_files` and
+    `unlearn` raise `SettingError`.
 
     Examples
     --------
@@ -62,21 +73,29 @@ class PrivateClassifier(DecisionParameters, Estimator):
     random_state: int | None = 0
 
     def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
-        """Forget everything, then learn the rows with noise.
+        """Learn the training data with noise, discarding anything that was learned before.
 
-        What falls outside the plan gives a warning, which comes from the rows and is not private.
+        Values that fall outside the plan cause a warning. That warning describes the real rows, so
+        it is not private. Sample weights are not accepted, since they would let one row count for
+        more than the guarantee allows.
 
         Parameters
         ----------
         X : table
-            It has the plan's columns, and the plan's `person` if there is one. An array has the
-            columns in the plan's order. Rows take no weights, which would let one row count more.
-        y : array-like
-            A label for each row.
+            The training data. It must have the plan's columns, and the plan's `person` column if
+            the plan names one. An array must have the columns in the plan's order.
+        y : array-like of shape (rows,)
+            The class label of each row.
 
         Returns
         -------
         self
+            The fitted estimator.
+
+        Raises
+        ------
+        DataError
+            If the labels do not match the plan's classes.
         """
         empty = self._new_model()
         assert empty.recipe.binning is not None
@@ -98,43 +117,47 @@ class PrivateClassifier(DecisionParameters, Estimator):
         return self
 
     def merge(self, *others: Self, once: bool = False) -> Self:
-        """Return a new model of the counts of this one and the others, which have the same plan.
+        """Return a new model that adds up the noisy counts of this model and of the others.
 
-        Their noise adds up too. The guarantee holds for anyone who is in just one of them.
+        The noise of the models adds up too. The guarantee holds for each person whose rows are in
+        only one of the models.
 
         Parameters
         ----------
         *others : PrivateClassifier
-            Fitted models. One that is here twice is refused.
+            Fitted models that have the same plan as this one.
         once : bool, default False
-            Skip such a model instead.
+            If True, skip a model that is given twice or was already merged in. By default, such a
+            model is refused.
 
         Returns
         -------
         PrivateClassifier
+            A new, fitted estimator.
         """
         addends = (_addend(each, f"model {n}") for n, each in enumerate([self, *others], 1))
         return self._around(pooling.pooled(addends, once=once))
 
     def subtract(self, other: Self, *, once: bool = False) -> Self:
-        """Return a new model without the counts and the noise of one that was merged into this.
+        """Return a new model without the counts and the noise of a model that was merged in.
 
         Parameters
         ----------
         other : PrivateClassifier
-            The model that is to leave.
+            The model to remove.
         once : bool, default False
-            If it has already gone, warn and subtract nothing.
+            If True, and that model has already been removed, give a warning and subtract nothing.
 
         Returns
         -------
         PrivateClassifier
+            A new, fitted estimator.
         """
         total, part = _addend(self, "the model"), _addend(other, "the other model")
         return self._around(pooling.withdrawn(total, [part], once=once))
 
     def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> None:
-        """Raise `SettingError`, since the models before and after would give the rows away."""
+        """Always raise `SettingError`, since the change in the model would reveal the rows."""
         self._fitted().recipe.check_unsealed("unlearn rows")
 
     def _settings(self) -> dict[str, Any]:

@@ -20,40 +20,49 @@ _MOST_NAMED = 6
 
 @dataclass(frozen=True, kw_only=True)
 class ExportReport:
-    """What an export has left out of its model, and how far that moves the answers.
+    """What an export left out of its model, and how much that changes the predictions.
 
-    It names rare classes and columns, so it is for those who may see the rows.
+    An estimator's `export` method returns it, and `str(report)` summarises it in words. The report
+    names rare classes and columns, so show it only to people who may see the training data.
 
     Attributes
     ----------
     file : str
         The file that was written.
     min_rows : int or None
-        Nothing in the export rests on fewer rows. It is None for a private model, which loses
-        nothing.
-    classes, columns : dict
-        Each class or column that was left out, with the share of the learned rows that had it.
+        Nothing in the export rests on fewer training rows than this. It is None for a private
+        model, from which nothing is left out.
+    classes : dict
+        The classes that were left out, each with its fraction of the training rows.
+    columns : dict
+        The columns that were left out, each with the fraction of the training rows that had a value
+        in it.
     categories : dict
-        For each column with categories that were left out, their number and their share of the
-        learned rows.
+        For each column that lost rare categories, the number of those categories and their fraction
+        of the training rows.
     words : dict
-        For each column of free text, the share of its words that were left out.
+        For each text column, the fraction of its words that were left out.
     blurred : list of str
-        The number columns whose mean or covariances in some class were left out or rounded.
+        The numeric columns whose mean or covariances in some class were left out or rounded.
     dropped : list of str
-        The columns that `drop` named.
+        The columns that were passed as `drop`.
     by_weight : bool
-        Whether the rows had weights that hid their number. Whatever might rest on too few of them
-        is then left out, and the shares are of the weight.
+        True if sample weights hid the number of rows. Anything that might rest on too few rows is
+        then left out, and the fractions above are of the total weight.
     rows : int
-        The number of rows on which the export was compared with its model. It is 0 if none were
-        given and none could be made up, as for free text.
+        The number of rows on which the export was compared with its model. It is 0 if no rows were
+        given and none could be generated, as with free text.
     are_made_up : bool
-        Whether those rows were drawn from the model's sums, for want of real ones.
+        True if the comparison used synthetic rows drawn from the model, because no rows were given.
     changed_answers : float
-        The share of those rows that get another answer.
-    mean_change, largest_change : float
-        How far a row's probabilities move, by the class that moves most: on average, and at most.
+        The fraction of the compared rows whose predicted class changed.
+    mean_change : float
+        The largest change in any of a row's class probabilities, averaged over the compared rows.
+    largest_change : float
+        The largest change in any probability of any compared row.
+    is_notable : bool
+        True if a class, column, category or word was left out or blurred, or if `mean_change` is at
+        least 0.005. `export` then gives a warning.
 
     Examples
     --------
@@ -86,7 +95,7 @@ class ExportReport:
         return bool(has_lost or self.mean_change >= _NOTABLE_CHANGE)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return every field as a JSON value."""
+        """Return the attributes other than `is_notable` as a dict that can be written as JSON."""
         return asdict(self)
 
     def __str__(self) -> str:

@@ -21,17 +21,26 @@ TOLERANCE = 1e-6
 
 @dataclass(frozen=True)
 class Difference:
-    """One way in which two models differ.
+    """One way in which two models differ, as listed in a `Comparison`.
 
     Attributes
     ----------
     what : str
-        "model", "settings", "decision", "classes", "columns", "rows", or the name of an array in
-        the model file.
+        The part that differs. It is "model", "settings", "decision", "classes", "columns", "rows",
+        or the name of an array in the model file.
     detail : str
-        How they differ, or where they differ most.
+        A description of the difference, or of where it is largest.
     size : float or None
-        The difference as a share of the figures' scale. It is None for what has no size.
+        The relative size of the difference. It is None for a difference that is not numeric, such
+        as a column that only one model has.
+
+    Examples
+    --------
+    >>> import ovig
+    >>> one = ovig.GaussianClassifier().fit([[0], [1], [8], [9]], list("aabb"))
+    >>> other = ovig.GaussianClassifier().fit([[0], [1], [8]], list("aab"))
+    >>> ovig.diff(one, other).differences[0]
+    Difference(what='rows', detail="class 'b' has 2 and 1", size=0.5)
     """
 
     what: str
@@ -41,14 +50,26 @@ class Difference:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The result of comparing two models.
+    """The result of comparing two models, as `ovig.diff` returns it.
 
     Attributes
     ----------
+    same : bool
+        True if the models have no difference beyond the tolerance.
     differences : list of Difference
-        Those that are beyond the tolerance.
+        The differences that are beyond the tolerance.
     largest : float
-        The size of the largest difference in their sums, even if that is within the tolerance.
+        The largest relative difference that was found in the models' sums, even if it is within the
+        tolerance.
+
+    Examples
+    --------
+    >>> import ovig
+    >>> one = ovig.GaussianClassifier().fit([[0], [1], [8], [9]], list("aabb"))
+    >>> other = ovig.GaussianClassifier().fit([[9], [8], [1], [0]], list("bbaa"))
+    >>> result = ovig.diff(one, other)
+    >>> result.same, result.differences
+    (True, [])
     """
 
     differences: list[Difference]
@@ -60,7 +81,7 @@ class Comparison:
         return not self.differences
 
     def to_dict(self) -> dict[str, Any]:
-        """Return every field as a JSON value."""
+        """Return the attributes as a dict that can be written as JSON."""
         return {"same": self.same} | asdict(self)
 
 

@@ -27,20 +27,25 @@ _BLOCK_CELLS, _WIDEST = 2**22, 2048
 
 @dataclass(frozen=True)
 class Erasure:
-    """What `ovig.unlearn` has done. Each row counts by its weight.
+    """The outcome of erasing rows from model files, as `ovig.unlearn` returns it.
+
+    If the rows have weights, each count is their total weight.
 
     Attributes
     ----------
     rows : int or float
-        The rows that were removed.
+        The number of rows that were removed.
     unchecked : int or float
-        How many of them the model could not show that it held. They were subtracted all the same.
+        How many of those rows the model could not confirm that it held. They were subtracted
+        anyway, so the model is wrong if any of them was never learned.
     twins : int or float
-        The rows that stay, and are equal to one that was removed.
+        The number of rows that remain in the model and are identical to a removed row. To remove
+        several copies of a row, list it that many times.
     files : list of str
         The model files that were written.
     repeated : bool
-        Whether the receipt showed that these rows had gone before, so that none were removed.
+        True if the receipt showed that this erasure had already been done, so that nothing was
+        removed.
 
     Examples
     --------
@@ -57,7 +62,7 @@ class Erasure:
     repeated: bool = False
 
     def to_dict(self) -> dict[str, Any]:
-        """Return every field as a JSON value."""
+        """Return the attributes as a dict that can be written as JSON."""
         return asdict(self)
 
 

@@ -36,55 +36,74 @@ def read(
     row_groups: Sequence[int] | None = None,
     sql: str | None = None,
 ) -> Reader:
-    """Open a table, to be read in flat memory: `for X, y in read(path): model.partial_fit(X, y)`.
+    """Open files or a database query as a table that is read one batch at a time.
 
-    Columns are given by name, or by position counted from 1 (-1 is the last). Whatever is left at
-    None is worked out from the file.
+    Memory use does not grow with the number of rows. A typical loop is
+    `for X, y in read(path): model.partial_fit(X, y)`.
+
+    Columns are given by name, or by position counted from 1, where -1 is the last column. The
+    header, format, delimiter, encoding, decimal mark and order of dates are detected from the file
+    unless you give them.
 
     Parameters
     ----------
-    source
-        A file, a folder, a glob, "-" for standard input or an open file; or a list of them.
-        Files may be compressed. With `sql`, a database's URL.
-    target
-        The column of labels. By default the last, or the one that `like` learned.
-    ignore
-        Columns to leave out, such as identifiers.
-    categorical
-        Columns to read as strings even if they hold numbers.
-    keep
-        Columns to carry along, as typed, in `Batch.kept`.
-    missing
-        Further marks for a gap, such as "-999".
-    labelled
-        False for rows to predict: no target is needed, and no row is dropped.
-    like
-        A model, or a reader that has been read. Columns get its names, kinds and conventions.
-    header
-        Whether the first row of the table holds names.
-    format
-        "csv", "arff", "libsvm", "jsonl", "parquet", "xlsx" or "npy".
-    delimiter
-        One character, "tab", or "space" for any run of spaces.
-    encoding
-        The name of a text encoding.
-    decimal
-        "." or ",".
-    dates
-        "day-first" or "month-first", for dates such as 01/02/2024.
-    sheet
-        A workbook's sheet, by name or position.
-    on_error
-        "stop" at a row that cannot be read, or "skip" and count such rows.
-    row_groups
-        The row groups of a Parquet file to read, counted from 0.
-    sql
-        A query whose result is the table. It needs the `sql` extra.
+    source : str, path, file object or list
+        A file, a folder, a glob pattern, an open binary file, or "-" for standard input. A list of
+        these is read as one table. Files may be compressed. With `sql`, give the URL of a database
+        or the path of a SQLite file.
+    target : str or int, optional
+        The column that holds the labels. The default is the target of `like`, or else the last
+        column.
+    ignore : list of str or int, optional
+        Columns to leave out of the features, such as identifiers.
+    categorical : list of str or int, optional
+        Columns to read as categories even if they hold numbers, such as postcodes.
+    keep : list of str or int, optional
+        Columns to copy into each batch's `kept`, as they are written in the file. They remain
+        features too, unless you also list them in `ignore`.
+    missing : list of str, optional
+        Further strings that mean a missing value, such as "-999". Empty cells and common markers
+        such as "NA" are recognised without this.
+    labelled : bool, default True
+        Pass False for rows that are to be predicted. The file then needs no target column, and rows
+        without a label are not dropped.
+    like : Estimator or Reader, optional
+        Read the columns with the same names, types and conventions as this fitted estimator's
+        training data, or as a reader that has already been read.
+    header : bool, optional
+        Whether the first row holds the column names.
+    format : {"csv", "arff", "libsvm", "jsonl", "parquet", "xlsx", "npy"}, optional
+        The file format.
+    delimiter : str, optional
+        The separator between the cells of a CSV file: one character, "tab", or "space" for any run
+        of spaces.
+    encoding : str, optional
+        The text encoding, such as "cp1251".
+    decimal : {".", ","}, optional
+        The decimal mark in numbers.
+    dates : {"day-first", "month-first"}, optional
+        How to read an ambiguous date such as 01/02/2024.
+    sheet : str or int, optional
+        The sheet of an Excel workbook, by name or position.
+    on_error : {"stop", "skip"}, default "stop"
+        What to do with a row that cannot be read. "stop" raises `DataError`. "skip" leaves the row
+        out, and a warning says how many rows were skipped.
+    row_groups : list of int, optional
+        The row groups to read from a Parquet file, counted from 0. By default, all are read.
+    sql : str, optional
+        A SQL query whose result is the table. This needs the `sql` extra.
 
     Returns
     -------
     Reader
-        It yields batches, which unpack as `X, y`. `whole()` gives all the rows as one batch.
+        An iterable of batches, each of which unpacks as `X, y`. Its `whole` method returns all the
+        rows as one batch.
+
+    Raises
+    ------
+    DataError
+        If a file does not exist or cannot be understood. A bad row may raise this later, when it is
+        reached.
 
     Examples
     --------

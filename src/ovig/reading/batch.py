@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ovig.arrays import Flags
 from ovig.errors import SettingError
@@ -13,28 +14,54 @@ from ovig.tables import alignment
 from ovig.tables.cell_text import text_of
 from ovig.tables.table import Coded, Table
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
 _LINE_BITS = 40
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows of a file. It unpacks as `X, y`, for ovig's estimators; y is an array."""
+    """Some rows from a `Reader`.
+
+    A batch unpacks as `X, y`. `X` is a `Table`, which every ovig estimator accepts. `y` is an array
+    of labels, or None if the rows were read with `labelled=False`. For other libraries, convert the
+    batch with `to_pandas` or `to_arrow`.
+
+    Members that are not named here are internal.
+
+    Attributes
+    ----------
+    table : Table
+        The features.
+    target : str or None
+        The name of the target column, if there is one.
+    kept : dict of str to Coded
+        The columns that were passed to `ovig.read` as `keep`, as they are written in the file.
+    unreadable : ndarray of bool, or None
+        With `labelled=False` and `on_error="skip"`, rows that cannot be read stay in the batch, so
+        that predictions line up with the file. This mask is True for those rows. It is None for
+        labelled rows.
+
+    Examples
+    --------
+    >>> import io, ovig
+    >>> batch = ovig.read(io.BytesIO(b"kg,pet\\n4.5,cat\\n30.2,dog\\n")).whole()
+    >>> X, y = batch
+    >>> len(X), y.tolist(), batch.to_arrow().column_names
+    (2, ['cat', 'dog'], ['kg', 'pet'])
+    """
 
     table: Table
-    """The features."""
     labels: Coded | None
     """The label of each row, or None if the file was read with `labelled=False`."""
     target: str | None = None
-    """The name of the target column, if there is one."""
     kept: dict[str, Coded] = field(default_factory=dict)
-    """The columns asked for with `keep`, as typed."""
     unreadable: Flags | None = None
-    """A mask of the rows that `on_error="skip"` would skip, or None for labelled rows.
 
-    With `labelled=False` they are marked rather than dropped, so that each row gets an answer.
-    """
-
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Table | NDArray[Any] | None]:
+        """Yield the features and then the labels, so that the batch unpacks as `X, y`."""
         labels = self.labels
         y = None if labels is None else np.array(labels.values, object)[labels.codes]
         return iter((self.table, y))
@@ -46,8 +73,8 @@ class Batch:
             raise SettingError("these rows were read with labelled=False")
         return self.table, self.labels
 
-    def to_arrow(self) -> Any:
-        """Return a `pyarrow.Table` of the kept columns, the features and the target."""
+    def to_arrow(self) -> "pa.Table":
+        """Return the kept columns, the features and the target as a `pyarrow.Table`."""
         import pyarrow as pa
 
         table = self.table
@@ -58,8 +85,8 @@ class Batch:
         labels = {} if self.labels is None else {self.target: texts(self.labels)}
         return pa.table(kept | features | labels)
 
-    def to_pandas(self) -> Any:
-        """Return a pandas data frame of the kept columns, the features and the target."""
+    def to_pandas(self) -> "pd.DataFrame":
+        """Return the kept columns, the features and the target as a `pandas.DataFrame`."""
         return self.to_arrow().to_pandas()
 
 

@@ -1,5 +1,6 @@
 """Read a file, many files or a query as one table, a batch at a time."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -22,10 +23,31 @@ class _Learner(Protocol):
 
 
 class Reader:
-    """The rows of one file after another, a batch at a time. Made by `ovig.read`.
+    """A table in files or a database that is read one batch at a time, as `ovig.read` returns it.
 
-    Each file is read by the columns and conventions of those before it. Files on disk and queries
-    can be iterated again; a pipe cannot.
+    Iterate over a reader to get each `Batch`, or call `whole` to get all the rows at once. Several
+    files are read one after another, each with the column types and conventions of those before it.
+    You can iterate again over files on disk and over queries, but not over a pipe.
+
+    Members that are not named here are internal.
+
+    Attributes
+    ----------
+    name : str
+        The name of the file or files, as it appears in messages.
+    rows : int
+        The number of rows that have been read so far in the current pass.
+    kept : list of str
+        The names of the columns that were passed to `ovig.read` as `keep`.
+
+    Examples
+    --------
+    >>> import io, ovig
+    >>> reader, model = ovig.read(io.BytesIO(b"kg,pet\\n4.5,cat\\n30.2,dog\\n")), ovig.OVIG()
+    >>> for X, y in reader:
+    ...     model = model.partial_fit(X, y)
+    >>> reader.rows
+    2
     """
 
     def __init__(self, sources: Sequence[PathOrStream], options: Options, like: object) -> None:
@@ -61,6 +83,7 @@ class Reader:
         self.file = self._first
         """The file that is being read."""
         self._earlier_schema, self._earlier_rows, self._earlier_bytes = Schema(), 0, 0
+        self._earlier_irregular = Counter[str]()
         self.kept = self._first.kept
         """The names of the columns asked for with `keep`."""
         self.kept_types = self._first.kept_types
@@ -80,6 +103,16 @@ class Reader:
         return self._earlier_rows + self.file.rows
 
     @property
+    def irregular_rows(self) -> dict[str, int]:
+        """The numbers of rows that this pass has left out or mended, by their kind.
+
+        The "unlabelled" had no label, the "skipped" could not be read, and "no_data" are the likes
+        of totals. The "short" are not left out, but got missing values for their last cells.
+        """
+        counts = self.file.left_out.counts()
+        return {kind: count + self._earlier_irregular[kind] for kind, count in counts.items()}
+
+    @property
     def bytes_read(self) -> int:
         """How much of `size` has been read in this pass."""
         return self._earlier_bytes + self.file.bytes_read
@@ -90,9 +123,17 @@ class Reader:
         return joined_schemas(self._earlier_schema, self.file.schema)
 
     def whole(self) -> Batch:
-        """Return every row in one batch, for a table that fits in memory.
+        """Read all the rows into memory at once.
 
-        Raises `DataError` if there is no row.
+        Returns
+        -------
+        Batch
+            One batch that holds every row.
+
+        Raises
+        ------
+        DataError
+            If there are no rows.
         """
         batches = list(self)
         if not batches:
@@ -101,6 +142,7 @@ class Reader:
         return join(batches)
 
     def __iter__(self) -> Iterator[Batch]:
+        """Start from the first row, and yield each batch in turn."""
         for file in self.opened():
             yield from file
 
@@ -112,6 +154,7 @@ class Reader:
         """
         self.file = self._first
         self._earlier_schema, self._earlier_rows, self._earlier_bytes = Schema(), 0, 0
+        self._earlier_irregular = Counter()
         yield self.file
         for file in self.files[1:]:
             seen = self.schema if self.file.rows else self._earlier_schema
@@ -125,6 +168,7 @@ class Reader:
                 continue
             following.reported = self._first.reported
             self._earlier_rows, self._earlier_bytes = self.rows, self.bytes_read
+            self._earlier_irregular = Counter(self.irregular_rows)
             self.file, self._earlier_schema = following, seen
             yield following
 

@@ -19,18 +19,23 @@ _MOST_NAMED, _MOST_SHOWN = 1000, 5
 
 @dataclass
 class Outside:
-    """The cells of one column that fall outside a plan.
+    """A count of the values in one column that fall outside a plan, as part of a `SiteReport`.
+
+    Members that are not named here are internal.
 
     Attributes
     ----------
     filled : int
-        How many of the column's cells have a value.
+        The number of values in the column that are not missing.
     cells : int
-        How many of those fall outside.
+        How many of those values fall outside the plan.
     values : dict
-        For labels and categories, how many cells have each such value, for up to 1,000 values.
-    lowest, highest : float or None
-        For numbers, the extremes of those that fall outside.
+        For labels and categories, how often each value that the plan does not list occurs. At most
+        1,000 values are named.
+    lowest : float or None
+        For a numeric column, the lowest value that falls outside the plan.
+    highest : float or None
+        For a numeric column, the highest value that falls outside the plan.
 
     Examples
     --------
@@ -66,27 +71,31 @@ class Outside:
 
 @dataclass
 class SiteReport:
-    """How a site's rows fit a plan. It comes from the rows, so it must stay at the site.
+    """How well a site's rows fit a plan, as `ovig.sites.share` returns it.
+
+    The report describes the real rows without any noise, so it must stay at the site.
 
     Attributes
     ----------
     rows : int
         The number of rows that were counted.
     class_rows : list of int
-        How many of them each class has, in the sorted order of the plan's classes.
+        The number of those rows in each class, in the sorted order of the plan's classes.
     labels : Outside
-        The labels that are none of the plan's classes. Their rows are left out.
-    columns : dict of Outside
-        For each column, the numbers that are clipped to its range, or the categories that count as
-        one further category.
+        The labels that are not among the plan's classes. Rows with those labels are left out.
+    columns : dict of str to Outside
+        For each column, the values that fall outside the plan. Such numbers are clipped to the
+        plan's range, and such categories are counted together as one extra category.
     over_limit : int
-        The rows that are left out because their person has had as many as the plan allows.
+        The number of rows that were left out because their person already had as many rows as the
+        plan allows.
     obstacles : list of str
-        The findings that look like a mistake, and so stop a share unless they are allowed.
+        Descriptions of the mismatches that look like mistakes. If there are any, a share is refused
+        unless `allow_outside` is True.
     file : str or None
-        The share that was written, or None after a mere check.
+        The share that was written, or None if the rows were only checked.
     repeated : bool
-        Whether these rows had been shared before, so that the file is a copy of that share.
+        True if these rows had been shared before, so that the file is a copy of the earlier share.
 
     Examples
     --------
@@ -106,7 +115,7 @@ class SiteReport:
     repeated: bool = False
 
     def to_dict(self) -> dict[str, Any]:
-        """Return every field as a JSON value."""
+        """Return the attributes as a dict that can be written as JSON."""
         return asdict(self)
 
 

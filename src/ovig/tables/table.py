@@ -18,10 +18,25 @@ GAP = -1
 
 @dataclass(slots=True)
 class Coded:
-    """A dictionary-encoded column of strings or labels.
+    """A dictionary-encoded column of strings or labels, such as a kept column of a `Batch`.
 
-    Row i holds `values[codes[i]]`, or a gap if its code is `GAP`. The values are distinct and in no
-    particular order, and some may be unused.
+    Row i holds `values[codes[i]]`, or a missing value if its code is -1. Members that are not named
+    here are internal.
+
+    Attributes
+    ----------
+    codes : ndarray of shape (rows,)
+        The position of each row's value in `values`.
+    values : sequence
+        The distinct values, in no particular order. Some of them may be unused.
+
+    Examples
+    --------
+    >>> import io, ovig
+    >>> rows = io.BytesIO(b"name,kg,pet\\nTom,4.5,cat\\nRex,30.2,dog\\n")
+    >>> names = ovig.read(rows, keep=["name"]).whole().kept["name"]
+    >>> [names.values[code] for code in names.codes]
+    ['Tom', 'Rex']
     """
 
     codes: Ints
@@ -78,10 +93,24 @@ def _row_number(origin: int) -> str:
 
 @dataclass(slots=True)
 class Table:
-    """Rows of numbers and strings. Nothing that takes a table may change it, or its arrays.
+    """Rows of numbers and strings in ovig's own format, such as the features of a `Batch`.
 
-    A table is raw until `Schema.read` has converted it. In a raw table, a column of numbers or
-    dates that came as text is among the `strings`.
+    Pass it as `X` to any ovig estimator, and use `len` to count its rows. Treat it as read-only. To
+    look at the values, convert the batch with its `to_pandas` or `to_arrow` method.
+
+    Members that are not named here are internal.
+
+    Attributes
+    ----------
+    names : sequence of str
+        The names of the columns, in the order of the file.
+
+    Examples
+    --------
+    >>> import io, ovig
+    >>> X, y = ovig.read(io.BytesIO(b"kg,coat,pet\\n4.5,grey,cat\\n30.2,black,dog\\n")).whole()
+    >>> len(X), list(X.names)
+    (2, ['kg', 'coat'])
     """
 
     columns: Columns
@@ -90,7 +119,10 @@ class Table:
     array.
     """
     strings: tuple[Coded, ...] = ()
-    """The string columns, in the order of `columns.strings`."""
+    """The string columns, in the order of `columns.strings`.
+
+    Until `Schema.read` has converted the table, they include numbers and dates that came as text.
+    """
     order: Sequence[str] | None = None
     """Every column's name in the source's order. None means the numbers, then the strings.
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,10 @@ from ovig.tables.alignment import name_indices
 from ovig.tables.labels import Label
 from ovig.tables.table import GAP, Coded, Rows, Table
 
+if TYPE_CHECKING:
+    import scipy.sparse
+    import shap  # type: ignore[import-untyped, import-not-found, unused-ignore]
+
 # These bound the cells and scores, and the rows, that are held at once.
 _BLOCK_CELLS, _BLOCK_ROWS = 2**20, 1024
 # A text takes about as much memory as this many cells.
@@ -51,20 +55,26 @@ _QUICK_COLUMNS = 24
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """Why some rows got their answers: `base + values.sum(axis=1)` is the log-odds of `of`.
+    """The contribution of each column to some predictions, as an estimator's `explain` returns it.
+
+    The contributions are Shapley values in log-odds. For each row, `base + values.sum(axis=1)` is
+    the log-odds of the class in `of`. A positive value is evidence for that class, and a negative
+    value is evidence against it.
 
     Attributes
     ----------
     of : ndarray of shape (rows,)
         The class that is explained in each row.
     base : ndarray of shape (rows,)
-        The log-odds of that class for a row of which nothing is known.
+        The log-odds of that class before any of the row's values is known.
     values : ndarray of shape (rows, columns)
-        What each cell adds to them. It is a CSR array for sparse rows.
+        How much each of the row's values adds to the log-odds. For sparse input it is a SciPy CSR
+        array.
     columns : sequence of str
-        The names of the columns, as in `feature_names_in_`.
+        The name of each column of `values`.
     words : list of dict
-        For each row, `{column: {word: value}}`: how the values of its texts divide.
+        For each row, a dict `{column: {word: value}}` that divides the value of each text column
+        among its words.
 
     Examples
     --------
@@ -77,7 +87,7 @@ class Explanation:
 
     of: NDArray[Any]
     base: Floats
-    values: Matrix
+    values: "Floats | scipy.sparse.csr_array"
     columns: Sequence[str]
     words: list[dict[str, dict[str, float]]]
     _source: "_Source | None" = field(default=None, repr=False)
@@ -86,18 +96,24 @@ class Explanation:
         # The source would bring the model's sums along.
         return Explanation, (self.of, self.base, self.values, self.columns, self.words)
 
-    def to_shap(self) -> Any:
-        """Return the values as a `shap.Explanation`, for SHAP's plots. It needs the extra `shap`.
+    def to_shap(self) -> "shap.Explanation":
+        """Convert the explanation for use with SHAP's plots. This needs the `shap` extra.
 
-        A plot needs every row's values to be for one class. That is the class that `explain` was
-        given as `of`, or else the model's positive class, which of two is by default the greater.
-        With neither, there is a last axis for the classes, and `[:, :, k]` takes one of them.
+        A plot needs the values of every row to be for the same class. That is the class that was
+        passed to `explain` as `of`, or else the model's positive class, which for two classes is by
+        default the greater label. If there is neither, the result has a last axis for the classes,
+        and `[:, :, k]` selects one of them.
 
         Returns
         -------
         shap.Explanation
-            Its values are in log-odds, and its data are the rows' cells. There a category is a
-            number, and `display_data` has its name.
+            Its `values` are in log-odds, and its `data` holds the explained rows. A category
+            appears as a number in `data`, and by its name in `display_data`.
+
+        Raises
+        ------
+        SettingError
+            If the explanation has been pickled, since a pickle does not keep the rows.
         """
         if self._source is None:
             raise SettingError("an explanation that was pickled has lost its rows: explain again")
@@ -108,17 +124,20 @@ class Explanation:
         return shap_explanation(table, self.columns, labels, bases, values)
 
     def reasons(self, most: int = 3) -> list[list[tuple[str, float]]]:
-        """Return each row's strongest reasons for its class, best first.
+        """List the columns or words that most support each row's class.
 
         Parameters
         ----------
-        most : int
-            How many to give. A cell that adds nothing, as most gaps do, is no reason.
+        most : int, default 3
+            The most reasons to list for a row. A column that contributes nothing, as most missing
+            values do, is not listed.
 
         Returns
         -------
-        list of list of (str, float)
-            A column's name, or "column: word", and what that adds to the log-odds.
+        list of list of tuple
+            For each row, pairs of a name and its contribution to the log-odds, in descending order
+            of contribution. The name is that of a column, or "column: word" for a word of a text.
+            If few columns support the class, the last contributions may be negative.
         """
         from scipy.sparse import csr_array
 

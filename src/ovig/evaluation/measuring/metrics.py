@@ -38,76 +38,101 @@ _DERIVED_MEASURES = (
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Evaluation:
-    """How well a model predicted some labelled rows, as `score` and `prequential` return it.
+    """How well a model predicted labelled rows, as `ovig.score` and `ovig.prequential` return it.
 
-    A row that got no answer counts as a mistake. That happens when the model abstains, or has
-    learned nothing yet. A measure that the rows cannot give, such as the AUC of a single class, is
-    None. `prequential` gives the measures that rank probabilities only with `curves=True`.
+    A row that got no prediction counts as a mistake. That happens when the model abstains, or has
+    learned nothing yet. A metric that cannot be computed, such as the AUC when the rows have only
+    one class, is None. `ovig.prequential` computes the AUC, average precision, calibration and
+    thresholds only with `curves=True`.
 
     Attributes
     ----------
     rows : int
-        The number of rows that were graded.
+        The number of rows that were evaluated.
     error : float
-        The share of rows that were answered wrongly, or not at all.
+        The fraction of rows that were predicted wrongly or not at all, which is 1 minus the
+        accuracy.
     log_loss : float
-        The mean of -ln p, where p is the probability that was given to the true class. A p below
-        1e-15 is raised to that, or in `score` to 2.2e-16, as in scikit-learn.
+        The mean of -ln p, where p is the probability that was given to the true class. p is clipped
+        at 2.2e-16 in `ovig.score`, as in scikit-learn, and at 1e-15 in `ovig.prequential`.
     kappa : float
-        Cohen's kappa, the agreement between answers and labels beyond chance.
+        Cohen's kappa, which measures how far predictions and labels agree beyond chance.
     top_k_error : dict of int to float
-        For each k from 1, the share of rows whose class was not among the k likeliest.
+        For each k from 1, the fraction of rows whose class was not among the k most probable.
     majority_error : float
-        The error of always answering the commonest class.
+        The error rate of a baseline that always predicts the most common class of these rows.
+    previous_label_error : float or None
+        The error rate of a baseline that always predicts the most recent known label. Only
+        test-then-train evaluation computes it.
     classes : list
-        The labels, in the order that `confusion`, `unanswered` and `per_class` follow.
+        The labels, in the order that `confusion`, `unanswered` and `per_class` use.
     confusion : ndarray of shape (classes, classes)
-        The number of rows by true class and then by answer. Rows with no answer are left out.
+        The confusion matrix, with a row for each true class and a column for each predicted class.
+        It leaves out the rows that got no prediction.
+    unanswered : ndarray of shape (classes,)
+        The number of rows of each class that got no prediction.
     curve : ndarray of shape (points, 2)
-        The number of rows seen, and the error over all of them, at up to 512 points.
+        The running error, at up to 512 points. Each point is a number of rows, and the error rate
+        over all the rows up to there.
     seconds : float
         The wall-clock time that the evaluation took.
-    previous_label_error : float or None
-        The error of always answering the latest label that was known. Only test-then-train
-        evaluation gives it.
     positive : label or None
-        The class that `auc`, `average_precision`, `calibration` and `thresholds` are about. If it
-        is None, the first two are means over the classes, and the others are about whether each
-        row's likeliest class is right.
-    unanswered : ndarray of shape (classes,)
-        The number of rows of each class that got no answer.
-    groups : dict
-        If `score` was given `by`, the `Evaluation` of each group of rows, largest group first.
-    auc, average_precision, calibration_error : float or None
-        The areas under the ROC and precision-recall curves, and the expected calibration error.
-    per_class, calibration, thresholds : list of dict
-        Tables with a record for each class, each tenth of probability, and each threshold.
+        The class for which `auc`, `average_precision`, `calibration` and `thresholds` are computed.
+        If it is None, the first two are unweighted means over the classes, and the other two
+        describe whether each row's most probable class is correct.
+    auc : float or None
+        The area under the ROC curve.
+    average_precision : float or None
+        The average precision, which summarises the precision-recall curve.
+    per_class : list of dict
+        The metrics of each class against all the others. The keys are "class", "rows", "precision",
+        "recall", "f1", "auc" and "average_precision".
+    calibration : list of dict
+        A reliability table, with an entry for each probability bin of width 0.1 that has rows.
+        "from" is the bin's lower edge, "rows" is its number of rows, "predicted" is their mean
+        probability, and "observed" is the fraction of them for which the prediction came true.
+    calibration_error : float or None
+        The expected calibration error: the distance between "predicted" and "observed" in
+        `calibration`, averaged over the rows.
+    thresholds : list of dict
+        For a range of thresholds, the result of flagging the rows whose probability is at least
+        that high. The keys are "threshold", "flagged", "precision", "recall", "false_positive_rate"
+        and "f1".
     selection_rate : float or None
-        The share of the rows that were answered `positive`. This and the next three rates are None
-        if there is no positive class, so with more than two classes, pass `positive` to `score`.
+        The fraction of rows that were predicted as `positive`. This and the next three rates are
+        None if there is no positive class, so with more than two classes, pass `positive` to
+        `ovig.score`.
     false_positive_rate : float or None
-        The share of the other classes' rows that were answered `positive`, or None without any.
-    false_negative_rate, true_positive_rate : float or None
-        The shares of the positive class's rows that were not and that were answered `positive`, or
-        None without any. A row of that class that got no answer is a false negative.
+        The fraction of the other classes' rows that were predicted as `positive`.
+    false_negative_rate : float or None
+        The fraction of the positive class's rows that got another prediction, or none.
+    true_positive_rate : float or None
+        The fraction of the positive class's rows that were predicted as `positive` (the recall).
+    groups : dict
+        If `ovig.score` was given `by`, the `Evaluation` of each group, with the largest group
+        first. The remaining attributes need both `by` and a positive class.
     rates : dict of str to dict
-        If `score` was given `by` and there is a positive class, a record under the name of each of
-        those four rates, for all the rows and in each of the `groups`. The "rate" is "count" over
-        "rows", and "interval" is Wilson's 95% interval for it. In a group, "ratio" is the rate over
-        that of the highest group, and "ratio_interval" is its 95% interval.
+        The details of each of the four rates above, under its name. "rate" is "count" divided by
+        "rows", and "interval" is its 95% Wilson confidence interval. In the `rates` of a group,
+        "ratio" is the group's rate divided by the highest rate of any group, and "ratio_interval"
+        is the 95% interval of that ratio.
     disparities : dict of str to dict
-        Under the same conditions and names, a record that compares the groups. The "ratio" is the
-        lowest rate over the highest, and "difference" is the highest less the lowest. Their 95%
+        A comparison of the groups on each of the four rates, under its name. "ratio" is the lowest
+        rate divided by the highest, and "difference" is the highest minus the lowest. Their 95%
         intervals are "ratio_interval" and "difference_interval". "lowest" and "highest" list the
-        groups with those rates, and "left_out" those in which the rate is undefined. A comparison
-        needs two groups that have the rate, and a ratio needs a rate above 0 in one of them.
+        groups with those rates, and "left_out" lists the groups for which the rate is undefined. A
+        comparison needs two groups that have the rate, and a ratio needs a rate above 0 in one of
+        them.
     demographic_parity_ratio : float or None
-        The lowest of the groups' selection rates over the highest.
+        The lowest selection rate of any group, divided by the highest.
     equalized_odds_ratio : float or None
-        The lesser of the same ratios of their true positive and false positive rates.
-    demographic_parity_ratio_interval, equalized_odds_ratio_interval : tuple of float, or None
-        The 95% intervals of those two. Like every interval that compares groups, they allow for
-        the lowest and highest having been picked from all the groups.
+        The smaller of two ratios between the lowest and the highest group: that of the true
+        positive rates, and that of the false positive rates.
+    demographic_parity_ratio_interval : tuple of float, or None
+        The 95% interval of `demographic_parity_ratio`. Like every interval that compares groups, it
+        is widened because the lowest and highest group were picked after seeing the data.
+    equalized_odds_ratio_interval : tuple of float, or None
+        The 95% interval of `equalized_odds_ratio`.
 
     Examples
     --------
@@ -232,7 +257,7 @@ class Evaluation:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Return every attribute as a value that JSON can hold."""
+        """Return the attributes as a dict that can be written as JSON."""
         stored = [member.name for member in fields(self) if not member.name.startswith("_")]
         return {name: getattr(self, name) for name in (*stored, *_DERIVED_MEASURES)} | {
             "groups": [{"group": name} | group.to_dict() for name, group in self.groups.items()],
