@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from manual import parse_command_lines
 from samples import assert_alike, table
 
 from ovig import OVIG, GaussianClassifier, load, prequential
@@ -145,6 +146,9 @@ def test_each_command_has_help(ovig, command):
     out = ovig(command, "--help").out
     assert f"usage: ovig {command}" in out
     assert "".join(COMMANDS[command].split()) in "".join(out.split())
+    examples = [line.strip() for line in out.splitlines() if line.startswith("    ovig ")]
+    assert examples
+    parse_command_lines("```sh\n" + "\n".join(examples) + "\n```")
 
 
 def test_no_command_needs_an_extra_for_its_help():

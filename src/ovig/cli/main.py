@@ -19,32 +19,39 @@ from ovig.wording import without_password
 # Each command is a module of `ovig.cli.commands`, whose docstring starts with this summary.
 # Importing one loads NumPy and numba, which `ovig --help` and `ovig --version` must not wait for.
 COMMANDS = {
-    "evaluate": "Measure a model on a file: predict each row, then learn it.",
-    "learn": "Learn files in one pass, and save the model.",
+    "learn": "Train a model on files in one pass, and save it.",
     "predict": "Predict the class of each row of a file.",
-    "export": "Write a model's predictor without its sums, for production: as a .ovig file, or as "
-    "ONNX.",
-    "inspect": "Show which kind a file is, who can learn what from it, and what it holds.",
-    "merge": "Add models that were learned apart, or sites' shares, into one model.",
-    "subtract": "Take the rows of some models out of another.",
-    "unlearn": "Take rows back out, giving the model that never saw them.",
-    "plan": "Draft a study's public plan from pilot rows.",
-    "keys": "Make a site's pair of keys, for plans whose shares are masked.",
-    "share": "Turn a site's rows into the one file that it sends, with noise, a mask or both.",
-    "stream": "Answer rows from standard input as they come, and learn those that have a label.",
-    "serve": "Predict and learn over HTTP, with a live page.",
-    "score": "Measure a saved model on labelled rows, without learning them.",
-    "drift": "Show which columns of new rows differ from those that a model learned.",
-    "edit": "Change a model's columns, classes or solver settings, without the rows.",
-    "diff": "Say whether two models are the same, and if not, where they differ.",
-    "suggest": "Choose the rows of a pool that are most worth labelling.",
-    "compile": "Compile the models' loops now, so that no later run has to, as for a container "
-    "image.",
-    "compare": "Compare models on your own files, with the paper's protocol and tests.",
-    "reproduce": "Run the paper's whole study, and set the results beside its tables.",
-    "datasets": "Build the paper's data sets from two PyPI packages that carry copies.",
+    "evaluate": "Estimate how well a kind of model does on your data.",
+    "score": "Evaluate a saved model on labelled rows, without learning them.",
+    "drift": "Find the columns in which new rows differ from a model's training data.",
+    "inspect": "Show what a file holds, and what can be learned from it.",
+    "export": "Write only a model's predictor, as a .ovig or ONNX file for production.",
+    "merge": "Combine separately trained models, or sites' shares, into one model.",
+    "subtract": "Remove the rows of some models from another model.",
+    "unlearn": "Erase rows from a model, as if they had never been learned.",
+    "edit": "Change a model's columns, classes or settings, without the training data.",
+    "diff": "Check whether two models are the same, and show where they differ.",
+    "plan": "Draft the public plan of a study across sites, from pilot rows.",
+    "keys": "Create a site's pair of keys, for studies with masked shares.",
+    "share": "Turn a site's rows into the one file that it sends to the coordinator.",
+    "serve": "Serve a model over HTTP, where it predicts and goes on learning.",
+    "stream": "Predict rows from standard input as they arrive, and learn the labelled ones.",
+    "suggest": "Choose the unlabelled rows that are most worth labelling next.",
+    "compile": "Compile the numerical code now, so that a later first run starts quickly.",
+    "compare": "Compare several kinds of model on your own files, with significance tests.",
+    "reproduce": "Repeat the experiments of the paper that ovig is based on.",
+    "datasets": "Download and prepare the data sets for `ovig reproduce`.",
 }
 _BAD_DATA, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
+
+
+class _Formatter(argparse.HelpFormatter):
+    """A help formatter that keeps paragraphs apart, and does not wrap indented examples."""
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        fill = super()._fill_text
+        paragraphs = text.strip("\n").split("\n\n")
+        return "\n\n".join(p if p.startswith(" ") else fill(p, width, indent) for p in paragraphs)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -59,20 +66,27 @@ def build_parser(wanted: Container[str] = COMMANDS) -> argparse.ArgumentParser:
     """Return a parser that lists every command, but imports and can run only those `wanted`."""
     parser = _Parser(
         prog="ovig",
-        description="Lossless online classification: see each row once, end with the batch model.",
-        epilog="Start with: ovig evaluate FILE. For a command's options: ovig COMMAND --help.",
+        description="Train classifiers that learn each row once, and still give the model that "
+        "batch training would. Models can be merged, and rows can be erased from them.",
+        epilog="To try ovig on your data, run `ovig evaluate FILE`. To see the options of a "
+        "command, run `ovig COMMAND --help`.",
     )
     parser.add_argument("--version", action="version", version=f"ovig {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         # Without abbreviations, a new option can never break an old command line.
-        command = subparsers.add_parser(name, help=summary, allow_abbrev=False)
+        command = subparsers.add_parser(
+            name, help=summary, allow_abbrev=False, formatter_class=_Formatter
+        )
         if name in wanted:
             module = importlib.import_module(f"ovig.cli.commands.{name}")
             command.description = module.__doc__
             module.configure(command)
             command.add_argument(
-                "-q", "--quiet", action="store_true", help="only warnings and errors"
+                "-q",
+                "--quiet",
+                action="store_true",
+                help="Print only warnings and errors on standard error.",
             )
             command.set_defaults(run=module.run)
     return parser

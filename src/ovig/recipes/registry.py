@@ -29,22 +29,22 @@ class ModelKind(NamedTuple):
 
 MODELS = {
     "lossless": ModelKind(
-        "a blend of several heads; any table",
+        "for small tables and text",
         "ovig.recipes.lossless:Lossless",
         "ovig:LosslessClassifier",
     ),
     "boosted": ModelKind(
-        "gradient-boosted trees from histograms; the most accurate on large tables",
+        "gradient-boosted trees, usually the most accurate on large tables",
         "ovig.recipes.boosted:Boosted",
         "ovig:BoostedClassifier",
     ),
     "gaussian": ModelKind(
-        "Student-t classes; fast; any table",
+        "small and fast",
         "ovig.recipes.gaussian:Gaussian",
         "ovig:GaussianClassifier",
     ),
     "adaptive": ModelKind(
-        "follows a stream that drifts; any table",
+        "for streams that drift",
         "ovig.recipes.drift.adaptive:Adaptive",
         "ovig:AdaptiveClassifier",
     ),

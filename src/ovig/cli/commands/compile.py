@@ -1,6 +1,12 @@
-"""Compile the models' loops now, so that no later run has to, as for a container image.
+"""Compile the numerical code now, so that a later first run starts quickly.
 
-The code goes to the folder that NUMBA_CACHE_DIR names, or else beside ovig's own.
+ovig compiles its numerical code with numba on first use, and caches the result. Run this command to
+do that in advance, for example when you build a container image. The cache is in the folder that
+the environment variable NUMBA_CACHE_DIR names, or else beside ovig's own code.
+
+Example:
+
+    ovig compile --model lossless --model boosted
 """
 
 import argparse
@@ -25,7 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         choices=list(MODELS),
         metavar="NAME",
-        help=f"a kind of model, as for `learn`; may be repeated (default: {DEFAULT})",
+        help="The kind of model to compile, named as for `ovig learn`. You can repeat this "
+        f"option (default: {DEFAULT}).",
     )
 
 

@@ -1,6 +1,12 @@
-"""Say whether two models are the same, and if not, where they differ.
+"""Check whether two models are the same, and show where they differ.
 
-Exits with 0 if they are, and 1 if not. The order of rows and columns does not count.
+Use this to verify a merge or an erasure against a model that was trained from scratch. The order in
+which the models learned their rows and columns does not matter. The exit status is 0 if they are
+the same, and 1 if they differ.
+
+Example:
+
+    ovig diff model.ovig retrained.ovig
 """
 
 import argparse
@@ -14,13 +20,13 @@ from ovig.storage.model_file import load_model
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
-    parser.add_argument("models", metavar="MODEL", nargs=2, help="a model file")
+    parser.add_argument("models", metavar="MODEL", nargs=2, help="The two model files to compare.")
     parser.add_argument(
         "--tolerance",
         metavar="T",
         type=number,
-        help="the difference allowed in each sum, as a share of its scale (default: 1e-6, and "
-        "less than one row in any count)",
+        help="The largest relative difference to allow in each of the models' sums. By default "
+        "it is 1e-6, and counts must also differ by less than one row.",
     )
     add_json_option(parser)
 

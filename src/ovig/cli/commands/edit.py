@@ -1,7 +1,12 @@
-"""Change a model's columns, classes or solver settings, without the rows.
+"""Change a model's columns, classes or settings, without the training data.
 
-The result is the model that the rows would have given that way. Where the sums cannot give that,
-nothing is written, and the error says what to do. Each option can be given several times.
+The result is the model that you would get by making the same changes and training again. If that
+cannot be computed, nothing is written, and the error says what to do instead. You can repeat
+--rename, --merge-classes, --drop and --set.
+
+Example:
+
+    ovig edit model.ovig --rename mass=weight --merge-classes junk=spam -o new.ovig
 """
 
 import argparse
@@ -20,20 +25,39 @@ from ovig.storage.model_file import load_model
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add = parser.add_argument
-    add("source", metavar="MODEL", help="a model file")
-    add(
-        "--rename", metavar="A=B", action="append", help="call the column or target A by the name B"
-    )
+    add("source", metavar="MODEL", help="The model file to edit.")
+    add("--rename", metavar="A=B", action="append", help="Rename the column or target A to B.")
     add(
         "--merge-classes",
         metavar="A=B",
         action="append",
-        help="class A joins B, or is called B; its prior, costs and threshold go with it",
+        help="Merge class A into class B, or rename A if there is no class B. Its prior, costs "
+        "and threshold move with it.",
     )
-    add("--drop", metavar="COLS", action="append", help="forget these, and ignore them from now on")
-    add("--model", choices=MODELS, metavar="M", help="first keep only this part, such as gaussian")
-    add("--inexact", action="store_true", help="accept a sound model that a refit would not give")
-    add_set_option(parser, "a new value for a setting that only the solver reads")
+    add(
+        "--drop",
+        metavar="COLS",
+        action="append",
+        help="Remove these columns from the model, and ignore them in later rows.",
+    )
+    add(
+        "--model",
+        choices=MODELS,
+        metavar="M",
+        help="Before any other change, reduce the model to a simpler one that it contains. A "
+        "lossless or boosted model contains a gaussian one.",
+    )
+    add(
+        "--inexact",
+        action="store_true",
+        help="Accept a result that is a usable model, but not exactly the one that training "
+        "again would give.",
+    )
+    add_set_option(
+        parser,
+        "Change a parameter that may be changed after training, such as effort=2 for a boosted "
+        "model.",
+    )
     add_output_options(parser)
 
 

@@ -1,4 +1,14 @@
-"""Measure a model on a file: predict each row, then learn it."""
+"""Estimate how well a kind of model does on your data.
+
+By default, a new model predicts each row and then learns it (test-then-train), so no separate test
+set is needed. With --folds, it is cross-validated instead. No model is saved. To evaluate a saved
+model, use `ovig score`.
+
+Examples:
+
+    ovig evaluate train.csv --target species --shuffle 0
+    ovig evaluate train.csv --target species --model boosted --folds 5
+"""
 
 import argparse
 import logging
@@ -27,14 +37,52 @@ from ovig.wording import listed
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add = parser.add_argument
-    add("file", metavar="FILE", help=f"labelled rows: {FILE_HELP}")
-    add("more", metavar="FILE", nargs="*", default=[], help="more of them")
-    add("--shuffle", metavar="SEED", type=at_least(0), help="shuffle the rows first, in memory")
-    add("--folds", metavar="K", type=at_least(2), help="cross-validate instead, learning once")
-    add("--group", metavar="COL", help="with --folds, keep rows that share this column in one fold")
-    add("--top-k", metavar="K", type=at_least(1), default=5, help="report up to top-K (default: 5)")
-    add("--delay", metavar="N", type=at_least(0), default=0, help="labels come N rows late")
-    add("--plot", metavar="FILE", help="draw the error over time, as .png, .svg or .pdf")
+    add("file", metavar="FILE", help=f"The labelled rows. {FILE_HELP}")
+    add(
+        "more",
+        metavar="FILE",
+        nargs="*",
+        default=[],
+        help="Further inputs, which are read as part of the same table.",
+    )
+    add(
+        "--shuffle",
+        metavar="SEED",
+        type=at_least(0),
+        help="Shuffle the rows with this seed first. They must then fit in memory.",
+    )
+    add(
+        "--folds",
+        metavar="K",
+        type=at_least(2),
+        help="Use K-fold cross-validation instead of predicting and learning row by row.",
+    )
+    add(
+        "--group",
+        metavar="COL",
+        help="With --folds, keep rows that have the same value in this column in the same "
+        "fold. The column is not used as a feature.",
+    )
+    add(
+        "--top-k",
+        metavar="K",
+        type=at_least(1),
+        default=5,
+        help="Report the top-k error for each k up to K (default: 5).",
+    )
+    add(
+        "--delay",
+        metavar="N",
+        type=at_least(0),
+        default=0,
+        help="Simulate late labels: learn each row only after N more rows have been predicted.",
+    )
+    add(
+        "--plot",
+        metavar="FILE",
+        help="Draw the error rate over time in this .png, .svg or .pdf file. This needs the "
+        "`plot` extra.",
+    )
     add_positive_option(parser)
     add_json_option(parser)
     add_model_options(parser)

@@ -1,8 +1,15 @@
-"""Write a model's predictor without its sums, for production: as a .ovig file, or as ONNX.
+"""Write only a model's predictor, as a .ovig or ONNX file for production.
 
-The export predicts, scores, gives reasons and serves read-only, but cannot learn, merge or unlearn.
-It names no source, and leaves out every class, column, category, word and leaf that fewer than ten
-rows support. It is private only if its model was.
+An export leaves out the model's sums, the statistics that it keeps about its training rows. It can
+predict, be scored, give reasons and be served read-only, but it cannot learn, merge or unlearn.
+
+The export names no training file, and leaves out every class, column, category, word and tree leaf
+that rests on fewer than --min-rows rows. That is not a privacy guarantee: an export has one only if
+its model was private.
+
+Example:
+
+    ovig export model.ovig test.csv -o predictor.ovig
 """
 
 import argparse
@@ -17,22 +24,43 @@ from ovig.cli.options.value_types import at_least, column_names
 from ovig.exporting.export_job import MIN_ROWS, write_export
 from ovig.exporting.export_report import sentences
 
-_ROWS = (
-    "held-out rows, on which to measure how far the answers move; for ONNX, rows also give any "
-    "names of categories that the model lacks"
-)
-_OUTPUT = "the file to write; a name that ends in .onnx asks for ONNX, which needs the onnx extra"
-_MIN_ROWS = f"leave out what fewer rows support; 1 keeps everything (default: {MIN_ROWS})"
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a boosted, private, lossless or gaussian model")
-    add("files", metavar="FILE", nargs="*", default=[], help=_ROWS)
-    add("-o", "--output", metavar="FILE", required=True, help=_OUTPUT)
-    add("--min-rows", metavar="N", type=at_least(1), default=MIN_ROWS, help=_MIN_ROWS)
-    add("--drop", metavar="COLS", action="append", default=[], help="give these columns no say")
+    add("model", metavar="MODEL", help="A boosted, private, lossless or gaussian model.")
+    add(
+        "files",
+        metavar="FILE",
+        nargs="*",
+        default=[],
+        help="Held-out rows, on which to measure how much the export's predictions differ from "
+        "the model's. For ONNX, these rows also supply any category names that the model "
+        "has not stored.",
+    )
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        required=True,
+        help="The file to write. A name that ends in .onnx gives an ONNX graph, which is "
+        "possible for boosted and private models, and needs the `onnx` extra.",
+    )
+    add(
+        "--min-rows",
+        metavar="N",
+        type=at_least(1),
+        default=MIN_ROWS,
+        help="Leave out whatever rests on fewer than N training rows. A value of 1 keeps "
+        f"everything (default: {MIN_ROWS}).",
+    )
+    add(
+        "--drop",
+        metavar="COLS",
+        action="append",
+        default=[],
+        help="Make these columns have no effect on the export's predictions.",
+    )
     add_json_option(parser)
     add_encoder_option(parser)
     add_decision_options(parser)

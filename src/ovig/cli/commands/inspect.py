@@ -1,7 +1,11 @@
-"""Show which kind a file is, who can learn what from it, and what it holds.
+"""Show what a file holds, and what can be learned from it.
 
-For a model or an export, that is how it was made, its classes and columns, and which columns tell
-the classes apart.
+Use this before you send a file to anyone. For a model or an export, it also shows how the model was
+made, its classes and columns, and which columns matter most.
+
+Example:
+
+    ovig inspect model.ovig
 """
 
 import argparse
@@ -19,8 +23,12 @@ _LEFT_OUT = {"words": "columns with rare words", "covariances": "columns with bl
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
-    kinds = "a model, an export, a share, a plan, a key or a receipt"
-    parser.add_argument("file", metavar="FILE", help=kinds)
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        help="A model, an export, a share, a plan, a key, an erasure receipt or a server's "
+        "SQLite file.",
+    )
     add_json_option(parser)
 
 

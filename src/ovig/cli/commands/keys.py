@@ -1,7 +1,11 @@
-"""Make a site's pair of keys, for plans whose shares are masked.
+"""Create a site's pair of keys, for studies with masked shares.
 
-NAME.key stays at the site, and only its owner can read it. NAME.pub goes to the coordinator. It
-needs the private extra.
+It writes two files. NAME.key must stay at the site, and only its owner may read it. Send NAME.pub
+to the study's coordinator, who passes it to `ovig plan --sites`. This needs the `private` extra.
+
+Example:
+
+    ovig keys north
 """
 
 import argparse
@@ -12,7 +16,9 @@ from ovig.sharing.masks import write_keys
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
-    parser.add_argument("name", metavar="NAME", help="the site's name, which may follow a folder")
+    parser.add_argument(
+        "name", metavar="NAME", help="The site's name, optionally preceded by a folder."
+    )
 
 
 def run(args: argparse.Namespace) -> None:

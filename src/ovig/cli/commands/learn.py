@@ -1,4 +1,13 @@
-"""Learn files in one pass, and save the model."""
+"""Train a model on files in one pass, and save it.
+
+The files need not fit in memory. The model file holds exact statistics of its rows, so give it only
+to people who may see those rows. To deploy the model, use `ovig export`.
+
+Examples:
+
+    ovig learn train.csv --target species -o model.ovig
+    ovig learn more.csv -o model.ovig --resume --once
+"""
 
 import argparse
 import logging
@@ -28,26 +37,47 @@ _log = logging.getLogger("ovig")
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add = parser.add_argument
-    add("files", metavar="FILE", nargs="*", help=FILE_HELP)
+    add("files", metavar="FILE", nargs="*", help=f"The training data. {FILE_HELP}")
     add_output_options(parser)
-    add("--resume", action="store_true", help="add to the model that -o names, if there is one")
+    add(
+        "--resume",
+        action="store_true",
+        help="Add the rows to the model that -o names, if it exists, instead of starting a new "
+        "one.",
+    )
     add(
         "--once",
         action="store_true",
-        help="skip a source that the model has, and refuse an overlap",
+        help="Skip a file whose rows the model has already learned, and refuse a file that it "
+        "has learned only in part. Use this with --resume in jobs that may be retried.",
     )
     where = parser.add_mutually_exclusive_group().add_argument
-    where("--jobs", metavar="N", type=at_least(1), default=1, help="learn in N local processes")
-    where("--scheduler", metavar="ADDRESS", help="learn on a Dask cluster that can read the files")
+    where(
+        "--jobs",
+        metavar="N",
+        type=at_least(1),
+        default=1,
+        help="Learn in N processes on this machine (default: 1).",
+    )
+    where(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="Learn on the Dask cluster with this scheduler. Its workers must be able to read "
+        "the files. This needs the `dask` extra.",
+    )
     add = parser.add_argument_group("unlabelled rows").add_mutually_exclusive_group().add_argument
     add(
         "--unlabelled",
         metavar="FILE",
         action="append",
-        help="then guess these rows' classes, and count them at a low weight, in place of any "
-        "earlier guesses",
+        help="Also learn from the unlabelled rows in this file, by guessing their classes and "
+        "counting them with a low weight. The guesses replace any earlier ones.",
     )
-    add("--drop-unlabelled", action="store_true", help="with --resume, drop the earlier guesses")
+    add(
+        "--drop-unlabelled",
+        action="store_true",
+        help="With --resume, remove the earlier guesses from the model.",
+    )
     add_model_options(parser)
     add_reading_options(parser)
 

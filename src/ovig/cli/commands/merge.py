@@ -1,7 +1,14 @@
-"""Add models that were learned apart, or sites' shares, into one model.
+"""Combine separately trained models, or sites' shares, into one model.
 
-Models give the model of all their rows. Shares give a private model, or under an exact plan an
-ordinary one. A share that is missing, repeated, damaged or of another plan is refused.
+Merging models gives the model that training on all their rows would give. Merging the shares of a
+study gives a private model, or an ordinary boosted model if the plan is exact. The merge is refused
+if a listed site's share is missing, or if a share is repeated, is damaged or was made under another
+plan.
+
+Examples:
+
+    ovig merge monday.ovig tuesday.ovig -o both.ovig
+    ovig merge north.share south.share east.share -o study.ovig
 """
 
 import argparse
@@ -17,9 +24,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "models",
         metavar="MODEL",
         nargs="+",
-        help="a model or a share, a folder of them or a quoted glob",
+        help="A model or a share, a folder of them, or a quoted glob pattern.",
     )
-    add("--once", action="store_true", help="skip a model whose sources the others already have")
+    add(
+        "--once",
+        action="store_true",
+        help="Skip a model or share whose rows the others already have.",
+    )
     add_output_options(parser)
 
 

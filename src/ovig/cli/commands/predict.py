@@ -1,7 +1,11 @@
 """Predict the class of each row of a file.
 
-Writes CSV, JSON Lines or Parquet, with one row for each row read. Columns are matched to the
-model's by name, and the target column need not be there.
+The output is CSV, JSON Lines or Parquet, with one row for each input row. Columns are matched to
+the model's by name, and the target column may be absent.
+
+Example:
+
+    ovig predict model.ovig new.csv --proba --keep id -o predictions.csv
 """
 
 import argparse
@@ -23,34 +27,64 @@ _OTHER_FORMATS = (".xlsx", ".npy", ".tsv", ".gz", ".bz2", ".xz", ".zst", ".zip")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
-    parser.add_argument("model", metavar="MODEL", help="a file that `ovig learn` or `export` wrote")
-    parser.add_argument("file", metavar="FILE", help=f"the rows: {FILE_HELP}")
-    parser.add_argument("more", metavar="FILE", nargs="*", default=[], help="more of them")
+    parser.add_argument("model", metavar="MODEL", help="A model file or an export.")
+    parser.add_argument("file", metavar="FILE", help=f"The rows to predict. {FILE_HELP}")
+    parser.add_argument(
+        "more",
+        metavar="FILE",
+        nargs="*",
+        default=[],
+        help="Further inputs, which are read as part of the same table.",
+    )
     add = parser.add_argument_group("output").add_argument
-    add("-o", "--output", metavar="FILE", help="write here, as .csv, .jsonl or .parquet")
-    add("--proba", action="store_true", help="add p_CLASS, the probability of each class")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="Write to this .csv, .jsonl or .parquet file instead of standard output.",
+    )
+    add(
+        "--proba",
+        action="store_true",
+        help="Add a column p_CLASS with the probability of each class.",
+    )
     add(
         "--top-k",
         type=at_least(1),
         metavar="K",
-        help="add the K likeliest classes: top_1, top_1_p, ...",
+        help="Add the K most probable classes and their probabilities, in the columns top_1, "
+        "top_1_p, top_2 and so on.",
     )
-    add("--log-density", action="store_true", help="add log_density, which is log p(x)")
+    add(
+        "--log-density",
+        action="store_true",
+        help="Add a column log_density, which is lower for more unusual rows.",
+    )
     add(
         "--novelty",
         type=probability,
         metavar="RATE",
-        help="add novel: 1 for a row unlike those learned, at this false-alarm rate, as in 0.01",
+        help="Add a column novel, which is 1 for a row that is unlike the training data. RATE "
+        "is the fraction of ordinary rows that may be flagged too, such as 0.01.",
     )
     add(
         "--reasons",
         type=at_least(1),
         metavar="N",
-        help="add the N columns or words that speak most for the answer: reason_1, "
-        "reason_1_log_odds, ...",
+        help="Add the N columns or words that most support the prediction, and how much each "
+        "adds to its log-odds, in the columns reason_1, reason_1_log_odds and so on.",
     )
-    add("--keep", metavar="COLS", action="append", help="copy these columns, such as identifiers")
-    add("--json", action="store_true", help="write JSON Lines, with the same names as keys")
+    add(
+        "--keep",
+        metavar="COLS",
+        action="append",
+        help="Copy these input columns, such as an ID, to the output.",
+    )
+    add(
+        "--json",
+        action="store_true",
+        help="Write JSON Lines instead of CSV, with the column names as keys.",
+    )
     add_encoder_option(parser)
     add_decision_options(parser)
     add_reading_options(parser)

@@ -1,7 +1,12 @@
-"""Run the paper's whole study, and set the results beside its tables.
+"""Repeat the experiments of the paper that ovig is based on.
 
-The sets are found by name anywhere under --data; `ovig datasets` builds most of them. After an
-interrupt, the same command resumes.
+The report shows the results beside the published ones. The data sets are found by their file names
+anywhere under --data, and `ovig datasets` builds most of them. If the command is interrupted, run
+it again to continue. This needs the `study` extra.
+
+Example:
+
+    ovig reproduce --data data --quick -o study
 """
 
 import argparse
@@ -20,10 +25,26 @@ _OURS = ("gaussian", "lossless")
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add = parser.add_argument
-    add("--data", metavar="DIR", type=Path, required=True, help="the folder that holds the sets")
-    add_study_options(parser, f"the paper's seven, {' and '.join(_OURS)}")
-    add("--quick", action="store_true", help="fewer shuffles of slow models, fewer folds and rows")
-    add("--shuffles", metavar="N", type=at_least(1), help="of each set, for every model alike")
+    add(
+        "--data",
+        metavar="DIR",
+        type=Path,
+        required=True,
+        help="The folder that holds the data sets.",
+    )
+    add_study_options(parser, f"the paper's seven models, {' and '.join(_OURS)}")
+    add(
+        "--quick",
+        action="store_true",
+        help="Run a shorter study, with fewer shuffles, folds and rows. The lossless model is "
+        "left out of its main comparison unless --models names it.",
+    )
+    add(
+        "--shuffles",
+        metavar="N",
+        type=at_least(1),
+        help="The number of random orders in which every model goes through each data set.",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

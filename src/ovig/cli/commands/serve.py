@@ -1,7 +1,12 @@
-"""Predict and learn over HTTP, with a live page.
+"""Serve a model over HTTP, where it predicts and goes on learning.
 
-MODEL is made or resumed. What the server acknowledges is on the disk, in MODEL or in MODEL.sqlite
-beside it. The routes are described at /docs. It needs the serve extra.
+The server has a live page at /, and describes its routes at /docs. Every change that it
+acknowledges is already on disk, in MODEL or in the file MODEL.sqlite beside it. This needs the
+`serve` extra.
+
+Example:
+
+    ovig serve model.ovig --id order_id --port 8000
 """
 
 import argparse
@@ -14,23 +19,59 @@ from ovig.errors import SettingError
 from ovig.extras import require
 from ovig.reading.options import Options
 
-_HOST = "the address to listen on; any but loopback needs a token (default: 127.0.0.1)"
-_TOKEN = "what requests must send as a bearer token; OVIG_TOKEN keeps it off the command line"
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add = parser.add_argument_group("listening").add_argument
-    add("--host", metavar="H", default="127.0.0.1", help=_HOST)
-    add("--port", metavar="P", type=_port, default=8000, help="0 picks one (default: 8000)")
-    add("--token", help=_TOKEN)
+    add(
+        "--host",
+        metavar="H",
+        default="127.0.0.1",
+        help="The address to listen on. Any address that other machines can reach needs a "
+        "token (default: 127.0.0.1).",
+    )
+    add(
+        "--port",
+        metavar="P",
+        type=_port,
+        default=8000,
+        help="The port to listen on, or 0 for any free port (default: 8000).",
+    )
+    add(
+        "--token",
+        help="A secret that requests must send as a bearer token. To keep it off the command "
+        "line, set the environment variable OVIG_TOKEN instead.",
+    )
     add_live_options(parser, checkpoint_seconds=5.0)
-    add = parser.add_argument_group("reading", "COLS may be several, as in zip,phone.").add_argument
-    add("--target", metavar="COL", help="the label's key (default: the model's, or the last)")
-    add("--ignore", metavar="COLS", action="append", help="leave these out")
-    add("--categorical", metavar="COLS", action="append", help="read these as strings")
-    add("--missing", metavar="MARK", action="append", help="a mark for a gap, as in -999")
-    add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+    add = parser.add_argument_group(
+        "reading the requests", "COLS is one or more column names, such as zip,phone."
+    ).add_argument
+    add(
+        "--target",
+        metavar="COL",
+        help="The key that holds a row's label (default: the model's target, or else the last "
+        "key).",
+    )
+    add(
+        "--ignore", metavar="COLS", action="append", help="Leave these columns out of the features."
+    )
+    add(
+        "--categorical",
+        metavar="COLS",
+        action="append",
+        help="Read these columns as categories, even if they hold numbers.",
+    )
+    add(
+        "--missing",
+        metavar="MARK",
+        action="append",
+        help="Also treat this text, such as -999, as a missing value. You can repeat this option.",
+    )
+    add(
+        "--dates",
+        choices=["day-first", "month-first"],
+        help="How to read an ambiguous date such as 01/02/2024.",
+    )
 
 
 def _port(text: str) -> int:

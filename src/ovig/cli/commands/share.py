@@ -1,8 +1,16 @@
-"""Turn a site's rows into the one file that it sends, with noise, a mask or both.
+"""Turn a site's rows into the one file that it sends to the coordinator.
 
-It tells the site alone what falls outside the plan. A site shares once under a plan: running this
-again gives the same file for the same rows, and is refused for other rows. So try --check first. It
-needs the private extra.
+That file, the share, holds counts of the rows, protected by noise, a mask or both, as the plan
+says. Values that fall outside the plan are reported to you, and that report is not part of the
+share. This needs the `private` extra.
+
+A site can share only once under a plan, so try --check first. Running the command again writes the
+same file for the same rows, and is refused for different rows.
+
+Examples:
+
+    ovig share study.toml rows.csv --check
+    ovig share study.toml rows.csv --key north.key -o north.share
 """
 
 import argparse
@@ -23,19 +31,30 @@ from ovig.sharing.sending import read_rows, share_rows
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add = parser.add_argument
-    add("plan", metavar="PLAN", help="the study's plan")
-    add("files", metavar="FILE", nargs="+", help=FILE_HELP)
-    add("-o", "--output", metavar="SHARE", help="the file to write")
-    add("--key", metavar="KEY", help="the site's NAME.key, if the plan lists its sites")
+    add("plan", metavar="PLAN", help="The study's plan.")
+    add("files", metavar="FILE", nargs="+", help=f"The site's rows. {FILE_HELP}")
+    add(
+        "-o",
+        "--output",
+        metavar="SHARE",
+        help="The file to write. It is required unless you pass --check.",
+    )
+    add(
+        "--key",
+        metavar="KEY",
+        help="The site's NAME.key file. It is required if the plan lists its sites.",
+    )
     add(
         "--check",
         action="store_true",
-        help="only say what falls outside the plan, and fail if a share would",
+        help="Only report what falls outside the plan, and write no share. The exit status is "
+        "1 if the rows seem not to match the plan.",
     )
     add(
         "--allow-outside",
         action="store_true",
-        help="share even what looks like a mistake, such as another spelling or unit",
+        help="Write the share even if the rows seem not to match the plan, as when a column "
+        "appears to use another spelling or unit.",
     )
     add_json_option(parser)
     add_reading_options(parser)

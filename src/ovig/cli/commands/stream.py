@@ -1,7 +1,11 @@
-"""Answer rows from standard input as they come, and learn those that have a label.
+"""Predict rows from standard input as they arrive, and learn the labelled ones.
 
-Reads CSV or JSON Lines, and writes one line for each row. MODEL is made or resumed, and is saved
-now and then, at the end of the input, on SIGTERM or Ctrl-C, and when the output closes.
+It reads CSV or JSON Lines, and writes one line for each row. The model is saved periodically, at
+the end of the input, on SIGTERM or Ctrl-C, and when the output is closed.
+
+Example:
+
+    ovig stream model.ovig --target species < rows.csv
 """
 
 import argparse
@@ -21,22 +25,52 @@ from ovig.serving.stream.replay import Replay
 from ovig.serving.stream.running_error import Progress
 from ovig.serving.stream.session import Session
 
-_MULTILINE = "quoted CSV cells may hold line breaks: wait for each closing quote"
-_REPORT = "how often to report counts and the error on standard error (default: 10)"
-_REPLAY = "the input starts over: pass over the rows that MODEL has taken in"
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
-    parser.add_argument("--multiline", action="store_true", help=_MULTILINE)
+    parser.add_argument(
+        "--multiline",
+        action="store_true",
+        help="Allow line breaks inside quoted CSV cells. A row is then read only when its "
+        "closing quote has arrived.",
+    )
     add = parser.add_argument_group("output").add_argument
-    add("--proba", action="store_true", help="add probabilities, an object with every class")
-    add("--keep", metavar="COLS", action="append", help="copy these, and do not learn from them")
-    add("--json", action="store_true", help="answer in JSON Lines, even to CSV")
-    add("--report-seconds", metavar="S", type=seconds, default=10.0, help=_REPORT)
+    add(
+        "--proba",
+        action="store_true",
+        help="Add a field called probabilities, which is a JSON object with the probability of "
+        "each class.",
+    )
+    add(
+        "--keep",
+        metavar="COLS",
+        action="append",
+        help="Copy these columns to the output, and do not use them as features.",
+    )
+    add("--json", action="store_true", help="Write JSON Lines, even if the input is CSV.")
+    add(
+        "--report-seconds",
+        metavar="S",
+        type=seconds,
+        default=10.0,
+        help="Print the row counts and the error rate on standard error every S seconds "
+        "(default: 10).",
+    )
     add = parser.add_argument_group("replaying").add_mutually_exclusive_group().add_argument
-    add("--replay", action="store_const", const=1, dest="replay_from", help=_REPLAY)
-    add("--replay-from", metavar="ROW", type=at_least(1), help="the same, for input from row ROW")
+    add(
+        "--replay",
+        action="store_const",
+        const=1,
+        dest="replay_from",
+        help="The input is being sent again from its first row, as after a crash. Skip the "
+        "rows that MODEL has already processed.",
+    )
+    add(
+        "--replay-from",
+        metavar="ROW",
+        type=at_least(1),
+        help="Like --replay, for input that is being sent again from row ROW, counted from 1.",
+    )
     add_live_options(parser, checkpoint_seconds=30.0)
     add_reading_options(parser, live=True)
 

@@ -1,7 +1,12 @@
-"""Take the rows of some models out of another.
+"""Remove the rows of some models from another model.
 
-It gives the model that the remaining rows would give, or else it refuses. From a private model
-whose plan lists no sites, it takes the share of a site that withdraws.
+This undoes a merge, for example to drop the oldest day from a sliding window. It is refused if the
+result would differ from a model that was trained on the remaining rows. If a private model's plan
+lists no sites, you can also subtract the share of a site that withdraws.
+
+Example:
+
+    ovig subtract week.ovig monday.ovig -o week.ovig
 """
 
 import argparse
@@ -14,9 +19,15 @@ from ovig.storage.lock import remove_stale_drafts
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add = parser.add_argument
-    add("model", metavar="MODEL", help="the model of all the rows")
-    add("parts", metavar="PART", nargs="+", help="a model of rows that are to go, or a share")
-    add("--once", action="store_true", help="skip a part none of whose sources the model lists")
+    add("model", metavar="MODEL", help="The model from which to remove rows.")
+    add(
+        "parts", metavar="PART", nargs="+", help="A model of the rows to remove, or a site's share."
+    )
+    add(
+        "--once",
+        action="store_true",
+        help="Skip a part that has already been removed. Use this in jobs that may be retried.",
+    )
     add_output_options(parser)
 
 

@@ -1,7 +1,12 @@
-"""Choose the rows of a pool that are most worth labelling.
+"""Choose the unlabelled rows that are most worth labelling next.
 
-Writes them as CSV, best first, with an empty target column. Fill in as many as you like, and give
-the file to `ovig learn --resume`. Labels that the pool has are not read.
+The rows are written to standard output as CSV, with the most useful first and with an empty target
+column. Fill in as many labels as you like, and pass the file to `ovig learn --resume`. Any labels
+that POOL already has are ignored.
+
+Example:
+
+    ovig suggest model.ovig unlabelled.csv -n 50 > to-label.csv
 """
 
 import argparse
@@ -20,16 +25,27 @@ from ovig.wording import counted
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a file that `ovig learn` wrote")
-    add("pool", metavar="POOL", help="a file, a quoted glob, or - for standard input")
-    add("-n", type=at_least(1), default=50, help="how many rows (default: 50)")
-    add("--keep", metavar="COLS", action="append", help="copy these columns, such as identifiers")
+    add("model", metavar="MODEL", help="The model file.")
+    add(
+        "pool",
+        metavar="POOL",
+        help="The unlabelled rows to choose from. Give a file, a quoted glob pattern, or - for "
+        "standard input.",
+    )
+    add("-n", type=at_least(1), default=50, help="The number of rows to choose (default: 50).")
+    add(
+        "--keep",
+        metavar="COLS",
+        action="append",
+        help="Copy these input columns, such as an ID, to the output.",
+    )
     add(
         "--exclude",
         metavar="FILE",
         action="append",
         default=[],
-        help="suggest no row that is in this file or quoted glob, such as an earlier round's",
+        help="Do not choose any row that is in this file or quoted glob pattern, such as the "
+        "rows of an earlier round.",
     )
     add_encoder_option(parser)
     add_decision_options(parser)

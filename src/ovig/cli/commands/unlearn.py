@@ -1,7 +1,12 @@
-"""Take rows back out, giving the model that never saw them.
+"""Erase rows from a model, as if they had never been learned.
 
-A row that the model does not hold is refused, and then nothing changes. Given a folder of models,
-it takes each row out of the one that holds it.
+If the model does not hold one of the rows, the request is refused and nothing changes. A model that
+has too many rows to check them all subtracts the rows anyway, with a warning. If MODEL is a folder,
+each row is erased from the model that holds it.
+
+Example:
+
+    ovig unlearn model.ovig request.csv --receipt receipt.json
 """
 
 import argparse
@@ -18,14 +23,25 @@ from ovig.wording import counted, listed
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add = parser.add_argument
-    add("model", metavar="MODEL", help="the model that learned the rows, or a folder of models")
-    add("files", metavar="FILE", nargs="+", help=f"the rows, with their labels: {FILE_HELP}")
+    add(
+        "model",
+        metavar="MODEL",
+        help="The model file that learned the rows, or a folder of model files.",
+    )
+    add(
+        "files",
+        metavar="FILE",
+        nargs="+",
+        help=f"The rows to erase, with their labels. {FILE_HELP}",
+    )
     add_output_options(parser, in_place=True)
     add(
         "--receipt",
         metavar="JSON",
-        help="write how many rows went, when, and from which model to which, keeping the receipts "
-        "that are there. A retry that finds its own receipt removes nothing more",
+        help="Add a record of this erasure to this JSON file: when it happened, how many rows "
+        "were removed, and the model's hashes before and after. If the file already "
+        "records this same erasure, nothing more is removed, so the command is safe to "
+        "retry.",
     )
     add_encoder_option(parser)
     add_reading_options(parser)

@@ -13,28 +13,36 @@ from ovig.storage.model_file import load_model
 
 def add_decision_options(parser: argparse.ArgumentParser) -> None:
     """Add --priors, --costs, --abstain, --threshold and --positive."""
-    group = parser.add_argument_group("deciding", "These act at prediction: nothing is relearned.")
+    group = parser.add_argument_group(
+        "choosing the predicted class", "You can change these without training the model again."
+    )
     group.add_argument(
         "--priors",
         metavar="SHARES",
         type=_priors,
-        help="class shares in place of those learned: 'balanced', or as in ham=0.9,spam=0.1",
+        help="Use these prior probabilities instead of the classes' frequencies in the "
+        "training data. Give 'balanced', or a list such as ham=0.9,spam=0.1.",
     )
     group.add_argument(
         "--costs",
         metavar="COSTS",
         type=_costs,
-        help="what mistakes cost, as TRUTH:ANSWER=COST,... (others cost 1), as in ham:spam=10; or "
-        'JSON such as {"ham": {"spam": 10}}, or a file of it',
+        help="Predict the class with the lowest expected cost. Give the costs of mistakes as "
+        "TRUE:PREDICTED=COST,..., such as ham:spam=10. Any other mistake costs 1. JSON "
+        'such as {"ham": {"spam": 10}}, or the name of a .json file, works too.',
     )
     group.add_argument(
-        "--abstain", metavar="P", type=probability, help="give no answer less likely than P"
+        "--abstain",
+        metavar="P",
+        type=probability,
+        help="Make no prediction for a row if its predicted class has a probability below P.",
     )
     group.add_argument(
         "--threshold",
         metavar="P",
         type=probability,
-        help="answer the positive class from this probability up; `ovig score` helps to choose it",
+        help="Predict the positive class if its probability is at least P. `ovig score` prints "
+        "a table that helps you to choose P.",
     )
     add_positive_option(group)
 
@@ -42,7 +50,10 @@ def add_decision_options(parser: argparse.ArgumentParser) -> None:
 def add_positive_option(parser: argparse._ActionsContainer) -> None:
     """Add --positive to a parser, or to one of its groups."""
     parser.add_argument(
-        "--positive", metavar="CLASS", help="the class to look for (default: the second of two)"
+        "--positive",
+        metavar="CLASS",
+        help="The positive class, which thresholds and metrics such as the AUC refer to. With "
+        "two classes, the default is the greater label.",
     )
 
 

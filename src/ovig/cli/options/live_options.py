@@ -21,28 +21,62 @@ from ovig.storage.lock import writing
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
-_ID = "the column of IDs: a row without a label waits, in MODEL.sqlite, until that comes by ID"
-_PENDING = "how long it may wait, as in 90m, 12h or 2w (default: 30d)"
-_CLASSES = "refuse any label but these and the model's own, as in ham,spam"
-_WINDOW = "the latest labelled rows, which the rolling measures cover (default: 1000)"
-_READ_ONLY = "learn nothing and take no lock; follow MODEL whenever it is replaced"
-_ROWS = "save after this many rows (default: 100000)"
-_SECONDS = "and at most this long after a row (default: %(default)g)"
-
 
 def add_live_options(parser: argparse.ArgumentParser, checkpoint_seconds: float) -> None:
     """Add the shared options. `checkpoint_seconds` is the default of that option."""
-    parser.add_argument("path", metavar="MODEL", help="the model's file, made if it is not there")
+    parser.add_argument(
+        "path", metavar="MODEL", help="The model file. It is created if it does not exist."
+    )
     add = parser.add_argument_group("labels").add_argument
-    add("--id", metavar="COL", help=_ID)
-    add("--pending", metavar="TIME", type=_duration, default="30d", help=_PENDING)
-    add("--classes", metavar="LABELS", action="extend", type=_labels, help=_CLASSES)
-    add("--window", metavar="N", type=at_least(1), default=1000, help=_WINDOW)
-    add = parser.add_argument_group("saving").add_argument
-    add("--read-only", action="store_true", help=_READ_ONLY)
-    add("--checkpoint-rows", metavar="N", type=at_least(1), default=100_000, help=_ROWS)
     add(
-        "--checkpoint-seconds", metavar="S", type=seconds, default=checkpoint_seconds, help=_SECONDS
+        "--id",
+        metavar="COL",
+        help="The column that holds each row's ID. A row without a label is then stored in "
+        "MODEL.sqlite, and is learned when a label with the same ID arrives.",
+    )
+    add(
+        "--pending",
+        metavar="TIME",
+        type=_duration,
+        default="30d",
+        help="How long a stored row may wait for its label, such as 90m, 12h or 2w (default: 30d).",
+    )
+    add(
+        "--classes",
+        metavar="LABELS",
+        action="extend",
+        type=_labels,
+        help="Accept only these labels and those that the model already has. Separate them "
+        "with commas, as in ham,spam.",
+    )
+    add(
+        "--window",
+        metavar="N",
+        type=at_least(1),
+        default=1000,
+        help="The number of recent labelled rows that the rolling metrics cover (default: 1000).",
+    )
+    add = parser.add_argument_group("saving").add_argument
+    add(
+        "--read-only",
+        action="store_true",
+        help="Only predict. MODEL is not locked or changed, and is reloaded whenever another "
+        "process replaces it.",
+    )
+    add(
+        "--checkpoint-rows",
+        metavar="N",
+        type=at_least(1),
+        default=100_000,
+        help="Save the model after this many rows (default: 100000).",
+    )
+    add(
+        "--checkpoint-seconds",
+        metavar="S",
+        type=seconds,
+        default=checkpoint_seconds,
+        help="Also save the model once a change has gone unsaved for this many seconds "
+        "(default: %(default)g).",
     )
     add_model_options(parser)
     add_decision_options(parser)

@@ -14,31 +14,46 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that choose the kind of a new model and its settings."""
     group = parser.add_argument_group("model")
     kinds = ", ".join(f"{name} ({entry.summary})" for name, entry in MODELS.items())
-    group.add_argument("--model", choices=MODELS, metavar="M", help=f"{kinds}. Default: {DEFAULT}")
+    group.add_argument(
+        "--model",
+        choices=MODELS,
+        metavar="M",
+        help=f"The kind of model (default: {DEFAULT}). The choices are {kinds}.",
+    )
     group.add_argument(
         "--half-life",
         metavar="ROWS",
         type=float,
-        help="let old rows fade: one this old counts half. The model then depends on row order",
+        help="Make old rows fade, so that a row counts half as much after this many more rows. "
+        "The model then depends on the order of the rows, and cannot be merged or "
+        "unlearn rows.",
     )
     group.add_argument(
         "--text",
         metavar="NAMES",
         action="extend",
         type=lambda names: names.split(","),
-        help="read these columns as free text, whatever they look like",
+        help="Treat these columns as free text, whatever they look like. Separate their names "
+        "with commas.",
     )
     group.add_argument(
         "--encoder",
         metavar="NAME_OR_FOLDER",
-        help="read text through this ONNX sentence encoder, such as Xenova/all-MiniLM-L6-v2",
+        help="Turn text into embeddings with this ONNX sentence encoder. Give a folder, or a "
+        "name on Hugging Face such as Xenova/all-MiniLM-L6-v2. This needs the `encoder` "
+        "extra.",
     )
     group.add_argument(
         "--plan",
         metavar="PLAN",
-        help="learn boosted with the classes, columns and bins of this plan, and with no noise",
+        help="Train a boosted model with the classes, columns and bins of this plan. No noise "
+        "is added, so the model is not private.",
     )
-    add_set_option(group, "a parameter of the model, named as in Python: --set update=always")
+    add_set_option(
+        group,
+        "Set a parameter of the model, by its name in Python, as in --set effort=2. VALUE is "
+        "read as JSON if possible. You can repeat this option.",
+    )
 
 
 def add_set_option(parser: argparse._ActionsContainer, about: str) -> None:
@@ -53,7 +68,8 @@ def add_encoder_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--encoder",
         metavar="NAME_OR_FOLDER",
-        help="where to get the encoder that the model learned with; any other is refused",
+        help="Where to find the sentence encoder that the model was trained with, if it has "
+        "moved. A different encoder is refused.",
     )
 
 

@@ -14,32 +14,38 @@ from ovig.wording import counted
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     """Add --json."""
-    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    parser.add_argument("--json", action="store_true", help="Print the result as one JSON object.")
 
 
 def add_output_options(parser: argparse.ArgumentParser, *, in_place: bool = False) -> None:
     """Add the options of a command that writes a model. If it works `in_place`, -o is optional."""
-    add, default = parser.add_argument, " (default: the model itself)" if in_place else ""
+    add, default = parser.add_argument, " (default: replace the input model)" if in_place else ""
     add(
-        "-o", "--output", metavar="MODEL", required=not in_place, help=f"the file to write{default}"
+        "-o",
+        "--output",
+        metavar="MODEL",
+        required=not in_place,
+        help=f"The model file to write{default}.",
     )
     add(
         "--force",
         action="store_true",
-        help="replace a model even if that loses earlier runs' rows, or brings erased ones back",
+        help="Replace the output even if that discards rows which earlier runs added to it, or "
+        "brings back rows which were erased from it.",
     )
     add(
         "--min-class-rows",
         metavar="N",
         type=at_least(1),
         default=0,
-        help="refuse to save a model with a class of fewer rows",
+        help="Refuse to save the model if any class has fewer than N rows.",
     )
     add(
         "--no-solve",
         dest="solve",
         action="store_false",
-        help="save boosted without fitting its trees, as suits a part that will only be merged",
+        help="Save a boosted model without fitting its trees. This saves time on a model that "
+        "will only be merged.",
     )
     add_json_option(parser)
 

@@ -13,33 +13,79 @@ from ovig.reading import Batch, Options, Reader, read
 
 # --keep is each command's own, and need not apply to all the files that the command reads.
 _OPTIONS = [field.name for field in fields(Options) if field.name != "keep"]
-FILE_HELP = "a file, a folder, a quoted glob, a URL with --sql, or - for standard input"
+FILE_HELP = (
+    "Give a file, a folder, a quoted glob pattern, - for standard input, or with --sql the URL "
+    "of a database."
+)
 
 
 def add_reading_options(parser: argparse.ArgumentParser, *, live: bool = False) -> None:
     """Add the reading options. With `live`, add only those that suit lines that come one by one."""
     group = parser.add_argument_group(
-        "reading",
-        "Each overrides a guess. COL is a name, or a position counted from 1; COLS may be "
-        "several, as in id,name or 3-7.",
+        "reading the input",
+        "ovig detects the format and layout of its input, so you need these options only to "
+        "override that. COL is a column's name, or its position counted from 1. COLS is one or "
+        "more columns, such as id,name or 3-7.",
     )
     add = group.add_argument
-    add("--target", metavar="COL", help="the column of labels (default: the last, or the model's)")
-    add("--ignore", metavar="COLS", action="append", help="leave these out, such as identifiers")
-    add("--categorical", metavar="COLS", action="append", help="read these as strings")
-    add("--missing", metavar="MARK", action="append", help="a further mark for a gap, as in -999")
-    add("--header", action=argparse.BooleanOptionalAction, help="whether the table has a header")
+    add(
+        "--target",
+        metavar="COL",
+        help="The column that holds the labels (default: the model's target, or else the last "
+        "column).",
+    )
+    add(
+        "--ignore",
+        metavar="COLS",
+        action="append",
+        help="Leave these columns out of the features, as you would an identifier.",
+    )
+    add(
+        "--categorical",
+        metavar="COLS",
+        action="append",
+        help="Read these columns as categories, even if they hold numbers.",
+    )
+    add(
+        "--missing",
+        metavar="MARK",
+        action="append",
+        help="Also treat this text, such as -999, as a missing value. You can repeat this option.",
+    )
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="Say whether the first row holds the column names.",
+    )
     formats = "csv or jsonl" if live else "csv, arff, libsvm, jsonl, parquet, xlsx or npy"
-    add("--format", help=formats)
-    add("--delimiter", metavar="CHAR", help="one character, 'tab' or 'space'")
-    add("--encoding", metavar="NAME", help="such as cp1251 or shift-jis")
-    add("--decimal", metavar="MARK", help="'point' or 'comma'")
-    add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+    add("--format", help=f"The format of the input: {formats}.")
+    add(
+        "--delimiter",
+        metavar="CHAR",
+        help="The separator between CSV cells: one character, 'tab', or 'space' for any run of "
+        "spaces.",
+    )
+    add("--encoding", metavar="NAME", help="The text encoding, such as cp1251 or shift-jis.")
+    add("--decimal", metavar="MARK", help="The decimal mark in numbers: 'point' or 'comma'.")
+    add(
+        "--dates",
+        choices=["day-first", "month-first"],
+        help="How to read an ambiguous date such as 01/02/2024.",
+    )
     if live:
         return
-    add("--sheet", help="a workbook's sheet, by name or position")
-    add("--on-error", choices=["stop", "skip"], help="at a row that cannot be read (default: stop)")
-    add("--sql", metavar="QUERY", help="read this query; FILE is a database's URL or a SQLite file")
+    add("--sheet", help="The sheet of an Excel workbook, by name or position.")
+    add(
+        "--on-error",
+        choices=["stop", "skip"],
+        help="Whether to stop at a row that cannot be read, or to skip it (default: stop).",
+    )
+    add(
+        "--sql",
+        metavar="QUERY",
+        help="Read the result of this SQL query. The input is then the URL of a database, or a "
+        "SQLite file. This needs the `sql` extra.",
+    )
 
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -18,15 +18,28 @@ from ovig.paper.study.runs import Failure
 def add_study_options(parser: argparse.ArgumentParser, default_models: str) -> None:
     """Add -o, --models and --jobs. `default_models` describes the default in --models' help."""
     add = parser.add_argument
-    add("-o", "--output", metavar="DIR", type=Path, required=True, help="the folder to write")
+    add(
+        "-o",
+        "--output",
+        metavar="DIR",
+        type=Path,
+        required=True,
+        help="The folder for the results.",
+    )
     add(
         "--models",
         metavar="A,B",
         type=_model_list,
-        help="the models, of which the first is tested against the others; one may carry "
-        f"settings, as in ovig:update=always (default: {default_models})",
+        help="The models to compare, separated by commas. The first one is tested for "
+        "significance against each of the others. A name may be followed by settings, as "
+        f"in ovig:update=always (default: {default_models}).",
     )
-    add("--jobs", metavar="N", type=at_least(1), help="processes to use (default: one a core)")
+    add(
+        "--jobs",
+        metavar="N",
+        type=at_least(1),
+        help="The number of processes to use (default: one for each core).",
+    )
 
 
 def _model_list(text: str) -> list[str]:
