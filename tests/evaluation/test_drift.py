@@ -1,6 +1,7 @@
 """`drift` is quiet on rows like those learned, and names each kind of change."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -98,7 +99,8 @@ def test_wild_values_are_found_and_hide_no_shift():
     new[0, 0], new[:30, 1] = 1e9, -999
     found = {it.name: it.changes for it in drift(fitted(old), new).columns}
     assert "mean" in found["x1"]
-    assert found["x2"]["range"] == "3.0% far out of range"
+    assert found["x2"]["range"].startswith("3.0% far out of range (mean of all values ")
+    assert found["x2"]["range"].endswith(f" to {new[:, 1].mean():.3g})")
     assert found["x3"]["mean"] == "mean 0 to 1"
 
 
@@ -165,7 +167,12 @@ def test_learned_outliers_hide_no_shift_and_are_no_drift_when_they_recur(name, w
     assert drift(model, new).drifted == []
     it = drift(model, new + np.array([1, 0])).columns[0]
     assert (it.name, it.drifted, it.effect) == ("x1", True, pytest.approx(1, abs=0.15))
-    assert it.changes["mean"].startswith("mean without outliers")
+    means = re.fullmatch(
+        r"mean (.+) to (.+) \(without outliers, (.+) to (.+)\)", it.changes["mean"]
+    )
+    sides = old[:, 0], new[:, 0] + 1
+    expected = [side[start:].mean() for start in (0, len(wild)) for side in sides]
+    assert [float(x.replace(",", "")) for x in means.groups()] == pytest.approx(expected, abs=0.01)
     assert it.learned["mean"] == pytest.approx(old[:, 0].mean())
 
 

@@ -77,6 +77,32 @@ def test_label_noise_on_ones_own_file(ovig, blobs, made, page):
     assert cell == f"{folds.mean()[0.2]:.4f} ± {folds.std()[0.2]:.4f}"
 
 
+def test_a_second_study_removes_the_first_ones_files_and_none_of_the_users(ovig, blobs, made):
+    def files():
+        return {path.relative_to("out").as_posix() for path in Path("out").rglob("[!.]*.*")}
+
+    sets = blobs(Path("a.csv")), blobs(Path("b.csv"), 1)
+    ovig("compare", *sets, "--models=pa,ogd", "--shuffles=6", "--noise", "-o", "out")
+    first = {f"figures/{name}.svg" for name in ("wins", "ranks", "noise-1", "noise-2")}
+    first.add("noise.csv")
+    assert first < files()
+    kept = files() - first
+    # One has a name that ovig uses, one is a copy of ovig's file, and one is ovig's but edited.
+    own = {
+        "movie.csv": b"title\n",
+        "figures/wins-copy.svg": Path("out/figures/wins.svg").read_bytes(),
+        "figures/ranks.svg": Path("out/figures/ranks.svg").read_bytes() + b"<!-- mine -->",
+    }
+    for name, contents in own.items():
+        Path("out", name).write_bytes(contents)
+    Path("out/journal.jsonl").unlink()
+    err = ovig("compare", sets[0], "--models=pa", "--shuffles=1", "-o", "out").err
+    assert files() == kept | {*own}
+    for name, contents in own.items():
+        assert Path("out", name).read_bytes() == contents
+        assert name in err
+
+
 def test_a_study_in_which_everything_fails_says_so(ovig, made):
     Path("empty.csv").write_text("")
     assert "every run failed" in ovig("compare", "empty.csv", "--noise", "-o", "o", status=1).err

@@ -10,6 +10,7 @@ from ovig.adapters.functions import estimator_class
 from ovig.errors import SettingError
 from ovig.evaluation.measuring.metrics import Evaluation
 from ovig.evaluation.reports.judging import detect_drift, score_rows
+from ovig.evaluation.reports.remarks import RowSource
 from ovig.model import editing
 from ovig.model.comparison import Comparison, compare
 from ovig.profiles.drift_tests import Drift
@@ -29,33 +30,35 @@ def score(
     by: Any = None,
     report: Location | None = None,
 ) -> Evaluation:
-    """Measure a fitted estimator on labelled rows, without learning them.
+    """Evaluate a fitted estimator on labelled rows, without learning them.
 
     Parameters
     ----------
-    estimator : ovig estimator
-        A fitted estimator. Its own answers are graded, so its `priors`, `costs`, `threshold` and
-        `abstain` all count.
-    X : table or reader
-        The rows. A reader, from `read(path, like=estimator)`, brings its own labels, and is gone
-        through in bounded memory.
+    estimator : Estimator
+        A fitted estimator. Its `priors`, `costs`, `threshold` and `abstain` all apply, just as they
+        do in `predict`.
+    X : table or Reader
+        The rows to predict. For a file that does not fit in memory, pass
+        `ovig.read(path, like=estimator)`, which also supplies the labels.
     y : array-like of shape (rows,), optional
-        The true labels of a table.
+        The true labels. They are required for a table, and must be left out for a reader.
     positive : label, optional
-        The class that the AUC, calibration, thresholds and rates are about. The default is the
-        estimator's own positive class, or else the greater of two classes. With more classes and
-        no positive one, the selection, false positive and false negative rates are None.
+        The class for which the AUC, calibration, thresholds and rates are computed. The default is
+        the estimator's own `positive`, or else the greater of two labels. With more than two
+        classes and no positive class, the selection, false positive and false negative rates are
+        None.
     by : array-like of shape (rows,) or str, optional
         The group of each row, or the name of the column that holds it. Each group is then also
-        measured alone, and the groups' rates are compared, with 95% intervals. Rows with a gap form
-        the group None. For a reader, it must be the name of a column that was passed as `keep`.
+        evaluated separately, and the groups' rates are compared, with 95% confidence intervals.
+        Rows with a missing value form the group None. For a reader, give the name of a column that
+        was passed to `ovig.read` as `keep`.
     report : str or path, optional
-        Where to write an HTML page of the results. This needs the `plot` extra.
+        Also write the results to this file, as an HTML page. This needs the `plot` extra.
 
     Returns
     -------
     Evaluation
-        The error, log loss, AUC and other measures. With `by`, see its `groups`, `disparities`,
+        The error rate, log loss, AUC and other metrics. With `by`, see its `groups`, `disparities`,
         `demographic_parity_ratio` and `equalized_odds_ratio`.
 
     Examples
@@ -75,10 +78,11 @@ def score(
         if by is not None and not (isinstance(by, str) and by in X.kept):
             raise SettingError(f"by must name a column that the reader keeps: {X.kept}")
         batches = ((*batch.labelled, batch.kept[by] if by else None) for batch in X)
-        return score_rows(model, batches, positive, report)
+        return score_rows(model, batches, RowSource(reader=X, by=by), positive, report)
     table, labels = estimator._labelled(model, estimator._unlabelled(X), y)
     groups = None if by is None else _groups(X, by)
-    return score_rows(model, [(table, labels, groups)], positive, report)
+    name = by if isinstance(by, str) else getattr(by, "name", None)  # A pandas Series has one.
+    return score_rows(model, [(table, labels, groups)], RowSource(by=name), positive, report)
 
 
 def _groups(X: Any, by: Any) -> Coded:
@@ -97,29 +101,32 @@ def _groups(X: Any, by: Any) -> Coded:
 
 
 def drift(estimator: Estimator, X: Any, *, report: Location | None = None) -> Drift:
-    """Find the columns of new rows that differ from those that an estimator learned.
+    """Find the columns in which new rows differ from an estimator's training data.
+
+    The training rows are not needed, since the model keeps statistics about them, and the new rows
+    need no labels.
 
     Parameters
     ----------
-    estimator : ovig estimator
-        A fitted estimator. The rows that it learned are not needed, since its sums describe them.
-    X : table, reader or ovig estimator
-        The new rows, which need no labels. A reader, from
-        `read(path, labelled=False, like=estimator)`, is gone through in bounded memory. Another
-        fitted estimator stands for the rows that it learned.
+    estimator : Estimator
+        A fitted estimator.
+    X : table, Reader or Estimator
+        The new rows. For a file that does not fit in memory, pass
+        `ovig.read(path, labelled=False, like=estimator)`. If you pass another fitted estimator, the
+        training data of the two are compared.
     report : str or path, optional
-        Where to write an HTML page of the results. This needs the `plot` extra.
+        Also write the results to this file, as an HTML page. This needs the `plot` extra.
 
     Returns
     -------
     Drift
-        Its `drifted` lists the names of the columns that changed. Its `columns` gives the `effect`,
-        `p_value` and `changes` of every column.
+        The names of the columns that drifted, and the test result for every column.
 
     Raises
     ------
     SettingError
-        If the model keeps no sums of single columns to compare the rows with.
+        If the model has no exact statistics of single columns. That applies to exports, private
+        models, `RPVI`, all the baselines but `ONBG`, and models with over 2,048 numeric columns.
 
     Examples
     --------
@@ -131,9 +138,10 @@ def drift(estimator: Estimator, X: Any, *, report: Location | None = None) -> Dr
     """
     model = ovig_estimator(estimator)._fitted()
     if isinstance(X, Estimator):
-        return detect_drift(model, X._fitted(), report)
-    batches = X if isinstance(X, Reader) else [Batch(estimator._table(model, X), None)]
-    return detect_drift(model, batches, report)
+        return detect_drift(model, X._fitted(), RowSource(), report)
+    if isinstance(X, Reader):
+        return detect_drift(model, X, RowSource(reader=X), report)
+    return detect_drift(model, [Batch(estimator._table(model, X), None)], RowSource(), report)
 
 
 def edit(
@@ -145,35 +153,45 @@ def edit(
     model: str | None = None,
     inexact: bool = False,
 ) -> Estimator:
-    """Return the estimator that the same rows would have given with other columns or classes.
+    """Rename or drop a fitted model's columns, or merge its classes, without the training data.
 
-    Columns and classes are named as they were before any of the changes.
+    The result is the model that you would get by making the same changes to the training data and
+    fitting again. In every argument, refer to columns and classes by their names before the edit.
 
     Parameters
     ----------
-    estimator : ovig estimator
-        A fitted estimator, which is left as it is.
+    estimator : Estimator
+        A fitted estimator. It is not changed.
     rename : dict, optional
         New names for columns, as `{old: new}`.
     merge_classes : dict, optional
-        New labels for classes, as `{old: new}`. Classes that end with the same label become one.
-        Their `priors` add up, their `costs` must agree, and a `threshold` stays with its class.
+        New labels for classes, as `{old: new}`. Classes that end up with the same label become one
+        class. Their `priors` are added up, their `costs` must agree, and a `threshold` stays with
+        its class.
     drop : str or list of str, optional
-        The columns to forget. Later rows may still have them.
+        The columns to remove. If later rows still have these columns, the model ignores them.
     model : {"gaussian"}, optional
-        Keep only the Gaussian part of a lossless or boosted model, before any other change.
+        Reduce a lossless or boosted model to the `GaussianClassifier` that it contains, before
+        making any other change.
     inexact : bool, default False
-        Whether to accept a sound model that is not quite the one that learning afresh would give.
+        If True, accept a result that is a usable model, but not exactly the one that fitting again
+        would give.
 
     Returns
     -------
-    estimator
+    Estimator
         A new, fitted estimator.
 
     Raises
     ------
     DataError
-        If the model's sums cannot give the edited model. The message says what to do instead.
+        If the edited model cannot be computed without the training data. The message says what to
+        do instead.
+
+    Notes
+    -----
+    After columns or classes have changed, the model can no longer check that a row which you
+    unlearn is one that it learned before the edit.
 
     Examples
     --------
@@ -198,21 +216,32 @@ def edit(
 
 
 def diff(one: Estimator, other: Estimator, *, tolerance: float | None = None) -> Comparison:
-    """Find whether two estimators hold the same model, and where they differ.
+    """Check whether two estimators hold the same model, and report where they differ.
+
+    Use this to verify a merge or an erasure against a model that was trained from scratch. It
+    compares the models' parameters, classes, columns and sums. The order in which they learned
+    their rows and columns does not matter.
 
     Parameters
     ----------
-    one, other : ovig estimator
-        The estimators to compare. The order of their rows and columns does not count.
+    one : Estimator
+        The first model.
+    other : Estimator
+        The second model.
     tolerance : float, optional
-        The difference that is allowed in each sum, as a share of its scale. The default allows
-        1e-6, but less than one row in any count.
+        The largest relative difference that is allowed in each sum. By default it is 1e-6, and
+        counts must also differ by less than one row.
 
     Returns
     -------
     Comparison
-        Its `same` says whether the models agree. Its `differences` gives the `what`, `detail` and
-        `size` of each disagreement.
+        Its `same` attribute says whether the models agree, and its `differences` lists where they
+        do not.
+
+    Raises
+    ------
+    SettingError
+        If either estimator is an export, which has no sums to compare.
 
     Examples
     --------

@@ -22,13 +22,19 @@ _SIGNIFICANCE = 0.01
 _LEAST_EFFECT = 0.1
 # This share of a column's values may be outliers, besides any that the old rows are known to have.
 _UNSEEN_OUTLIERS = 0.001
-_MOST_NEW_CATEGORIES = 10
+# So many of the commonest new categories are listed among the figures, and named in a phrase.
+_MOST_NEW_CATEGORIES, _NAMED_CATEGORIES = 10, 3
+# Among more new categories than this, two may well share a hash and be counted as one.
+_SURE_COUNT = 100
 _NO_CATEGORIES = Categories(np.zeros(0, np.int64), np.zeros(0), {})
 
 
 @dataclass(frozen=True)
 class ColumnDrift:
-    """How one column of the new rows differs from the rows that were learned.
+    """How one column of the new rows differs from the training data, as part of a `Drift`.
+
+    Each column is tested for several kinds of change. A change counts as drift if its effect size
+    is at least 0.1 and its corrected p-value is under 0.01.
 
     Attributes
     ----------
@@ -37,20 +43,33 @@ class ColumnDrift:
     kind : {"number", "date", "category", "text"}
         What the column holds.
     drifted : bool
-        Whether any change has an effect of at least 0.1 and a p-value under 0.01.
+        True if any change in the column counts as drift.
     effect : float
-        The size of the largest such change, in standard deviations or their equivalent. If there
-        is none, it is the size of the change with the smallest p-value.
+        The effect size of the largest change that counts as drift, in standard deviations or their
+        equivalent, where 0.2 is small and 0.8 is large. If no change counts, it is the effect size
+        of the change with the smallest p-value.
     p_value : float
-        The p-value of the same change, corrected for the number of tests in the whole table.
+        The p-value of the same change, with Bonferroni's correction for all the tests of the table.
     changes : dict
-        A phrase for each change that counts as drift, largest first. The possible keys are
-        "absent", "gaps", "mean", "spread", "range", "categories", "new categories", "words" and
-        "meaning".
-    learned, new : dict
-        Figures of the learned and of the new rows. "gaps" is the share of empty cells. Numbers and
-        dates add "mean" and "deviation". Categories add "new_share", the expected or observed share
-        of cells in unseen categories, and `new` names the commonest under "new_categories".
+        A description of each change that counts as drift, largest first. The possible keys are
+        "absent", "gaps" (missing values), "mean", "spread", "range", "categories", "new
+        categories", "words" and "meaning".
+    learned : dict
+        Statistics of the training data. "gaps" is the fraction of missing values. Numbers and dates
+        also have "mean" and "deviation". Categories have "new_share", the fraction of values that
+        are expected to be in unseen categories.
+    new : dict
+        The same statistics of the new rows, where "new_share" is the observed fraction. For
+        categories, "new_count" is the number of unseen categories, and "new_categories" lists up to
+        ten of the most common.
+
+    Examples
+    --------
+    >>> import ovig
+    >>> model = ovig.GaussianClassifier().fit([{"kg": n % 10} for n in range(200)], [0, 1] * 100)
+    >>> column = ovig.drift(model, [{"kg": n % 10 + 3} for n in range(200)]).columns[0]
+    >>> column.name, column.drifted, list(column.changes)
+    ('kg', True, ['mean'])
     """
 
     name: str
@@ -65,17 +84,24 @@ class ColumnDrift:
 
 @dataclass(frozen=True)
 class Drift:
-    """How new rows differ from the rows that a model learned, as `ovig.drift` returns it.
+    """How new rows differ from a model's training data, as `ovig.drift` returns it.
 
     Attributes
     ----------
     rows : int
         The number of new rows that were compared.
     columns : list of ColumnDrift
-        The result for each column. Those that drifted come first, and larger effects before
-        smaller ones.
+        The result for each column. The columns that drifted come first, and larger effects come
+        before smaller ones.
     drifted : list of str
         The names of the columns that drifted, in the same order.
+
+    Examples
+    --------
+    >>> import ovig
+    >>> model = ovig.GaussianClassifier().fit([{"kg": n % 10} for n in range(200)], [0, 1] * 100)
+    >>> ovig.drift(model, [{"kg": n % 10 + 3} for n in range(200)])
+    Drift(rows=200, drifted=['kg'])
     """
 
     rows: int
@@ -90,7 +116,7 @@ class Drift:
         return f"Drift(rows={self.rows}, drifted={self.drifted})"
 
     def to_dict(self) -> dict[str, Any]:
-        """Return every attribute as a value that JSON can hold."""
+        """Return the attributes as a dict that can be written as JSON."""
         return {"drifted": self.drifted} | asdict(self)
 
 
@@ -203,18 +229,28 @@ def _test_numbers(
         for figures, sample in ((findings.learned, old_whole), (findings.new, new_whole)):
             figures |= {"mean": sample.mean, "deviation": math.sqrt(sample.variance)}
 
-        which = " without outliers" if expected[j] or (far[j] and are_few[j]) else ""
-        unit = f" ({mismatches.unit_phrase(factors[j], 'they', 'the old')})" if factors[j] else ""
+        # The tests are of the usual values, but a mean that is named as such must be the true one.
+        which = "without outliers" if are_few[j] else "without the learned outliers"
         show = _show_dates if name in dates else _show_numbers
-        phrase = f"mean{which} {show(before.mean, after.mean)}{unit}"
+        pairs = (old_whole, new_whole), (before, after)
+        means = [show(a.mean, b.mean) for a, b in pairs]
+        deviations = [_show_numbers(a.variance**0.5, b.variance**0.5) for a, b in pairs]
+        unit = f" ({mismatches.unit_phrase(factors[j], 'they', 'the old')})" if factors[j] else ""
+        phrase = f"mean {_with_usual(means, which)}{unit}"
         findings.add("mean", effects.compare_means(before, after), phrase)
-        deviations = _show_numbers(math.sqrt(before.variance), math.sqrt(after.variance))
-        findings.add(
-            "spread", effects.compare_spreads(before, after), f"deviation{which} {deviations}"
-        )
+        phrase = f"deviation {_with_usual(deviations, which)}"
+        findings.add("spread", effects.compare_spreads(before, after), phrase)
         usual = min(expected[j] + _UNSEEN_OUTLIERS, far[j])
         effect = effects.compare_shares(usual, old_whole.rows, far[j], new_whole.rows)
-        findings.add("range", effect, f"{far[j]:.1%} far out of range")
+        # A few far values pass the test of the mean, however much they move it.
+        moved = f" (mean of all values {means[0]})" if are_few[j] else ""
+        findings.add("range", effect, f"{far[j]:.1%} far out of range{moved}")
+
+
+def _with_usual(changes: list[str], which: str) -> str:
+    """Return a change in all the values, and that in the usual ones too if it reads otherwise."""
+    whole, usual = changes
+    return whole if whole == usual else f"{whole} ({which}, {usual})"
 
 
 def _test_categories(known: Categories, cells: Categories, found: _Findings) -> None:
@@ -222,15 +258,23 @@ def _test_categories(known: Categories, cells: Categories, found: _Findings) -> 
     old, old_rows, new_rows = known.rows, float(known.rows.sum()), float(cells.rows.sum())
     names, share = mismatches.unseen_names(known, cells), mismatches.unseen_share(known, cells)
     found.learned["new_share"], found.new["new_share"] = known.new_share, share
-    found.new["new_categories"] = names[:_MOST_NEW_CATEGORIES]
+    # Not every category's name is remembered, and another model's are mostly not known at all.
+    unseen = cells.rows[known.lacks(cells.buckets)]
+    found.new |= {"new_categories": names[:_MOST_NEW_CATEGORIES], "new_count": len(unseen)}
     # The expected share is about as uncertain as one that was counted on a third of the rows.
     effect = effects.compare_shares(min(known.new_share, share), old_rows / 3, share, new_rows)
-    phrase = f"{share:.1%} in new categories" + (f": {listed(names, 3)}" if names else "")
+    phrase = (
+        f"{share:.1%} in {len(unseen):,} new {'category' if len(unseen) == 1 else 'categories'}"
+    )
+    if len(unseen) > _SURE_COUNT:
+        phrase = phrase.replace(" in ", " in at least ")
+    if named := names[:_NAMED_CATEGORIES]:
+        more = len(unseen) - len(named)
+        phrase += f": {listed(named)}" + (f" and {more:,} more" if more else "")
     respelling = mismatches.respelling_phrase(known, cells)
     found.add("new categories", effect, f"{phrase} ({respelling})" if respelling else phrase)
 
     new = pick(cells.rows, find(cells.buckets, known.buckets), 0)
-    unseen = cells.rows[known.lacks(cells.buckets)]
     # Rare new categories are pooled with the rare old ones. Leaving them out would make that
     # pool seem to have shrunk, whenever few rows were learned.
     rare = unseen[unseen * old_rows < effects.LEAST_EXPECTED * (old_rows + new_rows)]

@@ -71,7 +71,8 @@ def new_row_mismatches(old: Profile, new: Profile) -> list[Mismatch]:
             phrases.append(f"{shares[j]:.0%} of the values lie far outside the model's range")
             if numbers.usual.variance[j]:
                 means = in_figures(numbers.usual.mean[j], new.numbers.whole.mean[j])
-                phrases[0] += f", with a mean of {means[1]} against {means[0]}"
+                phrases[0] += f", with a mean of about {means[1]} against {means[0]}"
+                phrases[0] += " without the learned outliers" if numbers.outlier_shares[j] else ""
         if factors[j]:
             phrases.append(unit_phrase(factors[j], "the values", "those learned"))
         if phrases:
@@ -212,8 +213,9 @@ def _unseen_phrase(known: Categories, new: Categories) -> str:
     if not (is_many or respelling):
         return ""
     amount = f"{share:.0%}" if share >= 0.01 else "some"
-    example = f"({respelling})" if respelling else f"({listed(unseen_names(known, new), 3)})"
-    return f"{amount} of the values are categories that the model does not know {example}"
+    # The rows are only a sample, so the number of new categories is not known.
+    example = respelling or f"such as {listed(unseen_names(known, new)[:3])}"
+    return f"{amount} of the values are categories that the model does not know ({example})"
 
 
 def _expected_share(known: Categories) -> float:

@@ -46,6 +46,12 @@ class LeftOut:
         """The number of rows of data that were left out, for want of a label or for a fault."""
         return self.unlabelled + self.skipped
 
+    def counts(self) -> dict[str, int]:
+        """Return the number of rows of each kind, as `Reader.irregular_rows` names them."""
+        no_data = sum(count for _, count in self.passed_over.values())
+        left_out = {"unlabelled": self.unlabelled, "skipped": self.skipped, "no_data": no_data}
+        return left_out | {"short": self.short}
+
     def pad(self, origin: int, count: int) -> None:
         """Record `count` rows that lacked their last cells. `origin` is that of the first."""
         if count:

@@ -1,7 +1,12 @@
-"""Compare models on your own files, with the paper's protocol and tests.
+"""Compare several kinds of model on your own files, with significance tests.
 
-Each model goes through shuffles of each file, predicting a row and then learning it. DIR gets
-results.csv and report.html. After an interrupt, the same command resumes.
+Each model goes through each file in several random orders, and predicts each row before it learns
+that row. The output folder gets results.csv and report.html. If the command is interrupted, run it
+again to continue. This needs the `study` extra.
+
+Example:
+
+    ovig compare first.csv second.csv --models lossless,gaussian -o comparison
 """
 
 import argparse
@@ -18,11 +23,32 @@ _MODELS = "lossless,gaussian,ovig,onbg,arow,scw,ogd,pa"
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add = parser.add_argument
-    add("files", metavar="FILE", nargs="+", help="a file, folder or URL; each must fit in memory")
+    add(
+        "files",
+        metavar="FILE",
+        nargs="+",
+        help="A data set, as a file, a folder, or a database URL with --sql. Each must fit in "
+        "memory.",
+    )
     add_study_options(parser, _MODELS)
-    add("--shuffles", metavar="N", type=at_least(1), default=10, help="of each file (default: 10)")
-    add("--rows", metavar="N", type=at_least(1), help="use only the first N rows of a shuffle")
-    add("--noise", action="store_true", help="also test with 10, 20 and 30%% of the labels wrong")
+    add(
+        "--shuffles",
+        metavar="N",
+        type=at_least(1),
+        default=10,
+        help="The number of random orders in which to go through each data set (default: 10).",
+    )
+    add(
+        "--rows",
+        metavar="N",
+        type=at_least(1),
+        help="Use only the first N rows of each random order.",
+    )
+    add(
+        "--noise",
+        action="store_true",
+        help="Also test the models with 10, 20 and 30%% of the training labels made wrong.",
+    )
     add_reading_options(parser)
 
 
@@ -32,5 +58,9 @@ def run(args: argparse.Namespace) -> None:
     check_ready(models)
     datasets = named_datasets(args.files, reading_options(args))
     study = comparison_study(datasets, models, args.shuffles, args.rows, args.noise)
-    note = "Each model met the same shuffles of each set, and predicted a row before learning it."
+    note = (
+        "Each data set (or “set”) was shuffled into several random orders. Every model went "
+        "through the same shuffles, and predicted each row before it learned that row. A model's "
+        "error is the share of those predictions that were wrong."
+    )
     run_study(study, args, "Online classifiers compared", [note])

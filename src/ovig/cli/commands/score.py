@@ -1,28 +1,38 @@
-"""Measure a saved model on labelled rows, without learning them.
+"""Evaluate a saved model on labelled rows, without learning them.
 
-Gives the error, log loss, ROC AUC, average precision, each class's precision and recall, the
-calibration, and a table of thresholds for `ovig predict --threshold`. With --by, it also gives each
-group's selection rate, false positive rate and false negative rate, and the ratios between the
-groups, all with 95% intervals.
+It prints the error rate, log loss, ROC AUC, average precision, each class's precision and recall,
+the calibration, and a table of thresholds for `ovig predict --threshold`. With --by, it also prints
+each group's selection rate, false positive rate and false negative rate, and the ratios between the
+groups, all with 95% confidence intervals.
+
+Example:
+
+    ovig score model.ovig test.csv --by sex --report report.html
 """
 
 import argparse
 import logging
 
 from ovig.cli.options.decision_options import add_decision_options, deciding_model
-from ovig.cli.options.held_out_options import add_held_out_options, rows_from
+from ovig.cli.options.held_out_options import add_held_out_options, file_names
 from ovig.cli.options.reading_options import add_reading_options, open_input
 from ovig.cli.output.evaluation_text import positive_hint, print_score
 from ovig.cli.output.printing import print_json
 from ovig.errors import SettingError
 from ovig.evaluation.reports.judging import score_rows
+from ovig.evaluation.reports.remarks import RowSource, settings_in_force
 from ovig.jobs.progress import batches_with_progress
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments to its parser."""
     add_held_out_options(parser)
-    parser.add_argument("--by", metavar="COL", help="also measure and compare this column's groups")
+    parser.add_argument(
+        "--by",
+        metavar="COL",
+        help="Also evaluate each group of rows that has the same value in this column, and "
+        "compare the groups.",
+    )
     add_decision_options(parser)
     add_reading_options(parser)
 
@@ -35,10 +45,11 @@ def run(args: argparse.Namespace) -> None:
         raise SettingError(f"--by {args.by}: name one column")
     batches = batches_with_progress(reader)
     labelled = ((*batch.labelled, next(iter(batch.kept.values()), None)) for batch in batches)
-    result = score_rows(model, labelled, report=args.report, rows_from=rows_from(args))
+    source = RowSource(file_names(args), reader, next(iter(reader.kept), None))
+    result = score_rows(model, labelled, source, report=args.report)
     if args.json:
         print_json({"model": model.name} | result.to_dict())
         if hint := positive_hint(result):
             logging.getLogger("ovig").info("hint: %s", hint)
     else:
-        print_score(model.name, result, args.by)
+        print_score(model.name, result, source.by, settings_in_force(model).values())

@@ -11,6 +11,7 @@ from ovig.evaluation.measuring.folds import Folds
 from ovig.evaluation.measuring.grouped_folds import MOST_DEALT, GroupedFolds
 from ovig.evaluation.measuring.metrics import Evaluation, group_figures, stretches
 from ovig.evaluation.measuring.row_order import Sign
+from ovig.evaluation.reports.mistakes import confusions, worst_first
 from ovig.evaluation.reports.rate_tables import (
     disparity_table,
     missing_rates,
@@ -21,7 +22,7 @@ from ovig.model.model import Model
 from ovig.wording import counted, shown
 
 # A confusion matrix of more classes would wrap; --json always has it.
-_MOST_CLASSES = 12
+_MOST_CLASSES, _MOST_CONFUSIONS = 12, 10
 _CURVE_STEPS = 5
 # Notes wrap at this width, and two names of this length keep the groups' comparison within it.
 _WIDTH, _LONGEST_NAME = 100, 12
@@ -78,10 +79,16 @@ def order_hint(sign: Sign, model: Model) -> str | None:
     )
 
 
-def print_score(model: str, result: Evaluation, by: str | None) -> None:
-    """Print the result of `ovig score`. `by` names any column whose groups were measured."""
+def print_score(model: str, result: Evaluation, by: str | None, settings: Iterable[str]) -> None:
+    """Print the result of `ovig score`.
+
+    `by` names any column whose groups were measured. `settings` has a sentence for each decision
+    setting that is in force.
+    """
     unanswered = 0 if result.unanswered is None else int(result.unanswered.sum())
     _print_figures(model, result, unanswered=unanswered)
+    for sentence in settings:
+        print(f"\n{textwrap.fill(sentence, _WIDTH)}")
     _print_classes(result)
     print_probabilities(result)
     _print_records({f"by {by}": name} | figures for name, figures in group_figures(result))
@@ -163,12 +170,17 @@ def _print_figures(
 
 
 def _print_classes(result: Evaluation) -> None:
-    """Print the confusion matrix, if it fits, and each class's measures."""
+    """Print the confusion matrix, or else the commonest confusions, and each class's measures."""
     if len(result.classes) <= _MOST_CLASSES:
         print()
         counts = zip(result.classes, result.confusion.tolist(), strict=True)
         print_rows([["true \\ predicted", *result.classes], *([c, *row] for c, row in counts)])
-    _print_records(result.per_class)
+        _print_records(result.per_class)
+        return
+    if pairs := confusions(result):
+        header = "true class", "predicted as", "rows"
+        print_listing(header, pairs, numeric_from=2, most=_MOST_CONFUSIONS)
+    _print_records({"class, worst first": it.pop("class")} | it for it in worst_first(result))
 
 
 def _print_records(records: Iterable[Mapping[str, Any]]) -> None:

@@ -6,8 +6,6 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-_MOST_LINES = 30
-
 
 def print_json(value: Any) -> None:
     """Print a value as one line of JSON."""
@@ -27,13 +25,13 @@ def print_rows(rows: Iterable[Sequence[object]], *, numeric_from: int = 1) -> No
 
 
 def print_listing(
-    header: Sequence[str], rows: Sequence[Sequence[object]], numeric_from: int = 1
+    header: Sequence[str], rows: Sequence[Sequence[object]], numeric_from: int = 1, most: int = 30
 ) -> None:
-    """Print a blank line and then a table, as `print_rows` does, but cut short if it is long."""
+    """Print a blank line and then a table, as `print_rows` does, but only its first `most` rows."""
     print()
-    print_rows([header, *rows[:_MOST_LINES]], numeric_from=numeric_from)
-    if len(rows) > _MOST_LINES:
-        print(f"and {len(rows) - _MOST_LINES:,} more, which --json lists")
+    print_rows([header, *rows[:most]], numeric_from=numeric_from)
+    if len(rows) > most:
+        print(f"and {len(rows) - most:,} more, which --json lists")
 
 
 def discard_stdout() -> None:

@@ -9,6 +9,7 @@ from ovig.errors import SettingError
 from ovig.evaluation.columns.drift_detection import DriftWatch, drift_between
 from ovig.evaluation.measuring.metrics import Evaluation
 from ovig.evaluation.measuring.scoring import Scorer
+from ovig.evaluation.reports.remarks import RowSource
 from ovig.evaluation.reports.report import check_report, write_report
 from ovig.model.model import Model
 from ovig.profiles.drift_tests import Drift
@@ -21,15 +22,14 @@ from ovig.tables.table import Coded, Table
 def score_rows(
     model: Model,
     batches: Iterable[tuple[Table, Coded, Coded | None]],
+    source: RowSource,
     positive: Label | None = None,
     report: Location | None = None,
-    rows_from: str = "",
 ) -> Evaluation:
     """Grade a model on batches, each of which is a table, its labels, and its groups or None.
 
     `positive` overrides the model's positive class. If `report` is a path, also write an HTML page
-    there, which shows any drift too. `rows_from` is a phrase for that page that says where the rows
-    came from, such as " from 'new.csv'".
+    there, which shows any drift too. The page also says what the `source` of the rows was.
     """
     scorer, watch = Scorer(model, positive), None
     if report is not None:
@@ -42,20 +42,19 @@ def score_rows(
             watch.add(table)
     result = scorer.result()
     if report is not None:
-        write_report(report, model, rows_from, result, watch.result() if watch else None)
+        write_report(report, model, source, result, watch.result() if watch else None)
     return result
 
 
 def detect_drift(
     model: Model,
     batches: Iterable[Batch] | Model,
+    source: RowSource,
     report: Location | None = None,
-    rows_from: str = "",
 ) -> Drift:
     """Compare the readable rows of the batches, or another model's, with the model's own.
 
-    If `report` is a path, also write an HTML page there. `rows_from` is a phrase for that page,
-    such as " from 'new.csv'".
+    If `report` is a path, also write an HTML page there, which says what their `source` was.
     """
     if report is not None:
         check_report(report)
@@ -68,5 +67,5 @@ def detect_drift(
             watch.add(batch.table if skipped is None else batch.table[np.flatnonzero(~skipped)])
         result = watch.result()
     if report is not None:
-        write_report(report, model, rows_from, None, result)
+        write_report(report, model, source, None, result)
     return result

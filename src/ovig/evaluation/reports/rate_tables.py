@@ -13,9 +13,9 @@ _INTERVAL = f"{CONFIDENCE:.0%} interval"
 _FEW_ROWS = 30
 # The true positive rate has no table, since it is 1 less the false negative rate.
 _MEANINGS = {
-    "selection_rate": "The share of all rows that were answered {0}.",
-    "false_positive_rate": "The share of the rows that are not {0} that were answered {0}.",
-    "false_negative_rate": "The share of the rows that are {0} that were not answered {0}.",
+    "selection_rate": "The share of all rows that were predicted to be {0}.",
+    "false_positive_rate": "Of the rows that are not {0}, the share that were predicted to be.",
+    "false_negative_rate": "Of the rows that are {0}, the share that were not predicted to be.",
 }
 
 
@@ -45,8 +45,10 @@ def rate_tables(result: Evaluation, form: str, ratio_form: str) -> list[TextTabl
     return tables
 
 
-def disparity_table(result: Evaluation, form: str, ratio_form: str, longest: int) -> TextTable:
-    """Return the table that compares the groups. It cuts their names to `longest` characters."""
+def disparity_table(
+    result: Evaluation, form: str, ratio_form: str, longest: int | None = None
+) -> TextTable:
+    """Return the table that compares the groups. It cuts their names to any `longest` length."""
     rows = []
     for rate, record in result.disparities.items():
         figures = _cells(record["ratio"], record["ratio_interval"], ratio_form)
@@ -57,9 +59,10 @@ def disparity_table(result: Evaluation, form: str, ratio_form: str, longest: int
         value, interval = (getattr(result, f"{name}_{end}") for end in ("ratio", "ratio_interval"))
         rows.append([_words(name), *_cells(value, interval, ratio_form), *[""] * 4])
     note = (
-        "A ratio is the lowest group's rate over the highest's, so 1 is parity. Demographic parity "
-        "is the ratio of the selection rates, and equalized odds is the lesser of those of the "
-        "true and false positive rates. The intervals allow for comparing every pair of groups."
+        "A ratio is the lowest group's rate divided by the highest group's, so 1 means that all "
+        "groups have the same rate. Demographic parity is the ratio of the selection rates. "
+        "Equalized odds is the smaller of the ratios of the true positive and the false positive "
+        "rates. The intervals allow for comparing every pair of groups."
     )
     header = ["ratio", _INTERVAL, "difference", _INTERVAL, "lowest", "highest"]
     return TextTable("between groups", note, header, rows)
@@ -114,12 +117,12 @@ def _cells(value: float | None, interval: Interval | None, form: str) -> list[st
     return [format(value, form), " to ".join(format(limit, form) for limit in interval)]
 
 
-def _which(names: Sequence[Group], longest: int) -> str:
+def _which(names: Sequence[Group], longest: int | None) -> str:
     """Return the name of the one group, or else the number of those that tie."""
     if len(names) != 1:
         return f"{len(names):,} groups" if names else ""
     title = group_title(names[0])
-    return title if len(title) <= longest else f"{title[: longest - 3]}..."
+    return title if longest is None or len(title) <= longest else f"{title[: longest - 3]}..."
 
 
 def _named(names: Sequence[Group]) -> str:

@@ -1,5 +1,6 @@
 """Conducting a study in its output folder: resuming, making the runs, and writing the results."""
 
+import hashlib
 import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,9 +22,12 @@ from ovig.storage.drafts import replacing
 from ovig.storage.lock import writing
 from ovig.tables.csv_writing import csv_line
 from ovig.version import VERSION
+from ovig.wording import listed
 
 RESULTS, REPORT = "results.csv", "report.html"
 _LOG, _NOISE, _MOVIE = "journal.jsonl", "noise.csv", "movie.csv"
+# This lists the digest and name of each file that ovig wrote, to tell those from the user's own.
+_WRITTEN = ".ovig-written"
 # The columns of figures in each CSV file.
 _FIGURES = {RESULTS: ["error", "seconds"], _NOISE: ["error", "seconds", "noise"]}
 _FIGURES[_MOVIE] = ["error", "seconds", *(f"top_{k}_error" for k in range(2, 6))]
@@ -51,18 +55,20 @@ def conduct(
     """
     _make_folder(folder, {Path(run.dataset.path) for run in study.runs})
     with writing(folder / RESULTS):
-        outcomes = _resume(study.runs, RunLog(folder / _LOG), jobs)
+        outcomes, current = _resume(study.runs, RunLog(folder / _LOG), jobs), []
         for name, runs in ((RESULTS, study.shuffles), (_NOISE, study.noise), (_MOVIE, study.movie)):
             if runs or name == RESULTS:
                 rows = _csv_rows(runs, outcomes, _FIGURES[name])
-                _write(folder / name, "".join(map(csv_line, rows)))
+                current.append(_write(folder, name, "".join(map(csv_line, rows))))
         log.info("drawing the report")
         report = Report(title, notes, sections_of(study, outcomes))
         for section in report.sections:
             for picture in section.pictures:
                 if picture.filename:
-                    _write(folder / "figures" / picture.filename, picture.svg.decode())
-        _write(folder / REPORT, report.html(f"Made by ovig {VERSION}."))
+                    name = f"figures/{picture.filename}"
+                    current.append(_write(folder, name, picture.svg.decode()))
+        current.append(_write(folder, REPORT, report.html(f"Made by ovig {VERSION}.")))
+        _remove_outdated(folder, current)
     return outcomes
 
 
@@ -140,8 +146,39 @@ def _csv_rows(
         yield [run.dataset.name, run.model, run.seed, *map(figures.get, columns)]
 
 
-def _write(path: Path, text: str) -> None:
-    """Replace a file in one step, so that an interrupt cannot leave half of it."""
-    path.parent.mkdir(exist_ok=True)
-    with replacing(path) as file:
-        file.write(text.encode(errors="replace"))
+def _write(folder: Path, name: str, text: str) -> bytes:
+    """Replace a file in one step, and return its line in the list of the files that ovig wrote."""
+    contents = text.encode(errors="replace")
+    line = _written_line(name, contents)
+    # It is listed first, so that an interrupt cannot leave a file that passes for the user's.
+    with (folder / _WRITTEN).open("ab") as written:
+        written.write(line)
+    (folder / name).parent.mkdir(exist_ok=True)
+    with replacing(folder / name) as file:
+        file.write(contents)
+    return line
+
+
+def _written_line(name: str, contents: bytes) -> bytes:
+    return f"{hashlib.sha256(contents).hexdigest()}  {name}\n".encode(errors="replace")
+
+
+def _remove_outdated(folder: Path, current: Sequence[bytes]) -> None:
+    """Delete the files that earlier studies wrote, unless the user has changed them since.
+
+    `current` has the lines of this study's own files, which are all that stay on the list.
+    """
+    earlier, others = (folder / _WRITTEN).read_bytes().splitlines(keepends=True), []
+    paths = folder / _NOISE, folder / _MOVIE, *sorted(folder.glob("figures/*.svg"))
+    for path in filter(Path.is_file, paths):
+        name = path.relative_to(folder).as_posix()
+        if (line := _written_line(name, path.read_bytes())) in current:
+            continue
+        if line in earlier:
+            path.unlink()
+        else:
+            others.append(name)
+    with replacing(folder / _WRITTEN) as file:
+        file.writelines(current)
+    if others:
+        log.info("not from this study, and left in %s: %s", folder, listed(others))

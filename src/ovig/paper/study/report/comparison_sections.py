@@ -56,14 +56,19 @@ def errors_section(table: ResultTable) -> Section:
             majority,
         )
         title = table.title("Figure 1", f"Mean error over {of_sets}")
-        note = "A whisker is the root mean square of the sets' standard deviations."
+        note = (
+            "A whisker shows how much the error varies from one shuffle to another. It is the root "
+            "mean square of the sets' standard deviations."
+        )
         section.pictures.append(Picture(title, drawing, note, "errors.svg"))
     totals.append(("shuffles", [Cell(), *(Cell(str(table.repeats(m))) for m in table.models)]))
     if len(sets) < len(table.sets):
         section.notes.append("Means and ranks leave out each set on which a model failed.")
     note = (
-        "The mean and standard deviation over the shuffles; each set's lowest is in bold. "
-        f"By Wilcoxon's test, ↑ is significantly higher than {control}'s, and ↓ lower."
+        "Each cell has the mean error ± its standard deviation over the shuffles, and each set's "
+        "lowest is in bold. “Majority” is the error of always predicting the commonest class. An "
+        f"arrow marks an error that is significantly higher (↑) or lower (↓) than {control}'s, by "
+        "Wilcoxon's test."
     )
     title = table.title("Tables 2 and 3", "Test-then-train error")
     section.listings.append(Listing(title, note, ["set", "majority", *table.models], rows, totals))
@@ -109,7 +114,7 @@ def _error_row(table: ResultTable, name: str) -> list[Cell]:
 def time_section(table: ResultTable) -> Section:
     """Return the section on run times (Table A2 and Figure 3)."""
     section, totals = Section("Time", _size_warnings(table)), []
-    note = "Processor seconds for one shuffle on one thread, without reading or compiling."
+    note = "The processor seconds for one shuffle, on one thread, without reading or compiling."
     if table.beside_paper:
         note += " The paper's are from other programs on another machine."
     working = table.working_models()
@@ -117,7 +122,7 @@ def time_section(table: ResultTable) -> Section:
         totals.append((f"mean of {counted(len(sets), 'set')}", _time_row(table, *sets)))
         ours = {model: table.ours(model, *sets).seconds for model in working}
         papers = [table.papers(model, *sets).seconds for model in working]
-        drawing = figures.bars("seconds a set", ours, papers, log=True)
+        drawing = figures.bars("seconds for one shuffle", ours, papers, log=True)
         title = table.title("Figure 3", "Mean run time")
         section.pictures.append(Picture(title, drawing, filename="seconds.svg"))
     rows = [(name, _time_row(table, name)) for name in table.sets]

@@ -10,7 +10,7 @@ from ovig.paper.study.outcomes import ResultTable
 from ovig.paper.study.report import figures
 from ovig.paper.study.significance import FEWEST_SHUFFLES, LEVEL, Duel, Friedman, friedman
 
-_BOLD = f"Bold is significant at {LEVEL}."
+_BOLD = f"A p-value in bold is significant at {LEVEL}, after adjusting for the number of tests."
 
 
 def wilcoxon_section(table: ResultTable) -> Section:
@@ -40,7 +40,10 @@ def wilcoxon_section(table: ResultTable) -> Section:
     title = table.title("Figure 2", f"{control} against each rival, set by set")
     section.pictures.append(Picture(title, drawing, filename="wins.svg"))
     title = table.title("Table A1", "Wilcoxon's signed-rank test")
-    note = f"The p-value over the shuffles, and what it means for {control} at {LEVEL}."
+    note = (
+        f"Each cell has the outcome for {control}, and the p-value over the shuffles. A win is a "
+        f"lower error that is significant at {LEVEL}, and a loss is such a higher one."
+    )
     totals = [("wins / draws / losses", tallies)]
     section.listings.append(Listing(title, note, ["set", *rivals], list(rows.items()), totals))
     return section
@@ -93,9 +96,12 @@ def _ranks(
     """
     sets = table.complete_sets(models)
     if len(models) < 2 or len(sets) < 2:
-        return Section(heading, ["Ranking needs two models that both ran on two sets or more."])
+        return Section(heading, ["Ranks need at least two models that ran on two or more sets."])
     ranked = friedman(np.array([[table.ours(m, s).error for m in models] for s in sets]), models)
-    note = f"Friedman's test that all perform alike on {len(sets):,} sets: p = {ranked.p:.2g}."
+    note = (
+        f"The models are ranked by their error on each of {len(sets):,} sets, where 1 is best. "
+        f"Friedman's test of whether their mean ranks differ at all gives p = {ranked.p:.2g}."
+    )
     if beside_paper:
         note += (
             f" The paper prints {published.FRIEDMAN_P:.2g} for its 30 sets, though its own ranks"

@@ -35,4 +35,4 @@ def _cut_short(runs: Sequence[Run], outcomes: Mapping[Run, Outcome]) -> list[str
     """Return a note that names the data sets on which the runs met their row limit, if any did."""
     table, limit = ResultTable(runs, outcomes), runs[0].rows  # They all have the same limit.
     cut = [name for name in table.sets if table.set_measure(name, "rows") == limit]
-    return [f"Only {limit:,} shuffled rows were used of: {', '.join(cut)}."] if cut else []
+    return [f"Each run used only {limit:,} rows of these sets: {', '.join(cut)}."] if cut else []
