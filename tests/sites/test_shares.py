@@ -310,6 +310,7 @@ def test_inspect_says_of_every_kind_of_file_who_can_learn_what(ovig):
         ("north.key", "private key", "It is secret"),
         ("north.pub", "public key", "may go to anyone"),
         ("r.json", "receipt", "confirm an exact guess"),
+        ("r.json", "receipt", "names the model files"),
         (next(Path("north.key.shared").rglob("*.record")), "record of a share", "hashes"),
     ]:
         assert json.loads(ovig("inspect", file, "--json").out)["kind"] == kind
@@ -320,7 +321,9 @@ def test_inspect_says_of_every_kind_of_file_who_can_learn_what(ovig):
 
 def test_inspect_knows_a_server_s_store(serve):
     serve()("learn", rows=[{"size": 1, "y": "a"}])
-    assert "whole rows" in sites.inspect("m.ovig.sqlite")["privacy"]["summary"]
+    summary = sites.inspect("m.ovig.sqlite")["privacy"]["summary"]
+    assert "whole rows" in summary
+    assert "hashes of the ID and of the row" in summary
 
 
 NUMBER = {"x": {"range": [0, 2000]}}

@@ -58,12 +58,15 @@ def file_facts(path: Location) -> Facts:
         and b"measures" in start
     ):
         rows = (
-            "It holds whole rows, in clear: those that wait for a label, and those not yet saved."
+            "It holds whole rows, in clear: those that wait for a label, and those not yet saved. "
+            "For each ID that has had its label, it holds that label, and hashes of the ID and of "
+            "the row, which can confirm a guess at them."
         )
         return _facts("server's store", rows)
     if text.startswith("{") and json.dumps(RECEIPT_MARK) in text:
         hashes = (
-            "It holds no cell, but its fingerprints can confirm an exact guess at the erased rows."
+            "It holds no cell, but its fingerprints can confirm an exact guess at the erased rows. "
+            "It also names the model files that held them."
         )
         return _facts("receipt", hashes)
     if Path(path).suffix == ".toml" or re.search(r"(?m)^\s*\[columns\b", text):
