@@ -69,7 +69,7 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
 
 
 def on_page_content(content: str, page: Page, **_: object) -> str:
-    """In the Python reference, turn each public name in backticks into a link to its page."""
+    """In the Python reference, tidy the types, and link each public name in backticks."""
 
     def linked(match: re.Match[str]) -> str:
         name = _identifiers.get(match[1])
@@ -77,6 +77,10 @@ def on_page_content(content: str, page: Page, **_: object) -> str:
 
     if not page.file.src_uri.startswith((f"{REFERENCE}/class/", f"{REFERENCE}/function/")):
         return content
+    # Griffe reads a docstring's types as Python, and so prints a subtraction, a tuple or a dict.
+    content = content.replace("array - like", "array-like")
+    content = re.sub(r"\(<code>\((.*)\)</code>", r"(<code>\1</code>", content)
+    content = re.sub(r", default:\s*<code>\{\}</code>\s*", "", content)
     return re.sub(r"<code>([\w.]+)</code>", linked, content)
 
 
@@ -114,7 +118,8 @@ def _python_entries(config: MkDocsConfig) -> Iterator[Entry]:
     """Yield a page for each public name. The source is only parsed, so no extra is needed."""
     handler = config.plugins["mkdocstrings"].get_handler("python")
     package = handler.collect("ovig", handler.get_options({}))
-    modules = [it for it in package.modules.values() if it.exports and not it.is_init_module]
+    in_order = (module for _, module in sorted(package.modules.items()))
+    modules = [module for module in in_order if module.exports and not module.is_init_module]
     # `ovig.__all__` is computed, so it has to be imported.
     names = [(module, name) for module in modules for name in map(str, module.exports)]
     elsewhere = {module[name].canonical_path for module, name in names}
@@ -126,10 +131,15 @@ def _python_entries(config: MkDocsConfig) -> Iterator[Entry]:
         if thing.is_class:
             _identifiers[name] = path
             thing.docstring.value = _with_shared_parameters(thing.docstring.value, package)
-            markdown += f"    options: {json.dumps({'members': _members(thing)})}\n"
+            # Users never construct a result, so its constructor is not shown.
+            is_constructed = "\nParameters\n" in thing.docstring.value
+            options = dict.fromkeys(("members", "inherited_members"), _members(thing))
+            options["merge_init_into_class"] = is_constructed
+            markdown += f"    options: {json.dumps(options)}\n"
         section = _section(thing) if module is package else module.path
+        title = name if thing.is_class else path
         # Many file systems ignore case, so `Drift` and `drift` need folders of their own.
-        yield Entry(section, name, f"{thing.kind.value}/{path}.md", _summary(thing), markdown)
+        yield Entry(section, title, f"{thing.kind.value}/{path}.md", _summary(thing), markdown)
 
 
 def _with_shared_parameters(text: str, package: Object) -> str:
@@ -179,7 +189,7 @@ def _command_entries() -> Iterator[Entry]:
                 parts.append(f"```sh\n{re.sub('(?m)^ +', '', paragraph)}\n```")
             else:
                 parts.append(_as_markdown(paragraph))
-        parts.append(f"## Usage\n\n```text\n{parser.format_usage().removeprefix('usage: ')}```")
+        parts.append(f"## Usage\n\n`{' '.join(parser.format_usage().split()[1:])}`")
         formatter = parser._get_formatter()
         for group in (group for group in parser._action_groups if group._group_actions):
             parts += [f"## {group.title.capitalize()}", _as_markdown(group.description or "")]

@@ -85,10 +85,10 @@ class BoostedClassifier(GenerativeEstimator):
     This is usually ovig's most accurate model for tables with thousands of rows or more. It accepts
     numbers, dates, categories, text and missing values without preprocessing.
 
-    Learning only counts the rows into histograms. The trees are fitted from the histograms at the
-    first prediction, save or pickle after a change, which takes seconds or, for a large model,
-    minutes. The same rows give the same probabilities, within 1e-6, whatever their order and
-    however they are divided among calls or machines.
+    Learning counts the rows into histograms. The trees are fitted from the histograms at the first
+    prediction, save or pickle after a change, which takes seconds for a small table and much longer
+    for a large one. The same rows give the same probabilities, within 1e-6, whatever their order
+    and however they are divided among calls or machines.
 
     Parameters
     ----------
@@ -103,8 +103,7 @@ class BoostedClassifier(GenerativeEstimator):
         Scales the work of fitting the trees, so 2 takes about twice as long. More effort helps most
         with over 100,000 rows. You may change this after fitting.
     random_state : int, default 0
-        The seed for fitting the trees. None means 0, so that the same rows always give the same
-        model. You may change this after fitting.
+        The seed for fitting the trees. None means 0. You may change this after fitting.
     plan : str, path or dict, optional
         A plan, such as `ovig.sites.plan` writes. It fixes the classes, the columns and their bins,
         and `memory` is then not used. Other columns are ignored, and rows of other classes are

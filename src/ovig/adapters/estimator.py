@@ -428,9 +428,11 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Examples
         --------
         >>> import ovig
-        >>> X, y = [[n % 7 + n // 20 * 9] for n in range(40)], ["low"] * 20 + ["high"] * 20
-        >>> ovig.GaussianClassifier().fit(X, y).export("predictor.ovig").classes
-        {}
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> report = ovig.GaussianClassifier().fit(X, y).export("predictor.ovig")
+        >>> ovig.load("predictor.ovig").predict(X[[0, 60, 120]]).tolist()
+        [0, 1, 2]
         """
         model, drop = self._fitted(), [drop] if isinstance(drop, str) else drop or ()
         batches = None if X is None else self._pool(X)
@@ -463,7 +465,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def feature_importances_(self) -> Floats:
-        """An array of how much each column influences the predictions.
+        """An array with a rough estimate of how much each column influences the predictions.
 
         The values add up to 1, or are all 0 if no column is informative. They are computed from the
         model alone, without any rows. `RPVI` and all the baselines but `ONBG` do not have this

@@ -34,11 +34,12 @@ class ExportedClassifier(DecisionParameters, DensityEstimator):
     Examples
     --------
     >>> import ovig
-    >>> X, y = [[n % 7 + n // 20 * 9] for n in range(40)], ["low"] * 20 + ["high"] * 20
-    >>> _ = ovig.GaussianClassifier().fit(X, y).export("predictor.ovig")
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> report = ovig.GaussianClassifier().fit(X, y).export("predictor.ovig")
     >>> exported = ovig.load("predictor.ovig")
-    >>> exported.predict([[2], [14]]).tolist(), exported.provenance_["kind"]
-    (['low', 'high'], 'export')
+    >>> exported.predict(X[[0, 60]]).tolist(), exported.provenance_["kind"]
+    ([0, 1], 'export')
     """
 
     _model_name = "exported"

@@ -66,11 +66,13 @@ class ExportReport:
 
     Examples
     --------
-    >>> from ovig import GaussianClassifier
-    >>> X, y = [[n % 7 + n // 20] for n in range(40)], ["low"] * 20 + ["high"] * 20
-    >>> report = GaussianClassifier().fit(X, y).export("predictor.ovig", X)
+    >>> import ovig
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = ovig.GaussianClassifier().fit(X[::2], y[::2])
+    >>> report = model.export("predictor.ovig", X[1::2])
     >>> report.rows, report.changed_answers
-    (40, 0.0)
+    (75, 0.0)
     """
 
     file: str
