@@ -29,10 +29,13 @@ def test_the_other_vector_width_agrees_with_the_naive_kernels(tmp_path):
     # ovig looks for the feature anywhere in the list, while for LLVM its last mention wins. So
     # the wide vectors are split into instructions that this processor has.
     features = f"+avx512f,-avx512f,{host}" if wide else host.replace("+avx512", "-avx512")
+    settings = {"NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    # One thread also means no workers, which would compile kernels that these tests do not call.
+    settings["OMP_NUM_THREADS"] = "1"
     run = subprocess.run(
         [sys.executable, "-c", RUN, *NAIVE_TESTS],
         cwd=Path(__file__).parents[1],
-        env=os.environ | {"NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)},
+        env=os.environ | settings,
         capture_output=True,
         text=True,
     )

@@ -9,6 +9,13 @@ from ovig.sums.base import Layout
 from ovig.sums.moments import DiagonalMoments, Moments
 
 
+@pytest.fixture(autouse=True, params=["tiles", "plain loop"])
+def way_of_learning(request, monkeypatch):
+    """These tables are small enough for the plain loop, so run each test with tiles as well."""
+    if request.param == "tiles":
+        monkeypatch.setattr(module, "_LITTLE_WORK", 0)
+
+
 def draw(width, rows=700, gaps=0.0):
     rng = np.random.default_rng(width)
     X = rng.standard_t(8, (rows, width)) + rng.normal(0, 100, width)

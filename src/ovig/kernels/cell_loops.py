@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ovig.arrays import Floats, Ints
-from ovig.kernels.compiling import inlined, kernel
+from ovig.kernels.compiling import in_place, inlined, kernel
 from ovig.kernels.lanes import LINE, aligned_zeros, load, multiply_add, peek, poke, store
 
 BUCKET_BITS = 12
@@ -51,7 +51,9 @@ def find_buckets(
     )
     for start in range(0, rows, _TILE_ROWS):
         filled = min(_TILE_ROWS, rows - start)
-        hashes[:] = 0
+        for g in range(grids):
+            for t in range(filled):
+                hashes[g, t] = 0
         for j in range(width):
             for t in range(filled):
                 x = values[t] = numbers[start + t, j]
@@ -78,20 +80,20 @@ def find_buckets(
     return buckets
 
 
-@kernel
-def summarise_buckets(buckets: Ints, weights: Floats, grids: int) -> tuple[Ints, Floats, Floats]:
+@in_place
+def summarise_buckets(
+    buckets: Ints, weights: Floats, starts: Ints, votes: Floats, agreement: Floats
+) -> None:
     """Turn the counts of the cells into votes, and measure how well each grid groups the classes.
 
     `buckets` and `weights` have an entry for each (bucket, class) that has rows, sorted by bucket.
-    Three arrays are returned:
+    The results are written to three arrays of zeros:
 
     starts : (all buckets + 1,). Bucket b has the entries `starts[b]:starts[b + 1]`.
     votes : (entries,), each entry's weight over 1 + the weight of its bucket.
     agreement : (3, grids), three sums over the rows that share their bucket with others: of 1, of
         the share of those others that have the row's class, and of the number of those others.
     """
-    starts = np.zeros((grids << BUCKET_BITS) + 1, np.int32)
-    votes, agreement = np.empty(len(weights)), np.zeros((3, grids))
     start, next_bucket = 0, 0
     while start < len(weights):
         bucket, stop = buckets[start], start
@@ -113,10 +115,8 @@ def summarise_buckets(buckets: Ints, weights: Floats, grids: int) -> tuple[Ints,
         start = stop
     for bucket in range(next_bucket, len(starts)):
         starts[bucket] = len(weights)
-    return starts, votes, agreement  # type: ignore[return-value]
 
 
-@kernel
 def add_votes(
     buckets: Ints, starts: Ints, classes: Ints, votes: Floats, trust: Floats, out: Floats
 ) -> None:
@@ -127,15 +127,31 @@ def add_votes(
     classes : (entries,), the class that each of `votes` is for.
     trust : (grids,), the weight of each grid's votes.
     """
+    is_dense = len(out) >= 2**BUCKET_BITS and out.shape[1] <= _MOST_DENSE_CLASSES
+    add = _add_dense_votes if is_dense else _add_sparse_votes
+    add(buckets, starts, classes, votes, trust, out)
+
+
+@in_place
+def _add_sparse_votes(
+    buckets: Ints, starts: Ints, classes: Ints, votes: Floats, trust: Floats, out: Floats
+) -> None:
+    """Do what `add_votes` does, by going through each bucket's own entries."""
+    for t in range(len(out)):
+        for g in range(len(trust)):
+            for i in range(starts[buckets[t, g]], starts[buckets[t, g] + 1]):
+                out[t, classes[i]] += trust[g] * votes[i]
+
+
+@kernel
+def _add_dense_votes(
+    buckets: Ints, starts: Ints, classes: Ints, votes: Floats, trust: Floats, out: Floats
+) -> None:
+    """Do what `add_votes` does, for many rows.
+
+    Each grid in turn becomes a dense table, which stays in cache and needs no branch.
+    """
     rows, class_count = out.shape
-    if rows < 2**BUCKET_BITS or class_count > _MOST_DENSE_CLASSES:
-        for t in range(rows):
-            for g in range(len(trust)):
-                for i in range(starts[buckets[t, g]], starts[buckets[t, g] + 1]):
-                    out[t, classes[i]] += trust[g] * votes[i]
-        return
-    # For many rows, each grid in turn becomes a dense table, which stays in cache and needs no
-    # branch.
     stride = -(-class_count // LINE) * LINE
     table, sums = aligned_zeros(stride << BUCKET_BITS), aligned_zeros(rows * stride)
     for g in range(len(trust)):

@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from ovig.kernels.first_run import QUEUE, describe_types, kernel_name
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Lets sums be reordered, so that they vectorise. NaN and infinity keep their meaning.
@@ -55,9 +57,18 @@ def _compiled(function: Function, fastmath: set[str] | bool, **more: bool) -> Fu
     """Compile a function, and cache its code if that is possible. `more` are numba's options."""
     options = {"nogil": True, "fastmath": fastmath, **_OPTIONS, **more}
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        dispatcher = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No folder is writable.
         return cast(Function, numba.njit(**options)(function))
+    load_or_compile = dispatcher.compile
+
+    def compile_in_turn(signature: Any) -> Any:
+        QUEUE.claim(kernel_name(dispatcher))
+        return load_or_compile(signature)
+
+    # numba calls this method for each new set of argument types, before it looks in the cache.
+    dispatcher.compile = compile_in_turn
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:
@@ -67,7 +78,7 @@ def inlined(function: Function) -> Function:
 
 
 class _FirstCompile(event.Listener):  # type: ignore[misc]
-    """Logs one line to explain the pause when ovig first compiles a kernel.
+    """Logs one line to explain the pause when ovig first compiles a kernel, and calls for help.
 
     A kernel that comes from the cache raises no event.
     """
@@ -75,10 +86,14 @@ class _FirstCompile(event.Listener):  # type: ignore[misc]
     announced = False
 
     def on_start(self, compilation: event.Event) -> None:
-        module = compilation.data["dispatcher"].py_func.__module__ or ""
-        if not self.announced and module.startswith("ovig."):
+        dispatcher = compilation.data["dispatcher"]
+        if not (dispatcher.py_func.__module__ or "").startswith("ovig."):
+            return
+        if not self.announced:
             self.announced = True
             logging.getLogger("ovig").info("compiling for this machine; later runs start at once")
+        if dispatcher.stats.cache_path:  # Without a cache, a worker's code could not reach us.
+            QUEUE.start((kernel_name(dispatcher), describe_types(compilation.data["args"])))
 
     def on_end(self, compilation: event.Event) -> None:
         """Do nothing. numba requires the method."""

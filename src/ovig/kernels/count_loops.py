@@ -10,14 +10,19 @@ Entries = tuple[NDArray[np.int32], Ints, Shorts, Floats]
 """The columns, buckets, classes and weights of some counts, sorted by the first three."""
 
 
-@kernel
 def merge_counts(ours: Entries, theirs: Entries) -> Entries:
     """Return the entries of both, in order, adding up the weights of a key that both have."""
+    columns, buckets, classes, weights = (np.empty(len(a) + len(theirs[0]), a.dtype) for a in ours)
+    size = _merge_into(ours, theirs, (columns, buckets, classes, weights))
+    return columns[:size], buckets[:size], classes[:size], weights[:size]
+
+
+@in_place
+def _merge_into(ours: Entries, theirs: Entries, merged: Entries) -> int:
+    """Write the entries of `merge_counts` to the start of `merged`, and return their number."""
     our_columns, our_buckets, our_classes, held = ours
     their_columns, their_buckets, their_classes, given = theirs
-    most = len(held) + len(given)
-    columns, buckets = np.empty(most, np.int32), np.empty(most, np.int64)
-    classes, weights = np.empty(most, np.uint16), np.zeros(most)
+    columns, buckets, classes, weights = merged
     i = n = size = 0
     while i < len(held) or n < len(given):
         # The next key is the lower of the two sides' next keys, and may be on both.
@@ -28,12 +33,13 @@ def merge_counts(ours: Entries, theirs: Entries) -> Entries:
             is_ours, is_theirs = our_key <= their_key, their_key <= our_key
         if is_ours:
             columns[size], buckets[size] = our_columns[i], our_buckets[i]
-            classes[size], weights[size] = our_classes[i], held[i]
+            classes[size] = our_classes[i]
         if is_theirs:
             columns[size], buckets[size] = their_columns[n], their_buckets[n]
-            classes[size], weights[size] = their_classes[n], weights[size] + given[n]
+            classes[size] = their_classes[n]
+        weights[size] = (held[i] if is_ours else 0.0) + (given[n] if is_theirs else 0.0)
         i, n, size = i + is_ours, n + is_theirs, size + 1
-    return columns[:size], buckets[:size], classes[:size], weights[:size]
+    return size
 
 
 @in_place

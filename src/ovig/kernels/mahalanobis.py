@@ -8,7 +8,7 @@ their `centre`, times their `scale`, where each of the three arrays is (D,).
 import numpy as np
 
 from ovig.arrays import Flags, Floats, Ints
-from ovig.kernels.compiling import helper, inlined, kernel
+from ovig.kernels.compiling import helper, in_place, inlined, kernel
 from ovig.kernels.lanes import PANEL, aligned_zeros, load, multiply_add, peek, poke, store, zeros
 
 # Standardised values are clipped to this size, so that their squares stay finite.
@@ -29,10 +29,9 @@ def standardise(rows: Floats, used: Ints, centre: Floats, scale: Floats) -> Floa
     return np.where(np.isnan(points), 0.0, points)
 
 
-@kernel
-def invert_lower(factors: Floats) -> Floats:
-    """Return the inverses of a stack of lower triangular matrices, (G, D, D)."""
-    inverses = np.zeros(factors.shape)
+@in_place
+def invert_lower(factors: Floats, inverses: Floats) -> None:
+    """Write the inverses of a stack of lower triangular matrices, (G, D, D), over zeros."""
     for g in range(len(factors)):
         for i in range(factors.shape[1]):
             row, pivot = inverses[g, i], 1 / factors[g, i, i]
@@ -41,7 +40,6 @@ def invert_lower(factors: Floats) -> Floats:
                 earlier, share = inverses[g, before], factors[g, i, before] * pivot
                 for j in range(before + 1):
                     row[j] -= share * earlier[j]
-    return inverses
 
 
 def pack_factors(inverses: Floats, origins: Floats) -> Floats:

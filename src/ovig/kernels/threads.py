@@ -37,6 +37,7 @@ class _OneBlasThread:
     def __enter__(self) -> None:
         with self._lock:
             if not self._blocks:
+                self._count_before = thread_count()
                 self._limit = _blas().limit(limits=1)
             self._blocks += 1
 
@@ -45,6 +46,11 @@ class _OneBlasThread:
             self._blocks -= 1
             if not self._blocks:
                 self._limit.restore_original_limits()
+
+    def count_outside(self) -> int:
+        """Return the `thread_count` that the user allows, even from inside a block."""
+        with self._lock:
+            return self._count_before if self._blocks else thread_count()
 
 
 ONE_BLAS_THREAD = _OneBlasThread()

@@ -48,19 +48,14 @@ def _log(x: float) -> float:
     return (_top_bits(bits, 12) - 1022.5) * _LOG_TWO + z * _polynomial(_LOG, z * z)
 
 
-@kernel
 def values_and_roots(numbers: Floats) -> Floats:
     """Return (4, rows, columns): the values, their signed square roots, and the squares of both.
 
     A gap counts as 0.
     """
-    out = np.empty((4, numbers.shape[0], numbers.shape[1]))
-    for t in range(numbers.shape[0]):
-        for j in range(numbers.shape[1]):
-            x = 0.0 if np.isnan(numbers[t, j]) else numbers[t, j]
-            out[0, t, j], out[1, t, j] = x, math.copysign(math.sqrt(abs(x)), x)
-            out[2, t, j], out[3, t, j] = x * x, abs(x)
-    return out
+    values = np.where(np.isnan(numbers), 0.0, numbers)
+    sizes = np.abs(values)
+    return np.array([values, np.copysign(np.sqrt(sizes), values), values * values, sizes])
 
 
 @kernel
@@ -127,21 +122,19 @@ def add_to_classes(features: Floats, classes: Ints, weights: Floats, totals: Flo
             row[i] *= root
 
 
-@kernel
+@in_place
 def weighted_scatter(
-    products: Floats, mean: Floats, rows: float, chosen: Ints, gains: Floats
-) -> Floats:
-    """Return the centred scatter of the `chosen` features, each multiplied by its gain.
+    products: Floats, mean: Floats, rows: float, chosen: Ints, gains: Floats, out: Floats
+) -> None:
+    """Write to `out` the centred scatter of the `chosen` features, each multiplied by its gain.
 
     Only the lower triangle is filled, and only that of `products` is read.
 
     products, mean : the sums of all features' products, and their means, over a weight of `rows`.
     chosen, gains : the rising numbers of some features, and a factor for each.
     """
-    out = np.zeros((len(chosen), len(chosen)))
     for i in range(len(chosen)):
         source, target, pull, gain = products[chosen[i]], out[i], rows * mean[chosen[i]], gains[i]
         for j in range(i + 1):
             other = np.uint64(chosen[j])
             target[j] = (source[other] - pull * mean[other]) * gain * gains[j]
-    return out

@@ -78,7 +78,11 @@ class CellHead(Storable):
 
 
 def _summarised(counts: Counts) -> tuple[Ints, Floats, Floats]:
-    return summarise_buckets(counts.buckets, counts.weights, GRIDS)
+    """Return the `starts`, `votes` and `agreement` that `summarise_buckets` describes."""
+    starts: NDArray[Any] = np.zeros((GRIDS << BUCKET_BITS) + 1, np.int32)
+    results = starts, np.zeros(len(counts)), np.zeros((3, GRIDS))
+    summarise_buckets(counts.buckets, counts.weights, *results)
+    return results
 
 
 def _pooled(rare: Counts, classes: int, least: float) -> Floats:

@@ -84,7 +84,9 @@ def inverse_factors(covariances: Floats) -> Floats:
     """Return the inverse of the lower Cholesky factor of each of a stack of matrices."""
     factors = np.asarray(np.linalg.cholesky(covariances), float)
     if covariances.shape[-1] < _LAPACK_WIDTH:
-        return invert_lower(factors)
+        inverses = np.zeros(factors.shape)
+        invert_lower(factors, inverses)
+        return inverses
     from scipy.linalg.lapack import dtrtri
 
     for factor in factors:

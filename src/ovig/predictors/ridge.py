@@ -59,7 +59,8 @@ def fit(products: Floats, totals: Floats, counts: Floats, waves: Flags) -> Ridge
     def problem(chosen: Ints) -> tuple[Floats, Floats, Floats]:
         """Return XᵀX and XᵀY of these features, centred and scaled, and then their scales."""
         gains = np.sqrt(priors[chosen] / (priors[chosen] @ variances[chosen] + 1e-3 * len(chosen)))
-        scatter = weighted_scatter(products, mean, rows, chosen, gains)
+        scatter = np.zeros((len(chosen), len(chosen)))
+        weighted_scatter(products, mean, rows, chosen, gains, scatter)
         return scatter, cross[chosen] * gains[:, None], gains[:, None]
 
     scatter, targets, gains = problem(used)

@@ -12,6 +12,7 @@ from ovig.arrays import Arrays, Floats, Ints
 from ovig.encoder.embedding import Embedding, text_column
 from ovig.encoder.encoder import Encoder
 from ovig.errors import SettingError
+from ovig.kernels.first_run import QUEUE
 from ovig.kernels.threads import slices
 from ovig.limits import WEIGHT_RANGE
 from ovig.plans.binning import Binning
@@ -106,6 +107,7 @@ class Recipe:
         self.drawn_as: dict[str, str] = {}
         """The old name of each column that was renamed after learning. Random features are drawn
         from a hash of a column's name, so they must go on using that one."""
+        QUEUE.expect(self.name)
 
     @classmethod
     def with_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,8 +19,11 @@ from ovig.sums.fields import CLASS, NUMBER, Indices, dense
 from ovig.tables.table import Rows
 
 # With up to this many rows for each class, a plain loop is faster than `add_tiles`. Nor is that
-# kernel worth compiling for a table of up to this many cells.
-_FEW_ROWS, _FEW_CELLS = 4, 512
+# kernel worth the seconds that it takes to compile, if the plain loop has at most this many
+# multiplications to do, which take a fraction of a millisecond.
+_FEW_ROWS, _LITTLE_WORK = 4, 2**20
+# The plain loop's work on one value, apart from the scatter, as a number of multiplications.
+_WORK_PER_VALUE = 32
 # Rows are sorted by class in slabs of this many numbers, and go to BLAS in smaller tiles.
 _SLAB_CELLS = 2**20
 _TILE_CELLS = 2**16
@@ -155,7 +158,8 @@ class Moments(Sum):
 
     def add_rows(self, rows: Floats, classes: Ints, weights: Floats) -> None:
         """Add `rows`, a C-ordered (rows, D) array, given each one's class number and weight."""
-        if len(rows) <= _FEW_ROWS * len(self.count) or rows.size <= _FEW_CELLS:
+        work = rows.size * (self.width + _WORK_PER_VALUE)
+        if len(rows) <= _FEW_ROWS * len(self.count) or work <= _LITTLE_WORK:
             arrays = self.kernel_sums(), self.powers
             if self.pairs is None and kernels.add_rows(rows, classes, weights, *arrays):
                 return

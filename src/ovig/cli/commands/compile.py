@@ -21,7 +21,7 @@ from ovig.cli.main import build_parser
 from ovig.recipes.registry import DEFAULT, MODELS, recipe_class
 
 # Few rows and many go through different loops.
-_SIZES = {"few.csv": 60, "many.csv": 1500}
+_SIZES = {"few.csv": 60, "many.csv": 12_000}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
