@@ -25,6 +25,7 @@ PEERS = {
     "river Hoeffding tree": partial(peers.river, tree.HoeffdingTreeClassifier),
     "river GaussianNB": partial(peers.river, naive_bayes.GaussianNB),
     "Vowpal Wabbit": peers.vowpal_wabbit,
+    "Vowpal Wabbit, quadratic": partial(peers.vowpal_wabbit, quadratic=True),
 }
 # Labels that would lie on a neighbour, moved by so many points.
 CROWDED = {

@@ -19,8 +19,11 @@ MOA_JAR = os.environ.get("MOA_JAR")
 REFIT_GROWTH = 0.08
 
 
-def vowpal_wabbit(X: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """`--oaa` from its cache file, with no process to start."""
+def vowpal_wabbit(X: np.ndarray, y: np.ndarray, quadratic: bool = False) -> tuple[float, float]:
+    """`--oaa` from its cache file, with no process to start.
+
+    With `quadratic`, it also has a weight for each product of two columns, as a Gaussian model has.
+    """
     import vowpalwabbit
 
     with tempfile.TemporaryDirectory() as folder:
@@ -32,6 +35,7 @@ def vowpal_wabbit(X: np.ndarray, y: np.ndarray) -> tuple[float, float]:
 
         def run(*source: str) -> None:
             words = ["--oaa", str(y.max() + 1), "--quiet", "--cache_file", str(cache), *source]
+            words += ["--quadratic", "::"] if quadratic else []
             workspace = vowpalwabbit.Workspace(arg_list=words)
             workspace.run_parser()
             if workspace.get_weighted_examples() != len(y):
@@ -40,7 +44,7 @@ def vowpal_wabbit(X: np.ndarray, y: np.ndarray) -> tuple[float, float]:
             workspace.finish()
 
         run("--data", str(text))
-        return len(y) / best_seconds(run, repeats=7), errors[-1]
+        return len(y) / best_seconds(run, repeats=2 if quadratic else 7), errors[-1]
 
 
 def river(make: Callable[[], Any], X: np.ndarray, y: np.ndarray, repeats=1) -> tuple[float, float]:
