@@ -38,7 +38,7 @@ lint: $(UV)
 	$(RUN) --all-extras --group lint lint-imports
 
 docs: $(UV)
-	$(RUN) --all-extras --group docs mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(RUN) --all-extras --group docs mkdocs build --strict
 
 bench: $(UV)
 	$(RUN) --all-extras --group test --group bench python -m benchmarks $(ONLY)
