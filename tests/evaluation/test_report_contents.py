@@ -250,6 +250,7 @@ def test_no_cell_is_cut_off_on_a_phone_or_on_paper(ovig, browser, monkeypatch, r
         options = "--by", "branch", "--positive", new["intent"][0], "--abstain", 0.3
         ovig("score", "m.ovig", "new.csv", *options, "--report", path)
         assert sorted(listing("Selection rate", path).index) == sorted({*new["branch"]})
+        assert f"for {new['intent'][0]!r}" in part(path=path)
 
     page = browser.new_page()
     page.goto(path.resolve().as_uri())

@@ -1,5 +1,6 @@
 """The charts of a score's report, which judge the probabilities rather than the predictions."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,6 @@ from ovig.evaluation.measuring.metrics import Evaluation, ranking_of
 from ovig.evaluation.measuring.ranking import Ranking
 from ovig.evaluation.reports.drawing import COLOURS, GREY, new_axes, svg
 from ovig.evaluation.reports.page import Picture, Section
-from ovig.wording import shown
 
 # These limit the curves of a chart, and those that have a colour and a name of their own.
 _MOST_CURVES, _MOST_NAMED = 200, 8
@@ -28,7 +28,7 @@ def curve_section(result: Evaluation) -> Section:
         for record in result.per_class
         if record["auc"] is not None and result.positive in (None, record["class"])
     ]
-    subject = shown(result.positive) if has_positive else "each class"
+    subject = repr(result.positive) if has_positive else "each class"
     if chosen:
         note = (
             f"The model gives each row a probability of being {subject}. The curves show what "
@@ -41,7 +41,7 @@ def curve_section(result: Evaluation) -> Section:
             chosen = sorted(chosen, key=lambda record: record["auc"])[:_MOST_CURVES]
         section.notes.append(note)
         rates = [_rates(ranking_of(result, record["class"])) for record in chosen]
-        names = [shown(record["class"]) for record in chosen]
+        names = [textwrap.fill(repr(record["class"]), 40, max_lines=4) for record in chosen]
         lines = [(false_alarms, recall) for recall, false_alarms, _ in rates]
         roc = _chart(lines, [0, 1], ("false positive rate", "recall"), names=names)
         lines = [(recall, precision) for recall, _, precision in rates]
@@ -86,7 +86,7 @@ def _chart(
     """
     few = len(lines) <= _MOST_NAMED
     has_legend = few and len(names) > 1
-    axes = new_axes(3.7 + 0.2 * len(names) * has_legend, 4.1)
+    axes = new_axes(3.7 + 0.2 * len("\n".join(names).splitlines()) * has_legend, 4.1)
     if guide:
         axes.plot([0, 1], guide, ":", color=GREY)
     for j, (x, y) in enumerate(lines):

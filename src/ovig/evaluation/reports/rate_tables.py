@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ovig.evaluation.measuring.group_rates import RATES, Group
 from ovig.evaluation.measuring.intervals import CONFIDENCE, Interval
 from ovig.evaluation.measuring.metrics import Evaluation, group_title
-from ovig.wording import counted, listed, shown
+from ovig.wording import counted, listed
 
 _INTERVAL = f"{CONFIDENCE:.0%} interval"
 # A note names any group that has the lowest or highest rate on fewer rows than this.
@@ -41,7 +41,7 @@ def rate_tables(result: Evaluation, form: str, ratio_form: str) -> list[TextTabl
             figures = _cells(record["rate"], record["interval"], form)
             figures += _cells(record["ratio"], record["ratio_interval"], ratio_form)
             rows.append([group_title(name), *counts, *figures])
-        tables.append(TextTable(_words(rate), meaning.format(shown(result.positive)), header, rows))
+        tables.append(TextTable(_words(rate), meaning.format(repr(result.positive)), header, rows))
     return tables
 
 
@@ -70,7 +70,7 @@ def disparity_table(
 
 def rate_notes(result: Evaluation) -> Iterator[str]:
     """Yield a sentence for each thing that a reader must know to interpret these rates."""
-    positive = shown(result.positive)
+    positive = repr(result.positive)
     if unanswered := int(result.unanswered.sum()):
         yield (
             f"The model gave no answer to {counted(unanswered, 'row')}. Such a row counts as not "

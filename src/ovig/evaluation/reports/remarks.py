@@ -9,7 +9,7 @@ from ovig.evaluation.measuring.metrics import Evaluation
 from ovig.model.decisions import positive_class
 from ovig.model.model import Model
 from ovig.reading import Reader
-from ovig.wording import counted, listed, shown
+from ovig.wording import counted, listed
 
 # The reader's own warnings name folders and quote cells, which a page that is passed on must not.
 _IRREGULAR_ROWS = {
@@ -60,7 +60,7 @@ def settings_in_force(model: Model) -> dict[str, str]:
     decision, labels, found = model.decision, model.labels, {}
     if decision.priors is not None:
         shares = decision.shares(labels) / decision.shares(labels).sum()
-        each = [f"{shown(labels[k])} {shares[k]:.1%}" for k in np.argsort(-shares, kind="stable")]
+        each = [f"{labels[k]!r} {shares[k]:.1%}" for k in np.argsort(-shares, kind="stable")]
         given = "equal class shares" if np.ptp(shares) == 0 else f"class shares of {_joined(each)}"
         found["priors"] = (
             f"Priors: the probabilities are adjusted to {given}, in place of the shares in the "
@@ -70,14 +70,14 @@ def settings_in_force(model: Model) -> dict[str, str]:
         k = positive_class(decision.positive, labels)
         assert k is not None  # The model could not have predicted otherwise.
         found["threshold"] = (
-            f"Threshold: the model predicts {shown(labels[k])} when the probability of that class "
+            f"Threshold: the model predicts {labels[k]!r} when the probability of that class "
             f"is at least {100 * decision.threshold:g}%, and otherwise the likeliest other class."
         )
     if decision.costs is not None:
         costs = decision.cost_matrix(labels)
         unusual = sorted(np.argwhere(costs != 1 - np.eye(len(labels))), key=lambda at: -costs[*at])
         each = [
-            f"predicting {shown(labels[j])} for a true {shown(labels[k])} costs {costs[k, j]:g}"
+            f"predicting {labels[j]!r} for a true {labels[k]!r} costs {costs[k, j]:g}"
             for k, j in unusual
         ]
         given = f"{_joined(each)}, and any other mistake" if each else "every mistake"

@@ -113,7 +113,8 @@ def _drift_verdict(drift: Drift, importance: dict[str, float]) -> str:
     text += f"{', the largest shift first' if len(names) > 1 else ''}: {listed(names, 3)}."
     if any(importance.values()):
         share = math.fsum(importance[name] for name in names)
-        text += f" {'They have' if len(names) > 1 else 'It has'} {share:.0%} of the importance."
+        holds = "Together they hold" if len(names) > 1 else "It holds"
+        text += f" {holds} {share:.0%} of the model's feature importance."
     return text
 
 

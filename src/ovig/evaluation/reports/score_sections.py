@@ -12,7 +12,7 @@ from ovig.evaluation.reports.rate_tables import (
     rate_notes,
     rate_tables,
 )
-from ovig.wording import counted, shown
+from ovig.wording import counted
 
 # A matrix of more classes could not be read, and a part of one would hide most of the mistakes.
 _MOST_CLASSES, _MOST_CONFUSIONS = 30, 20
@@ -49,8 +49,8 @@ def headlines(
     decided = decided and f"with {decided}"
     # Of the settings, only the priors change the probabilities.
     adjusted = "with priors" if "priors" in names else ""
-    positive = "" if result.positive is None else f"for {shown(result.positive)}"
-    groups = positive, f"by {shown(by)}" if by else "", decided
+    positive = "" if result.positive is None else f"for {result.positive!r}"
+    groups = positive, f"by {by!r}" if by else "", decided
     scopes = {
         "error": (decided,),
         "auc": (positive or "mean of the classes", adjusted),
@@ -97,7 +97,7 @@ def answer_section(result: Evaluation) -> Section:
     listings.append(_listing("Each class", note, "class", records, measures))
     if result.positive is not None:
         note = (
-            f"Each line flags the rows whose probability of being {shown(result.positive)} is at "
+            f"Each line flags the rows whose probability of being {result.positive!r} is at "
             "least its threshold. It takes no account of the model's own threshold, costs or "
             "abstention."
         )
@@ -121,12 +121,12 @@ def _matrix(result: Evaluation) -> Listing:
 
 def group_section(result: Evaluation, by: str | None) -> Section:
     """Return the section that compares the groups of rows. `by` names their column, if known."""
-    groups = f"{counted(len(result.groups), 'group')}{f' by the column {shown(by)}' if by else ''}"
+    groups = f"{counted(len(result.groups), 'group')}{f' by the column {by!r}' if by else ''}"
     notes = [f"The rows are split into {groups}. The largest group comes first."]
     measures, note = ["rows", "error", "auc", "log_loss"], "A small group's figures are uncertain."
     if result.positive is not None:
         measures += ["precision", "recall"]
-        note += f" ROC AUC, precision and recall are for the class {shown(result.positive)}."
+        note += f" ROC AUC, precision and recall are for the class {result.positive!r}."
     if result.unanswered.any():
         measures.append("no_answer")
     listings = [_listing("Accuracy in each group", note, "group", group_figures(result), measures)]
@@ -143,7 +143,7 @@ def group_section(result: Evaluation, by: str | None) -> Section:
     for title, note, header, lines in rate_tables(result, ".1%", ".3f"):
         rows = [(name, [*map(Cell, cells)]) for name, *cells in lines]
         listings.append(Listing(title.capitalize(), note, ["group", *header], rows))
-    notes.append(f"The rates are for the class {shown(result.positive)}.")
+    notes.append(f"The rates are for the class {result.positive!r}.")
     return Section("Each group", [" ".join(notes), *rate_notes(result)], listings=listings)
 
 
