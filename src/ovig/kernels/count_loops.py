@@ -12,7 +12,9 @@ Entries = tuple[NDArray[np.int32], Ints, Shorts, Floats]
 
 def merge_counts(ours: Entries, theirs: Entries) -> Entries:
     """Return the entries of both, in order, adding up the weights of a key that both have."""
-    columns, buckets, classes, weights = (np.empty(len(a) + len(theirs[0]), a.dtype) for a in ours)
+    most = len(ours[0]) + len(theirs[0])
+    columns, buckets = np.empty(most, np.int32), np.empty(most, np.int64)
+    classes, weights = np.empty(most, np.uint16), np.empty(most)
     size = _merge_into(ours, theirs, (columns, buckets, classes, weights))
     return columns[:size], buckets[:size], classes[:size], weights[:size]
 

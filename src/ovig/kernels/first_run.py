@@ -25,6 +25,7 @@ from typing import IO, Any, cast
 
 from numba.core import types
 from numba.core.registry import cpu_target
+from numba.core.types.containers import BaseNamedTuple, BaseTuple
 
 from ovig.kernels.threads import ONE_BLAS_THREAD
 
@@ -45,7 +46,7 @@ def describe_types(kinds: Iterable[Any]) -> str:
     """Return numba's types as the text of a tuple, which `parse_types` turns back into them."""
     texts = [
         f"Named({kernel_name(kind.instance_class)!r}, {describe_types(kind)})"
-        if isinstance(kind, types.BaseNamedTuple)  # Its own `repr` does not say where it is from.
+        if isinstance(kind, BaseNamedTuple)  # Its own `repr` does not say where it is from.
         else repr(kind)
         for kind in kinds
     ]
@@ -56,7 +57,7 @@ def parse_types(text: str) -> tuple[Any, ...]:
     """Return the types that `describe_types` wrote. numba evaluates a signature in the same way."""
 
     def named(name: str, fields: tuple[Any, ...]) -> Any:
-        return types.BaseTuple.from_types(fields, pkgutil.resolve_name(name))
+        return BaseTuple.from_types(fields, pkgutil.resolve_name(name))
 
     return tuple(eval(text, vars(types) | {"Named": named}))
 
