@@ -123,6 +123,29 @@ def test_models_that_overlap_in_part_cannot_be_merged_once(ovig):
         load("a.ovig").merge(load("1.ovig"))
 
 
+@pytest.mark.parametrize("size", [40, 30_000], ids=["listed", "sampled"])
+def test_models_of_arrays_warn_of_rows_that_come_twice(size):
+    cells, labels = np.random.default_rng(0).normal(size=(2 * size, 2)), np.arange(2 * size) % 2
+    cuts = np.s_[:size], np.s_[size:], np.s_[: size - 1 : -1], np.s_[size // 5 : size + size // 5]
+    a, b, b_reversed, across = (GaussianClassifier().fit(cells[at], labels[at]) for at in cuts)
+    both = a.merge(b)
+    for again in (b, b_reversed, across):
+        with pytest.warns(DataWarning, match="'model 2' were counted already") as told:
+            assert both.merge(again).class_count_.sum() == 3 * size
+        assert [warning.filename for warning in told] == [__file__]
+    with pytest.warns(DataWarning, match="of 'model 3' were counted already"):
+        a.merge(b, b)
+
+
+@pytest.mark.filterwarnings("error:.*counted already")
+@pytest.mark.parametrize(("size", "values"), [(1, 2), (5, 2), (200, 2), (200, 10), (200, 10**6)])
+def test_models_of_rows_that_are_equal_only_by_chance_merge_in_silence(size, values):
+    rng = np.random.default_rng(0)
+    days = [(rng.integers(values, size=(size, 2)), rng.integers(2, size=size)) for _ in range(20)]
+    first, *others = (GaussianClassifier().fit(*day) for day in days)
+    assert first.merge(*others).class_count_.sum() == 20 * size
+
+
 def test_a_part_that_has_half_gone_is_not_subtracted_in_silence(ovig):
     ROWS[:1].to_csv("0.csv", index=False)
     ovig("merge", "?.ovig", "-o", "w.ovig")

@@ -42,6 +42,12 @@ def client():
         yield client
 
 
+@pytest.mark.filterwarnings("error:.*counted already")
+def test_equal_partitions_both_count_without_a_warning():
+    twice = dd.concat([dd.from_pandas(X.assign(species=y), npartitions=1)] * 2)
+    assert fit(GaussianClassifier(), twice, "species").class_count_.sum() == 2 * len(X)
+
+
 @pytest.mark.parametrize("name", ["lossless", "gaussian"])
 def test_a_frame_gives_the_one_pass_model_and_its_predictions(name):
     whole, rows = estimator(name).fit(X, y), frame.drop(columns="species")

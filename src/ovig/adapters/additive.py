@@ -35,7 +35,8 @@ class AdditiveEstimator(Estimator):
             classes and columns may differ.
         once : bool, default False
             If True, skip a model whose rows are all in the models before it, and refuse a model
-            that overlaps with them only in part. By default, repeated rows count again.
+            that overlaps with them only in part. By default, repeated rows count again, with a
+            `DataWarning`.
 
         Returns
         -------

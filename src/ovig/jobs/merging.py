@@ -11,7 +11,7 @@ import numpy as np
 from ovig.errors import DataError, DataWarning, SettingError
 from ovig.jobs.learning import source_name, warn_of_skipping
 from ovig.jobs.receipts import sha256
-from ovig.ledger.ledger import Ledger
+from ovig.ledger.ledger import Ledger, warn_of_repeats
 from ovig.ledger.repeats import Likeness, Match, find_repeat
 from ovig.model.merge_checks import merge_doubts
 from ovig.model.model import Model
@@ -29,8 +29,8 @@ def merge_models(parts: Iterable[tuple[str, Model]], *, once: bool, by_name: boo
 
     With `once`, a model is skipped if the earlier ones have all its rows, and raises `DataError` if
     they have only some. With `by_name`, an error begins with the name of the part that caused it.
-    It warns of columns that only some of the models have, and of models that seem to spell their
-    rows differently.
+    It warns of rows that count twice, of columns that only some of the models have, and of models
+    that seem to spell their rows differently.
     """
     total: Model | None = None
     merged: list[str] = []
@@ -61,6 +61,9 @@ def _merged(model: Model, other: Model, name: str, *, once: bool) -> Model:
         logging.getLogger("ovig").info("skipped %s: the others already have its rows", name)
         return model
     total = model.merge(other)
+    # `Model.merge` does not warn, since equal rows in a cluster's partitions are different rows.
+    repeated = {source.name or name for source in model.ledger.repeated_by(other.ledger)}
+    warn_of_repeats(sorted(repeated), stacklevel=5)
     if model.recipe.version != other.recipe.version:
         logging.getLogger("ovig").warning(
             "warning: one of the models keeps the fewer sums of an earlier release, and so will "

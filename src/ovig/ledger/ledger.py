@@ -120,22 +120,23 @@ class Ledger(NamedTuple):
             sources = (Source(oldest), *sources[extra:])
         return self._replace(sources=sources, revised=self.revised or self.reopened).trimmed()
 
-    def merged(self, other: "Ledger") -> "Ledger":
-        """Return the ledger of both models' rows, and warn of named sources that both have.
+    def repeated_by(self, other: "Ledger") -> list[Source]:
+        """Return the other's sources that repeat one of ours, or a fair part of its rows."""
+        theirs, ours = [new for new in other.all_sources if new.is_distinctive], self.all_sources
+        # Real tables repeat some rows across a cut, so a small overlap is passed over. That also
+        # spares most sources a slow search.
+        keys = np.unique(joined_keys([new.rows.keys for new in theirs]))
+        shares = shares_of(keys, [source.rows for source in ours])
+        shares *= [max(len(source.rows.keys) / max(len(keys), 1), 1) for source in ours]
+        near = [ours[at] for at in np.flatnonzero(shares >= _LEAST_OVERLAP)]
+        return [
+            new
+            for new in theirs
+            if find_same(new, ours) is not None or (near and find_repeat(new, near, 0))
+        ]
 
-        A source counts too if they have a fair part of its rows in common.
-        """
-        named, ours = [source for source in other.sources if source.name], self.all_sources
-        repeated = {new.name for new in named if find_same(new, ours) is not None}
-        if named:
-            # Real tables repeat some rows across a cut, so a small overlap is passed over. That
-            # also spares most sources a slow search.
-            keys = np.unique(joined_keys([new.rows.keys for new in named]))
-            shares = shares_of(keys, [source.rows for source in ours])
-            shares *= [max(len(source.rows.keys) / max(len(keys), 1), 1) for source in ours]
-            near = [ours[at] for at in np.flatnonzero(shares >= _LEAST_OVERLAP)]
-            repeated.update(new.name for new in named if near and find_repeat(new, near, 0))
-        warn_of_repeats(sorted(repeated))
+    def merged(self, other: "Ledger") -> "Ledger":
+        """Return the ledger of both models' rows. Rows that both have are listed twice."""
         total = Ledger(self.room, erased=self.erased + other.erased, revised=True)
         return total.with_sources(self.all_sources + other.all_sources)
 
@@ -216,12 +217,12 @@ class Ledger(NamedTuple):
         return cls(room, tuple(sources), loose.rows, erased, revised, bool(total or sources))
 
 
-def warn_of_repeats(names: Sequence[str]) -> None:
+def warn_of_repeats(names: Sequence[str], stacklevel: int = 3) -> None:
     """Warn that the rows of the sources with these names, if there are any, count twice."""
     if names:
         cause = f"the rows of {listed(names, 3)} were counted already, and now count again"
         remedy = Option("once", True, "to skip such rows in learning and merging")
-        warnings.warn(DataWarning(cause, remedy), stacklevel=3)
+        warnings.warn(DataWarning(cause, remedy), stacklevel=stacklevel)
 
 
 def _whole_source(part: Source, held: Sequence[Source], erased: int) -> int | None:

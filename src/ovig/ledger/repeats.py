@@ -33,6 +33,11 @@ class Source(NamedTuple):
         """Whether none of its rows' keys are known, as when ovig 0.1 learned them."""
         return self.rows.level == UNLISTED
 
+    @property
+    def is_distinctive(self) -> bool:
+        """Whether it has a name, or too many distinct rows for another to equal it by chance."""
+        return bool(self.name or self.rows.level or len(self.rows.keys) >= _FEWEST_DISTINCT_ROWS)
+
 
 class Likeness(IntEnum):
     """How a new source relates to one that a model holds. The closest relation is the lowest."""
