@@ -10,6 +10,7 @@ import pytest
 from samples import estimator, forest_of_lightgbm, table
 from scipy import sparse
 from scipy.special import expit, logsumexp
+from sklearn.inspection import permutation_importance
 
 from ovig import DataError, SettingError, load
 
@@ -211,6 +212,25 @@ def test_a_column_that_tells_nothing_alone_is_as_important_as_the_model_makes_it
     np.testing.assert_allclose(model.feature_importances_, sizes / sizes.sum(), atol=0.07)
     turned = estimator(name).fit(X[X.columns[::-1]][::-1], signal[::-1] > 0)
     np.testing.assert_allclose(turned.feature_importances_[::-1], model.feature_importances_, 1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_column_whose_effect_rises_and_falls_is_important_beside_a_string_column(classes):
+    """The classes hardly differ in the month's mean or variance, so no Gaussian can see it."""
+    rng, rows = np.random.default_rng(0), 3000
+    X = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["trend", "noise"])
+    X = X.assign(month=rng.integers(1, 13, rows), shop=rng.choice([*"abc"], rows))
+    risk = 2 * np.sin(np.pi * (X["month"] - 6.5) / 2.4) + 0.6 * X["trend"] + rng.logistic(size=rows)
+    y = pd.qcut(risk, classes, labels=False)
+    model = estimator("lossless").fit(X[500:], y[500:])
+    losses = permutation_importance(
+        model, X[:500], y[:500], scoring="neg_log_loss", n_repeats=1, random_state=0
+    ).importances_mean
+    shares = pd.Series(model.feature_importances_, X.columns)
+    assert [*shares.nlargest(2).index] == [*X.columns[np.argsort(-losses)[:2]]]
+    assert shares[["noise", "shop"]].max() < 0.05 < 0.4 < shares["month"]
+    turned = estimator("lossless").fit(X[X.columns[::-1]][:499:-1], y[:499:-1])
+    np.testing.assert_allclose(turned.feature_importances_[::-1], shares, atol=1e-5)
 
 
 def test_importances_agree_with_the_reasons_for_real_declines(shared):

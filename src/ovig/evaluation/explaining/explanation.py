@@ -300,16 +300,23 @@ class Explainer:
         signs = np.where(is_own, 1.0, -1.0)
         return replace(known, base=known.base * signs, values=known.values * signs[:, None])
 
+    @property
+    def is_rough(self) -> bool:
+        """Whether `mean_sizes` gives the values of the predictor's surrogate, and not its own.
+
+        Made-up categories only share a hash with real ones, which may not deceive the predictor.
+        And with many columns, the predictor's own game would be slow.
+        """
+        is_hard = bool(self._columns.strings) or len(self._absent) > _QUICK_COLUMNS
+        return is_hard and self._predictor.surrogate() is not None
+
     def mean_sizes(self, rows: Rows) -> Floats:
         """Return the mean size of each column's values, in the order of the schema's `columns`.
 
-        The rows are made up, and each is explained for its own class. Their categories only share
-        a hash with real ones, which may not deceive the predictor. So the values are then those of
-        its surrogate, as they are if there are so many columns that the game would be slow.
+        The rows are made up, and each is explained for its own class.
         """
-        is_rough = bool(self._columns.strings) or len(self._absent) > _QUICK_COLUMNS
-        surrogate = self._predictor.surrogate() if is_rough else self._surrogate
-        players, values, _ = self._values(rows.table, rows.classes, surrogate, is_rough)
+        surrogate = self._predictor.surrogate() if self.is_rough else self._surrogate
+        players, values, _ = self._values(rows.table, rows.classes, surrogate, self.is_rough)
         return sum_by(players.columns, np.abs(values), len(self._keys)) / len(rows.classes)
 
     def _values(
@@ -382,7 +389,7 @@ class Explainer:
                         contributed = _contributed(contributions[rows], seated, members)
                         scores = self._scores_given(asked, contributed)
                     logs = self._solved.prediction(scores).logs
-                    parts.append(_log_odds(logs, np.tile(classes[rows], len(members))))
+                    parts.append(log_odds(logs, np.tile(classes[rows], len(members))))
                 worths = np.concatenate(parts).reshape(-1, len(rows)).T
                 values[seats], first[rows] = design.values(worths), worths[:, 0]
         return values, first
@@ -519,7 +526,7 @@ def _with_words(column: Coded, players: _Players, j: int, members: Flags) -> Cod
     return Coded(codes.reshape(-1), list(known))
 
 
-def _log_odds(logs: Floats, classes: Ints) -> Floats:
+def log_odds(logs: Floats, classes: Ints) -> Floats:
     """Return the log-odds of each row's class, from the log probabilities of all classes.
 
     Summing the other classes keeps them finite even where a probability rounds to 1.

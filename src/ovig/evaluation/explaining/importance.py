@@ -2,7 +2,8 @@
 
 Trees have the `gains` of their splits. Any other model explains some rows that are made up from its
 sums, and a column's importance is the mean size of its values there, less what noise would
-get. So it agrees with the reasons that real rows get.
+get. So it agrees with the reasons that real rows get. Where those values come from a simpler
+surrogate, a number column gets at least the size of the whole model's partial dependence on it.
 
 Free text cannot be made up, and wide or sparse rows would take too long. Their importance is the
 share of the variance of the class indicators that each explains alone, less what noise would.
@@ -15,7 +16,7 @@ import numpy as np
 from ovig.arrays import Floats, runs, sum_by
 from ovig.encoder.embedding import text_column
 from ovig.evaluation.columns.id_warning import silenced_columns
-from ovig.evaluation.explaining.explanation import Explainer
+from ovig.evaluation.explaining.explanation import Explainer, log_odds
 from ovig.model.model import Model
 from ovig.model.summary import Summary
 from ovig.predictors.made_up_rows import rows_from_moments
@@ -24,11 +25,17 @@ from ovig.sums.description import NumberColumns
 from ovig.sums.moments import FLAT
 from ovig.sums.numbers import is_wide
 from ovig.tables.alignment import name_indices
+from ovig.tables.table import Rows
 
 # A word, its first letters and its pairs say much the same, as do the numbers of an embedding. So
 # what the tokens or numbers of a text explain is taken to be counted this many times.
 _REPEATS = 3
 _ROWS = 256
+# A partial dependence is measured at this many values of the column, in each of this many rows.
+_STEPS, _BACKGROUND = 12, 16
+# The waves bend to fit noise as about this many more parameters would, which the number columns
+# share. It was chosen on generated tables, so that a column of noise seldom gets anything.
+_CURVE_NOISE = 100
 
 
 def importances(model: Model) -> Floats | None:
@@ -84,14 +91,51 @@ def _reliance(model: Model, summary: Summary) -> Floats | None:
     assert rows is not None
     is_text = np.isin(columns.names, [*summary.texts])
     table = replace(rows.table.with_gaps(is_text), columns=model.schema.columns)
-    sizes = Explainer(model).mean_sizes(rows._replace(table=table))
+    explainer, rows = Explainer(model), rows._replace(table=table)
+    sizes = explainer.mean_sizes(rows)
     # A number column of pure noise moves the log-odds too, by the errors of its class means and
     # variances, and of its half of each covariance. The categories' evidence is shrunk already.
     # Twice their expected square is taken off, which leaves most such columns nothing.
     classes, width = int(np.count_nonzero(summary.counts)), len(columns.numbers)
     error = 2 * max(1 / _baseline(summary.counts), classes - 1) / summary.rows
     sizes[:width] = np.sqrt(np.maximum(sizes[:width] ** 2 - (width + 3) * error, 0))
+    if explainer.is_rough:
+        # The surrogate is Gaussian, so it misses an effect that rises and falls more than once.
+        noise = (width + 3 + _CURVE_NOISE / max(width, 1)) * error
+        variances = np.maximum(_dependence(model, summary, rows) - noise, 0)
+        # This is the mean size of normal values that have those variances.
+        sizes[:width] = np.maximum(sizes[:width], np.sqrt(2 / np.pi * variances))
     return sizes
+
+
+def _dependence(model: Model, summary: Summary, rows: Rows) -> Floats:
+    """Return the variance of the log-odds' partial dependence on each number column.
+
+    Each column in turn is set to normal quantiles in some of the made-up `rows`. The model takes
+    their categories for others, but that error is the same at every quantile, and mostly cancels.
+    """
+    from scipy.special import ndtri
+
+    assert summary.numbers is not None
+    solved, overall = model.solved(), summary.numbers.overall
+    # The first row is passed over, because it has each column's rarest category.
+    chosen = np.arange(1, _BACKGROUND + 1)
+    table = rows.table[np.tile(chosen, _STEPS)]
+    classes, repeats = np.unique(rows.classes[chosen], return_counts=True)
+    steps = ndtri((np.arange(_STEPS) + 0.5) / _STEPS).repeat(_BACKGROUND)
+    variances = np.zeros(len(overall.mean))
+    for j in np.flatnonzero(overall.variance > 0).tolist():
+        numbers = table.dense().copy()
+        numbers[:, j] = overall.mean[j] + np.sqrt(overall.variance[j]) * steps
+        scores = solved.recipe.ask(solved.predictor.scores, replace(table, numbers=numbers))
+        logs = solved.prediction(scores).logs
+        odds = np.array([log_odds(logs, np.full(len(logs), k)) for k in classes])
+        curves = odds.reshape(-1, _STEPS, _BACKGROUND)
+        curves -= curves.mean(axis=1, keepdims=True)
+        # The mean of so few rows' curves has an error, of which twice the square is taken off.
+        own = curves.mean(axis=2) ** 2 - 2 * curves.var(axis=2, ddof=1) / _BACKGROUND
+        variances[j] = np.average(own.mean(axis=1), weights=repeats)
+    return np.asarray(variances * (overall.present / summary.counts.sum()) ** 2)
 
 
 def _baseline(counts: Floats) -> float:
