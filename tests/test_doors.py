@@ -472,7 +472,7 @@ def test_a_null_among_arrow_s_labels_is_missing():
 
 
 def test_vectors_and_objects_become_the_same_columns_everywhere(tmp_path):
-    rows = [{"v": [t / 2, t % 3], "user": {"age": t, "job": "ab"[t % 2]}} for t in range(12)]
+    rows = [{"v": [t / 2, t % 3.0], "user": {"age": t, "job": "ab"[t % 2]}} for t in range(12)]
     y, arrow = [*"xz"] * 6, pa.Table.from_pylist(rows)
     arrow.to_pandas().assign(y=y).to_parquet(tmp_path / "a.parquet")
     model = GaussianClassifier().fit(*read(tmp_path / "a.parquet").whole())

@@ -97,6 +97,7 @@ def test_rows_that_come_back_with_fewer_digits_are_erased(name, kind, through, t
     X = X.assign(constant=0.1).astype(dict.fromkeys(["length", "tiny", "constant"], kind))
     if through == "csv":
         sent = pd.read_csv(io.StringIO(X[:9].to_csv(index=False)))
+        sent["price"] = X["price"][:9]  # pandas 2 can misread the last digit of a float64.
     else:
         sent = pd.DataFrame(json.loads(X[:9].to_json(orient="records", double_precision=15)))
     assert not sent["tiny"].equals(X["tiny"][:9].astype(float))

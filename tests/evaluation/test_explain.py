@@ -172,7 +172,7 @@ def test_the_command_names_columns_and_words(ovig, name):
 
 @pytest.mark.parametrize("width", [30, 3000])
 def test_sparse_rows_get_sparse_values(width):
-    X = sparse.random_array((60, width), density=5 / width, rng=0, format="csr")
+    X = sparse.random_array((60, width), density=5 / width, random_state=0, format="csr")
     model = estimator("lossless").fit(X, np.arange(60) % 3)
     why = model.explain(X[:10])
     assert why.values.nnz == X[:10].nnz

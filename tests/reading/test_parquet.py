@@ -43,9 +43,10 @@ def test_a_model_or_an_option_outranks_a_declared_type(columns):
 
 
 def test_the_timestamps_of_spark_and_hive_do_not_wrap_round(columns):
-    moments = [datetime.datetime(9999, 12, 31), datetime.datetime(1600, 1, 1, 6), None]
+    # Before version 23, pyarrow writes a time of day wrongly if its date is before 1970.
+    moments = [datetime.datetime(9999, 12, 31, 6), datetime.datetime(1600, 1, 1), None]
     content = parquet_bytes({"a": moments, "y": Y}, use_deprecated_int96_timestamps=True)
-    assert columns(content)["a"] == [2_932_896, -135_139.75, None]
+    assert columns(content)["a"] == [2_932_896.25, -135_140, None]
 
 
 NUMBERS = np.arange(18.0).reshape(3, 2, 3)
