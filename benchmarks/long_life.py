@@ -1,13 +1,13 @@
-"""Whether rounding builds up: a million rows learned and unlearned in turn, one at a time.
+"""Whether rounding builds up: 200,000 rows learned and unlearned in turn, one at a time.
 
-It takes about half an hour, so `python -m benchmarks` leaves it out.
+It takes about a quarter of an hour, so `python -m benchmarks` leaves it out.
 """
 
 import numpy as np
 
 from ovig import GaussianClassifier
 
-WINDOW, STEPS = 500, 1_000_000
+WINDOW, STEPS = 500, 200_000
 
 
 def main() -> None:
