@@ -179,7 +179,9 @@ npy.write_array = dying
     assert sorted(path.name for path in Path().iterdir()) == ["m.ovig", "rows.csv"]
 
 
-def test_a_full_disk_leaves_the_last_checkpoint_whole(start):
+def test_a_full_disk_leaves_the_last_checkpoint_whole(start, monkeypatch):
+    # Under `make coverage`, the process would meet the full disk again in saving its counts.
+    monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)
     rows = write_rows(100)
     prelude = """
 import resource
