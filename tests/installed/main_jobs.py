@@ -28,7 +28,7 @@ def run(line):
 
 
 def assert_learned(path):
-    assert ovig.score(ovig.load(path), "rows.csv").error < 0.1
+    assert json.loads(run(f"score {path} rows.csv --json"))["error"] < 0.1
 
 
 def core():
@@ -48,18 +48,19 @@ def dask():
 
 
 def encoder():
-    texts = [["my card was stolen"], ["someone took my card"], ["what a sunny day"], ["it rains"]]
-    Path("texts.csv").write_text(
-        "text,class\n" + "".join(f"{text},{k // 2}\n" for k, (text,) in enumerate(texts))
-    )
+    lines = [f"my {thing} was stolen,theft" for thing in ("card", "purse", "bag", "phone")]
+    lines += [f"it is {word} today,weather" for word in ("sunny", "raining", "cold", "windy")]
+    Path("texts.csv").write_text("\n".join(["text,class", *lines]))
     run("learn texts.csv --model gaussian --text text --encoder Xenova/all-MiniLM-L6-v2 -o m.ovig")
-    answers = ovig.load("m.ovig").predict([{"text": text} for (text,) in texts])
-    assert list(answers) == [0, 0, 1, 1]
+    # Neither sentence has a word that the model has learned.
+    asked = [{"text": "someone took our wallet"}, {"text": "a warm and cloudy afternoon"}]
+    assert list(ovig.load("m.ovig").predict(asked)) == ["theft", "weather"]
 
 
 def plot():
-    run("evaluate rows.csv --model gaussian --report report.html")
-    assert "<svg" in Path("report.html").read_text() or "<img" in Path("report.html").read_text()
+    run("learn rows.csv --model gaussian -o m.ovig")
+    run("score m.ovig rows.csv --report report.html")
+    assert re.search("<svg|<img", Path("report.html").read_text("utf-8"))
 
 
 def private():
@@ -97,10 +98,10 @@ def serve():
             assert files
             for name in [*files, "docs"]:
                 assert urllib.request.urlopen(url + name.lstrip("/")).read()
-            body = json.dumps(dict(zip(NAMES, X[0], strict=False))).encode()
+            body = json.dumps({"rows": [dict(zip(NAMES, X[0], strict=False))]}).encode()
             headers = {"Content-Type": "application/json"}
             reply = urllib.request.urlopen(urllib.request.Request(url + "predict", body, headers))
-            assert json.load(reply)["prediction"] == 0
+            assert json.load(reply)["answers"][0]["prediction"] == 0
         finally:
             server.terminate()
 

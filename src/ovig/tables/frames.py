@@ -206,7 +206,8 @@ def _check_shape(X: Any) -> None:
         raise DataError(
             f"X must have rows and columns, but its shape is {X.shape}. Reshape your data with "
             "X.reshape(1, -1) for one row, or X.reshape(-1, 1) for one column. A record goes in a "
-            "list, sentences go in a data frame, and a lazy frame must be collected"
+            "list, sentences go in a data frame, a lazy frame must be collected, and a file is "
+            "read with ovig.read(path).whole()"
         )
     if X.dtype.kind == "c":
         raise DataError("Complex data not supported")
