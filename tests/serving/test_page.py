@@ -3,30 +3,8 @@
 import http.server
 import threading
 
-import pytest
 from clients import labels_of, numbered, some_rows, unlabelled, wait_for
 from playwright.sync_api import expect
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def visit(browser, serve):
-    """Opens a server's page, which must raise no error and ask nothing of any other host."""
-    page, errors, asked, own = browser.new_page(), [], [], []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda request: asked.append(request.url))
-
-    def go(client, width=1200):
-        own.append(client.url)
-        page.set_viewport_size({"width": width, "height": 800})
-        page.goto(client.url)
-        return page
-
-    yield go
-    page.close()
-    assert not errors
-    assert not [url for url in asked if not url.startswith((*own, "data:"))]
 
 
 def tile(page, title):
@@ -73,12 +51,11 @@ def test_an_empty_model_is_taught_and_asked_by_keyboard_alone(serve, visit):
     for count, (size, label) in enumerate([("1", "small"), ("9", "large")], 1):
         enter("#fields input", size)
         expect(page.locator("#answer")).to_contain_text("No answer" if count == 1 else "small")
-        if count == 2:
-            enter("#label", "a new")
-            page.keyboard.press("Escape")
+        enter("#label", "a new")
+        page.keyboard.press("Escape")
         enter("#new-label", label)
         expect(page.locator("#taught")).to_contain_text(f"{count} in all")
-        expect(page.locator("#label option")).to_have_count(count + 1)
+        expect(page.locator("#label option")).to_have_count(count + 2)
     assert client("model")["classes"] == ["large", "small"]
     enter("#fields input", "8")
     expect(page.locator("#answer h2")).to_contain_text("large")

@@ -14,7 +14,7 @@ class Change(NamedTuple):
 
     `xs` has the rows' features, and `notation` says how their cells are written. `time` is a Unix
     time. `served` and `tested` are the grades that the batch added to the two kinds of
-    `Scoreboard.measures`.
+    `Scoreboard.measures`. A `trial` comes from somebody who tries the model, and is no traffic.
     """
 
     unlearn: bool
@@ -25,6 +25,7 @@ class Change(NamedTuple):
     served: Sequence[Grade] = ()
     """The grades that the change added to the measures of this name."""
     tested: Sequence[Grade] = ()
+    trial: bool = False
 
     def to_json(self) -> str:
         """Return the fields as one JSON array.
@@ -36,7 +37,7 @@ class Change(NamedTuple):
             ",".join(json.dumps(items[part])[1:-1] for part in slices(len(items), 32))
             for items in (self.xs, self.labels, self.served, self.tested)
         )
-        return f"[{head},[{'],['.join(lists)}]]"
+        return f"[{head},[{'],['.join(lists)}],{json.dumps(self.trial)}]"
 
     @classmethod
     def from_json(cls, text: str) -> Self:

@@ -13,7 +13,7 @@ from ovig.model.model import Model
 from ovig.model.row_by_row import Place
 from ovig.serving.changes import Change
 from ovig.serving.pairing import record_keys
-from ovig.serving.records import Notation, Record
+from ovig.serving.records import Notation, RecentAnswers, Record
 from ovig.serving.service import OnCommit, Service
 from ovig.serving.store import Store, StoreError
 from ovig.tables.labels import Label, label_key
@@ -27,6 +27,8 @@ def erase(
     records: Sequence[Record],
     place: Place,
     on_commit: OnCommit,
+    *,
+    trial: bool = False,
 ) -> None:
     """Take labelled rows out of the model and its file, and delete what the store has of them.
 
@@ -36,6 +38,9 @@ def erase(
 
     `notation` says how the records' cells are written, and `place` puts a record's index into words
     for errors. `on_commit` is given the counts of the change, inside the store's transaction.
+
+    Taking back a `trial` is to cost the traffic nothing. So the stored answers and the measures
+    then stay, unless they could name a class that has gone with the rows.
     """
     store, model, checkpoints = service.store, service.model, service.checkpoints
     assert store is not None
@@ -44,6 +49,8 @@ def erase(
 
     def forget_ids() -> None:
         waiting = sum(store.forget(record.id) for record in records if record.id is not None)
+        if not trial:
+            store.forget_figures()
         on_commit(counts | {"erased": waiting})
 
     def place_of_chosen(t: int) -> str:
@@ -61,16 +68,21 @@ def erase(
     keys = record_keys(rows, chosen, place_of_chosen)
     _check_ids(store, model, chosen, keys, place_of_chosen)
     entry, is_logged = Change(True, notation, time.time(), xs, labels).to_json(), False
+    board, classes_before = service.board, len(model.labels)
 
     def log_erasure() -> None:
         nonlocal is_logged
         with store.transaction(sync=True):
             store.log.append(model.position.changes, entry)
             forget_ids()
-            scrub(store, model, np.unique(keys))
-            service.erased_at = model.position.changes
+            if trial and len(model.labels) == classes_before:
+                store.forget_checksums()
+            else:
+                scrub(store, model, np.unique(keys))
+                service.erased_at, board.recent_answers = model.position.changes, RecentAnswers()
         is_logged = checkpoints.erasure_unsaved = checkpoints.erasure_on_disk = True
-        service.board.forget()
+        if not (trial and board.labels() <= {*model.labels}):
+            board.forget()
 
     with service.all_or_nothing():
         outcome = model.unlearn(table, coded(labels))

@@ -149,6 +149,11 @@ class Scoreboard:
         for measures in self.measures.values():
             measures.forget()
 
+    def labels(self) -> set[Label]:
+        """Return the latest label, and every label and prediction that the recent grades name."""
+        latest = set() if self.previous is None else {self.previous}
+        return latest.union(*(measures.labels() for measures in self.measures.values()))
+
     def to_json(self) -> list[Any]:
         """Return a copy of the latest label and the measures, as the store keeps them."""
         return [self.previous, {name: kind.to_json() for name, kind in self.measures.items()}]

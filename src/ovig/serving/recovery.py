@@ -80,6 +80,7 @@ def _clean(store: Store, model: Model) -> None:
         if store.log.entries().fetchone():
             raise StoreError("it has changes to another model")
         scrub(store, model, store.keys())
+        store.forget_figures()
         board.restore(store.scoreboard())
         board.forget()
         # The binding stays as it was, so that a retry comes here again if the sweep fails.
@@ -116,6 +117,7 @@ def _recover(service: Service, store: Store, path: Location) -> None:
             # If another program changed the file, any ID whose row it does not list may be that of
             # an erased row. An erasure in the server's own log has already removed its IDs.
             scrub(store, model, np.zeros(0, np.int64) if is_own_file else store.keys())
+            store.forget_figures()
             service.board.forget()
             checkpoints.note_unsaved()
         store.bind(binding._replace(checksums=[checksum]))
@@ -150,7 +152,7 @@ def _redo(service: Service, number: int, change: Change) -> int:
         measures.add(getattr(change, name), change.time)
     if change.unlearn:
         board.forget()
-    elif change.labels:
+    elif change.labels and not change.trial:
         board.previous = model.match_labels(change.labels[-1:])[0]
     service.checkpoints.note_unsaved(len(change.xs))
     return len(change.xs) if is_missing else 0
@@ -158,8 +160,8 @@ def _redo(service: Service, number: int, change: Change) -> int:
 
 def _has_lost_class(service: Service, store: Store) -> bool:
     """Return whether the store or the measures name a label that is not a class of the model."""
-    graded = (measures.labels() for measures in service.board.measures.values())
-    return not all(is_class(service.model, label) for label in store.labels().union(*graded))
+    labels = store.labels() | service.board.labels()
+    return not all(is_class(service.model, label) for label in labels)
 
 
 def _another_model(path: Location) -> ModelFileError:

@@ -34,7 +34,7 @@ class Service:
     """
 
     def __init__(self, model: Model, path: Location, policy: Policy, store: Store | None) -> None:
-        self.model, self.policy, self.store = model, policy, store
+        self.model, self.path, self.policy, self.store = model, path, policy, store
         self.board = Scoreboard(policy.window)
         self.checkpoints = Checkpoints(model, path, policy, store, self.board)
         self.erased_at = 0
@@ -93,13 +93,16 @@ class Service:
         fresh: Sequence[Answer],
         place: Place = this_row,
         on_commit: OnCommit = lambda _: None,
+        *,
+        trial: bool = False,
     ) -> Pairing:
         """Learn labelled records, each ID only once, and return what became of each.
 
         `rows` converts the records, whose cells are written in `notation`. Each is graded by the
         answer that it was served earlier, or else by its entry in `fresh`, which is empty or has an
         answer made just now for each record. `place` names a record by its index, for errors.
-        `on_commit` is given the counts inside the store's transaction, if there is one.
+        `on_commit` is given the counts inside the store's transaction, if there is one. The rows of
+        a `trial` are learned like any others, but leave the scoreboard as it was.
 
         If a record is bad or the change cannot be logged, the error is raised and nothing changes.
         """
@@ -113,12 +116,13 @@ class Service:
             xs, labels = [record.x for record in chosen], [str(record.label) for record in chosen]
             with self.all_or_nothing():
                 self.teach(rows, notation, xs, labels, lambda t: place(indices[t]))
-                grades = self._grade(rows, pairing, fresh)
-                change = Change(False, notation, time.time(), xs, labels, **grades)
+                grades = self._grade(rows, Pairing() if trial else pairing, fresh)
+                served, tested = grades["served"], grades["tested"]
+                change = Change(False, notation, time.time(), xs, labels, served, tested, trial)
                 self._commit(rows, change, pairing, on_commit)
             for name, measures in board.measures.items():
                 measures.add(grades[name])
-            for record in chosen:
+            for record in () if trial else chosen:
                 board.recent_answers.take(record.fingerprint)
         return pairing
 

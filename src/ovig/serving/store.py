@@ -1,8 +1,8 @@
 """The SQLite file beside a model, for what must outlast a crash but has no place in the model file.
 
 It holds the rows that wait for a label, the IDs that have had one, the log of changes, the replies
-to requests with an Idempotency-Key, and the measures. IDs and keys are kept as hashes. Only the
-holder of the model's lock opens it. Its tables are a released format.
+to requests with an Idempotency-Key, the measures, and the live page's other figures. IDs and keys
+are kept as hashes. Only the holder of the model's lock opens it. Its tables are a released format.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ from ovig.serving.records import Answer, Features, Json
 from ovig.storage.change_log import CREATE_LOG, ChangeLog
 from ovig.tables.labels import Label
 
-# These tables are version 0, which ovig 0.1 wrote.
+# These tables are version 0, which ovig 0.1 wrote, and `figures`, which any version may lack.
 _SETUP = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA secure_delete = ON;
@@ -39,6 +39,7 @@ CREATE TABLE IF NOT EXISTS classes (number INTEGER PRIMARY KEY, labels TEXT UNIQ
 CREATE TABLE IF NOT EXISTS receipts (key BLOB PRIMARY KEY, time REAL, request INT, reply TEXT);
 CREATE INDEX IF NOT EXISTS receipts_by_time ON receipts (time);
 CREATE TABLE IF NOT EXISTS measures (number INTEGER PRIMARY KEY, measures TEXT);
+CREATE TABLE IF NOT EXISTS figures (name TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
 -- A request's checksum could confirm a guess at an erased row, so an erasure moves it to memory.
 CREATE TEMP TABLE requests (key BLOB PRIMARY KEY, request INT);
 """
@@ -113,9 +114,9 @@ class Store:
             self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             self._db.executescript(_SETUP)
             self.waiting: int = self._run("SELECT count(*) FROM rows WHERE label IS NULL")[0]
+            self.expired: int = self.figures().get("expired", 0)
+            """The number of rows that have expired while they waited, over all runs."""
         self.log = ChangeLog(self._db)
-        self.expired = 0
-        """The number of waiting rows that have expired since the store was opened."""
 
     def _run(self, query: str, *values: object) -> Any:
         """Run one statement, and return its first row or None."""
@@ -204,6 +205,23 @@ class Store:
             self._run("REPLACE INTO measures VALUES (1, ?)", text)
             self.has_traces = True
 
+    # The live page's figures, which change even while the model does not
+
+    def figures(self) -> Json:
+        """Return all that `keep_figures` has stored."""
+        found = self._db.execute("SELECT name, value FROM figures")
+        return {name: json.loads(value) for name, value in found}
+
+    def keep_figures(self, figures: Json) -> None:
+        """Store some JSON values by name. An erasure keeps only "predicted" and "expired"."""
+        for name, value in figures.items():
+            self._run("REPLACE INTO figures VALUES (?, ?)", name, json.dumps(value))
+
+    def forget_figures(self) -> None:
+        """Delete the figures that were made from the cells of rows, and keep the plain counts."""
+        self._run("DELETE FROM figures WHERE name NOT IN ('predicted', 'expired')")
+        self.has_traces = True
+
     # Rows by ID
 
     def keep_waiting(self, row_id: str, x: Features, answer: Answer) -> None:
@@ -282,8 +300,7 @@ class Store:
         """Delete everything that tells of erased rows.
 
         The IDs with any of the row `keys` or `lost_labels` are deleted. A waiting row's answer
-        keeps only its prediction, if that is among the model's remaining `classes`. The checksums
-        of all requests so far move from the disk to memory.
+        keeps only its prediction, if that is among the model's remaining `classes`.
         """
 
         def stripped(answer: str) -> str:
@@ -298,10 +315,15 @@ class Store:
         self._run(
             "UPDATE rows SET answer = stripped(answer), classes = 1, logs = x'' WHERE label IS NULL"
         )
+        self._classes = None, 0
+        self.forget_checksums()
+
+    def forget_checksums(self) -> None:
+        """Move the checksums of all requests so far from the disk to memory."""
         self._run("REPLACE INTO requests SELECT key, request FROM receipts WHERE request NOT NULL")
         self._run("UPDATE receipts SET request = NULL WHERE request NOT NULL")
         self._run("DELETE FROM requests WHERE key NOT IN (SELECT key FROM receipts)")
-        self._classes, self.has_traces = (None, 0), True
+        self.has_traces = True
 
     # Replies by Idempotency-Key
 
@@ -355,5 +377,6 @@ class Store:
                 self._db.executemany(f"DELETE FROM {table} WHERE rowid = ?", (r[:1] for r in old))
                 waiting = sum(waits for _, waits in old)
                 self.waiting, self.has_traces = self.waiting - waiting, True
+                self.keep_figures({"expired": self.expired + waiting})
             self.expired += waiting
             time.sleep(0)  # Let a thread that waits for the lock have it.

@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.concurrency import run_in_threadpool
@@ -89,6 +90,9 @@ def make_app(server: Server, token: str | None) -> ASGIApp:
     )
     metrics, writer = Metrics(server), Writer(server)
     secret = None if token is None else token.encode()
+    identity = server.identity.encode()
+    # `guard` checks the token. This only gives /docs a place to enter it.
+    guarded = [] if token is None else [Depends(HTTPBearer(scheme_name="token", auto_error=False))]
     queued: list[tuple[bytes, list[Json]]] = []
     """The small requests to /predict that have just come, each with a list to take its reply."""
 
@@ -110,6 +114,9 @@ def make_app(server: Server, token: str | None) -> ASGIApp:
 
     async def post(route: str, headers: dict[bytes, bytes], receive: Receive) -> Response:
         body = await guard.json_body(headers, receive)
+        # The page names the server that its form was made for, since another may take the port.
+        if headers.get(b"ovig-server", identity) != identity:
+            raise RequestError(412, "the server has been restarted, and did not take this request")
         if route == "predict":
             return await predict(body)
         key = headers.get(b"idempotency-key", b"").decode("latin-1") or None
@@ -118,25 +125,26 @@ def make_app(server: Server, token: str | None) -> ASGIApp:
 
     # FastAPI's layers take about as long as a prediction, so `app` takes each POST past them.
     # FastAPI is told of those routes only so that /docs shows them.
-    for route in contract.POSTS:
-        api.add_api_route(f"/{route}", lambda: None, **contract.operation(route))
+    for route, example in server.examples().items():
+        described = contract.operation(route, example)
+        api.add_api_route(f"/{route}", lambda: None, dependencies=guarded, **described)
 
-    @api.get("/model")
+    @api.get("/model", dependencies=guarded)
     def model() -> Response:
         """Give what `ovig inspect --json` does, once predictions come from every row so far."""
         return _json(server.describe())
 
-    @api.get("/status")
+    @api.get("/status", dependencies=guarded)
     def status() -> Response:
         """Give what the page shows: counts, measures over time, confusion and drift."""
-        return _json(server.status())
+        return _json(server.status(), 200, **{"ovig-server": server.identity})
 
     @api.get("/health")
     async def health() -> Response:
         """Say that the server is up. This needs no token."""
         return _json({"status": "ok"})
 
-    @api.get("/metrics", response_class=Response)
+    @api.get("/metrics", response_class=Response, dependencies=guarded)
     def prometheus() -> Response:
         """Give the server's figures in Prometheus's text format."""
         return Response(metrics.text(), headers=_HEADERS, media_type=CONTENT_TYPE_LATEST)

@@ -28,6 +28,7 @@ _TOO_WIDE = f"a request may have {MAX_NEW_COLUMNS:,} columns more than the model
 # What to say when a field is refused. pydantic's own messages speak of Python's types.
 _FIELD_ERRORS: dict[str | int, str] = {
     "probabilities": '"probabilities" must be true or false',
+    "trial": '"trial" must be true or false',
     "reasons": '"reasons" must be a whole number from 0',
     "id": 'the "id" is missing, or is not a string, a finite number or a boolean',
     "label": "the label is missing, or is not a string, a finite number or a boolean",

@@ -1,5 +1,6 @@
 """The bodies of requests and replies. These models check a request, and /docs shows them."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, TypeAlias
 
 from pydantic import BaseModel, Field, FiniteFloat, InstanceOf
@@ -34,8 +35,12 @@ class RowsBody(Body):
     """Rows, each of which is an object with a key for each column."""
 
     # With `InstanceOf`, pydantic does not copy each row, during which no other thread could run.
-    rows: list[InstanceOf[dict[str, Any]]] = Field(
-        max_length=MAX_ROWS, examples=[[{"size": 1.5, "colour": "red", "kind": "small"}]]
+    rows: list[InstanceOf[dict[str, Any]]] = Field(max_length=MAX_ROWS)
+    trial: bool = Field(
+        False,
+        description="Whether the rows only try the model out, as the live page's form does. They "
+        "then count in no measure of the traffic, and wait for no label. At /unlearn, this takes "
+        "back a row that was lately learned as a trial, without restarting the measures.",
     )
 
 
@@ -59,7 +64,6 @@ class LabelsBody(Body):
     items_key = "labels"
     labels: list[LateLabel] = Field(
         max_length=MAX_ROWS,
-        examples=[[{"id": "a17", "label": "small"}]],
         # A reference would not resolve from within a route's description.
         json_schema_extra={"items": LateLabel.model_json_schema()},
     )
@@ -123,19 +127,42 @@ class ErrorReply(BaseModel):
 
 
 POSTS: dict[str, tuple[type[Body], type[BaseModel], str]] = {
-    "predict": (PredictBody, PredictReply, "Answer rows. One with an ID waits for its label."),
     "learn": (RowsBody, LearnReply, "Learn rows that have their labels."),
+    "predict": (PredictBody, PredictReply, "Answer rows. One with an ID waits for its label."),
     "labels": (LabelsBody, LearnReply, "Learn waiting rows, once each, and score their answers."),
     "unlearn": (RowsBody, UnlearnReply, "Take rows out. One that still waits needs only its ID."),
 }
 """Each POST route's body, reply and description."""
 
 
-def operation(route: str) -> dict[str, Any]:
+EXAMPLE_COLUMNS = "size", "colour"
+
+
+def examples(
+    target: str | None = None, id_name: str | None = None, classes: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Return a body for each of the `POSTS`, which a new model accepts in that order.
+
+    The arguments are the server's --target, --id and --classes. The label comes last in each row,
+    which is where a server with no target looks for it.
+    """
+    first, *_, last = [*(classes or ("small", "large"))] * 2
+    cells = (1.5, "red", first), (9.0, "blue", last)
+    rows = [dict(zip((*EXAMPLE_COLUMNS, target or "kind"), row, strict=True)) for row in cells]
+    asked = ({id_name: "a17"} if id_name else {}) | {"size": 8.0, "colour": "blue"}
+    return {
+        "learn": {"rows": rows},
+        "predict": {"rows": [asked], "reasons": 2},
+        "labels": {"labels": [{"id": "a17", "label": last}]},
+        "unlearn": {"rows": rows[:1]},
+    }
+
+
+def operation(route: str, example: dict[str, Any]) -> dict[str, Any]:
     """Return the arguments of `FastAPI.add_api_route` that describe one of the `POSTS`."""
     body, reply, description = POSTS[route]
     errors = {413: "Too large", 422: "A bad row, named with its column", 507: "The disk is full"}
-    content = {"application/json": {"schema": body.model_json_schema()}}
+    content = {"application/json": {"schema": body.model_json_schema(), "example": example}}
     key = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}}
     responses = {code: {"model": ErrorReply, "description": text} for code, text in errors.items()}
     extra = {"requestBody": {"required": True, "content": content}}

@@ -3,6 +3,7 @@
 import re
 import warnings
 import zlib
+from collections import deque
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from typing import Any
@@ -13,7 +14,7 @@ from ovig.errors import DataError, DataWarning, Option
 from ovig.model.algebra import unchecked_message
 from ovig.serving.decoder import Decoder
 from ovig.serving.erasing import erase
-from ovig.serving.pairing import record_keys
+from ovig.serving.pairing import Pairing, record_keys
 from ovig.serving.records import Answer, Json, Notation, Record
 from ovig.serving.service import OnCommit
 from ovig.serving.store import Store, StoredReply
@@ -27,9 +28,9 @@ from ovig.serving.web.bodies import (
 )
 from ovig.serving.web.contract import POSTS
 from ovig.serving.web.server import Server
-from ovig.serving.web.watching import Watcher
 from ovig.wording import shown
 
+_MOST_TRIALS = 20
 _ON_DISK = (
     "the rows have left the model, but are still on disk: a file could not be written, or another "
     "process is reading the SQLite file. The server keeps trying, and /status has erasure_on_disk"
@@ -42,6 +43,8 @@ class Writer:
     def __init__(self, server: Server) -> None:
         self._server, self._service, self._model = server, server.service, server.service.model
         self._decoder: Decoder | None = None
+        self._trials: deque[list[Any]] = deque(maxlen=_MOST_TRIALS)
+        """The rows of the latest trials that were learned, which are the ones to undo lightly."""
 
     def change(self, route: str, body: bytes, key: str | None) -> tuple[Json, bool]:
         """Apply a request, and return its reply and whether that is a stored one being repeated.
@@ -56,7 +59,8 @@ class Writer:
         if route == "labels" and not service.policy.ids:
             raise RequestError(409, "no row waits for a label", Option("id", "COL"))
         kind = POSTS[route][0]
-        items = getattr(parse_body(kind, body), kind.items_key)
+        parsed = parse_body(kind, body)
+        items, trial = getattr(parsed, kind.items_key), getattr(parsed, "trial", False)
         checksum, shape = zlib.crc32(body, zlib.crc32(route.encode())), f"{route} {len(items)}"
         erasing, reply = route == "unlearn", Json()
         spellings = () if key is None else _spellings(key)
@@ -71,7 +75,7 @@ class Writer:
             with store.transaction():
                 earlier = next(filter(None, map(store.find_reply, spellings)), None)
             if earlier is None:
-                self._apply(route, items, keep_reply)
+                self._apply(route, items, keep_reply, trial=trial)
             elif (
                 earlier.checksum not in (None, checksum)
                 or earlier.shape not in (None, shape)
@@ -106,17 +110,23 @@ class Writer:
             return label_records(items), self._decoder.notation
         return row_records(self._decoder, items, guess_target=True), self._decoder.notation
 
-    def _apply(self, route: str, items: Sequence[Any], on_commit: OnCommit) -> None:
+    def _apply(self, route: str, items: Sequence[Any], on_commit: OnCommit, *, trial: bool) -> None:
         """Make the change that a route's items ask for."""
         service, server = self._service, self._server
         records, notation = self._decode(route, items)
         if route == "unlearn":
-            erase(service, notation, records, in_rows, on_commit)
-            server.watcher = Watcher(service.policy.window)  # Its sums may have the rows too.
+            # Any other rows may be a person's, and get a full erasure whatever the request says.
+            trial = trial and items in self._trials
+            erase(service, notation, records, in_rows, on_commit, trial=trial)
+            if trial:
+                self._trials.remove([*items])
+            else:
+                self._trials.clear()
+                server.forget_traffic()
             return
         rows = notation.row_by_row(self._model)
         if route == "labels":
-            service.learn(rows, notation, records, (), in_labels, on_commit)
+            self._offer_names(service.learn(rows, notation, records, (), in_labels, on_commit))
             return
         _check_labelled(records, notation.conventions.target)
         answerer, table = server.answerer(), None
@@ -126,10 +136,21 @@ class Writer:
         if table is not None:
             answers = answerer.answers(table, len(records), service.board.previous)
             fresh = service.safe_to_keep(answers, answerer.model)
-        served = service.learn(rows, notation, records, fresh, in_rows, on_commit).served
-        # The watcher has already seen any row that was predicted.
-        if table is not None and served and not any(served.values()):
-            server.watcher.see(table)
+        pairing = service.learn(rows, notation, records, fresh, in_rows, on_commit, trial=trial)
+        self._offer_names(pairing)
+        if trial and len(items) == len(pairing.to_learn) == 1:
+            self._trials.append([*items])
+        if table is None or not pairing.served:
+            return
+        if trial:
+            server.choices.warn_of_new(answerer.model, table)
+        elif not any(pairing.served.values()):  # A row that was predicted has been watched.
+            server.watch(table, answerer.model)
+
+    def _offer_names(self, pairing: Pairing) -> None:
+        """Let the form's choices have the names of the categories that have just been learned."""
+        xs = [record.x for record in pairing.to_learn.values()]
+        self._server.choices.see(xs, self._model.position.changes)
 
     def _holds(self, store: Store, rows: Sequence[Json], earlier: StoredReply) -> bool:
         """Return whether rows are still here, and so were not those of an `earlier` erasure."""

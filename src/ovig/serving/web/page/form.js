@@ -1,56 +1,103 @@
-// The form: a field for each column, an answer with its reasons, and a way to teach the label.
+// Trying a row: asking for its prediction, teaching its label, and taking that back.
+// Each request is marked as a trial, so that it counts in no figure of the real traffic.
 
-import { $, bars, call, count, el, name, percent } from "./parts.js";
+import { cells, clearFields, hasField, showFields } from "./fields.js";
+import { $, PATIENCE, bars, call, count, el, name, percent } from "./parts.js";
 
 const MOST_SHOWN = 6;
-const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?$/i;
-const HINTS = { date: "2024-12-31", flag: "true or false", string: "text", number: "number" };
+// A phone's drop-down list may cut off a label that is longer than this, so it is repeated below.
+const LONG_LABEL = 24;
 
-const fields = new Map();
-let status, refresh, choices;
+// Each row that was sent to be learned, by its values and label. An entry keeps its idempotency
+// key, so however often the row is sent, the server learns it once.
+const lessons = new Map();
+// The latest piece of work whose result is to go in each box. Earlier results are dropped.
+const latest = { answer: null, taught: null };
+let status, server, refresh, labelsShown;
 
-function addField(column, kind) {
-  if (!fields.has(column)) {
-    fields.set(column, el("input", { autocomplete: "off" }));
-    $("fields").append(el("label", {}, name(column), fields.get(column)));
+const problem = (...words) => el("p", { class: "problem" }, ...words);
+const note = (...words) => el("p", { class: "note" }, ...words);
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+const post = (route, body, key) =>
+  call(route, { ...body, trial: true }, { "Ovig-Server": server, ...(key && { "Idempotency-Key": key }) });
+
+// Shows something in a box, in place of whatever was on its way there.
+function put(box, ...content) {
+  latest[box] = null;
+  $(box).replaceChildren(...content);
+  $(box).removeAttribute("aria-busy");
+}
+
+// Shows in a box that work is under way, and then what the work returns, unless it is outdated.
+async function run(box, doing, work, ifSilent) {
+  put(box, el("p", { class: "note working" }, doing));
+  $(box).setAttribute("aria-busy", "true");
+  const turn = (latest[box] = {});
+  const timer = setTimeout(() => {
+    if (latest[box] !== turn) return;
+    $(box).append(problem("The server has not answered yet. The page is still waiting."));
+    $(box).removeAttribute("aria-busy"); // Otherwise a screen reader would not say so.
+  }, PATIENCE);
+  let content;
+  try {
+    content = await work();
+  } catch (error) {
+    if (error.status === 412) await refresh();
+    const words = error.status ? error.message.replace(/^rows\[0\][,:] /, "") : ifSilent;
+    content = [problem(words), ...(error.retry ? [error.retry] : [])];
+    // Another model's form has replaced this one, but the user must still hear of the refusal.
+    if (error.status === 412) latest[box] = turn;
   }
-  Object.assign(fields.get(column), { placeholder: HINTS[kind] ?? "", kind });
+  clearTimeout(timer);
+  if (latest[box] === turn) put(box, ...content);
 }
 
-// Only adds, so that nothing which is being typed is lost.
-export function showForm(latest, again) {
-  [status, refresh] = [latest, again];
-  for (const column of status.columns) addField(column.name, column.kind);
-  const more = status.more_columns ? ` So are ${count(status.more_columns)} more columns.` : "";
-  $("fields-note").textContent = fields.size
-    ? `An empty field is a gap.${more}`
-    : "The model has no column yet: add some, and teach it a row.";
+// `identity` is the server's model file and its run, joined by a dash.
+export function showForm(next, identity, again) {
+  if (server && identity !== server) {
+    const columns = new Set(next.columns.map((column) => column.name));
+    const isSameFile = identity.split("-")[0] === server.split("-")[0] && next.model === status.model;
+    const isSameModel = isSameFile && status.columns.every((column) => columns.has(column.name));
+    if (!isSameModel || next.rows < status.rows) lessons.clear();
+    if (!isSameModel) {
+      clearFields();
+      $("label").value = $("new-label").value = "";
+      put("answer", note("The server now has another model, so the form has been renewed."));
+      put("taught");
+    }
+  }
+  [status, server, refresh] = [next, identity, again];
+  showFields(status);
   $("teach").hidden = $("add").hidden = status.read_only;
-  const labels = [...new Set([...status.classes, ...status.allowed_classes].map(String))];
-  if (choices === JSON.stringify(labels)) return;
-  choices = JSON.stringify(labels);
-  const chosen = $("label").value;
-  const options = labels.map((label) => new Option(label, `=${label}`));
-  if (!status.allowed_classes.length) options.push(new Option("a new class…", "new"));
-  $("label").replaceChildren(...options);
-  if (labels.includes(chosen.slice(1)) || $("new-label").value) $("label").value = chosen;
-  showNewLabel();
+  showLabels([...new Set([...status.classes, ...status.allowed_classes].map(String))]);
 }
 
-function showNewLabel() {
-  $("new-label").required = $("label").value === "new";
-  $("new-label").parentElement.hidden = !$("new-label").required;
+function showLabels(labels) {
+  const isOpen = !status.allowed_classes.length;
+  if (labelsShown !== JSON.stringify([labels, isOpen])) {
+    labelsShown = JSON.stringify([labels, isOpen]);
+    // A class that was typed as a new one stays chosen once the model has it.
+    const typed = $("label").value === "new" && labels.includes(chosenLabel());
+    const chosen = typed ? `=${chosenLabel()}` : $("label").value;
+    const options = [new Option("Choose…", ""), ...labels.map((it) => new Option(it, `=${it}`))];
+    if (isOpen) options.push(new Option("a new class…", "new"));
+    $("label").replaceChildren(...options);
+    $("label").value = options.some((option) => option.value === chosen) ? chosen : "";
+  }
+  showChosenLabel();
 }
 
-function cells() {
-  const typed = [...fields].filter(([, field]) => field.value.trim());
-  return typed.map(([column, { value, kind }]) => {
-    const isNumber = kind !== "string" && NUMBER.test(value.trim()) && isFinite(value);
-    return [column, isNumber ? Number(value) : value];
-  });
+const chosenLabel = () =>
+  $("label").value === "new" ? $("new-label").value.trim() : $("label").value.slice(1);
+
+function showChosenLabel() {
+  const isNew = $("label").value === "new";
+  $("new-label").required = isNew;
+  $("new-label").parentElement.hidden = !isNew;
+  $("chosen").textContent = !isNew && chosenLabel().length > LONG_LABEL ? chosenLabel() : "";
 }
 
-function shown({ prediction, probability, probabilities, reasons }) {
+function shownAnswer({ prediction, probability, probabilities, reasons }) {
   const shares = Object.entries(probabilities).sort((a, b) => b[1] - a[1]).slice(0, MOST_SHOWN);
   if (!shares.length) return [el("p", {}, "No answer yet: the model has to learn first.")];
   const said = prediction === null ? ["No answer is likely enough"] : [name(prediction), `, ${percent(probability)}`];
@@ -65,47 +112,78 @@ function shown({ prediction, probability, probabilities, reasons }) {
   ];
 }
 
-// A problem is shown in `box`, and a second press waits for the first.
-function onSubmit(form, box, work) {
-  let busy = false;
-  $(form).addEventListener("submit", async (event) => {
-    event.preventDefault();
-    if (busy) return;
-    busy = true;
-    try {
-      await work();
-    } catch (error) {
-      const words = error.status ? error.message.replace(/^rows\[0\][,:] /, "") : "The server does not answer.";
-      $(box).replaceChildren(el("span", { class: "problem" }, words));
-    }
-    busy = false;
-  });
+async function predict() {
+  const reply = await post("predict", { rows: [Object.fromEntries(cells())], reasons: MOST_SHOWN });
+  const unknown = (reply.unknown_columns ?? []).map((column) =>
+    problem("The model has no column ", name(`'${column}'`), ", so the prediction ignores it."));
+  const doubts = (reply.warnings ?? []).map((words) => problem(words));
+  return [...unknown, ...doubts, ...shownAnswer(reply.answers[0])];
 }
 
-onSubmit("ask", "answer", async () => {
-  const reply = await call("predict", { rows: [Object.fromEntries(cells())], reasons: MOST_SHOWN });
-  const doubts = (reply.warnings ?? []).map((words) => el("p", { class: "problem" }, words));
-  $("answer").replaceChildren(...shown(reply.answers[0]), ...doubts);
-  $("taught").replaceChildren();
+// Returns the lesson for the row and label in the form, which is new only if they are.
+function currentLesson() {
+  const [filled, label] = [cells(), chosenLabel()];
+  const values = JSON.stringify([filled.map(([column, value]) => [column, String(value)]).sort(), label]);
+  if (!lessons.has(values)) {
+    let target = status.target ?? "label";
+    while (!status.target && hasField(target)) target = `true ${target}`;
+    const rows = [Object.fromEntries([...filled, [target, label]])];
+    const hasCells = filled.some(([column]) => column !== status.id);
+    lessons.set(values, { values, label, rows, hasCells, key: newKey(), undoKey: newKey() });
+  }
+  return lessons.get(values);
+}
+
+async function teach(lesson) {
+  const wasLearned = lesson.isLearned;
+  const reply = await post("learn", { rows: lesson.rows }, lesson.key);
+  refresh();
+  const doubts = (reply.warnings ?? []).map((words) => problem(words));
+  if (!reply.learned) {
+    lessons.delete(lesson.values); // The ID may be free later, and then this reply must not recur.
+    const why = reply.conflicting.length
+      ? "this ID already has another label, which stands"
+      : reply.repeated ? "this ID already has that label" : "no row is waiting under this ID";
+    return [problem(`Not learned: ${why}.`), ...doubts];
+  }
+  lesson.isLearned = true;
+  const once = wasLearned ? " The same row and label count only once." : "";
+  const said = note("Learned as ", name(lesson.label), `: ${count(reply.rows)} in all.${once}`);
+  return [said, ...doubts, ...(status.can_unlearn && lesson.hasCells ? [undoButton(lesson)] : [])];
+}
+
+function undoButton(lesson) {
+  const button = el("button", { type: "button", class: "plain" }, "Undo");
+  const undo = async () => {
+    const reply = await post("unlearn", { rows: lesson.rows }, lesson.undoKey).catch((error) => {
+      throw Object.assign(error, { retry: button });
+    });
+    lessons.delete(lesson.values);
+    refresh();
+    return [note(`Undone: ${count(reply.rows)} in all.`), ...(reply.warnings ?? []).map((it) => problem(it))];
+  };
+  const ifSilent = "The server does not answer. It is safe to press Undo again.";
+  button.addEventListener("click", () => run("taught", "Undoing…", undo, ifSilent));
+  return button;
+}
+
+$("ask").addEventListener("submit", (event) => {
+  event.preventDefault();
+  run("answer", "Predicting…", predict, "The server does not answer.");
 });
 
-onSubmit("teach", "taught", async () => {
-  const label = $("label").value === "new" ? $("new-label").value : $("label").value.slice(1);
-  let target = status.target ?? "label";
-  while (!status.target && fields.has(target)) target = `true ${target}`;
-  const reply = await call("learn", { rows: [Object.fromEntries([...cells(), [target, label]])] });
-  const warnings = (reply.warnings ?? []).join(" ");
-  $("taught").replaceChildren("Learned as ", name(label), `: ${count(reply.rows)} in all. ${warnings}`);
-  $("new-label").value = "";
-  await refresh();
+$("teach").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const ifSilent = "The server does not answer. It is safe to press Teach again: the row will count once.";
+  run("taught", "Teaching…", () => teach(currentLesson()), ifSilent);
 });
 
-onSubmit("add", "answer", () => {
-  const column = $("column").value.trim();
-  if (!column) return;
-  if (!fields.has(column)) addField(column);
-  $("column").value = "";
-  fields.get(column).focus();
+// A prediction must never stand beside values that it was not made for.
+$("fields").addEventListener("input", () => {
+  if ($("answer").childElementCount) put("answer", note("The row has changed. Press Predict."));
 });
-
-$("label").addEventListener("change", showNewLabel);
+$("label").addEventListener("change", showChosenLabel);
+// A key that is held down would otherwise send its request many times a second.
+$("try").addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter" && event.target.tagName !== "TEXTAREA") event.preventDefault();
+});

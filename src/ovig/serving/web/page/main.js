@@ -1,9 +1,11 @@
 // Asks for the server's status every second, and shows it.
 
 import { showForm } from "./form.js";
-import { $, bars, call, chart, count, el, heading, name, percent } from "./parts.js";
+import { $, PATIENCE, bars, call, chart, count, el, heading, name, percent, when } from "./parts.js";
 
 const MOST_IN_MATRIX = 10;
+// Longer names do not fit above the columns of the matrix, which are then numbered.
+const LONGEST_IN_MATRIX = 4;
 const MOST_LISTED = 200;
 const MOST_POINTS = 48;
 
@@ -17,7 +19,7 @@ function showTiles(status, recent, kind) {
     waiting === null
       ? tile("Waiting for a label", "–", "needs --id")
       : tile("Waiting for a label", count(waiting), `${count(expired)} expired`),
-    tile("Rows answered", count(status.predicted), "since the start"),
+    tile("Rows answered", count(status.predicted), "in all"),
     tile(`${kind} error`, percent(recent.error), last),
     tile("Previous-label error", percent(recent.previous_label_error), last),
     tile(`${kind} log loss`, recent.log_loss?.toFixed(3) ?? "–", last),
@@ -73,25 +75,29 @@ function showConfusion({ confusion, recent }) {
   const labels = [...new Set(pairs.map(([label]) => label))].sort();
   const answers = [...new Set([...labels, ...pairs.map(([, answer]) => answer)])];
   const last = `the last ${count(recent.rows)} labelled rows`;
-  let note = `Labels down, answers across, in ${last}.`;
+  let note = `True labels down and predictions across, in ${last}.`;
   let table;
   if (answers.length <= MOST_IN_MATRIX) {
+    const isNumbered = answers.some((it) => String(it).length > LONGEST_IN_MATRIX);
+    const number = (label) => answers.indexOf(label) + 1;
     const row = (label) => {
       const own = new Map(pairs.filter((it) => it[0] === label).map((it) => it.slice(1)));
-      const all = [...own.values()].reduce((a, b) => a + b);
+      const all = [...own.values()].reduce((a, b) => a + b, 0) || 1;
       const cell = (answer) => {
         const [rows, right] = [own.get(answer) ?? 0, answer === label];
         return el("td", { share: Math.sqrt(rows / all), class: right ? "right" : "" }, rows ? count(rows) : "");
       };
-      return el("tr", {}, heading(label), answers.map(cell));
+      return el("tr", {}, heading(isNumbered ? `${number(label)}. ${label}` : label), answers.map(cell));
     };
-    const head = el("thead", {}, el("tr", {}, el("td"), answers.map((it) => heading(it, "col"))));
-    table = el("table", { class: "matrix" }, head, labels.map(row));
+    const tops = answers.map((it) => heading(isNumbered ? number(it) : it, "col"));
+    const head = el("thead", {}, el("tr", {}, el("td"), tops));
+    // A numbered prediction needs a line of its own, even if no row had it as its label.
+    table = el("table", { class: "matrix" }, head, (isNumbered ? answers : labels).map(row));
   } else {
     note = `The commonest mistakes in ${last}.`;
     const row = ([label, answer, rows]) =>
       el("tr", {}, heading(label), el("td", {}, name(answer)), el("td", {}, count(rows)));
-    const head = el("thead", {}, el("tr", {}, ["label", "answer", "rows"].map((it) => heading(it, "col"))));
+    const head = el("thead", {}, el("tr", {}, ["label", "prediction", "rows"].map((it) => heading(it, "col"))));
     const mistakes = pairs.filter(([label, answer]) => label !== answer).slice(0, MOST_LISTED);
     table = el("table", { class: "words" }, head, mistakes.map(row));
   }
@@ -99,13 +105,19 @@ function showConfusion({ confusion, recent }) {
   $("confusion").replaceChildren(table);
 }
 
+function driftVerdict({ drifted, rows, since, until, learned_rows, before_restart }, listed) {
+  const columns = drifted === 1 ? "1 column has" : drifted ? `${count(drifted)} columns have` : "No column has";
+  const times = when(since) === when(until) ? `at ${when(until)}` : `from ${when(since)} to ${when(until)}`;
+  const covered = `the ${before_restart ? "last" : "latest"} ${count(rows)} rows${before_restart ? " before the restart" : ""}`;
+  const more = drifted > listed ? ` The ${listed} largest changes are listed.` : "";
+  return `${columns} drifted in ${covered}, which came ${times}, against ${count(learned_rows)} rows learned earlier.${more}`;
+}
+
 function showDrift(drift) {
-  $("drift-note").textContent = drift
-    ? `${drift.drifted || "None"} in ${count(drift.rows)} recent rows, against those learned before.`
-    : "Nothing to compare yet.";
   const row = (column) =>
     el("tr", {}, heading(column.name), el("td", {}, name(Object.values(column.changes).join("; "))));
   const drifted = (drift?.columns ?? []).filter((column) => column.drifted);
+  $("drift-note").textContent = drift ? driftVerdict(drift, drifted.length) : "Nothing to compare yet.";
   $("drift").replaceChildren(el("table", { class: "words" }, drifted.map(row)));
 }
 
@@ -124,27 +136,41 @@ function show(status) {
   showClasses(status);
   showConfusion(measures);
   showDrift(status.drift);
-  showForm(status, refresh);
 }
 
-let drawn = "";
+let [drawn, drawnFor, asked, answered] = ["", "", 0, 0];
 
+// Pausing holds the figures still. The page goes on asking, to notice a server that hangs or changes.
 async function refresh() {
-  let notice = "";
+  const [turn, waiting] = [++asked, new AbortController()];
+  const timer = setTimeout(() => waiting.abort(), PATIENCE);
+  let status, error;
   try {
-    const status = await call("status");
+    status = await call("status", undefined, {}, waiting.signal);
+  } catch (caught) {
+    error = caught;
+  }
+  clearTimeout(timer);
+  if (turn < answered) return; // A later request has overtaken this one.
+  answered = turn;
+  let notice = "";
+  if (status) {
     $("login").hidden = true;
     document.querySelector("main").hidden = false;
+    showForm(status, status.server, refresh);
     // Drawing the same again would undo a selection, and a screen reader's place.
     const view = JSON.stringify([status, $("tested").checked, innerWidth]);
-    if (view !== drawn) show(status);
-    drawn = view;
+    if (view !== drawn && !($("paused").checked && drawnFor === status.server)) {
+      show(status);
+      [drawn, drawnFor] = [view, status.server];
+    }
     if (status.erasure_on_disk) notice = "Erased rows are still on the disk. The server keeps trying.";
     if (status.saving_fails) notice = "The model's file cannot be saved: see the server's log.";
-  } catch (error) {
-    if (error.status === 401) $("login").hidden = false;
-    if (error.status !== 401) notice = error.status ? error.message : "The server does not answer.";
-    else if (sessionStorage.getItem("token")) notice = "That token is wrong.";
+  } else if (error.status === 401) {
+    $("login").hidden = false;
+    if (sessionStorage.getItem("token")) notice = "That token is wrong.";
+  } else {
+    notice = error.status ? error.message : "The server does not answer.";
   }
   if ($("notice").textContent !== notice) $("notice").textContent = notice;
 }
@@ -154,10 +180,16 @@ $("login").addEventListener("submit", (event) => {
   sessionStorage.setItem("token", $("token").value.trim());
   refresh();
 });
-$("tested").addEventListener("change", refresh);
+$("tested").addEventListener("change", () => {
+  drawnFor = ""; // This is the user's own choice, so it shows even during a pause.
+  refresh();
+});
 
 async function poll() {
-  if (!drawn || !(document.hidden || $("paused").checked)) await refresh();
-  setTimeout(poll, 1000);
+  try {
+    if (!drawn || !document.hidden) await refresh();
+  } finally {
+    setTimeout(poll, 1000);
+  }
 }
 poll();

@@ -1,8 +1,18 @@
 // What the page is built of. Names only ever become text nodes, so none can be markup.
 
+// After this many milliseconds without a reply, the page says that the server does not answer.
+export const PATIENCE = 5000;
+
 export const $ = (id) => document.getElementById(id);
 export const count = (n) => n.toLocaleString("en", { maximumFractionDigits: 1 });
 export const percent = (share) => (share === null ? "–" : `${(100 * share).toFixed(1)}%`);
+
+// Returns a Unix time as the time of day, or as the date if it is not today's.
+export function when(time) {
+  const date = new Date(1000 * time);
+  const today = date.toDateString() === new Date().toDateString();
+  return today ? date.toLocaleTimeString([], { timeStyle: "short" }) : date.toLocaleDateString();
+}
 
 function filled(node, attributes, children) {
   for (const [key, value] of Object.entries(attributes)) {
@@ -18,7 +28,9 @@ export const el = (tag, attributes = {}, ...children) =>
 const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-export const name = (text) => el("bdi", { title: text }, String(text));
+// A long name may wrap after each underscore, and only failing that in the middle of a word.
+export const name = (text) =>
+  el("bdi", {}, String(text).split(/(?<=_)/).flatMap((part, i) => (i ? [el("wbr"), part] : part)));
 export const heading = (text, scope = "row") => el("th", { scope }, name(text));
 
 // Each item is [name, figure, share]. A negative share is drawn in the other colour.
@@ -30,16 +42,17 @@ export function bars(items) {
   return el("table", {}, items.map(row));
 }
 
-// Throws an Error that has the reply's status, and its words for the user.
-export async function call(route, body, headers = {}) {
+// Returns the reply, with the `server` that sent it. If the server refuses, this throws an Error
+// that has the reply's status, and its words for the user.
+export async function call(route, body, headers = {}, signal = null) {
   const token = sessionStorage.getItem("token");
   if (token) headers.Authorization = `Bearer ${token}`;
   if (body) headers["Content-Type"] = "application/json";
   const method = body ? "POST" : "GET";
-  const reply = await fetch(route, { method, headers, body: JSON.stringify(body) });
+  const reply = await fetch(route, { method, headers, signal, body: JSON.stringify(body) });
   const value = await reply.json();
   if (!reply.ok) throw Object.assign(new Error(value.error), { status: reply.status });
-  return value;
+  return { ...value, server: reply.headers.get("Ovig-Server") };
 }
 
 // A round step, four of which hold nearly all the values: a new class's first rows lose far more.
@@ -76,15 +89,10 @@ export function chart(box, history, lines, words, format) {
     ]);
     return svg("polyline", { class: lines[key], points: places.flat(2).join(" ") });
   });
-  const when = ({ time }) => {
-    const date = new Date(1000 * time);
-    const today = date.toDateString() === new Date().toDateString();
-    return today ? date.toLocaleTimeString([], { timeStyle: "short" }) : date.toLocaleDateString();
-  };
   const axis = [
-    text(left, bottom + 16, "start", when(history[0])),
+    text(left, bottom + 16, "start", when(history[0].time)),
     text((left + right) / 2, bottom + 16, "middle", `${count(rows)} labelled rows`),
-    text(right, bottom + 16, "end", when(history.at(-1))),
+    text(right, bottom + 16, "end", when(history.at(-1).time)),
   ];
   box.replaceChildren(svg("svg", { role: "img", "aria-label": words }, grid, curves, axis));
 }
