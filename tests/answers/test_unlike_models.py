@@ -65,9 +65,10 @@ def test_splits_by_class_by_site_and_by_time_stay_quiet():
         {"size": rng.gamma(9, 10.0**k), "form": [f"{c}{t % 3}" for t, c in enumerate(k)]}
     )
     for groups in ([[0], [1], [2], [3]], [[0, 1], [2, 3]], [[0, 1], [1, 2, 3]]):
-        parts = [
-            GaussianClassifier().fit(rows[np.isin(k, own)], k[np.isin(k, own)]) for own in groups
-        ]
+        parts = []
+        for own in groups:  # Each has rows of its own, since repeated rows earn another warning.
+            drawn, chosen = rows.assign(size=rng.gamma(9, 10.0**k)), np.isin(k, own)
+            parts.append(GaussianClassifier().fit(drawn[chosen], k[chosen]))
         assert told(parts[0].merge, *parts[1:]) == []
     days = []
     for day in range(1, 5):
