@@ -56,7 +56,7 @@ def test_a_row_is_learned_once_however_teach_is_pressed_and_can_be_undone(client
 
     def assert_learned(size):
         taught.append({"size": size, "colour": "red", "y": "b"})
-        expect(page.locator("#taught")).to_contain_text(f"Learned as b: {300 + len(taught)} in")
+        expect(page.locator("#taught")).to_contain_text("Learned as b")
         assert client("model")["rows"] == 300 + len(taught)
 
     fill(page, "b", size=1, colour="red")
@@ -89,6 +89,13 @@ def test_a_row_is_learned_once_however_teach_is_pressed_and_can_be_undone(client
     assert_is_batch_model(client.probabilities, ROWS + taught[:2])
     button(page, "Teach").click()
     expect(page.locator("#taught")).to_contain_text("Learned as b: 303 in all")
+
+    page.route("**/unlearn", lambda route: (route.fetch(), route.abort()), times=1)
+    button(page, "Undo").click()
+    expect(page.locator("#taught")).to_contain_text("safe to press Undo again")
+    button(page, "Teach").click()
+    expect(page.locator("#taught")).to_contain_text("Learned as b: 303 in all")
+    assert client("model")["rows"] == 303
 
 
 def test_only_the_latest_row_s_answer_is_shown(client, visit):
@@ -162,13 +169,35 @@ def test_trials_and_their_undoing_count_in_no_figure_of_the_traffic(client, visi
     assert client.server.watcher._seen == 50
 
 
-def test_a_trial_cannot_lighten_the_erasure_of_another_row(client):
-    rows = numbered(some_rows(20, seed=1))
+def test_a_trial_can_neither_erase_a_real_row_nor_use_up_its_id(client):
+    rows = numbered(some_rows(2, seed=1))
     client("predict", rows=unlabelled(rows))
-    client("labels", labels=labels_of(rows))
-    client("unlearn", rows=[some_rows(20, seed=1)[0]], trial=True)
-    assert client("status")["measures"]["served"]["recent"]["rows"] == 0
-    assert client("labels", labels=labels_of(rows[:2]))["unknown"] == [0]
+    client("unlearn", 409, rows=ROWS[:1], trial=True)
+    client("learn", 409, rows=[{"id": 0, "size": 7, "y": "a"}], trial=True)
+    assert client("labels", labels=labels_of(rows))["learned"] == 2
+    assert client("model")["rows"] == 302
+
+
+def test_undo_asks_before_it_costs_the_measures(serve, client, visit):
+    client("learn", rows=some_rows(20, seed=1))
+    client("predict", rows=[{"id": "gone", "size": 1}])
+    page = visit(client)
+    expect(page.locator("#fields datalist option")).to_have_count(2)
+    fill(page, "a", size=1)
+    button(page, "Teach").click()
+    expect(button(page, "Undo")).to_be_visible()
+    client("unlearn", rows=[{"id": "gone"}])
+    assert ["blue", "red"] in [column.get("choices") for column in client("status")["columns"]]
+
+    client = serve_again(serve, client, "--id", "id", "--target", "y")
+    for _ in range(2):  # The second is asked for only once the page has taken in the first.
+        with page.expect_response("**/status"):
+            pass
+    button(page, "Undo").click()
+    expect(page.locator("#taught")).to_contain_text("restarts the errors")
+    assert client("status")["measures"]["tested"]["recent"]["rows"] == 20
+    button(page, "Erase it in full").click()
+    expect(page.locator("#taught")).to_contain_text("Undone: 320 in all")
 
 
 def test_the_store_keeps_only_common_categories_and_none_after_an_erasure(serve):

@@ -29,12 +29,15 @@ def erase(
     on_commit: OnCommit,
     *,
     trial: bool = False,
-) -> None:
+) -> bool:
     """Take labelled rows out of the model and its file, and delete what the store has of them.
 
-    A row that still waits for its label needs only its ID. The caller holds the lock of the
-    checkpoints, and then the model's. The new file is drafted before anything is logged, so a disk
-    that has no room for it raises `StoreError` and changes nothing.
+    Return whether any row left the model. One that still waits for its label was never in it, and
+    needs only its ID.
+
+    The caller holds the lock of the checkpoints, and then the model's. The new file is drafted
+    before anything is logged, so a disk that has no room for it raises `StoreError` and changes
+    nothing.
 
     `notation` says how the records' cells are written, and `place` puts a record's index into words
     for errors. `on_commit` is given the counts of the change, inside the store's transaction.
@@ -60,7 +63,7 @@ def erase(
         with store.transaction(sync=True):
             forget_ids()
         checkpoints.erasure_on_disk = True
-        return
+        return False
 
     rows = notation.row_by_row(model)
     xs, labels = [record.x for record in chosen], [str(record.label) for record in chosen]
@@ -95,6 +98,7 @@ def erase(
             if not is_logged:
                 raise StoreError(error.cause, *error.remedies) from error.__cause__
             checkpoints.note_unsaved()  # The erasure stands, and a later checkpoint will save it.
+    return True
 
 
 def scrub(store: Store, model: Model, keys: Ints) -> None:

@@ -93,10 +93,13 @@ class Server:
         if is_latest and model.position.changes >= self.service.erased_at:
             watcher.see(table, model)
 
-    def forget_traffic(self) -> None:
-        """Drop the latest rows and all that was made from them, after an erasure."""
-        self.watcher, self.choices = Watcher(self.service.policy.window), Choices()
-        self._saved = {}
+    def forget_traffic(self, *, keep_choices: bool = False) -> None:
+        """Drop the latest rows and all that was made from them, after an erasure.
+
+        The names of categories rest on learned rows, so they may stay if none of those has gone.
+        """
+        self.watcher, self._saved = Watcher(self.service.policy.window), {}
+        self.choices = Choices(self.choices.names if keep_choices else None)
 
     def _save_figures(self) -> None:
         """Store the figures that have changed. If the disk is full, a later call tries again."""

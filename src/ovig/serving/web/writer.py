@@ -31,6 +31,10 @@ from ovig.serving.web.server import Server
 from ovig.wording import shown
 
 _MOST_TRIALS = 20
+_NO_TRIAL = (
+    "the server no longer knows this row as a trial. It can still be erased in full, which "
+    "restarts the errors and the watch for drift"
+)
 _ON_DISK = (
     "the rows have left the model, but are still on disk: a file could not be written, or another "
     "process is reading the SQLite file. The server keeps trying, and /status has erasure_on_disk"
@@ -115,15 +119,19 @@ class Writer:
         service, server = self._service, self._server
         records, notation = self._decode(route, items)
         if route == "unlearn":
-            # Any other rows may be a person's, and get a full erasure whatever the request says.
-            trial = trial and items in self._trials
-            erase(service, notation, records, in_rows, on_commit, trial=trial)
+            # Any other rows may be a person's, and must not leave the traces that a trial may.
+            if trial and items not in self._trials:
+                raise RequestError(409, _NO_TRIAL)
+            has_unlearned = erase(service, notation, records, in_rows, on_commit, trial=trial)
             if trial:
                 self._trials.remove([*items])
-            else:
+                return
+            if has_unlearned:
                 self._trials.clear()
-                server.forget_traffic()
+            server.forget_traffic(keep_choices=not has_unlearned)
             return
+        if trial:
+            self._check_none_waits(records)
         rows = notation.row_by_row(self._model)
         if route == "labels":
             self._offer_names(service.learn(rows, notation, records, (), in_labels, on_commit))
@@ -146,6 +154,15 @@ class Writer:
             server.choices.warn_of_new(answerer.model, table)
         elif not any(pairing.served.values()):  # A row that was predicted has been watched.
             server.watch(table, answerer.model)
+
+    def _check_none_waits(self, records: Sequence[Record]) -> None:
+        """Refuse a trial that would use up the ID of a real row which waits for its label."""
+        store = self._service.store
+        for at, record in enumerate(records):
+            known = store.find(record.id) if store and record.id else None
+            if known and known.label is None:
+                cause = f"{in_rows(at)}: a real row is waiting for its label under this ID"
+                raise RequestError(409, cause, "send that label to /labels, or leave out the ID")
 
     def _offer_names(self, pairing: Pairing) -> None:
         """Let the form's choices have the names of the categories that have just been learned."""

@@ -19,7 +19,7 @@ const problem = (...words) => el("p", { class: "problem" }, ...words);
 const note = (...words) => el("p", { class: "note" }, ...words);
 const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 const post = (route, body, key) =>
-  call(route, { ...body, trial: true }, { "Ovig-Server": server, ...(key && { "Idempotency-Key": key }) });
+  call(route, { trial: true, ...body }, { "Ovig-Server": server, ...(key && { "Idempotency-Key": key }) });
 
 // Shows something in a box, in place of whatever was on its way there.
 function put(box, ...content) {
@@ -120,21 +120,23 @@ async function predict() {
   return [...unknown, ...doubts, ...shownAnswer(reply.answers[0])];
 }
 
-// Returns the lesson for the row and label in the form, which is new only if they are.
-function currentLesson() {
-  const [filled, label] = [cells(), chosenLabel()];
+// Returns the lesson for a row's filled cells and its label, which is new only if they are.
+function lessonFor(filled, label) {
   const values = JSON.stringify([filled.map(([column, value]) => [column, String(value)]).sort(), label]);
   if (!lessons.has(values)) {
     let target = status.target ?? "label";
     while (!status.target && hasField(target)) target = `true ${target}`;
     const rows = [Object.fromEntries([...filled, [target, label]])];
-    const hasCells = filled.some(([column]) => column !== status.id);
-    lessons.set(values, { values, label, rows, hasCells, key: newKey(), undoKey: newKey() });
+    lessons.set(values, { values, label, rows, key: newKey(), undoKey: newKey() });
   }
   return lessons.get(values);
 }
 
-async function teach(lesson) {
+async function teach() {
+  // If the reply to an Undo was lost, only sending it again can tell whether the row is still in.
+  const row = [cells(), chosenLabel()];
+  if (lessonFor(...row).undoing) await undo(lessonFor(...row), lessonFor(...row).undoing);
+  const lesson = lessonFor(...row);
   const wasLearned = lesson.isLearned;
   const reply = await post("learn", { rows: lesson.rows }, lesson.key);
   refresh();
@@ -147,23 +149,34 @@ async function teach(lesson) {
     return [problem(`Not learned: ${why}.`), ...doubts];
   }
   lesson.isLearned = true;
-  const once = wasLearned ? " The same row and label count only once." : "";
-  const said = note("Learned as ", name(lesson.label), `: ${count(reply.rows)} in all.${once}`);
-  return [said, ...doubts, ...(status.can_unlearn && lesson.hasCells ? [undoButton(lesson)] : [])];
+  const rest = wasLearned ? " already. The same row and label count only once." : `: ${count(reply.rows)} in all.`;
+  const said = note("Learned as ", name(lesson.label), rest);
+  return [said, ...doubts, ...(status.can_unlearn ? [undoButton(lesson)] : [])];
 }
 
-function undoButton(lesson) {
-  const button = el("button", { type: "button", class: "plain" }, "Undo");
-  const undo = async () => {
-    const reply = await post("unlearn", { rows: lesson.rows }, lesson.undoKey).catch((error) => {
-      throw Object.assign(error, { retry: button });
-    });
-    lessons.delete(lesson.values);
-    refresh();
-    return [note(`Undone: ${count(reply.rows)} in all.`), ...(reply.warnings ?? []).map((it) => problem(it))];
-  };
-  const ifSilent = "The server does not answer. It is safe to press Undo again.";
-  button.addEventListener("click", () => run("taught", "Undoing…", undo, ifSilent));
+// Without `trial`, this is a full erasure, which the user must have chosen.
+async function undo(lesson, { trial }) {
+  lesson.undoing = { trial };
+  let reply;
+  try {
+    reply = await post("unlearn", { rows: lesson.rows, trial }, lesson.undoKey);
+  } catch (error) {
+    if (error.status && error.status !== 412) lesson.undoing = null;
+    throw Object.assign(error, { retry: undoButton(lesson, trial && error.status !== 409) });
+  }
+  if (lessons.get(lesson.values) === lesson) lessons.delete(lesson.values);
+  refresh();
+  return [note(`Undone: ${count(reply.rows)} in all.`), ...(reply.warnings ?? []).map((it) => problem(it))];
+}
+
+function undoButton(lesson, trial = true) {
+  const title = trial ? "Undo" : "Erase it in full";
+  const button = el("button", { type: "button", class: "plain" }, title);
+  const ifSilent = `The server does not answer. It is safe to press ${title} again.`;
+  button.addEventListener("click", (event) => {
+    // The second click of a double click on Undo must not land on its replacement.
+    if (event.detail < 2) run("taught", "Undoing…", () => undo(lesson, { trial }), ifSilent);
+  });
   return button;
 }
 
@@ -175,7 +188,7 @@ $("ask").addEventListener("submit", (event) => {
 $("teach").addEventListener("submit", (event) => {
   event.preventDefault();
   const ifSilent = "The server does not answer. It is safe to press Teach again: the row will count once.";
-  run("taught", "Teaching…", () => teach(currentLesson()), ifSilent);
+  run("taught", "Teaching…", teach, ifSilent);
 });
 
 // A prediction must never stand beside values that it was not made for.
