@@ -101,7 +101,7 @@ def serve():
             body = json.dumps({"rows": [dict(zip(NAMES, X[0], strict=False))]}).encode()
             headers = {"Content-Type": "application/json"}
             reply = urllib.request.urlopen(urllib.request.Request(url + "predict", body, headers))
-            assert json.load(reply)["answers"][0]["prediction"] == 0
+            assert json.load(reply)["answers"][0]["prediction"] == "0"
         finally:
             server.terminate()
 
