@@ -73,6 +73,7 @@ def test_the_example_sum_and_model_pass_the_invariants_unasked(tmp_path):
     tests = "tests/sums/test_every_sum.py", "tests/test_invariants.py"
     command = sys.executable, "-m", "pytest", "-v", "-k", "signs or SignCounts", *tests
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "src")}
+    environment.pop("COVERAGE_PROCESS_CONFIG", None)  # `make coverage` must not count this copy.
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
     assert "SignCounts] PASSED" in run.stdout

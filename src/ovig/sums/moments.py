@@ -38,6 +38,18 @@ FLAT = 1e-14
 """A column whose spread is below this share of its mean holds nothing but rounding."""
 
 
+def _suits_plain_loop(rows: Floats) -> bool:
+    """Return whether a batch can be added a row at a time, with no loss of speed or precision.
+
+    That loop rounds the mean after every row, which matters in a column that lies far from zero.
+    """
+    if rows.size * (rows.shape[1] + _WORK_PER_VALUE) > _LITTLE_WORK:
+        return False
+    highest = np.fmax.reduce(rows)
+    span = highest - np.fmin.reduce(rows)
+    return not ((span > 0) & (np.abs(highest) > 1e-4 * FARTHEST * span)).any()
+
+
 class Moments(Sum):
     """Centred sums for K classes and D number columns. A gap (NaN) counts as its class's mean.
 
@@ -158,8 +170,7 @@ class Moments(Sum):
 
     def add_rows(self, rows: Floats, classes: Ints, weights: Floats) -> None:
         """Add `rows`, a C-ordered (rows, D) array, given each one's class number and weight."""
-        work = rows.size * (self.width + _WORK_PER_VALUE)
-        if len(rows) <= _FEW_ROWS * len(self.count) or work <= _LITTLE_WORK:
+        if len(rows) <= _FEW_ROWS * len(self.count) or _suits_plain_loop(rows):
             arrays = self.kernel_sums(), self.powers
             if self.pairs is None and kernels.add_rows(rows, classes, weights, *arrays):
                 return
