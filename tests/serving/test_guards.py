@@ -182,3 +182,12 @@ def test_a_store_that_is_damaged_or_has_lost_its_model_stops_the_start(serve, ov
     Path(gone).unlink()
     Path("m.ovig.sqlite").write_bytes(b"not a database" * 99)
     assert "m.ovig.sqlite" in ovig("serve", "m.ovig", "--port", 0, status=1).err
+
+
+def test_a_request_that_is_not_json_or_asks_too_much_changes_nothing(serve):
+    client, rows = serve("--target", "y"), some_rows(101)
+    client("learn", rows=rows)
+    assert client.send("learn", {"rows": rows}, {"Content-Type": "text/plain"})[0] == 415
+    assert "100 rows" in client("predict", 413, rows=rows, reasons=1)["error"]
+    assert "features and label" in client("unlearn", 422, rows=[{"size": 1}])["error"]
+    assert client("model")["rows"] == 101

@@ -272,8 +272,10 @@ def test_a_record_of_the_first_release_keeps_its_meaning(toy, external):
         assert Encoder.from_record(record).shared_with(old).pooling == "mean"
 
 
-@pytest.mark.parametrize("name", ["model.onnx_data", "./weights " + "x" * 130])
+@pytest.mark.parametrize("name", ["model.onnx_data", "weights " + "x" * 130, "./weights"])
 def test_weights_in_another_file_are_its_own_and_are_hashed(toy, name, tmp_path, monkeypatch):
+    if name.startswith("./"):  # Earlier versions cannot find a file of such a name in memory.
+        pytest.importorskip("onnxruntime", minversion="1.31")
     encoder, other, (X, y) = toy(external=name), toy("other", seed=1, external=name), notes()
     monkeypatch.chdir(Path(other.folder, "onnx"))
     got = Encoder(encoder.folder).open().embed(["cat dog"])[0]

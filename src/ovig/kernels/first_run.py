@@ -32,6 +32,8 @@ from ovig.kernels.threads import ONE_BLAS_THREAD
 USUAL_CALLS = Path(__file__).with_name("usual_calls.json")
 # Each worker loads numba, which takes about a second and 200 MB, so more would gain little.
 _MOST_WORKERS = 3
+# No kernel takes this long, so a worker that does has hung or been suspended.
+_LONGEST_WAIT_SECONDS = 60
 
 Call = tuple[str, str]
 """A kernel's name, as "module:function", and the `describe_types` of its arguments."""
@@ -117,7 +119,8 @@ class CompileQueue:
                 if name not in self._in_workers:
                     return
                 if (other := self._take()) is None:
-                    self._changed.wait()
+                    if not self._changed.wait(_LONGEST_WAIT_SECONDS):
+                        self.stop()
                     continue
             _compile(other)
 

@@ -32,7 +32,8 @@ class _OneBlasThread:
     """
 
     def __init__(self) -> None:
-        self._lock, self._blocks = threading.Lock(), 0
+        # The garbage collector can end an abandoned block on a thread that holds the lock.
+        self._lock, self._blocks = threading.RLock(), 0
 
     def __enter__(self) -> None:
         with self._lock:

@@ -8,7 +8,7 @@ import datetime
 import numbers as number_types
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -125,7 +125,10 @@ def to_labels(y: Any) -> Coded:
         if high - low < 1024 and high < 2**63:
             return Coded(array.astype(np.int64) - low, range(low, high + 1))
     if array.dtype.kind == "O":
-        labels = coded(array.tolist())
+        try:
+            labels = coded(array.tolist())
+        except TypeError:  # A list or a dict has no hash, so its type is refused in its place.
+            labels = coded(it if isinstance(it, Hashable) else type(it) for it in array.tolist())
     else:
         values, codes = np.unique(array, return_inverse=True)
         labels = Coded(codes, list(values))
