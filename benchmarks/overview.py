@@ -31,7 +31,7 @@ PEERS = {
 CROWDED = {
     "scikit-learn forest, refitted": (5, -12),
     "LightGBM, refitted": (5, 4),
-    "river Mondrian forest, 10 trees": (-30, 8),
+    "river Mondrian forest, 10 trees": (-90, 8),
     "river Hoeffding tree": (-20, -15),
 }
 
