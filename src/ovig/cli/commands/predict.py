@@ -13,7 +13,12 @@ from pathlib import Path
 
 from ovig.cli.options.decision_options import add_decision_options, deciding_model
 from ovig.cli.options.model_options import add_encoder_option
-from ovig.cli.options.reading_options import FILE_HELP, add_reading_options, open_input
+from ovig.cli.options.reading_options import (
+    FILE_HELP,
+    add_keep_option,
+    add_reading_options,
+    open_input,
+)
 from ovig.cli.options.value_types import at_least, probability
 from ovig.cli.output.answer_columns import Answers
 from ovig.cli.output.answer_files import write_answers
@@ -74,12 +79,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="Add the N columns or words that most support the prediction, and how much each "
         "adds to its log-odds, in the columns reason_1, reason_1_log_odds and so on.",
     )
-    add(
-        "--keep",
-        metavar="COLS",
-        action="append",
-        help="Copy these input columns, such as an ID, to the output.",
-    )
+    add_keep_option(add)
     add(
         "--json",
         action="store_true",

@@ -14,7 +14,7 @@ import os
 import signal
 
 from ovig.cli.options.live_options import add_live_options, in_service
-from ovig.cli.options.reading_options import reading_options
+from ovig.cli.options.reading_options import add_cell_options, reading_options
 from ovig.errors import SettingError
 from ovig.extras import require
 from ovig.reading.options import Options
@@ -55,18 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--ignore", metavar="COLS", action="append", help="Leave these columns out of the features."
     )
-    add(
-        "--categorical",
-        metavar="COLS",
-        action="append",
-        help="Read these columns as categories, even if they hold numbers.",
-    )
-    add(
-        "--missing",
-        metavar="MARK",
-        action="append",
-        help="Also treat this text, such as -999, as a missing value. You can repeat this option.",
-    )
+    add_cell_options(add)
     add(
         "--dates",
         choices=["day-first", "month-first"],

@@ -15,7 +15,7 @@ import sys
 
 from ovig.cli.options.decision_options import add_decision_options, deciding_model
 from ovig.cli.options.model_options import add_encoder_option
-from ovig.cli.options.reading_options import add_reading_options, input_batches
+from ovig.cli.options.reading_options import add_keep_option, add_reading_options, input_batches
 from ovig.cli.options.value_types import at_least
 from ovig.cli.output.label_sheet import extra_columns, label_sheet, with_empty_columns
 from ovig.labelling.suggestions import suggest
@@ -33,12 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "standard input.",
     )
     add("-n", type=at_least(1), default=50, help="The number of rows to choose (default: 50).")
-    add(
-        "--keep",
-        metavar="COLS",
-        action="append",
-        help="Copy these input columns, such as an ID, to the output.",
-    )
+    add_keep_option(add)
     add(
         "--exclude",
         metavar="FILE",

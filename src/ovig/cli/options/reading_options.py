@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -17,6 +17,32 @@ FILE_HELP = (
     "Give a file, a folder, a quoted glob pattern, - for standard input, or with --sql the URL "
     "of a database."
 )
+
+
+def add_cell_options(add: Callable[..., object]) -> None:
+    """Add --categorical and --missing. `add` is the `add_argument` of a parser or a group."""
+    add(
+        "--categorical",
+        metavar="COLS",
+        action="append",
+        help="Read these columns as categories, even if they hold numbers.",
+    )
+    add(
+        "--missing",
+        metavar="MARK",
+        action="append",
+        help="Also treat this text, such as -999, as a missing value. You can repeat this option.",
+    )
+
+
+def add_keep_option(add: Callable[..., object]) -> None:
+    """Add --keep. `add` is the `add_argument` of a parser or a group."""
+    add(
+        "--keep",
+        metavar="COLS",
+        action="append",
+        help="Copy these input columns, such as an ID, to the output.",
+    )
 
 
 def add_reading_options(parser: argparse.ArgumentParser, *, live: bool = False) -> None:
@@ -40,18 +66,7 @@ def add_reading_options(parser: argparse.ArgumentParser, *, live: bool = False) 
         action="append",
         help="Leave these columns out of the features, as you would an identifier.",
     )
-    add(
-        "--categorical",
-        metavar="COLS",
-        action="append",
-        help="Read these columns as categories, even if they hold numbers.",
-    )
-    add(
-        "--missing",
-        metavar="MARK",
-        action="append",
-        help="Also treat this text, such as -999, as a missing value. You can repeat this option.",
-    )
+    add_cell_options(add)
     add(
         "--header",
         action=argparse.BooleanOptionalAction,
