@@ -78,8 +78,9 @@ def inlined(function: Function) -> Function:
 
 
 class _FirstCompile(event.Listener):  # type: ignore[misc]
-    """Logs one line to explain the pause when ovig first compiles a kernel, and calls for help.
+    """Logs one line to explain the pause when ovig first compiles a kernel.
 
+    It also starts the worker processes that compile the kernels which will be needed next.
     A kernel that comes from the cache raises no event.
     """
 

@@ -42,8 +42,9 @@ def erase(
     `notation` says how the records' cells are written, and `place` puts a record's index into words
     for errors. `on_commit` is given the counts of the change, inside the store's transaction.
 
-    Taking back a `trial` is to cost the traffic nothing. So the stored answers and the measures
-    then stay, unless they could name a class that has gone with the rows.
+    With `trial`, the rows were taught only to try the model, and undoing that must not reset the
+    figures of the real traffic. So the stored answers and the measures then stay, unless they could
+    name a class that has gone with the rows.
     """
     store, model, checkpoints = service.store, service.model, service.checkpoints
     assert store is not None

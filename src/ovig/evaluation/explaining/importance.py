@@ -111,8 +111,9 @@ def _reliance(model: Model, summary: Summary) -> Floats | None:
 def _dependence(model: Model, summary: Summary, rows: Rows) -> Floats:
     """Return the variance of the log-odds' partial dependence on each number column.
 
-    Each column in turn is set to normal quantiles in some of the made-up `rows`. The model takes
-    their categories for others, but that error is the same at every quantile, and mostly cancels.
+    Each column in turn is set to normal quantiles in some of the made-up `rows`. The made-up
+    categories are not the ones that the model learned, which shifts its scores. That shift is about
+    the same at every quantile, so it mostly cancels.
     """
     from scipy.special import ndtri
 

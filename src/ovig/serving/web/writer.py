@@ -48,7 +48,8 @@ class Writer:
         self._server, self._service, self._model = server, server.service, server.service.model
         self._decoder: Decoder | None = None
         self._trials: deque[list[Any]] = deque(maxlen=_MOST_TRIALS)
-        """The rows of the latest trials that were learned, which are the ones to undo lightly."""
+        """The rows of the latest trials that were learned, which alone may be unlearned as
+        trials, without resetting the measures."""
 
     def change(self, route: str, body: bytes, key: str | None) -> tuple[Json, bool]:
         """Apply a request, and return its reply and whether that is a stored one being repeated.
@@ -119,7 +120,8 @@ class Writer:
         service, server = self._service, self._server
         records, notation = self._decode(route, items)
         if route == "unlearn":
-            # Any other rows may be a person's, and must not leave the traces that a trial may.
+            # Undoing a trial leaves traces in the store. A row that was not taught as a trial may
+            # be a real person's, so it may leave only by a full erasure.
             if trial and items not in self._trials:
                 raise RequestError(409, _NO_TRIAL)
             has_unlearned = erase(service, notation, records, in_rows, on_commit, trial=trial)
